@@ -1,0 +1,1 @@
+"""Frames and files to columns; ids to codes; where partitions come from."""

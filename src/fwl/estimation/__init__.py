@@ -1,0 +1,1 @@
+"""Least squares and two-stage least squares, giving one frozen record."""

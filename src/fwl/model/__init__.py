@@ -1,0 +1,1 @@
+"""A formula to a frozen spec; the sample; the columns of each term."""

@@ -1,0 +1,1 @@
+"""Absorbed effects, the R factor, rank and leverage."""

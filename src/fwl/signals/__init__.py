@@ -1,0 +1,1 @@
+"""Residualising, screening and Fama-MacBeth."""
