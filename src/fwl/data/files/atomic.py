@@ -1,0 +1,87 @@
+"""Output that appears whole or not at all."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from fwl.data.files.file import PathLike
+from fwl.errors import FwlError
+
+
+def check_writable(path: PathLike, force: bool = False) -> None:
+    """Refuse now what writing to `path` would refuse later. `"-"`, standard output, always passes."""
+    if os.fspath(path) == "-":
+        return
+    target = _target(path)
+    if target.is_dir() or (target.exists() and not target.is_file()):
+        raise FwlError(f"Cannot write '{path}': it is a folder or a device. Give the name of a file.")
+    if target.exists() and not force:
+        raise FwlError(f"'{path}' already exists. Choose another name, or replace it with force=True or --force.")
+    if not target.parent.is_dir():
+        raise FwlError(f"Cannot write '{path}': there is no folder '{Path(path).parent}'. Create it first.")
+    if not os.access(target.parent, os.W_OK | os.X_OK) or (target.exists() and not os.access(target, os.W_OK)):
+        raise FwlError(f"Cannot write '{path}': permission denied.")
+
+
+@contextmanager
+def atomic_file(path: PathLike, force: bool = False) -> Iterator[BinaryIO]:
+    """A stream whose bytes become `path` if the block ends without an error.
+
+    On Linux the file has no name until it is complete, so even a kill leaves nothing. Elsewhere it has a hidden one.
+    """
+    check_writable(path, force)
+    target = _target(path)
+    hidden = target.with_name(f".fwl-{os.urandom(6).hex()}.part")
+    try:
+        with _writing(path):
+            unnamed = _open_unnamed(target.parent)
+            with open(hidden, "xb") if unnamed is None else open(unnamed, "wb") as stream:
+                if target.exists():
+                    os.chmod(hidden if unnamed is None else unnamed, target.stat().st_mode & 0o777)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+                if unnamed is not None:
+                    # Passing a descriptor makes Python call linkat, which alone follows the link in /proc.
+                    os.link(f"/proc/self/fd/{unnamed}", hidden, src_dir_fd=unnamed)
+            check_writable(path, force)  # another program may have made the file meanwhile
+            os.replace(hidden, target)
+    finally:
+        hidden.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_path(path: PathLike, force: bool = False) -> Iterator[Path]:
+    """A scratch path of the same name, whose file becomes `path` if the block ends without an error."""
+    import shutil
+    import tempfile
+
+    with atomic_file(path, force) as stream, tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder, Path(path).name)
+        yield scratch
+        with scratch.open("rb") as written:
+            shutil.copyfileobj(written, stream)
+
+
+def _target(path: PathLike) -> Path:
+    """Writing through a symbolic link replaces the file behind it, not the link."""
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def _open_unnamed(folder: Path) -> int | None:
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with suppress(OSError):  # not every file system has unnamed files
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    return None
+
+
+@contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FwlError(f"Cannot write '{path}': {error.strerror or error}. Nothing was changed.") from error

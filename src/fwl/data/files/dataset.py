@@ -1,0 +1,200 @@
+"""The files behind one path, read as one table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fwl.data.files.arrays import Column, null_where, scalar, some, strings
+from fwl.data.files.delimited import Delimited
+from fwl.data.files.file import File
+from fwl.data.files.header import candidates, fold, locate
+from fwl.data.files.ids import as_numbers_if_lossless, parse_ids
+from fwl.data.files.numbers import TOTAL_LABEL, Cells, Notation, is_total, parse_numbers
+from fwl.data.files.part import AS_TYPED, Part, TextPart
+from fwl.data.files.streams import label, reading
+from fwl.data.files.times import parse_times
+from fwl.data.files.typed import Arrow, Parquet, Stata
+from fwl.data.files.workbook import Sheet
+from fwl.data.needs import Needs, Role
+from fwl.errors import FwlError
+
+_TYPED: dict[str, Callable[[Path], Part]] = {"parquet": Parquet, "arrow": Arrow, "stata": Stata}
+_TEXT = {"csv": Delimited, "excel": Sheet}
+
+
+class Dataset:
+    """Text is joined across files before it is parsed, so that a column means the same in all of them."""
+
+    def __init__(self, file: File, needs: Needs) -> None:
+        self._file = file
+        self._needs = needs
+        self._format = file.format
+        self._paths = file.paths()
+        self._pieces: list[tuple[Part, pa.Table]] = []
+
+    def names(self) -> list[str]:
+        """The first file's names, then those of its partition folders."""
+        header = self._header(self._first)
+        asked = {found[0]: name for name in self._needs if len(found := candidates(header, name)) == 1}
+        names = (asked.get(position, name.strip()) for position, name in enumerate(header))
+        return [name for name in names if name]
+
+    def columns(self) -> pa.Table:
+        """The needed columns, parsed."""
+        for part in self._parts():
+            positions = [self._locate(part, name) for name in self._needs]
+            stored = sorted({position for position in positions if position < len(part.header)})
+            with reading(part.path):
+                table = self._with_partitions(part, part.read(stored))
+            order = [*stored, *range(len(part.header), len(self._header(part)))]
+            table = table.select([order.index(position) for position in positions])
+            self._pieces.append((part, table.rename_columns(list(self._needs)) if positions else table))
+        table = self._joined([table for _, table in self._pieces])
+        if not self._needs:
+            return table
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return pa.table(dict(zip(self._needs, pool.map(self._parse, self._needs, table.columns), strict=True)))
+
+    def verbatim(self) -> pa.Table:
+        """Every column, as it is stored."""
+        tables = []
+        for part in self._parts():
+            with reading(part.path):
+                table = self._with_partitions(part, _named(part.verbatim(), part.header))
+                tables.append(self._mark_text(part, table) if isinstance(part, Delimited) else table)
+        table = self._joined(tables)
+        for name in self._header(self._first)[len(self._first.header) :] if self._format != "csv" else ():
+            table = table.set_column(table.column_names.index(name), name, as_numbers_if_lossless(table[name]))
+        return table
+
+    @cached_property
+    def notation(self) -> Notation:
+        """What the first file shows of the decimal mark."""
+        if isinstance(self._first, TextPart):
+            return Notation.of(self._file.decimal, self._first.sample, self._first.separator)
+        return Notation.of(None, [], ",")
+
+    @cached_property
+    def _first(self) -> Part:
+        return self._open(self._paths[0])
+
+    def _parts(self) -> Iterator[Part]:
+        yield self._first
+        yield from map(self._open, self._paths[1:])
+
+    def _open(self, path: Path) -> Part:
+        with reading(path):
+            if self._format in _TYPED:
+                return _TYPED[self._format](path)
+            return _TEXT[self._format](self._file, path, self._needs)
+
+    def _partitions(self, part: Part) -> dict[str, str | None]:
+        return {key: value for key, value in self._file.partitions(part.path).items() if key not in part.header}
+
+    def _header(self, part: Part) -> list[str]:
+        return [*part.header, *self._partitions(part)]
+
+    def _with_partitions(self, part: Part, table: pa.Table) -> pa.Table:
+        for key, value in self._partitions(part).items():
+            table = table.append_column(key, pa.repeat(strings([value])[0], len(table)))
+        return table
+
+    def _locate(self, part: Part, name: str) -> int:
+        header = self._header(part)
+        if not candidates(header, name):
+            if isinstance(part, Delimited) and "\ufffd" in "".join(header):
+                raise part.not_text()
+            if part is not self._first:
+                raise FwlError(f"{label(part.path)} has no column '{name}', though {label(self._first.path)} does.")
+        return locate(header, name, label(part.path))
+
+    def _joined(self, tables: list[pa.Table]) -> pa.Table:
+        if len(tables) == 1:
+            return tables[0]
+        spelling = {fold(name): name for name in tables[0].column_names}
+        known = set(tables[0].column_names)
+        tables = [
+            _named(table, [name if name in known else spelling.get(fold(name), name) for name in table.column_names])
+            for table in tables
+        ]
+        try:
+            return pa.concat_tables(tables, promote_options="permissive")
+        except pa.ArrowException as error:
+            raise FwlError(
+                f"The files of '{self._file.path}' disagree on a column's type ({error}). Save them with one schema."
+            ) from error
+
+    def _parse(self, name: str, values: Column) -> Column:
+        role = self._needs[name]
+        if self._format in _TYPED:
+            is_text = values.type in (pa.string(), pa.large_string(), pa.string_view())
+            if self._locate(self._first, name) >= len(self._first.header):
+                values = as_numbers_if_lossless(values)
+            return parse_times(values, name, self._file.dayfirst) if is_text and role is Role.TIME else values
+        if role is Role.TIME:
+            if self.notation.decimal == ",":
+                values = pc.replace_substring_regex(values, r"^( *-?\d+),(\d+ *)$", r"\1.\2")
+            return parse_times(values, name, self._file.dayfirst, self._place)
+        cells = Cells(name, values, self._place)
+        numbers = None if role is Role.ID else parse_numbers(cells, self.notation, or_text=role is Role.TERM)
+        if numbers is None:
+            return parse_ids(cells, self._file.na, partial(self._missing_by_quoting, name))
+        self._refuse_totals(name, numbers)
+        return numbers
+
+    def _text_pieces(self) -> Iterator[tuple[TextPart, pa.Table, int]]:
+        """Each file with its columns and the index of its first row."""
+        start = 0
+        for part, table in self._pieces:
+            assert isinstance(part, TextPart)
+            yield part, table, start
+            start += len(table)
+
+    def _place(self, index: int) -> str:
+        part, _, start = next(piece for piece in self._text_pieces() if index < piece[2] + len(piece[1]))
+        return f"row {part.row(index - start)[0]} of {label(part.path)}"
+
+    def _missing_by_quoting(self, name: str, word: str) -> Column | None:
+        chunks = []
+        for part, table, _ in self._text_pieces():
+            missing, position = pc.equal(pc.utf8_trim_whitespace(table[name]), scalar(word)), self._locate(part, name)
+            if some(missing):
+                missing = part.missing_by_quoting(position, table[name], word) if position < len(part.header) else None
+            if missing is None:
+                return None
+            chunks += missing.chunks
+        return pa.chunked_array(chunks, pa.bool_())
+
+    def _refuse_totals(self, name: str, numbers: Column) -> None:
+        for part, table, start in self._text_pieces():
+            if is_total(numbers.slice(start, len(table))):
+                number, cells = part.row(len(table) - 1)
+                if any(map(TOTAL_LABEL.fullmatch, cells)):
+                    raise FwlError(
+                        f"Row {number} of {label(part.path)} is a totals row, not an observation: "
+                        f"its '{name}' is the sum of the rows above. Delete it."
+                    )
+
+    def _mark_text(self, part: Delimited, table: pa.Table) -> pa.Table:
+        """Note for the writer that these cells are as typed, and what their quotes said of NA."""
+        for position, values in enumerate(table.columns):
+            is_na, meaning = pc.equal(values, scalar("NA")), self._file.na or ""
+            if not meaning and position < len(part.header) and some(is_na):
+                missing = part.missing_by_quoting(position, values, "NA")
+                if missing is not None:
+                    meaning = "id" if some(pc.and_not(is_na, missing)) else "missing"
+                    values = null_where(missing, values) if meaning == "id" else values
+            about = {"na": meaning, "decimal": self.notation.decimal, "separator": part.separator}
+            field = table.field(position).with_metadata({AS_TYPED + key: value for key, value in about.items()})
+            table = table.set_column(position, field, values)
+        return table
+
+
+def _named(table: pa.Table, names: list[str]) -> pa.Table:
+    return table if table.column_names == names else table.rename_columns(names)

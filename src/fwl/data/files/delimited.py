@@ -1,0 +1,222 @@
+"""One CSV or TSV file, cut into cells of text."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from re import sub
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from fwl.data.files.arrays import Column, every, first, matches, scalar, some
+from fwl.data.files.file import File, option
+from fwl.data.files.header import HEAD_ROWS, find_header, is_blank, usual_width
+from fwl.data.files.part import TextPart
+from fwl.data.files.streams import in_arrow_memory, label, open_stream
+from fwl.errors import FwlError
+
+_SEPARATORS = ",;\t|"
+_HEAD_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 22
+_BOM = b"\xef\xbb\xbf"
+
+
+class Delimited(TextPart):
+    """Python's `csv` reads the first rows to find the separator and header; Arrow reads the rest."""
+
+    def __init__(self, file: File, path: Path, needed: Collection[str]) -> None:
+        self.path = path
+        self._rewritten: pa.Buffer | None = None
+        if file.encoding:
+            self._rewritten = self._decoded(file.encoding)
+        self._find_table(file.sep, needed)
+        if self.sample != [row for row in _rows(self._lines, self.separator, False) if not is_blank(row)][:HEAD_ROWS]:
+            self._drop_spaces_after_separators()
+            self._find_table(self.separator, needed)
+
+    def read(self, positions: Sequence[int]) -> pa.Table:
+        last = self._width - 1
+        table = self._parse(sorted({*positions, last}))
+        # An unclosed quote swallows the rest of the file, which changes no row's width if it is in the last column.
+        if len(table) and (table[str(last)][-1].as_py() or "").endswith(("\n", "\r")):
+            self._check_quotes()
+        return self._without_blank_rows(table).select([str(position) for position in positions])
+
+    def row(self, index: int) -> tuple[int, list[str]]:
+        return next(islice(self._data_rows(), index, None))
+
+    def missing_by_quoting(self, position: int, values: Column, word: str) -> Column | None:
+        # R and databases quote text and leave a missing value bare. Quoting everything, or nothing, tells nothing.
+        if not sub(r'"[^"]*"', "", "".join(self._lines[:HEAD_ROWS])).strip(self.separator + " \r\n"):
+            return None
+        is_word = pc.equal(pc.utf8_trim_whitespace(values), scalar(word))
+        plain = values.filter(pc.and_not(matches(values, r"[\pL\pN_-]+"), is_word))[:1].to_pylist()
+        table = self._parse([position], bare_nulls=["", word, *plain])
+        bare = pc.is_null(table[0])
+        if (keep := self._keep) is not None:
+            bare = bare.filter(keep)
+        others_quoted = bool(plain) and not some(pc.and_(bare, pc.equal(values, scalar(plain[0]))))
+        missing = pc.and_(bare, is_word)
+        return missing if others_quoted or not every(pc.equal(missing, is_word)) else None
+
+    def _open(self) -> pa.NativeFile:
+        return open_stream(self.path) if self._rewritten is None else pa.BufferReader(self._rewritten)
+
+    def _text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self._open(), encoding="utf-8-sig", errors="replace", newline="")
+
+    def _decoded(self, encoding: str) -> pa.Buffer:
+        with self._open() as stream:
+            try:
+                return in_arrow_memory(stream.read().decode(encoding).encode())
+            except UnicodeError:
+                raise self.not_text(encoding) from None
+
+    def not_text(self, encoding: str = "UTF-8") -> FwlError:
+        """The refusal of bytes that do not decode."""
+        return FwlError(
+            f"{label(self.path)} is not {encoding} text. Name its encoding, as in {option('encoding', 'cp1252')} "
+            "(Excel's CSV on Western Windows; its Unicode text is utf-16), or save it as UTF-8."
+        )
+
+    def _find_table(self, separator: str | None, needed: Collection[str]) -> None:
+        with self._open() as stream:
+            head = stream.read(_HEAD_BYTES)
+        raw = head.removeprefix(_BOM).splitlines(keepends=True)[: -1 if len(head) == _HEAD_BYTES else None]
+        lines = [line.decode(errors="replace") for line in raw[: 10 * HEAD_ROWS]]
+        if is_blank(lines):
+            raise FwlError(f"{label(self.path)} is empty. Export it again.")
+        choices = []
+        for candidate in separator or _SEPARATORS:
+            rows = list(islice(_rows(lines, candidate), HEAD_ROWS)) or [[]]
+            choices.append((*find_header(rows, needed), candidate))
+        _, position, self.separator = max(choices, key=lambda choice: choice[0])
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        self.header = next(islice(reader, position, None))
+        if head.count(0) > len(head) / 4:
+            raise self.not_text()
+        self._header_row = position + 1
+        self._offset = len(_BOM) * head.startswith(_BOM) + sum(map(len, raw[: reader.line_num]))
+        self._lines = lines[reader.line_num :]
+        self.sample = [row for row in _rows(self._lines, self.separator) if not is_blank(row)][:HEAD_ROWS]
+        self._keep: Column | None = None
+        self._settle_width()
+
+    def _settle_width(self) -> None:
+        """Allow a separator at the end of the header alone, or of the rows alone."""
+        self._width, width = len(self.header), usual_width(self.sample)
+        if width and all(is_blank(row[min(width, self._width) :]) for row in (self.header, *self.sample)):
+            self._width = width
+        while len(self.header) > self._width or (
+            not self.header[-1].strip() and all(is_blank(row[len(self.header) - 1 :]) for row in self.sample)
+        ):
+            self.header.pop()
+
+    def _drop_spaces_after_separators(self) -> None:
+        """Arrow does not see a quote that follows a space."""
+        rewritten = io.StringIO()
+        with self._text() as text:
+            rows = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
+            csv.writer(rewritten, delimiter=self.separator).writerows(rows)
+        self._rewritten = in_arrow_memory(rewritten.getvalue().encode())
+
+    def _parse(self, positions: Iterable[int], bare_nulls: Sequence[str] = ()) -> pa.Table:
+        names = [str(position) for position in positions]
+        if not self.sample and next(self._data_rows(), None) is None:
+            return pa.table({name: pa.nulls(0, pa.string()) for name in names})
+        convert = pyarrow.csv.ConvertOptions(
+            include_columns=names,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=bare_nulls or [""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=not bare_nulls,
+        )
+
+        def attempt(on_ragged_row: Any) -> pa.Table:
+            read = pyarrow.csv.ReadOptions(
+                column_names=[str(position) for position in range(self._width)],
+                block_size=_BLOCK_BYTES,
+                use_threads=on_ragged_row is None,
+            )
+            parse = pyarrow.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged_row
+            )
+            with self._open() as stream:
+                stream.read(self._offset)
+                return pyarrow.csv.read_csv(stream, read, parse, convert)
+
+        try:
+            return attempt(None)
+        except pa.ArrowInvalid as error:
+            if "UTF8" in str(error):
+                raise self.not_text() from None
+        self._check_widths()
+        return attempt(lambda row: "error" if row.text.strip(self.separator + ' \t"\xa0') else "skip")
+
+    def _without_blank_rows(self, table: pa.Table) -> pa.Table:
+        """Only a row that is blank in all of the file's columns goes, so the rows never depend on those asked for."""
+        if table.num_columns < self._width and some(_blank_rows(table)):
+            blank = _blank_rows(self._parse(range(self._width)))
+        else:
+            blank = _blank_rows(table)
+        if not some(blank):
+            return table
+        self._keep = pc.invert(blank)
+        return table.filter(self._keep)
+
+    def _data_rows(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        with self._text() as text:
+            numbered = enumerate(csv.reader(text, delimiter=self.separator, strict=strict), 1)
+            number = 0
+            try:
+                for number, row in numbered:
+                    if number > self._header_row and not is_blank(row):
+                        yield number, row
+            except csv.Error:
+                raise FwlError(
+                    f"Row {number + 1} of {label(self.path)} opens a quote that is not closed. Close or remove it."
+                ) from None
+
+    def _check_quotes(self) -> None:
+        for _ in self._data_rows(strict=True):
+            pass
+
+    def _check_widths(self) -> None:
+        for number, row in self._data_rows():
+            if len(row) != self._width:
+                if "\n" in row[-1]:
+                    self._check_quotes()
+                cause = (
+                    "The file may be cut short, or the row a note: complete or delete it."
+                    if len(row) < self._width
+                    else f"A value that holds {self.separator!r} needs quotes, and every column needs a name."
+                )
+                raise FwlError(
+                    f"Row {number} of {label(self.path)} has {len(row)} field{'s' * (len(row) > 1)} where the table "
+                    f"has {self._width}: {self.separator.join(row)[:60]!r}. {cause}"
+                )
+
+
+def _rows(lines: list[str], separator: str, skip_spaces: bool = True) -> Iterator[list[str]]:
+    """The rows of the head, their cells trimmed. A wrong separator or the head's end can leave a quote open."""
+    try:
+        for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=skip_spaces), 2 * HEAD_ROWS):
+            yield [cell.strip() for cell in row]
+    except csv.Error:
+        return
+
+
+def _blank_rows(table: pa.Table) -> Column:
+    masks = []
+    for column in table.columns:
+        masks.append(pc.or_kleene(pc.is_null(column), pc.utf8_is_space(column)))
+        if first(masks[-1]) < 0:
+            return masks[-1]
+    return reduce(pc.and_, masks)

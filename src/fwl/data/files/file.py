@@ -1,0 +1,131 @@
+"""A path, the files it stands for, and the options that settle what they leave ambiguous."""
+
+from __future__ import annotations
+
+import codecs
+import glob
+import os
+from dataclasses import KW_ONLY, dataclass
+from itertools import takewhile
+from pathlib import Path
+from urllib.parse import unquote
+
+from fwl.data.files.streams import STANDARD, format_by_name, format_of
+from fwl.errors import FwlError, listing
+
+PathLike = str | os.PathLike[str]
+
+_WILDCARDS = frozenset("*?[")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class File:
+    """A data file, a folder or a glob, with options for what the contents cannot settle.
+
+    A plain path serves wherever a `File` does; a refusal names the option to add.
+
+    Args:
+        path: CSV or TSV (also compressed), Parquet, Arrow, Excel or Stata. `"-"` is standard input.
+        sheet: The sheet of a workbook, by name or by number from 1.
+        decimal: The decimal mark, `"."` or `","`. The other one then groups thousands.
+        dayfirst: Whether 01/02/2024 is the first of February.
+        na: Whether `NA` among text ids is `"missing"` or an `"id"`.
+        sep: The field separator, if it is not a comma, semicolon, tab or bar.
+        encoding: The text encoding, if it is not UTF-8.
+    """
+
+    path: PathLike
+    _: KW_ONLY
+    sheet: str | int | None = None
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    na: str | None = None
+    sep: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in (("decimal", (".", ",")), ("na", ("missing", "id")), ("dayfirst", (True, False))):
+            if getattr(self, name) not in (None, *choices):
+                raise FwlError(f"{name} must be {choices[0]!r} or {choices[1]!r}, not {getattr(self, name)!r}.")
+        if self.sep in ("\\t", "tab"):
+            object.__setattr__(self, "sep", "\t")
+        if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
+            raise FwlError(f"sep must be one plain character, such as ';' or 'tab', not {self.sep!r}.")
+        try:
+            codecs.encode("", self.encoding or "utf-8")
+        except (LookupError, TypeError):
+            raise FwlError(f"There is no text encoding '{self.encoding}'. Try 'cp1252' or 'utf-16'.") from None
+
+    def paths(self) -> list[Path]:
+        """The files to read, sorted. Folders and globs skip names that start with `.` or `_`."""
+        given = os.fspath(self.path)
+        if given == "-":
+            return [STANDARD]
+        path = Path(os.path.expanduser(given)).absolute()
+        if not given or not (path.exists() or _WILDCARDS & set(given)):
+            hint = " Download it first: fwl reads local files." if "://" in given else ""
+            raise FwlError(f"There is no file or folder '{given}'.{hint}")
+        if path.exists() and not path.is_dir():
+            return [path]
+        root = self._root()
+        matches = [path] if path.exists() else [root / name for name in _glob(root, str(path.relative_to(root)))]
+        found = {file for match in matches for file in (_data_files(match) if match.is_dir() else [match])}
+        visible = sorted(file for file in found if not any(part[0] in "._" for part in file.relative_to(root).parts))
+        if not visible:
+            raise FwlError(f"There is no data file {'in' if path.exists() else 'that matches'} '{given}'.")
+        return visible
+
+    @property
+    def format(self) -> str:
+        """`"csv"`, `"parquet"`, `"arrow"`, `"excel"` or `"stata"`."""
+        formats = sorted({format_of(path) for path in self.paths()})
+        if len(formats) > 1:
+            raise FwlError(
+                f"'{self.path}' mixes the formats {listing(formats)}. Choose one with a glob, such as '*.parquet'."
+            )
+        if self.sheet is not None and formats != ["excel"]:
+            raise FwlError(f"'{self.path}' is not a workbook, so it has no sheet '{self.sheet}'.")
+        return formats[0]
+
+    def partitions(self, path: Path) -> dict[str, str | None]:
+        """The columns that `key=value` folders give to one of `paths()`."""
+        root = self._root()
+        folders = path.parent.relative_to(root).parts if root in path.parents else ()
+        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+        return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
+
+    def _root(self) -> Path:
+        """The longest leading part of the path that exists as written."""
+        path = Path(os.path.expanduser(self.path)).absolute()
+        return list(takewhile(Path.exists, reversed((path, *path.parents))))[-1]
+
+
+def as_file(source: File | PathLike) -> File:
+    """Wrap a plain path."""
+    return source if isinstance(source, File) else File(source)
+
+
+def option(name: str, value: str | bool) -> str:
+    """An option of `File` in both its spellings, for a message."""
+    if isinstance(value, bool):
+        flag = f"--{name}" if value else "--monthfirst"
+    else:
+        flag = f"--{name} {value if value[0].isalnum() else repr(value)}"
+    return f"fwl.File(path, {name}={value!r}) or {flag}"
+
+
+def _glob(root: Path, pattern: str) -> list[str]:
+    return glob.glob(pattern, root_dir=root, recursive=True)
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """Notes and checksums lie beside data; Hive and Spark may write data with no extension."""
+    files = (folder / name for name in _glob(folder, "**"))
+    return [file for file in files if file.is_file() and _is_data(file)]
+
+
+def _is_data(path: Path) -> bool:
+    if path.stem.lower() == "readme" or path.name.startswith("~$"):
+        return False
+    return format_by_name(path) is not None or (not path.suffix and format_of(path) != "csv")

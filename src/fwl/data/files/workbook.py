@@ -1,0 +1,89 @@
+"""One sheet of a workbook. Its columns mix numbers, dates and text, so they are parsed like a CSV's."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from fwl.data.files.arrays import strings
+from fwl.data.files.file import File, option
+from fwl.data.files.header import HEAD_ROWS, candidates, find_header
+from fwl.data.files.part import TextPart
+from fwl.data.files.streams import label, open_seekable
+from fwl.errors import FwlError, listing, unknown
+
+
+class Sheet(TextPart):
+    """The chosen sheet, or the only one that holds anything."""
+
+    def __init__(self, file: File, path: Path, needed: Collection[str]) -> None:
+        self.path = path
+        self._decimal = file.decimal or "."
+        rows = _cells(path, file.sheet)
+        head = [[self._text(cell) or "" for cell in row] for row in rows[:HEAD_ROWS]]
+        _, position = find_header(head, needed)
+        self.header = head[position]
+        # Numeric cells are written here with a point, whatever mark the text cells show, so only text is evidence.
+        self.sample = [[cell for cell in row if isinstance(cell, str)] for row in rows[position + 1 : HEAD_ROWS]]
+        self._numbers = [index + 1 for index in range(position + 1, len(rows)) if not _is_empty(rows[index])]
+        self._rows = [rows[number - 1] for number in self._numbers]
+
+    def read(self, positions: Sequence[int]) -> pa.Table:
+        return pa.table({str(i): strings(self._text(row[i]) for row in self._rows) for i in positions})
+
+    def verbatim(self) -> pa.Table:
+        return pa.table({str(position): self._typed(position) for position in range(len(self.header))})
+
+    def row(self, index: int) -> tuple[int, list[str]]:
+        return self._numbers[index], [self._text(cell) or "" for cell in self._rows[index]]
+
+    def _typed(self, position: int) -> pa.Array:
+        cells: list[Any] = [None if row[position] == "" else row[position] for row in self._rows]
+        kinds = {type(cell) for cell in cells if cell is not None}
+        if kinds == {date, datetime}:
+            return pa.array(datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells)
+        if kinds and kinds <= {int, float}:
+            return pa.array([int(cell) if _is_whole(cell) else cell for cell in cells])
+        return pa.array(cells) if len(kinds) == 1 else self.read([position])[0]
+
+    def _text(self, cell: object) -> str | None:
+        if not isinstance(cell, float):
+            return str(cell) or None
+        return str(int(cell)) if _is_whole(cell) else repr(cell).replace(".", self._decimal)
+
+
+def _is_whole(cell: Any) -> bool:
+    return isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53
+
+
+def _is_empty(row: list[Any]) -> bool:
+    return all(isinstance(cell, str) and not cell.strip() for cell in row)
+
+
+def _cells(path: Path, sheet: str | int | None) -> list[list[Any]]:
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    with open_seekable(path) as stream:
+        book = CalamineWorkbook.from_filelike(stream)
+    names = book.sheet_names
+    if sheet is None:
+        names = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
+    elif found := candidates(names, str(sheet)):
+        names = [names[found[0]]]
+    elif str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
+        names = [names[int(sheet) - 1]]
+    else:
+        raise unknown("sheet", sheet, names)
+    filled = [cells for cells in map(book.get_sheet_by_name, names) if cells.height]
+    if not filled:
+        raise FwlError(f"{label(path)} is empty." if sheet is None else f"Sheet '{names[0]}' is empty.")
+    if len(filled) > 1:
+        raise FwlError(
+            f"{label(path)} has the sheets {listing(cells.name for cells in filled)}. "
+            f"Choose one, as in {option('sheet', filled[0].name)}."
+        )
+    return filled[0].to_python(skip_empty_area=False)

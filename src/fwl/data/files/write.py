@@ -1,0 +1,62 @@
+"""Writing a table in the format that its name asks for."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fwl.data.files.atomic import atomic_file, check_writable
+from fwl.data.files.file import File, PathLike
+from fwl.data.files.streams import STANDARD, compression_of, extension_of, format_by_name
+from fwl.errors import FwlError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def check_table_path(path: PathLike, force: bool = False) -> None:
+    """Refuse now what `write_table` would refuse later: an unknown format, or a file that may not be written."""
+    check_writable(path, force)
+    if _format(Path(path)) == "excel" and find_spec("xlsxwriter") is None:
+        raise FwlError(f"Writing '{path}' needs xlsxwriter: pip install 'fwl[excel]'.")
+
+
+def write_table(batches: Iterable[pa.Table], path: PathLike, *, force: bool = False, like: File | None = None) -> None:
+    """Write batches of rows, whole or not at all. `"-"` is CSV on standard output.
+
+    Columns from `read_verbatim` of a CSV stay as typed, and new ones follow their separator and decimal mark.
+    `like` is the input, whose stated decimal mark a CSV keeps. Text that looks like a formula stays text.
+    """
+    from fwl.data.files import csv_writer, typed_writers
+
+    check_table_path(path, force)
+    target = Path(path)
+    decimal = like.decimal if like else None
+    if target == STANDARD:
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(csv_writer.encode(batches, None, decimal))
+        sys.stdout.buffer.flush()
+        return
+    with atomic_file(path, force) as stream:
+        if _format(target) == "csv":
+            separator = "\t" if extension_of(target) in (".tsv", ".tab") else None
+            chunks = csv_writer.encode(batches, separator, decimal, tabs_allowed=extension_of(target) != ".csv")
+            stream.writelines(csv_writer.compress(chunks, compression_of(target)))
+        else:
+            typed_writers.write(batches, stream, _format(target))
+
+
+def _format(path: Path) -> str:
+    name = "csv" if path == STANDARD else format_by_name(path)
+    compression = compression_of(path)
+    if name == "csv" and compression in (None, "gzip", "bz2", "zstd"):
+        return name
+    if not compression and (name in ("parquet", "arrow") or extension_of(path) == ".xlsx"):
+        return str(name)
+    raise FwlError(
+        f"Cannot tell from its name how to write '{path}'. "
+        "End it in .csv, .tsv (either may add .gz), .parquet, .arrow or .xlsx, or give '-' for standard output."
+    )
