@@ -1,0 +1,6 @@
+"""`python -m fwl`."""
+
+from fwl.cli import main
+
+if __name__ == "__main__":
+    main()

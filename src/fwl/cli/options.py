@@ -1,0 +1,168 @@
+"""The arguments and options that commands share. A dataclass here is a group: name it as a parameter's type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from fwl.data.files import File, read_names
+from fwl.data.needs import Role
+from fwl.errors import FwlError, listing
+
+if TYPE_CHECKING:
+    from fwl.fit import Fit
+
+
+class Format(StrEnum):
+    """How results are printed."""
+
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+    LATEX = "latex"
+
+
+def text_option(metavar: str, help: str, *names: str) -> Any:
+    """An option whose value is shown in the help as `metavar`."""
+    return Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+Formula = Annotated[
+    str, Argument(metavar="FORMULA", help='"outcome ~ terms | absorbed effects", as in "ret ~ score | sector + date".')
+]
+FormatOption = Annotated[Format, Option("--format", case_sensitive=False, help="How to print the results.")]
+Level = Annotated[float, Option("--level", metavar="P", help="Coverage of the confidence intervals.")]
+Force = Annotated[bool, Option("--force", help="Replace output files that exist.")]
+Output = Annotated[
+    str | None,
+    text_option("FILE", "Write the rows to .csv, .tsv, .parquet, .arrow, .xlsx, or - for stdout.", "-o", "--output"),
+]
+Controls = Annotated[
+    str | None, text_option("TERMS", 'Terms to partial out and not report, as in "size + beta".', "--controls")
+]
+Weights = Annotated[str | None, text_option("COLUMN", "The column of weights.", "--weights")]
+Threads = Annotated[int | None, text_option("N", "Threads to use. Default: all cores.", "--threads")]
+Cluster = Annotated[
+    list[str] | None,
+    text_option("COLUMN", 'Cluster by a column or by cells "a^b". Repeat it for multiway clustering.', "--cluster"),
+]
+
+
+@dataclass(frozen=True)
+class Input:
+    """The data file, and the options that settle what it leaves ambiguous."""
+
+    path: Annotated[
+        str,
+        Argument(
+            metavar="FILE", help="CSV, TSV, Parquet, Arrow, Excel or Stata; a folder; a quoted glob; - for stdin."
+        ),
+    ]
+    sheet: Annotated[str | None, text_option("NAME", "The workbook's sheet, by name or number.", "--sheet")] = None
+    decimal: Annotated[str | None, text_option("MARK", "The decimal mark, '.' or ','.", "--decimal")] = None
+    dayfirst: Annotated[
+        bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.", show_default=False)
+    ] = None
+    na: Annotated[str | None, text_option("missing|id", "What NA means among text ids.", "--na")] = None
+    sep: Annotated[str | None, text_option("CHAR", "The field separator, if not , ; | or tab.", "--sep")] = None
+    encoding: Annotated[str | None, text_option("NAME", "The text encoding, if not UTF-8.", "--encoding")] = None
+
+    @property
+    def file(self) -> File:
+        """What the library takes as `data`."""
+        return File(**{field.name: getattr(self, field.name) for field in fields(File)})
+
+    def columns(self, patterns: Iterable[str], beside: Iterable[str] = ()) -> list[str]:
+        """The columns that names, comma-separated lists and globs such as `sig_*` stand for, in any letter case.
+
+        `beside` are other columns that the command uses: they help to find the header, and no glob selects them.
+        """
+        patterns, beside = list(patterns), list(beside)
+        pieces = [piece.strip() for pattern in patterns for piece in pattern.split(",")]
+        names = read_names(self.file, dict.fromkeys([*beside, *patterns, *pieces], Role.ID))
+        chosen = []
+        for pattern in patterns:
+            for piece in [pattern] if pattern in names else filter(None, map(str.strip, pattern.split(","))):
+                if piece in names or not set(piece) & set("*?["):
+                    chosen.append(piece)
+                elif found := [name for name in names if fnmatchcase(name.casefold(), piece.casefold())]:
+                    chosen += [name for name in found if name not in beside]
+                else:
+                    raise FwlError(f"No column matches '{piece}'. The columns are {listing(names, 12)}.")
+        return list(dict.fromkeys(chosen))
+
+
+@dataclass(frozen=True)
+class Model:
+    """What `fwl.regress` takes beside the formula and the data."""
+
+    controls: Controls = None
+    weights: Weights = None
+    weight_kind: Annotated[
+        str, Option("--weight-kind", metavar="KIND", help="analytic, or frequency (as if rows were repeated).")
+    ] = "analytic"
+    vcov: Annotated[
+        str | None,
+        text_option(
+            "KIND",
+            "iid (default), hc0 to hc3; with --cluster cr0 to cr3 (default cr1); "
+            "with --time nw (Newey-West) or dk (Driscoll-Kraay).",
+            "--vcov",
+        ),
+    ] = None
+    cluster: Cluster = None
+    time: Annotated[str | None, text_option("COLUMN", "The time column, for --vcov nw or dk.", "--time")] = None
+    unit: Annotated[str | None, text_option("COLUMN", "The panel's unit, for --vcov nw.", "--unit")] = None
+    lags: Annotated[int | None, text_option("N", "Lags for nw or dk. Default: from the periods.", "--lags")] = None
+    singletons: Annotated[
+        str, Option("--singletons", metavar="drop|keep", help="Rows alone in a level of an absorbed effect.")
+    ] = "drop"
+    threads: Threads = None
+
+    def fit(self, formula: str, data: Input) -> Fit:
+        """Run the regression."""
+        import fwl
+
+        return fwl.regress(
+            formula,
+            data.file,
+            controls=self.controls,
+            weights=self.weights,
+            weight_kind=self.weight_kind,
+            vcov=self._covariance(),
+            cluster=clusters(self.cluster),
+            singletons=self.singletons,
+            threads=self.threads,
+        )
+
+    def _covariance(self) -> Any:
+        import fwl
+
+        kind = (self.vcov or "").lower().replace("-", "").replace("_", "")
+        if kind not in ("nw", "neweywest", "dk", "driscollkraay"):
+            refuse_without("--vcov nw or --vcov dk", time=self.time, unit=self.unit, lags=self.lags)
+            return self.vcov
+        if self.time is None:
+            raise FwlError(f"--vcov {self.vcov} needs the order of the rows. Name the time column with --time.")
+        if kind in ("nw", "neweywest"):
+            return fwl.NeweyWest(self.time, unit=self.unit, lags=self.lags)
+        refuse_without("--vcov nw", unit=self.unit)
+        return fwl.DriscollKraay(self.time, lags=self.lags)
+
+
+def clusters(given: list[str] | None) -> str | list[str] | None:
+    """`--cluster`, given once or several times, as the library takes it."""
+    return given[0] if given and len(given) == 1 else given or None
+
+
+def refuse_without(needed: str, **options: object) -> None:
+    """Refuse any of `options` that was given, as it would be ignored without `needed`."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise FwlError(f"--{name.replace('_', '-')} has no effect without {needed}.")

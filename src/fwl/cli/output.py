@@ -1,0 +1,68 @@
+"""Printing results, and writing the input back with new columns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from fwl.data.files import File, check_table_path, read_verbatim, write_table
+from fwl.data.needs import Role
+from fwl.errors import FwlError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table to print. `text`, if given, stands in for it in the default format."""
+
+    columns: Mapping[str, Sequence[Any]]
+    title: str = ""
+    notes: Sequence[str] = ()
+    text: str | None = None
+
+
+def frame_columns(frame: pd.DataFrame) -> dict[str, list[Any]]:
+    """A pandas frame as plain columns, with None for missing and its index first if that has a name."""
+    if any(frame.index.names):
+        frame = frame.reset_index()
+    return frame.astype(object).where(frame.notna(), None).to_dict("list")
+
+
+def show(format: str, data: Mapping[str, Any], *tables: Table) -> None:
+    """Print `data` if the format is JSON, and else the tables, with an empty line between them."""
+    from fwl.present.formats import escape, render, to_json
+
+    def as_text(table: Table) -> str:
+        if format == "table" and table.text is not None:
+            return "\n".join(map(escape, table.text.rstrip("\n").split("\n")))
+        return render(table.columns, format, title=table.title, notes=table.notes)
+
+    print(to_json(data) if format == "json" else "\n\n".join(map(as_text, tables)))
+
+
+def check_outputs(*paths: str | None, force: bool) -> None:
+    """Refuse, before any long work, tables that could not be written."""
+    given = [path for path in paths if path is not None]
+    for path in given:
+        check_table_path(path, force)
+    if len({os.path.realpath(path) for path in given}) < len(given):
+        raise FwlError("Two outputs have the same name. Give each its own.")
+
+
+def write_beside(file: File, added: Mapping[str, Any], path: str, *, force: bool, used: Iterable[str] = ()) -> None:
+    """Write the input's columns unchanged, then the `added` arrays. Columns that were `used` help find the header."""
+    import pyarrow as pa
+
+    table = read_verbatim(file, dict.fromkeys(used, Role.ID))
+    taken = {name.strip() for name in table.column_names}
+    for name, values in added.items():
+        if name in taken:
+            raise FwlError(f"The input already has a column '{name}', which fwl will not replace. Rename it.")
+        if len(values) != len(table):
+            raise FwlError(f"'{file.path}' changed while it was being read. Run the command again.")
+        table = table.append_column(name, pa.array(values, from_pandas=True))
+    write_table([table], path, force=force, like=file)
