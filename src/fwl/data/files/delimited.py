@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fwl.data.files.arrays import Column, every, first, matches, scalar, some
+from fwl.data.files.arrays import Column, every, matches, scalar, some
 from fwl.data.files.file import File, option
 from fwl.data.files.header import HEAD_ROWS, find_header, is_blank, usual_width
 from fwl.data.files.part import TextPart
@@ -45,9 +45,14 @@ class Delimited(TextPart):
         last = self._width - 1
         table = self._parse(sorted({*positions, last}))
         # An unclosed quote swallows the rest of the file, which changes no row's width if it is in the last column.
-        if len(table) and (table[str(last)][-1].as_py() or "").endswith(("\n", "\r")):
+        if any(map(_has_line_break, table[str(last)].chunks)):
             self._check_quotes()
-        return self._without_blank_rows(table).select([str(position) for position in positions])
+        table = self._without_blank_rows(table).select([str(position) for position in positions])
+        try:
+            table.validate(full=True)
+        except pa.ArrowInvalid:
+            raise self.not_text() from None
+        return table
 
     def row(self, index: int) -> tuple[int, list[str]]:
         return next(islice(self._data_rows(), index, None))
@@ -133,6 +138,7 @@ class Delimited(TextPart):
             return pa.table({name: pa.nulls(0, pa.string()) for name in names})
         convert = pyarrow.csv.ConvertOptions(
             include_columns=names,
+            check_utf8=False,  # only the columns in use must decode
             column_types=dict.fromkeys(names, pa.string()),
             null_values=bare_nulls or [""],
             strings_can_be_null=True,
@@ -154,10 +160,8 @@ class Delimited(TextPart):
 
         try:
             return attempt(None)
-        except pa.ArrowInvalid as error:
-            if "UTF8" in str(error):
-                raise self.not_text() from None
-        self._check_widths()
+        except pa.ArrowInvalid:
+            self._check_widths()
         return attempt(lambda row: "error" if row.text.strip(self.separator + ' \t"\xa0') else "skip")
 
     def _without_blank_rows(self, table: pa.Table) -> pa.Table:
@@ -213,10 +217,15 @@ def _rows(lines: list[str], separator: str, skip_spaces: bool = True) -> Iterato
         return
 
 
+def _has_line_break(cells: pa.Array) -> bool:
+    text = bytes(cells.buffers()[2] or b"")
+    return b"\n" in text or b"\r" in text
+
+
 def _blank_rows(table: pa.Table) -> Column:
     masks = []
     for column in table.columns:
-        masks.append(pc.or_kleene(pc.is_null(column), pc.utf8_is_space(column)))
-        if first(masks[-1]) < 0:
+        masks.append(pc.or_kleene(pc.is_null(column), pc.ascii_is_space(column)))
+        if not some(masks[-1]):
             return masks[-1]
     return reduce(pc.and_, masks)

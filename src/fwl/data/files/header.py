@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from fwl.errors import FwlError, listing, unknown
 
 HEAD_ROWS = 200
 
+_PATIENCE = 30  # rows to look past a likely header
 _LETTER = re.compile(r"[^\W\d_]")
 _NOT_A_NAME = re.compile(r"[\W\d]*\d[\W\d]*(?:e[-+]?\d+)?|#?n/?a|nan|null|none")
 
@@ -27,8 +28,7 @@ def is_blank(row: Sequence[str]) -> bool:
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:
     """The commonest number of fields; the earliest among equals."""
-    widths = Counter(len(row) for row in rows if not is_blank(row))
-    return widths.most_common(1)[0][0] if widths else 0
+    return _commonest(len(row) for row in rows if not is_blank(row))
 
 
 def find_header(rows: Sequence[Sequence[str]], needed: Collection[str]) -> tuple[tuple[int, bool, int], int]:
@@ -38,18 +38,29 @@ def find_header(rows: Sequence[Sequence[str]], needed: Collection[str]) -> tuple
     happens to hold one needed name loses to the real header, and the choice does not change with what is asked for.
     """
     wanted = {fold(name) for name in needed}
-    scores: list[tuple[int, bool, int]] = []
+    widths = [0 if is_blank(row) else len(row) for row in rows]
+    best, found, most_words = (-1, False, 0), 0, 0
     for position, row in enumerate(rows):
+        if position > found + _PATIENCE and best[1] and best[2] > max(2, widths[found] / 2):
+            break
+        if not widths[position]:
+            continue
         cells = {fold(cell) for cell in row} - {""}
         words = sum(bool(_LETTER.search(cell)) and not _NOT_A_NAME.fullmatch(cell) for cell in cells)
-        below = usual_width(rows[position + 1 :]) or len(row)
-        fits = len(row) > 1 and len(row) <= below + 1 and below <= len(row) + 1 and below > 1
-        is_data = words < len(cells) and any(score[1] and score[2] > max(words, len(row) / 2) for score in scores)
-        if is_data:
-            break
-        scores.append((len(wanted & cells), fits, words) if cells else (-1, False, 0))
-    best = max(scores)
-    return best, scores.index(best)
+        width = _commonest(widths[position + 1 :]) or len(row)
+        fits = 1 < width <= len(row) + 1 and len(row) > 1 and is_blank(row[width:])
+        named = len(wanted & cells)
+        if named == 1 and words < most_words:
+            named = 0  # a value that happens to spell a needed name
+        if (named, fits, words) > best:
+            best, found = (named, fits, words), position
+        most_words = max(most_words, words * fits)
+    return best, found
+
+
+def _commonest(widths: Iterable[int]) -> int:
+    counts = Counter(filter(None, widths))
+    return counts.most_common(1)[0][0] if counts else 0
 
 
 def candidates(header: Sequence[str], name: str) -> list[int]:

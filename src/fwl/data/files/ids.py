@@ -17,7 +17,7 @@ from fwl.errors import FwlError, warn
 DOUBTFUL_WORDS = ("NA", "NaN", "nan", "NULL", "null")
 
 _INTEGER = r"0|-?[1-9]\d*"
-_DECIMAL = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]\d+)?"
+_DECIMAL = r"-?(?:(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+)(?:[eE][-+]\d+)?"
 
 
 def parse_ids(cells: Cells, na: str | None, missing_by_quoting: Callable[[str], Column | None]) -> Column:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +19,7 @@ MISSING_MARK = r"\.{0,2}|(?i:#?n/a|<na>)|#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL
 MISSING_NUMBER = rf"{MISSING_MARK}|(?i:na|n\.a\.|-?nan|nat|null|none)|\.[a-z]"
 
 _COMMON_MISSING = ("NA", ".", "#N/A", "N/A", "n/a", "NULL")
+_SAMPLE_CELLS = 10_000
 _GROUPING = " '\u2019\u00a0\u202f\u2009"
 _CURRENCY = "[$€£¥]"
 _INFINITY = r"[-+]?(?i:inf|infinity)"
@@ -40,7 +42,7 @@ class Notation:
     @classmethod
     def of(cls, stated: str | None, sample: Iterable[list[str]], separator: str) -> Notation:
         """Gather the evidence from a file's first rows."""
-        cells = strings(cell.strip() for row in sample for cell in row)
+        cells = strings(islice(chain.from_iterable(sample), _SAMPLE_CELLS))
         shown = frozenset(mark for mark, only in _only_with(cells).items() if some(only))
         return cls(stated, shown, separator)
 

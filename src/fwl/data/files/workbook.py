@@ -27,8 +27,7 @@ class Sheet(TextPart):
         head = [[self._text(cell) or "" for cell in row] for row in rows[:HEAD_ROWS]]
         _, position = find_header(head, needed)
         self.header = head[position]
-        # Numeric cells are written here with a point, whatever mark the text cells show, so only text is evidence.
-        self.sample = [[cell for cell in row if isinstance(cell, str)] for row in rows[position + 1 : HEAD_ROWS]]
+        self.sample = []  # what text cells show of a decimal mark says nothing of the numeric ones
         self._numbers = [index + 1 for index in range(position + 1, len(rows)) if not _is_empty(rows[index])]
         self._rows = [rows[number - 1] for number in self._numbers]
 
@@ -78,7 +77,8 @@ def _cells(path: Path, sheet: str | int | None) -> list[list[Any]]:
         names = [names[int(sheet) - 1]]
     else:
         raise unknown("sheet", sheet, names)
-    filled = [cells for cells in map(book.get_sheet_by_name, names) if cells.height]
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+    filled = [cells for cells in sheets if cells.height]
     if not filled:
         raise FwlError(f"{label(path)} is empty." if sheet is None else f"Sheet '{names[0]}' is empty.")
     if len(filled) > 1:
