@@ -55,6 +55,11 @@ def matches(values: Column, pattern: str) -> Column:
     return pc.match_substring_regex(values, f"^(?:{pattern})$")
 
 
+def all_match(values: Column, pattern: str) -> bool:
+    """Whether all values but the nulls match in full. The first few usually tell if they do not."""
+    return every(matches(values[:64], pattern)) and every(matches(values, pattern))
+
+
 def try_cast(values: Column, kind: pa.DataType) -> Column | None:
     """The values as `kind`, or None if one does not convert."""
     try:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwl.data.files.arrays import Column, matches, null_where, scalar, some, strings
+from fwl.data.files.arrays import Column, matches, null_where, scalar, some, strings, try_cast
 from fwl.data.files.formulas import FORMULA, HARMLESS
 from fwl.data.files.ids import DOUBTFUL_WORDS
 from fwl.data.files.part import as_typed
@@ -71,6 +71,9 @@ def _cells(field: pa.Field, values: pa.Array, separator: str, decimal: str) -> p
 
 def _text_cells(texts: pa.Array, separator: str, na: str | None) -> pa.Array:
     """Defuse formulas, and quote what needs it. Quotes also say whether NA is an id, as R's do."""
+    numbers = try_cast(texts, pa.float64())
+    if numbers is not None and not some(pc.is_nan(numbers)):
+        return texts
     risky = pc.match_substring_regex(texts, "(?s)" + FORMULA)
     if some(risky):
         risky = pc.and_not(risky, pc.match_substring_regex(texts, HARMLESS))

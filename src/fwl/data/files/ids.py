@@ -8,7 +8,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwl.data.files.arrays import Column, every, matches, null_where, scalar, some, strings, try_cast
+from fwl.data.files.arrays import Column, all_match, every, matches, null_where, scalar, some, strings, try_cast
 from fwl.data.files.file import option
 from fwl.data.files.numbers import MISSING_MARK, MISSING_NUMBER, Cells
 from fwl.errors import FwlError, warn
@@ -16,7 +16,7 @@ from fwl.errors import FwlError, warn
 # Missing values to R, pandas and databases, but also Namibia and a ticker or two.
 DOUBTFUL_WORDS = ("NA", "NaN", "nan", "NULL", "null")
 
-_INTEGER = r"0|-?[1-9]\d*"
+_INTEGER = r"(?:0|-?[1-9]\d*)(?:\.0+)?"
 _DECIMAL = r"-?(?:(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+)(?:[eE][-+]\d+)?"
 
 
@@ -25,7 +25,7 @@ def parse_ids(cells: Cells, na: str | None, missing_by_quoting: Callable[[str], 
     encoded = pc.dictionary_encode(cells.values).combine_chunks()
     levels = _normalised(pc.utf8_trim(encoded.dictionary, " \t\r\n\0\xa0"))
     among_numbers = null_where(matches(levels, MISSING_NUMBER), levels)
-    if among_numbers.null_count < len(levels) and every(matches(among_numbers, r"[-+]?\d[\d.,:/ -]*(?:[eE][-+]\d+)?")):
+    if among_numbers.null_count < len(levels) and all_match(among_numbers, r"[-+]?\d[\d.,:/ -]*(?:[eE][-+]\d+)?"):
         return as_numbers_if_lossless(among_numbers).take(encoded.indices)
     levels = null_where(matches(levels, MISSING_MARK), levels)
     _notice_near_twins(cells.name, levels)
@@ -46,15 +46,19 @@ def parse_ids(cells: Cells, na: str | None, missing_by_quoting: Callable[[str], 
 
 def as_numbers_if_lossless(texts: Column) -> Column:
     """Numbers, unless they would merge `01` with `1` or `1.1` with `1.10`, or round a long id."""
-    whole = pc.replace_substring_regex(texts, r"\.0+$", "")  # pandas writes integers so once one is missing
-    if every(matches(whole, _INTEGER)):
-        integers = try_cast(whole, pa.int64())
+    if all_match(texts, _INTEGER):
+        integers = try_cast(_without_zero_fraction(texts), pa.int64())
         return texts if integers is None else integers
-    if every(matches(texts, _DECIMAL)):
+    if all_match(texts, _DECIMAL):
         floats = texts.cast(pa.float64())
-        if pc.count_distinct(floats).equals(pc.count_distinct(whole)):
+        if pc.count_distinct(floats).equals(pc.count_distinct(_without_zero_fraction(texts))):
             return floats
     return texts
+
+
+def _without_zero_fraction(texts: Column) -> Column:
+    """pandas writes 7 as 7.0 once its column has a missing value."""
+    return pc.replace_substring_regex(texts, r"\.0+$", "") if some(pc.ends_with(texts, "0")) else texts
 
 
 def _normalised(levels: pa.Array) -> pa.Array:

@@ -10,7 +10,7 @@ from itertools import chain, islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwl.data.files.arrays import Column, every, first, matches, null_where, scalar, some, strings, try_cast
+from fwl.data.files.arrays import Column, all_match, every, first, matches, null_where, scalar, some, strings, try_cast
 from fwl.data.files.file import option
 from fwl.errors import FwlError
 
@@ -124,7 +124,7 @@ def _cast(values: Column) -> Column | None:
 
 def _without_ornament(values: Column) -> Column:
     """Drop currency and percent signs, and write every kind of minus as a leading hyphen."""
-    if every(matches(values, r"[-+]?[\d.,]+")):
+    if all_match(values, r"[-+]?[\d.,]+"):
         return values
     for pattern, replacement in (
         ("[\u2212\u2013]", "-"),

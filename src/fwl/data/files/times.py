@@ -58,17 +58,17 @@ def _with_separators(levels: pa.Array) -> pa.Array:
     """Rewrite what would pass for numbers but sort wrongly: 31012024, 01.2024, and 2024.9 before 2024.10."""
     import pyarrow.compute as pc
 
-    from fwl.data.files.arrays import every, matches, some
+    from fwl.data.files.arrays import all_match, matches, some
 
-    if every(matches(levels, rf"{_DAY}{_DAY}{_YEAR}")):
+    if all_match(levels, rf"{_DAY}{_DAY}{_YEAR}"):
         return pc.replace_substring_regex(levels, r"^(..)(..)", r"\1/\2/")
     month = r"(?:0?[1-9]|1[0-2])"
-    year_first = every(matches(levels, rf"{_YEAR}\.{month}")) and some(matches(levels, r".*\.1[0-2]"))
+    year_first = all_match(levels, rf"{_YEAR}\.{month}") and some(matches(levels, r".*\.1[0-2]"))
     if year_first and some(matches(levels, r".*\.0[1-9]")):
         return levels  # padded months sort as numbers, even where 2024.10 has lost its zero
-    if year_first or every(matches(levels, rf"{month}\.{_YEAR}")):
+    if year_first or all_match(levels, rf"{month}\.{_YEAR}"):
         return pc.replace_substring(levels, ".", "/")
-    if every(matches(levels, r"\d{4}[-/:]\d\d?")) and not every(matches(levels, rf"\d{{4}}.{month}")):
+    if all_match(levels, r"\d{4}[-/:]\d\d?") and not all_match(levels, rf"\d{{4}}.{month}"):
         # Weeks, or fiscal years such as 2019-20.
         return pc.replace_substring_regex(pc.replace_substring_regex(levels, r"\D(\d)$", r"0\1"), r"\D", "")
     return levels

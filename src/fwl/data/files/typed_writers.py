@@ -6,13 +6,14 @@ import io
 import math
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwl.data.files.arrays import Column, every, matches, null_where, scalar
+from fwl.data.files.arrays import Column, all_match, matches, null_where, scalar
 from fwl.data.files.csv_writer import as_text
 from fwl.data.files.ids import as_numbers_if_lossless
 from fwl.data.files.numbers import MISSING_NUMBER
@@ -51,17 +52,17 @@ def write(batches: Iterable[pa.Table], stream: BinaryIO, format: str) -> None:
 
 
 def _with_types(table: pa.Table) -> pa.Table:
-    for position, field in enumerate(table.schema):
-        if about := as_typed(field):
-            table = table.set_column(position, field.name, _typed(table[position], about))
-    return table
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return pa.table(list(pool.map(_typed, table.columns, map(as_typed, table.schema))), table.column_names)
 
 
 def _typed(texts: Column, about: dict[str, str]) -> Column:
     """Plain numbers as numbers. Anything else, such as ids with leading zeros, stays text."""
+    if not about:
+        return texts
     trimmed = pc.utf8_trim_whitespace(texts)
     present = null_where(matches(trimmed, MISSING_NUMBER), trimmed)
-    if about["decimal"] == "," and every(matches(present, r"[^.]*")):
+    if about["decimal"] == "," and all_match(present, r"[^.]*"):
         present = pc.replace_substring(present, ",", ".")
     elif about["decimal"] == ",":
         return texts

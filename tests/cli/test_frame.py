@@ -1,0 +1,53 @@
+"""What every command shares: help, column globs, notices and failures."""
+
+import errno
+import subprocess
+import sys
+
+import pytest
+
+from fwl.cli.failures import plain_failures
+from fwl.cli.options import Input
+from fwl.errors import FwlError, warn
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["regress", "--help"]])
+def test_help_loads_no_heavy_library(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "fwl", *arguments]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "fwl" in run.stdout
+    loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert not loaded & {"numpy", "pandas", "pyarrow", "numba", "scipy"}
+
+
+def test_column_globs(tmp_path):
+    (path := tmp_path / "a.csv").write_text('Title\nSig_1,sig_2,sig_ret,"a,b",v[1]\n1,2,3,4,5\n')
+    data = Input(str(path))
+    assert data.columns(["sig_*"], beside=["sig_ret"]) == ["Sig_1", "sig_2"]
+    assert data.columns(["sig_2, sig_?", "a,b", "v[1]"]) == ["sig_2", "Sig_1", "a,b", "v[1]"]
+    with pytest.raises(FwlError, match=r"No column matches 'z\*'"):
+        data.columns(["z*"])
+
+
+@pytest.mark.parametrize(
+    "failure, status, message",
+    [
+        (FwlError("No column '\x1b[2J'."), 1, "Error: No column '\\x1b[2J'.\n"),
+        (OSError(errno.ENOSPC, "No space left on device"), 1, "Error: No space left on device.\n"),
+        (KeyError("k"), 1, "Error: A fault in fwl (KeyError: 'k'). Set FWL_TRACEBACK=1 to see where.\n"),
+        (BrokenPipeError(), 1, ""),
+        (KeyboardInterrupt(), 130, ""),
+    ],
+)
+def test_a_failure_is_one_message(capsys, monkeypatch, failure, status, message):
+    monkeypatch.delenv("FWL_TRACEBACK", raising=False)
+    with pytest.raises(SystemExit) as ended, plain_failures():
+        raise failure
+    assert (ended.value.code, *capsys.readouterr()) == (status, "", message)
+
+
+def test_a_notice_is_one_line_and_given_once(capsys):
+    with plain_failures():
+        for _ in range(2):
+            warn("Two rows\nwere dropped.")
+    assert capsys.readouterr() == ("", "Warning: Two rows were dropped.\n")
