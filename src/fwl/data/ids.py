@@ -1,0 +1,133 @@
+"""Ids to integer codes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from fwl.data.numbers import Numbers
+from fwl.data.raw import Raw, concatenate, kind_of, present, shared_values, take, to_arrow
+
+
+@dataclass(frozen=True)
+class Ids:
+    """A code per row, in memory of our own, and what each code stands for."""
+
+    codes: np.ndarray  # int32; -1 where missing
+    labels: tuple[Raw, ...]  # a column per id that was crossed, a row per code; some codes may be unused
+    complete: bool = True  # no code is -1
+
+    @property
+    def size(self) -> int:
+        """The number of codes."""
+        return len(self.labels[0])
+
+    def at(self, rows: np.ndarray | None) -> Ids:
+        """The ids of some rows (all, if None), none of which is missing."""
+        return self if rows is None else Ids(self.codes[rows], self.labels)
+
+    def compact(self, used: np.ndarray | None = None) -> Ids:
+        """Renumber complete ids so that every code is in use. `used` saves a pass if it is known."""
+        if used is None:
+            used = np.zeros(self.size, bool)
+            used[self.codes] = True
+        if used.all():
+            return self
+        renumbered = np.cumsum(used, dtype=np.int32) - np.int32(1)
+        kept = np.flatnonzero(used)
+        return Ids(renumbered.take(self.codes), tuple(take(labels, kept) for labels in self.labels))
+
+
+def factorize(raw: Raw) -> Ids:
+    """Code one column. Null, NaN and infinity are missing."""
+    if isinstance(raw, np.ndarray):
+        return _from_numbers(raw, None)
+    import pyarrow as pa
+
+    if kind_of(raw) == "category":
+        return _from_dictionary(raw)
+    if pa.types.is_integer(raw.type) or pa.types.is_floating(raw.type):
+        pieces = Numbers(raw).pieces
+        return _from_numbers(pieces[0] if len(pieces) == 1 else np.concatenate(pieces), present(raw))
+    return _hashed(raw)
+
+
+def _from_numbers(values: np.ndarray, usable: np.ndarray | None) -> Ids:
+    if values.dtype.kind == "f":
+        finite = np.isfinite(values)
+        usable = finite if usable is None else usable & finite
+    if usable is not None and not usable.all():
+        ids = _from_numbers(values[usable], None)
+        codes = np.full(len(values), -1, np.int32)
+        codes[usable] = ids.codes
+        return Ids(codes, ids.labels, complete=False)
+    if not len(values):
+        return Ids(np.empty(0, np.int32), (values,))
+    low, high = int(values.min()), int(values.max())
+    # A small range of whole numbers needs no hashing.
+    if high - low <= min(2 * len(values) + 4096, 2**31 - 2) and max(-low, high) < 2**53:
+        codes = np.empty(len(values), np.int32)
+        np.subtract(values, low, out=codes, dtype=np.int64, casting="unsafe")
+        if values.dtype.kind != "f" or np.array_equal(np.trunc(values), values):
+            return Ids(codes, (np.arange(low, high + 1).astype(values.dtype),))
+    # Adding zero makes -0.0 and 0.0 one id.
+    ids = _hashed(to_arrow(values.astype(np.float64) + 0.0 if values.dtype.kind == "f" else values))
+    return Ids(ids.codes, (ids.labels[0].to_numpy(),))
+
+
+def _indices(encoded: Raw) -> np.ndarray:
+    parts = [shared_values(chunk.indices) for chunk in encoded.chunks] or [np.empty(0, np.int32)]
+    codes = np.concatenate(parts, dtype=np.int32, casting="unsafe")
+    if encoded.null_count:
+        codes[~encoded.is_valid().to_numpy()] = -1
+    return codes
+
+
+def _dictionary(encoded: Raw) -> Raw:
+    import pyarrow as pa
+
+    values = pa.chunked_array([chunk.dictionary for chunk in encoded.chunks[-1:]], encoded.type.value_type)
+    text = pa.types.is_string_view(values.type) or pa.types.is_string(values.type)
+    return values.cast(pa.large_string()) if text else values
+
+
+def _hashed(raw: Raw) -> Ids:
+    encoded = raw.dictionary_encode()
+    return Ids(_indices(encoded), (_dictionary(encoded),), complete=not raw.null_count)
+
+
+def _from_dictionary(raw: Raw) -> Ids:
+    import pyarrow as pa
+
+    raw = raw.unify_dictionaries()
+    codes, values = _indices(raw), _dictionary(raw)
+    if raw.type.ordered and not values.null_count:
+        positions = np.arange(len(values), dtype=np.int32)
+        labels = pa.DictionaryArray.from_arrays(positions, values.combine_chunks(), ordered=True)
+        return Ids(codes, (pa.chunked_array([labels]),), complete=not raw.null_count)
+    # A dictionary may hold repeats and missing values of its own.
+    inner = factorize(values)
+    if not np.array_equal(inner.codes, np.arange(len(values))):
+        codes = np.append(inner.codes, np.int32(-1)).take(codes)
+    return Ids(codes, inner.labels, complete=inner.complete and not raw.null_count)
+
+
+def cross(parts: Sequence[Ids]) -> Ids:
+    """The cells of several complete ids. Codes are combined, never labels, so no two cells can collide."""
+    cells = parts[0]
+    for part in parts[1:]:
+        pairs = factorize(cells.codes.astype(np.int64) * part.size + part.codes).compact()
+        left, right = np.divmod(pairs.labels[0], max(part.size, 1))
+        labels = [take(column, left) for column in cells.labels] + [take(column, right) for column in part.labels]
+        cells = Ids(pairs.codes, tuple(labels))
+    return cells
+
+
+def unite(label_sets: Sequence[tuple[Raw, ...]]) -> tuple[tuple[Raw, ...], list[np.ndarray]]:
+    """The union of several sets of labels, and where each set's labels lie in it."""
+    united = cross([factorize(concatenate(column)) for column in zip(*label_sets, strict=True)]).compact()
+    ends = list(accumulate(len(labels[0]) for labels in label_sets))
+    return united.labels, np.split(united.codes, ends[:-1])

@@ -1,0 +1,168 @@
+"""A column in its source's own type: a numpy array or an Arrow chunked array."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fwl.errors import FwlError
+
+Raw = Any
+
+_NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+
+
+def is_from(value: object, library: str) -> bool:
+    """Whether a value's class, or one it derives from, belongs to a library. It never imports the library."""
+    return library in sys.modules and any(kind.__module__.partition(".")[0] == library for kind in type(value).__mro__)
+
+
+def to_raw(values: Any, name: str) -> Raw:
+    """Any one-dimensional container as a raw column, without a copy where its memory can be shared."""
+    if type(values) is np.ndarray:
+        return _from_numpy(values, name)
+    if is_from(values, "pandas"):
+        return _from_pandas(values, name)
+    if is_from(values, "pyarrow") or is_from(values, "polars"):
+        import pyarrow as pa
+
+        return pa.chunked_array([values] if isinstance(values, pa.Array) else values)
+    if isinstance(values, np.ma.MaskedArray):
+        import pyarrow as pa
+
+        return pa.chunked_array([pa.array(values)])
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    return _from_numpy(array, name)
+
+
+def _from_numpy(array: np.ndarray, name: str) -> Raw:
+    if array.ndim != 1:
+        raise FwlError(f"Column '{name}' must be one-dimensional, but its shape is {array.shape}.")
+    if array.dtype.kind in "biuf":
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+    if array.dtype.kind in "cV":
+        raise FwlError(f"Column '{name}' holds {array.dtype} values; use real numbers or text.")
+    import pandas as pd
+    import pyarrow as pa
+
+    if array.dtype.kind in "Mm":
+        return pa.chunked_array([pa.array(pd.Series(array))])
+    try:
+        converted = pa.array(array.astype(object, copy=False), from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return _from_mixed(array)
+    return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])
+
+
+def _from_mixed(array: np.ndarray) -> Raw:
+    """Objects of several types: numbers if they all are, else their text."""
+    import pandas as pd
+    import pyarrow as pa
+
+    series = pd.Series(array)
+    if pd.api.types.infer_dtype(series) in _NUMERIC_OBJECTS - {"integer"}:
+        return series.to_numpy(np.float64, na_value=np.nan)
+    return pa.chunked_array([pa.array([str(value) for value in array], mask=series.isna().to_numpy())])
+
+
+def _from_pandas(values: Any, name: str) -> Raw:
+    import pandas as pd
+
+    if isinstance(values, pd.DataFrame):
+        raise FwlError(f"The data has {values.shape[1]} columns named '{name}'. Rename or drop all but one.")
+    if isinstance(values.dtype, np.dtype | pd.SparseDtype):
+        return _from_numpy(np.asarray(getattr(values, "values", values)), name)
+    import pyarrow as pa
+
+    array = getattr(values, "array", values)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        categories = to_arrow(_from_pandas(array.categories, name)).combine_chunks()
+        indices = pa.array(array.codes, mask=array.codes < 0)
+        return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, categories, ordered=True)])
+    if isinstance(values.dtype, pd.PeriodDtype):
+        return _from_pandas(array.to_timestamp(), name)
+    if isinstance(values.dtype, pd.IntervalDtype):
+        return _from_mixed(np.asarray(array))
+    return to_raw(pa.array(array), name)
+
+
+def to_arrow(raw: Raw) -> Any:
+    """The column as an Arrow chunked array."""
+    import pyarrow as pa
+
+    return pa.chunked_array([raw]) if isinstance(raw, np.ndarray) else raw
+
+
+def kind_of(raw: Raw) -> str:
+    """One of "number", "time", "category" (declared as such by its type) and "text"."""
+    if isinstance(raw, np.ndarray):
+        return "number"
+    from pyarrow import types
+
+    kind = raw.type
+    if types.is_dictionary(kind):
+        return "category"
+    if types.is_temporal(kind):
+        return "time"
+    numeric = (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal, types.is_null)
+    return "number" if any(test(kind) for test in numeric) else "text"
+
+
+def shared_values(chunk: Any) -> np.ndarray:
+    """The memory of a fixed-width Arrow array as numpy sees it. What lies under a null is arbitrary."""
+    from pyarrow import types
+
+    kind = "f" if types.is_floating(chunk.type) else "u" if types.is_unsigned_integer(chunk.type) else "i"
+    dtype = np.dtype(f"{kind}{chunk.type.bit_width // 8}")
+    if not len(chunk):
+        return np.empty(0, dtype)
+    return np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
+
+
+def present(raw: Raw) -> np.ndarray | None:
+    """Which rows of an Arrow column are not null; None if all."""
+    return raw.is_valid().to_numpy() if raw.null_count else None
+
+
+def take(raw: Raw, positions: np.ndarray) -> Raw:
+    """The values at some positions."""
+    if isinstance(raw, np.ndarray):
+        return raw[positions]
+    import pyarrow as pa
+
+    # pa.array would import pandas, which is a third of a small command's time.
+    buffer = pa.py_buffer(np.ascontiguousarray(positions, np.int64))
+    return raw.take(pa.Array.from_buffers(pa.int64(), len(positions), [None, buffer]))
+
+
+def concatenate(raws: Sequence[Raw]) -> Raw:
+    """Pieces of one column, end to end, in a type that holds them all."""
+    raws = [raw for raw in raws if len(raw)] or raws[:1]
+    if all(isinstance(raw, np.ndarray) for raw in raws):
+        return np.concatenate(raws)
+    import pyarrow as pa
+
+    columns = [to_arrow(raw) for raw in raws]
+    if len({column.type for column in columns}) > 1:
+        columns = [c.cast(c.type.value_type) if kind_of(c) == "category" else c for c in columns]
+    tables = [pa.table([column], names=["values"]) for column in columns]
+    return pa.concat_tables(tables, promote_options="permissive").column(0)
+
+
+def to_list(raw: Raw) -> list[Any]:
+    """The values as Python objects."""
+    return raw.tolist() if isinstance(raw, np.ndarray) else raw.to_pylist()
+
+
+def sort_order(raw: Raw) -> np.ndarray:
+    """Positions in ascending order: a declared order of categories, else that of the values."""
+    if isinstance(raw, np.ndarray):
+        return np.argsort(raw, kind="stable")
+    import pyarrow.compute as pc
+
+    if kind_of(raw) == "category":
+        raw = raw.unify_dictionaries().combine_chunks().indices
+    return shared_values(pc.sort_indices(raw)).astype(np.intp)

@@ -1,0 +1,101 @@
+"""A model's columns on its sample, swept and factored: all that a regression among them needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.model.columns import CONSTANT, Column, expand, numeric_column
+from fwl.model.sample import Sample
+from fwl.model.spec import Absorbed, Spec, Term
+from fwl.projection.factor import Factor, factorise, total_weight
+from fwl.projection.sweep import Swept, sweep_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The factor of [constant, controls, focal, instruments, endogenous, outcome], with each group's positions."""
+
+    spec: Spec
+    factor: Factor
+    constant: list[int]
+    controls: list[int]
+    focal: list[int]
+    instruments: list[int]
+    endogenous: list[int]
+    outcome: int
+
+    @property
+    def swept(self) -> Swept:
+        """The columns net of the absorbed effects."""
+        return self.factor.swept
+
+    @property
+    def sample(self) -> Sample:
+        """The rows in use."""
+        return self.swept.sample
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """Every column, by position."""
+        return self.swept.reader.columns
+
+    @property
+    def exogenous(self) -> list[int]:
+        """The regressors that are their own instruments, in the order in which they are kept."""
+        return self.constant + self.controls + self.focal
+
+    @property
+    def absorbed_rank(self) -> int:
+        """The rank of the absorbed effects."""
+        return self.swept.effects.rank.value if self.swept.effects else 0
+
+    def unit(self, column: int) -> np.ndarray:
+        """The combination of columns that picks one."""
+        combination = np.zeros(len(self.columns))
+        combination[column] = 1.0
+        return combination
+
+    def total_squares(self, column: int) -> float:
+        """A column's weighted sum of squares before any effect is swept out: about its mean, if there is a constant."""
+        swept, r = self.swept, self.factor.r
+        if swept.squares is None or swept.totals is None:
+            return float(np.square(r[len(self.constant) :, column]).sum())
+        return max(float(swept.squares[column] - swept.totals[column] ** 2 / total_weight(swept, r)), 0.0)
+
+
+def build_design(spec: Spec, sample: Sample) -> Design:
+    """Expand the terms, sweep out the effects and factor."""
+    expanded = expand(spec.terms, sample, spec.intercept or bool(spec.effects))
+
+    def of(terms: Sequence[Term]) -> list[Column]:
+        return [column for term in terms for column in expanded[term]]
+
+    groups = [of(spec.controls), of(spec.focal), of(spec.instruments), of(spec.endogenous)]
+    return design_of(spec, sample, groups, numeric_column(spec.outcome, sample))
+
+
+def design_of(spec: Spec, sample: Sample, groups: Sequence[Sequence[Column]], outcome: Column) -> Design:
+    """The design of given controls, focal terms, instruments and endogenous terms, net of `spec.effects`.
+
+    The effects may be any subset of those that the sample was fixed for.
+    """
+    columns = [CONSTANT] if spec.intercept and not spec.effects else []
+    positions = [list(range(len(columns)))]
+    for group in groups:
+        positions.append(list(range(len(columns), len(columns) + len(group))))
+        columns += group
+    constant, controls, focal, instruments, endogenous = positions
+    factor = factor_of(sample, [*columns, outcome], spec.effects)
+    return Design(spec, factor, constant, controls, focal, instruments, endogenous, len(columns))
+
+
+def factor_of(sample: Sample, columns: Sequence[Column], absorbed: Sequence[Absorbed]) -> Factor:
+    """The factor of any columns of a sample, net of any of its effects."""
+    if not absorbed:
+        return factorise(sweep_columns(sample, columns, None))
+    from fwl.projection.effects import effects_of  # imports numba
+
+    return factorise(sweep_columns(sample, columns, effects_of(sample, absorbed)))

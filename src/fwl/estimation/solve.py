@@ -1,0 +1,107 @@
+"""Least squares and two-stage least squares among a design's columns. No row is read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.estimation.design import Design
+from fwl.projection.factor import select
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """One regression. With Z for the swept, weighted columns, its parts are combinations of Z's columns."""
+
+    design: Design
+    regressors: list[int]  # those that were kept
+    dependent: dict[int, list[int]]  # those that were not, with the kept ones that make them up
+    reported: list[int]  # the kept ones that `coefficients` is about
+    coefficients: np.ndarray
+    residual: np.ndarray  # Z @ residual are the weighted residuals
+    basis: np.ndarray  # Z @ basis is an orthonormal basis of the regressors; for IV, of their fitted values
+    loadings: np.ndarray  # coefficients = loadings @ (Z @ basis)' outcome
+    rss: float  # 0 if the fit is exact up to rounding
+    instruments: list[int] | None  # the kept instruments, exogenous regressors included
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the reported columns."""
+        return [self.design.columns[column].name for column in self.reported]
+
+    @property
+    def influence(self) -> np.ndarray:
+        """Z @ influence holds each row's weight in each coefficient."""
+        return self.basis @ self.loadings.T
+
+    @property
+    def bread(self) -> np.ndarray:
+        """The coefficients' covariance if the errors were independent with variance one."""
+        return self.loadings @ self.loadings.T
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations."""
+        return self.design.sample.nobs
+
+    @property
+    def rank(self) -> int:
+        """The rank of the whole design, absorbed effects included."""
+        return len(self.regressors) + self.design.absorbed_rank
+
+    @property
+    def df_resid(self) -> int:
+        """Observations less the rank."""
+        return self.nobs - self.rank
+
+
+def solve(
+    design: Design,
+    outcome: int | np.ndarray,
+    regressors: Sequence[int],
+    report: Sequence[int],
+    instruments: Sequence[int] | None = None,
+) -> Estimate:
+    """Regress a column, or a combination of columns, on others. A regressor that earlier ones span is left out.
+
+    The constant, if the design has one, must come first among the regressors and the instruments.
+    """
+    r, noise = design.factor.r, design.factor.noise
+    target = design.unit(outcome) if isinstance(outcome, int) else outcome
+    space = chosen = design.factor.select(regressors if instruments is None else instruments)
+    basis = np.zeros((len(r), len(space.kept)))
+    basis[space.kept] = space.inverse
+    q = space.q
+    if instruments is not None:
+        chosen = select(space.q.T @ r, noise, regressors)
+        basis, q = basis @ chosen.q, q @ chosen.q
+    slopes = chosen.inverse @ (q.T @ (r @ target))
+    residual = target.copy()
+    residual[chosen.kept] -= slopes
+    left = r @ residual if instruments is not None else r @ target - q @ (q.T @ (r @ target))
+    rss = float(left @ left)
+    place = {column: i for i, column in enumerate(chosen.kept)}
+    reported = [column for column in report if column in place]
+    rows = [place[column] for column in reported]
+    coefficients, loadings = slopes[rows], chosen.inverse[rows]
+    if design.constant and design.constant[0] in reported:
+        # The columns were centred, which moves the intercept and nothing else.
+        centres, row = design.swept.reader.centres, reported.index(design.constant[0])
+        coefficients[row] += centres @ target - centres[chosen.kept] @ slopes
+        loadings[row] -= centres[chosen.kept] @ chosen.inverse
+    exact = rss <= (noise @ np.abs(residual)) ** 2
+    kept = None if instruments is None else space.kept
+    return Estimate(
+        design,
+        chosen.kept,
+        chosen.dependent,
+        reported,
+        coefficients,
+        residual,
+        basis,
+        loadings,
+        rss * (not exact),
+        kept,
+    )

@@ -1,0 +1,157 @@
+"""A model together with its covariance: the one record behind a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fwl.data.opening import open_source
+from fwl.errors import FwlError, listing, unknown, warn
+from fwl.estimation.design import Design, build_design
+from fwl.estimation.model import Model, estimate_model
+from fwl.estimation.solve import Estimate
+from fwl.inference.covariance import Covariance, Estimator, covariance_of
+from fwl.inference.distributions import t_critical, t_pvalue
+from fwl.model.fixing import fix_sample, recipe_needs, weighting
+from fwl.model.formula import parse_model
+from fwl.model.survey import Recipe
+from fwl.threads import thread_count
+
+
+@dataclass(frozen=True)
+class Result:
+    """All that a fit knows. Arrays run over `terms`, with NaN for one that is not identified."""
+
+    model: Model
+    estimator: Estimator
+    covariance: Covariance
+
+    @property
+    def estimate(self) -> Estimate:
+        """The regression."""
+        return self.model.estimate
+
+    @property
+    def design(self) -> Design:
+        """Its columns and rows."""
+        return self.model.estimate.design
+
+    @property
+    def terms(self) -> list[str]:
+        """The reported terms."""
+        return self.model.terms
+
+    def position(self, term: str) -> int:
+        """Where a term is among the estimate's coefficients."""
+        if term in self.model.dropped:
+            raise FwlError(f"'{term}' has no coefficient: it is {self.model.dropped[term]}.")
+        if term not in self.terms:
+            raise unknown("reported term", term, self.terms)
+        return self.estimate.names.index(term)
+
+    def by_term(self, values: Any) -> np.ndarray:
+        """A number, vector or matrix over the identified terms, over all terms."""
+        found = np.array([term not in self.model.dropped for term in self.terms], bool)
+        axes = max(np.ndim(values), 1)
+        whole = np.full((len(found),) * axes, np.nan)
+        whole[np.ix_(*[found] * axes)] = values
+        return whole
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """The estimates."""
+        return self.by_term(self.estimate.coefficients)
+
+    @property
+    def std_errors(self) -> np.ndarray:
+        """Their standard errors."""
+        return self.by_term(np.sqrt(self.covariance.matrix.diagonal()))
+
+    @property
+    def statistics(self) -> np.ndarray:
+        """Their t statistics; NaN in an exact fit."""
+        errors = self.std_errors
+        return self.coefficients / np.where(errors > 0, errors, np.nan)
+
+    @property
+    def df(self) -> np.ndarray:
+        """The degrees of freedom of each t statistic."""
+        return self.by_term(self.covariance.df if self.covariance.term_df is None else self.covariance.term_df)
+
+    def table(self, level: float = 0.95) -> dict[str, Any]:
+        """The columns of `tidy()`."""
+        estimates, errors, statistics = self.coefficients, self.std_errors, self.statistics
+        margins = t_critical(level, self.df) * errors
+        return {
+            "term": self.terms,
+            "estimate": estimates,
+            "std_error": errors,
+            "statistic": statistics,
+            "p_value": t_pvalue(statistics, self.df),
+            "conf_low": estimates - margins,
+            "conf_high": estimates + margins,
+        }
+
+    @property
+    def r2(self) -> float:
+        """The share of the outcome's variation that the whole model explains."""
+        return self._explained(self.design.total_squares(self.design.outcome))
+
+    @property
+    def r2_within(self) -> float:
+        """The same for the variation that the absorbed effects leave; NaN if there are none."""
+        design = self.design
+        return self._explained(np.square(design.factor.r[:, design.outcome]).sum()) if design.spec.effects else np.nan
+
+    def _explained(self, total: float) -> float:
+        varies = total > self.design.factor.noise[self.design.outcome] ** 2
+        return float(1 - self.estimate.rss / total) if varies else np.nan
+
+
+def infer(model: Model, estimator: Estimator) -> Result:
+    """Add a covariance to a model, and tell the user what it has to say."""
+    covariance = covariance_of(model.estimate, estimator)
+    for note in covariance.notes:
+        warn(note)
+    return Result(model, estimator, covariance)
+
+
+def run_regression(
+    formula: str,
+    data: Any,
+    estimator: Estimator,
+    *,
+    controls: str | Iterable[str] | None = None,
+    weights: str | None = None,
+    weight_kind: str = "analytic",
+    singletons: str = "drop",
+    threads: int | None = None,
+) -> Result:
+    """A fit from start to end: spec, sample, design, estimate, covariance."""
+    if singletons not in ("drop", "keep"):
+        raise FwlError(f"singletons must be 'drop' or 'keep', not {singletons!r}.")
+    spec = parse_model(formula, controls)
+    variables = tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables))
+    recipe = Recipe(
+        (spec.outcome,), variables, spec.effects, estimator.keys, estimator.times, *weighting(weights, weight_kind)
+    )
+    source = open_source(data, recipe_needs(recipe))
+    sample = fix_sample(source, recipe, drop_singletons=singletons == "drop", threads=thread_count(threads))
+    model = estimate_model(build_design(spec, sample))
+    _warn_of_dropped_terms(model)
+    result = infer(model, estimator)
+    sample.exposed = True
+    return result
+
+
+def _warn_of_dropped_terms(model: Model) -> None:
+    lost = [term for term in model.terms if term in model.dropped]
+    if lost:
+        causes = "; ".join(f"'{term}' is {model.dropped[term]}" for term in lost[:3])
+        more = f"; likewise {listing(lost[3:])}" if lost[3:] else ""
+        shared = any(model.estimate.dependent.get(column) for column in model.estimate.design.focal)
+        effect = " The terms that make it up now carry its effect too." if shared else ""
+        warn(f"Not identified, so reported as NaN: {causes}{more}.{effect}")

@@ -1,0 +1,170 @@
+"""Terms to the columns of the design. A column is a rule for making values, never the values themselves."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, product
+
+import numpy as np
+
+from fwl.errors import FwlError
+from fwl.model.chunk import Chunk, Levels
+from fwl.model.contrasts import Contrast, contrasts_of
+from fwl.model.sample import Sample
+from fwl.model.spec import Term
+from fwl.model.variable import Variable
+
+MOST_COLUMNS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A product of numeric columns and of values looked up by level. With no factors it is the constant."""
+
+    name: str
+    term: Term | None = None
+    numbers: tuple[tuple[Variable, str], ...] = ()  # with the suffix of the variable's column
+    lookups: tuple[tuple[Levels, Contrast], ...] = ()
+    centre: float = 0.0  # a typical value
+    single_precision: bool = False
+
+    @property
+    def variables(self) -> list[Variable]:
+        """What it reads."""
+        return [variable for variable, _ in self.numbers] + [v for levels, _ in self.lookups for v in levels.key]
+
+    def direct(self, chunk: Chunk) -> np.ndarray | None:
+        """The column in all the partition's rows, if it lies in memory as it is."""
+        if self.lookups or len(self.numbers) != 1:
+            return None
+        variable, suffix = self.numbers[0]
+        return chunk.values.numbers(variable)[suffix].direct
+
+    def window(self, chunk: Chunk, start: int, stop: int) -> np.ndarray:
+        """The column in a range of the partition's rows. Rows outside the sample hold anything."""
+        factors = [chunk.values.numbers(variable)[suffix].window(start, stop) for variable, suffix in self.numbers]
+        for levels, contrast in self.lookups:
+            codes = _spread_codes(chunk, levels)[start:stop]
+            factors.append((codes == contrast).astype(np.float64) if isinstance(contrast, int) else contrast[codes])
+        if len(factors) == 1:
+            return factors[0]
+        with np.errstate(all="ignore"):
+            return math.prod(factors, start=np.ones(stop - start))
+
+
+CONSTANT = Column("Intercept")
+
+
+def _spread_codes(chunk: Chunk, levels: Levels) -> np.ndarray:
+    return chunk.remember(("spread", levels.key), lambda: chunk.spread(chunk.codes(levels), 0))
+
+
+def variables_of(columns: Iterable[Column]) -> list[Variable]:
+    """What some columns read."""
+    return list(dict.fromkeys(variable for column in columns for variable in column.variables))
+
+
+def numeric_column(variable: Variable, sample: Sample) -> Column:
+    """The one column of a variable that must be numeric, such as an outcome."""
+    choices = _numeric_choices(variable, sample)
+    if len(choices) != 1:
+        raise FwlError(f"'{variable.name}' must be one numeric column here.")
+    return _multiply(Term((variable,)), choices)
+
+
+def expand(terms: Sequence[Term], sample: Sample, intercept: bool) -> dict[Term, list[Column]]:
+    """The columns of each term. Categories lose their base level where terms of lower degree already span it."""
+    categorical = {v for term in terms for v in term.variables if sample.shape(v) is None}
+    sample.levels([(variable.plain,) for variable in sorted(categorical, key=lambda v: v.name)])
+    spanned: set[frozenset[Variable]] = {frozenset()} if intercept else set()
+    expanded: dict[Term, list[Column]] = {}
+    count = 0
+    for term in sorted(terms, key=lambda term: len(term.variables)):
+        expanded[term] = []
+        for reduced in _codings(term, categorical, spanned):
+            choices = [
+                _level_choices(v, sample, reduced[v]) if v in categorical else _numeric_choices(v, sample)
+                for v in term.variables
+                if v in reduced or v not in categorical
+            ]
+            count += math.prod(map(len, choices))
+            if count > MOST_COLUMNS:
+                raise too_many_columns(term.name, count)
+            # The first variable's levels change fastest, as in R and formulaic.
+            expanded[term] += [_multiply(term, factors[::-1]) for factors in product(*choices[::-1])]
+    return _with_distinct_names(expanded, intercept)
+
+
+def too_many_columns(name: str, count: int) -> FwlError:
+    """The refusal of a design that is too wide."""
+    return FwlError(
+        f"With '{name}' the model has {count:,} columns, and the limit is {MOST_COLUMNS:,}. "
+        "Absorb categories with many levels by writing them right of the bar."
+    )
+
+
+def _codings(term: Term, categorical: set[Variable], spanned: set[frozenset[Variable]]) -> list[dict[Variable, bool]]:
+    """The products that add what this term spans and earlier ones do not; each says which categories are reduced."""
+    factors = [variable for variable in term.variables if variable in categorical]
+    numeric = frozenset(term.variables) - categorical
+    codings: list[dict[Variable, bool]] = []
+    for subset in (subset for size in range(len(factors) + 1) for subset in combinations(factors, size)):
+        if numeric.union(subset) not in spanned:
+            spanned.add(numeric.union(subset))
+            codings.append(dict.fromkeys(subset, True))
+    # A product, and the same product times a reduced category, together make that category in full.
+    while merge := next(
+        (
+            (short, long, variable)
+            for short, long in combinations(codings, 2)
+            for variable in long
+            if long[variable] and variable not in short and short | {variable: True} == long
+        ),
+        None,
+    ):
+        codings.remove(merge[0])
+        merge[1][merge[2]] = False
+    return codings
+
+
+def _numeric_choices(variable: Variable, sample: Sample) -> list[Column]:
+    shape = sample.shape(variable)
+    return [
+        Column(variable.name + suffix, None, ((variable, suffix),), (), centre, shape.single_precision)
+        for suffix, centre in (shape.centres.items() if shape else ())
+        if shape
+    ]
+
+
+def _level_choices(variable: Variable, sample: Sample, reduced: bool) -> list[Column]:
+    (levels,) = sample.levels([(variable.plain,)])
+    if levels.size > MOST_COLUMNS:
+        raise too_many_columns(variable.name, levels.size)
+    contrasts = contrasts_of(variable, levels, reduced)
+    return [Column(variable.name + suffix, lookups=((levels, contrast),)) for suffix, contrast in contrasts]
+
+
+def _multiply(term: Term, factors: Sequence[Column]) -> Column:
+    return Column(
+        ":".join(factor.name for factor in factors),
+        term,
+        tuple(number for factor in factors for number in factor.numbers),
+        tuple(lookup for factor in factors for lookup in factor.lookups),
+        math.prod(factor.centre for factor in factors),
+        any(factor.single_precision for factor in factors),
+    )
+
+
+def _with_distinct_names(expanded: dict[Term, list[Column]], intercept: bool) -> dict[Term, list[Column]]:
+    """A user's own column named `Intercept` or `a:b` keeps its back quotes where the name is taken."""
+    names = Counter([column.name for columns in expanded.values() for column in columns] + [CONSTANT.name] * intercept)
+    return {
+        term: [
+            replace(c, name=f"`{c.name}`") if names[c.name] > 1 and c.name == term.variables[0].columns[0] else c
+            for c in columns
+        ]
+        for term, columns in expanded.items()
+    }

@@ -1,0 +1,110 @@
+"""Fixing the sample: from a source and a recipe to the rows that every stage will use."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fwl.data.needs import Needs
+from fwl.data.source import MemorySource, Source
+from fwl.errors import FwlError, listing, warn
+from fwl.model.sample import Sample
+from fwl.model.singletons import without_singletons
+from fwl.model.survey import Recipe, needs_of, survey
+from fwl.model.values import Values
+from fwl.model.variable import Variable, column
+
+
+def recipe_needs(recipe: Recipe) -> Needs:
+    """The columns that a recipe reads."""
+    return needs_of(recipe.roles().items())
+
+
+def weighting(weights: str | None, weight_kind: str = "analytic") -> tuple[Variable | None, bool]:
+    """The weight variable, and whether it counts observations."""
+    if str(weight_kind).lower() not in ("analytic", "frequency"):
+        raise FwlError(f"weight_kind must be 'analytic' or 'frequency', not {weight_kind!r}.")
+    frequency = weight_kind.lower() == "frequency"
+    if weights is None and frequency:
+        raise FwlError("weight_kind='frequency' needs weights=, the column that counts the observations.")
+    if not isinstance(weights, str | None):
+        raise FwlError(f"weights must name a column of the data, not be a {type(weights).__name__}.")
+    return None if weights is None else column(weights), frequency
+
+
+def fix_sample(source: Source, recipe: Recipe, *, drop_singletons: bool, threads: int) -> Sample:
+    """Drop rows with a missing value or no weight, learn the stateful transforms, and drop singletons."""
+    variables = recipe.roles()
+    if not isinstance(source, MemorySource):
+        _refuse_unstreamable([variable for variable in variables if not variable.row_wise])
+    if any(variable.calls for variable in variables):
+        recipe = _with_states(source, recipe, threads)
+    sample = _surveyed(source, recipe, threads)
+    for variable, count in sample.missing.items():
+        if variable.code is not None:
+            warn(f"'{variable.name}' is not a finite number in {count:,} rows, which are dropped.")
+    _refuse_continuous_ids(sample)
+    if drop_singletons and recipe.effects:
+        sample = without_singletons(sample)
+        if not sample.size:
+            raise FwlError(
+                f"Every row is a singleton: the absorbed effects {listing(e.name for e in recipe.effects)} fit each "
+                "one exactly, so no residual degrees of freedom are left. Absorb coarser effects."
+            )
+    return sample
+
+
+def _surveyed(source: Source, recipe: Recipe, threads: int) -> Sample:
+    streamed = not isinstance(source, MemorySource)
+    inner = 1 if streamed else threads
+    parts = source.map(
+        lambda _, table: survey(Values(table, recipe.states), recipe, inner, streamed), recipe_needs(recipe), threads
+    )
+    sample = Sample(source, recipe, parts, threads)
+    if not sum(part.rows for part in parts):
+        raise FwlError("The data is empty: it has no rows.")
+    if not sample.size:
+        worst = sorted(sample.missing.items(), key=lambda item: -item[1])[:3]
+        causes = [f"'{variable.name}' is missing or infinite in {count:,}" for variable, count in worst]
+        raise FwlError(
+            f"No usable rows are left of {sum(part.rows for part in parts):,}: "
+            f"{', '.join(causes) or 'every weight is zero'}."
+        )
+    return sample
+
+
+def _with_states(source: Source, recipe: Recipe, threads: int) -> Recipe:
+    """Learn on the rows that are complete, as if the others had been deleted first."""
+    from fwl.model.stateful import learn
+
+    def inputs(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
+        return tuple(one for v in variables for one in (map(column, v.columns) if v.calls else [v]))
+
+    slopes = tuple(slope for effect in recipe.effects for slope in effect.slopes)
+    keys = tuple(inputs(key) for key in (*recipe.keys, *(effect.key for effect in recipe.effects)))
+    simpler = replace(
+        recipe, numbers=inputs(recipe.numbers + slopes), terms=inputs(recipe.terms), effects=(), keys=keys
+    )
+    sample = _surveyed(source, simpler, threads)
+    return replace(recipe, states={v.plain: learn(v.plain, sample) for v in recipe.roles() if v.calls})
+
+
+def _refuse_unstreamable(variables: list[Variable]) -> None:
+    if variables:
+        raise FwlError(
+            f"'{variables[0].name}' may depend on other rows, so it would differ between the partitions of streamed "
+            "data. Use center(), scale() or poly(), or compute the column beforehand."
+        )
+
+
+def _refuse_continuous_ids(sample: Sample) -> None:
+    for levels in sample.levels([effect.key for effect in sample.recipe.effects]):
+        for variable, labels in zip(levels.key, levels.labels, strict=True):
+            many = max(0.75 * sample.size, 4)
+            fractional = len(labels) > many and isinstance(labels, np.ndarray) and labels.dtype.kind == "f"
+            if fractional and (labels != np.trunc(labels)).any() and len(np.unique(labels)) > many:
+                raise FwlError(
+                    f"'{variable.name}' is a continuous number, but all that is right of the bar is categorical, so "
+                    f"it would get a level for almost every row. To partial it out, pass controls='{variable.name}'."
+                )

@@ -1,0 +1,197 @@
+"""The rows in use, and passes over them."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fwl.data.ids import unite
+from fwl.data.needs import Needs, Role
+from fwl.data.source import MemorySource, Partitions, Source
+from fwl.data.table import Table
+from fwl.errors import FwlError
+from fwl.model.chunk import Chunk, Levels, Span
+from fwl.model.spec import Key
+from fwl.model.survey import Part, Recipe, Shape, needs_of, verify
+from fwl.model.values import Values
+from fwl.model.variable import Variable
+from fwl.threads import map_threads, split, worth
+
+T = TypeVar("T")
+
+# A block of this size stays in a core's cache.
+BLOCK_BYTES = 1 << 19
+
+
+def add(total: Any, more: Any) -> Any:
+    """Merge results by summing: numbers, arrays, or lists and tuples of them."""
+    if isinstance(total, list | tuple):
+        return type(total)(add(a, b) for a, b in zip(total, more, strict=True))
+    total += more
+    return total
+
+
+@dataclass(frozen=True)
+class _Opener:
+    """Turns a partition that was read again into its chunk. It is small enough to send to a worker."""
+
+    recipe: Recipe
+    parts: Sequence[Part]
+    needs: Needs
+
+    def __call__(self, position: int, table: Table) -> Chunk:
+        if position >= len(self.parts):
+            raise FwlError("The data has changed since it was first read: it has more rows. Fit again.")
+        values, part = Values(table, self.recipe.states), self.parts[position]
+        verify(values, part, self.needs, 1, streamed=True)
+        return Chunk(values, position, part.mask(), self.recipe.weight)
+
+
+class Sample:
+    """The same rows and weights for every stage of a fit and for all that is asked of it later.
+
+    Functions given to `map`, `reduce` and `per_row` may run in another process: they must not close over the
+    sample, and they may read only the weights and the `variables` that are declared.
+    """
+
+    def __init__(self, source: Source, recipe: Recipe, parts: Sequence[Part], threads: int) -> None:
+        self.source, self.recipe, self.parts, self.threads = source, recipe, parts, threads
+        self.streamed = not isinstance(source, MemorySource)
+        self.size = sum(part.size for part in parts)
+        self.nobs = sum(part.nobs for part in parts)
+        # Set once control returns to the caller, who may then write to the arrays that we share.
+        self.exposed = False
+        self._roles = recipe.roles()
+        self._needs = needs_of(self._roles.items())
+        self._levels: dict[Key, Levels] = {}
+        self._chunk: Chunk | None = None
+        self._memo: dict[Any, Any] = {}
+
+    @property
+    def dropped_rows(self) -> dict[str, int]:
+        """Input rows left out, by reason."""
+        return dict(sum((Counter(part.dropped) for part in self.parts), Counter()))
+
+    @property
+    def missing(self) -> dict[Variable, int]:
+        """Rows in which each variable is missing."""
+        return dict(sum((Counter(part.missing) for part in self.parts), Counter()))
+
+    def shape(self, variable: Variable) -> Shape | None:
+        """The columns of a numeric variable; None for a categorical one."""
+        if variable.contrasts is not None:
+            return None
+        return next(part for part in self.parts if part.size).shapes.get(variable)
+
+    def remember(self, key: Any, make: Callable[[], T]) -> T:
+        """Something derived from the whole sample, made once."""
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]
+
+    def needs(self, variables: Iterable[Variable], role: Role = Role.ID) -> Needs:
+        """The columns to read for some variables. `role` is for those that the fit itself did not use."""
+        wanted = needs_of((variable, role) for variable in variables)
+        return {name: self._needs.get(name, use) for name, use in wanted.items()}
+
+    def chunk(self, purpose: str = "This", needs: Needs | None = None) -> Chunk:
+        """All the rows at once. `purpose` names, for the refusal, what cannot be done on streamed data."""
+        if not isinstance(self.source, MemorySource):
+            raise FwlError(
+                f"{purpose} needs all rows in memory, but this data is streamed. Load it into a frame, or use a "
+                "covariance that streams: iid, hc0, hc1, cr0, cr1 or Driscoll-Kraay."
+            )
+        values = Values(self.source.table(needs or {}), self.recipe.states)
+        if self.exposed:
+            verify(values, self.parts[0], self._needs, self.threads, streamed=False)
+        if self._chunk is None:
+            self._chunk = Chunk(values, 0, self.parts[0].mask(), self.recipe.weight)
+        return self._chunk
+
+    def _opener(self, variables: Iterable[Variable], role: Role = Role.ID) -> _Opener:
+        weight = [self.recipe.weight] if self.recipe.weight else []
+        return _Opener(self.recipe, self.parts, self.needs([*variables, *weight], role))
+
+    def map(self, function: Callable[[Chunk], T], variables: Iterable[Variable], role: Role = Role.ID) -> list[T]:
+        """One result per partition."""
+        if not self.streamed:
+            return [function(self.chunk(needs=self.needs(variables, role)))]
+        opener = self._opener(variables, role)
+        results = self.source.map(lambda i, table: function(opener(i, table)), opener.needs, self.threads)
+        self._check_count(len(results))
+        return results
+
+    def reduce(
+        self,
+        work: Callable[[Iterator[Span]], T],
+        variables: Iterable[Variable],
+        *,
+        block_rows: int,
+        runs: int,
+        merge: Callable[[T, T], T] = add,
+    ) -> T:
+        """Run `work` over up to `runs` consecutive runs of blocks, and merge the results in order."""
+        if not self.streamed:
+            chunk = self.chunk()
+            results = map_threads(lambda run: work(chunk.spans(block_rows, *run)), split(chunk.size, runs), runs)
+            return functools.reduce(merge, results)
+        opener = self._opener(variables)
+
+        def over(partitions: Partitions) -> tuple[T, int]:
+            seen: list[int] = []
+
+            def spans() -> Iterator[Span]:
+                for position, table in partitions:
+                    seen.append(position)
+                    yield from opener(position, table).spans(block_rows)
+
+            return work(spans()), len(seen)
+
+        result, count = self.source.reduce(over, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), opener.needs, runs)
+        self._check_count(count)
+        return result
+
+    def per_row(self, compute: Callable[[Chunk, Part], np.ndarray], name: str, variables: Iterable[Variable]) -> Any:
+        """One value per input row, as the caller would hold it. `compute` gives those of a whole partition."""
+        parts = self.parts
+        if not self.streamed:
+            chunk = self.chunk()
+            return self.source.per_row(lambda i, table: compute(chunk, parts[0]), name, {}, self.threads)
+        opener = self._opener(variables)
+        return self.source.per_row(
+            lambda i, table: compute(opener(i, table), parts[i]), name, opener.needs, self.threads
+        )
+
+    def _check_count(self, partitions: int) -> None:
+        if partitions != len(self.parts):
+            raise FwlError("The data has changed since it was first read: it has fewer rows. Fit again.")
+
+    def levels(self, keys: Sequence[Key], role: Role = Role.ID) -> list[Levels]:
+        """The levels in use of each key. A key that the fit did not use must be present in all its rows."""
+        new = [key for key in dict.fromkeys(keys) if key not in self._levels]
+        counted, threads = bool(self.recipe.effects), worth(self.threads, self.size * len(new))
+
+        def labels(chunk: Chunk) -> list[tuple[Any, ...]]:
+            for variable in (variable for key in new for variable in key):
+                _require_complete(chunk, variable)
+            return map_threads(lambda key: chunk.ids(key, counted).labels, new, threads)
+
+        if new:
+            found = self.map(labels, [variable for key in new for variable in key], role)
+            for key, sets in zip(new, zip(*found, strict=True), strict=True):
+                self._levels[key] = Levels(key, sets[0]) if len(sets) == 1 else Levels(key, *unite(sets))
+        return [self._levels[key] for key in keys]
+
+
+def _require_complete(chunk: Chunk, variable: Variable) -> None:
+    ids = chunk.values.ids(variable)
+    if not ids.complete and (ids.at(chunk.rows).codes < 0).any():
+        raise FwlError(
+            f"'{variable.name}' is missing in some rows that the fit uses, so the fit itself would change. "
+            "Pass it to regress, which drops those rows at every stage."
+        )

@@ -1,0 +1,97 @@
+"""A fit's summary, as text and as notebook HTML."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from fwl.errors import listing
+from fwl.inference.result import Result
+from fwl.model.survey import MISSING
+from fwl.present.formats import Columns, format_value, records_of, render
+
+
+class Summary(str):
+    """Text that shows as itself at a prompt, and as a table in a notebook."""
+
+    html: str
+
+    @classmethod
+    def of(cls, columns: Columns, title: str, notes: Iterable[str]) -> Summary:
+        """A titled table with notes beneath it."""
+        notes = list(notes)
+        summary = cls(render(columns, title=title, notes=notes))
+        summary.html = render(columns, "html", title=title, notes=notes)
+        return summary
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def summarise(result: Result, level: float = 0.95) -> Summary:
+    """The table, the covariance, the fit's statistics, and what was dropped and why."""
+    table = result.table(level)
+    names = ["term", "estimate", "std error", "t", "p", f"{50 * (1 - level):g}%", f"{50 * (1 + level):g}%"]
+    columns = dict(zip(names, map(list, table.values()), strict=True))
+    if result.covariance.term_df is not None:
+        columns["df"] = [round(df, 1) for df in result.df]
+    method = "Two-stage least squares" if result.design.spec.instruments else "Least squares"
+    return Summary.of(columns, f"{method}: {result.design.spec.formula}", describe(result))
+
+
+def describe(result: Result) -> list[str]:
+    """The lines beneath the table."""
+    design, estimate, covariance = result.design, result.estimate, result.covariance
+    spec, sample, effects = design.spec, design.sample, design.swept.effects
+    df = f"t({covariance.df:,})" if covariance.term_df is None else "Satterthwaite degrees of freedom"
+    shares = {"R²": result.r2, "within R²": result.r2_within}
+    lines = [
+        f"Standard errors: {covariance.label}; {df}",
+        f"Observations: {estimate.nobs:,}; residual degrees of freedom: {estimate.df_resid:,}"
+        + "".join(f"; {name}: {format_value(share)}" for name, share in shares.items() if not math.isnan(share)),
+    ]
+    if effects:
+        sizes = [levels.size for levels in sample.levels([effect.key for effect in spec.effects])]
+        listed = ", ".join(f"{effect.name} ({size:,} levels)" for effect, size in zip(spec.effects, sizes, strict=True))
+        bound = "" if effects.rank.exact else "at most "
+        caution = "" if effects.rank.exact else " (a conservative count: standard errors err on the large side)"
+        lines.append(f"Absorbed: {listed}; rank {bound}{effects.rank.value:,}{caution}")
+    for label, terms in (("Controls", spec.controls), ("Instruments", spec.instruments)):
+        if terms:
+            lines.append(f"{label}: {listing(term.name for term in terms)}")
+    if sample.recipe.weight:
+        lines.append(f"Weights: {sample.recipe.weight.name} ({'frequency' if sample.recipe.frequency else 'analytic'})")
+    where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}
+    if sample.dropped_rows:
+        counts = (f"{count:,} {reason}{where.get(reason, '')}" for reason, count in sample.dropped_rows.items())
+        lines.append(f"Rows dropped: {', '.join(counts)}")
+    dropped = list(result.model.dropped.items())
+    lines += [f"Dropped '{term}': {reason}" for term, reason in dropped[:10]]
+    if dropped[10:]:
+        lines.append(f"Dropped {len(dropped) - 10:,} more columns; see dropped_terms")
+    return [*lines, *covariance.notes]
+
+
+def as_dict(result: Result, level: float = 0.95) -> dict[str, Any]:
+    """The fit as plain Python data."""
+    estimate, effects = result.estimate, result.design.swept.effects
+    columns = {name: values if name == "term" else values.tolist() for name, values in result.table(level).items()}
+    return {
+        "formula": result.design.spec.formula,
+        "coefficients": records_of(columns),
+        "nobs": estimate.nobs,
+        "df_resid": estimate.df_resid,
+        "rank_is_exact": effects is None or effects.rank.exact,
+        "rss": estimate.rss,
+        "r2": result.r2,
+        "r2_within": result.r2_within,
+        "vcov": result.covariance.label,
+        "level": level,
+        "dropped_terms": dict(result.model.dropped),
+        "dropped_rows": result.design.sample.dropped_rows,
+        "notes": list(result.covariance.notes),
+    }

@@ -1,0 +1,75 @@
+"""Preconditioned conjugate gradients on many columns at once, for systems that may be singular."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.projection.slopes import reciprocal
+from fwl.threads import checkpoint
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When a column is solved. All three are squared norms, one per column."""
+
+    error: np.ndarray  # of the error in the fitted values
+    noise: np.ndarray  # of the rounding error in the right-hand side, which no solution can remove
+    acceptable: np.ndarray  # of a true residual that passes the final check
+
+
+def column_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The inner product of each pair of columns."""
+    return np.einsum("ij,ij->j", a, b)
+
+
+def conjugate_gradients(
+    multiply: Callable[[np.ndarray], np.ndarray],
+    precondition: Callable[[np.ndarray, np.ndarray], np.ndarray] | None,
+    inverse_mass: np.ndarray,
+    residual: np.ndarray,
+    goal: Goal,
+    patience: float,
+) -> tuple[np.ndarray, bool]:
+    """A solution, and whether it met the goal. It overwrites `residual` with what is left.
+
+    With no preconditioner it scales by `inverse_mass`. It gives up once the present rate would need more than
+    `patience` further iterations.
+    """
+    solution, direction = np.zeros(residual.shape), np.zeros(residual.shape)
+    active = np.ones(residual.shape[1], bool)
+    previous, best = np.zeros(len(active)), np.full(len(active), np.inf)
+    # `reach` sums the reciprocal Ritz values, so reach * r'z estimates the squared error from above.
+    reach, growth = np.zeros(len(active)), np.zeros(len(active))
+    for iteration in range(1000 + 20 * len(residual)):
+        checkpoint()
+        scaled = residual * inverse_mass[:, None]
+        size = column_dots(residual, scaled)
+        best = np.minimum(best, size)
+        # On a singular system, iterating on rounding noise diverges.
+        active &= (size > goal.noise) & ~((best <= goal.acceptable * 1e-2) & (size > 100 * best))
+        if precondition is not None and active.any():
+            scaled = precondition(residual, active)
+        energy = size if precondition is None else column_dots(residual, scaled)
+        active &= (energy > 0) & ((energy * reach > goal.error) | (iteration == 0))
+        if not active.any():
+            return solution, True
+        ratio = energy * reciprocal(previous) * active
+        if iteration > 1 and _too_slow(ratio[active], (energy * reach / goal.error)[active], patience):
+            break
+        direction *= ratio
+        direction += scaled
+        product = multiply(direction)
+        step = energy * reciprocal(column_dots(direction, product)) * active
+        growth = 1 + ratio * growth
+        reach += step * growth
+        solution += np.multiply(direction, step, out=scaled)
+        residual -= np.multiply(product, step, out=product)
+        previous = energy
+    return solution, False
+
+
+def _too_slow(ratio: np.ndarray, shortfall: np.ndarray, patience: float) -> bool:
+    return patience < np.inf and bool(np.median(np.log(shortfall) + patience * np.log(ratio)) > 0)

@@ -1,0 +1,142 @@
+"""The triangular factor R of swept columns, and which of them are independent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.model.columns import CONSTANT
+from fwl.projection.sweep import Block, Swept, refuse_overflow
+
+# Above this variance inflation, the Gram matrix would lose digits that Householder QR keeps.
+_MOST_INFLATION = 1e4
+# What rounding may have done to a column: as a share of its size when stored, and of its spread when swept.
+_STORED_DOUBLE, _STORED_SINGLE, _SWEPT = 1e-14, 2e-7, 1e-11
+# The relative error that we accept in what is left of a column.
+_ACCURACY = 1e-9
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Columns taken in order, skipping each one that the earlier ones span."""
+
+    kept: list[int]
+    dependent: dict[int, list[int]]  # a skipped column, and the kept ones of which it is a combination
+    q: np.ndarray  # orthonormal: matrix[:, kept] @ inverse
+    inverse: np.ndarray  # upper triangular
+
+
+@dataclass(frozen=True)
+class Factor:
+    """R'R is the weighted cross product of the swept columns, so any regression among them can be run on R."""
+
+    swept: Swept
+    r: np.ndarray
+    noise: np.ndarray  # for each column, the norm below which a change to it is rounding error
+
+    def select(self, order: Sequence[int]) -> Selection:
+        """The independent columns among `order`."""
+        return select(self.r, self.noise, order)
+
+
+def factorise(swept: Swept) -> Factor:
+    """R by Cholesky where that is accurate, else by QR; with a second, tighter sweep if a column nearly vanishes."""
+    columns, effects = swept.reader.columns, swept.effects
+    gram = _gram(swept)
+    refuse_overflow(columns, gram.diagonal())
+    spread = np.sqrt(gram.diagonal() if swept.squares is None else swept.squares)
+    r = _cholesky(gram)
+    if effects and (r is None or (np.abs(r.diagonal()) * _ACCURACY < effects.accuracy * spread).any()):
+        swept = swept.refined()
+        r = r if r is None else _cholesky(_gram(swept))
+    r = _householder(swept) if r is None else r
+    size = spread + np.abs(swept.reader.centres[: len(columns)]) * np.sqrt(total_weight(swept, r))
+    stored = np.array([_STORED_SINGLE if column.single_precision else _STORED_DOUBLE for column in columns])
+    return Factor(swept, r, stored * size + (_SWEPT * spread if effects else 0.0))
+
+
+def total_weight(swept: Swept, r: np.ndarray) -> float:
+    """The sum of the weights, where the columns are centred; else 0."""
+    if swept.effects:
+        return float(swept.effects.layout.bases[-1].masses[0].sum())
+    columns = swept.reader.columns
+    return float(np.square(r[:, columns.index(CONSTANT)]).sum()) if CONSTANT in columns else 0.0
+
+
+def _gram(swept: Swept) -> np.ndarray:
+    size = len(swept.reader.columns)
+
+    def work(blocks: Iterator[Block]) -> np.ndarray:
+        gram = np.zeros((size, size))
+        with np.errstate(all="ignore"):
+            for block in blocks:
+                gram += block.values.T @ block.values
+        return gram
+
+    return swept.reduce(work)
+
+
+def _cholesky(gram: np.ndarray) -> np.ndarray | None:
+    norms = np.sqrt(gram.diagonal())
+    if not norms.all():
+        return None
+    try:
+        r = np.linalg.cholesky(gram / norms / norms[:, None]).T
+    except np.linalg.LinAlgError:
+        return None
+    return r * norms if np.square(np.linalg.inv(r)).sum(axis=1).max() <= _MOST_INFLATION else None
+
+
+def _householder(swept: Swept) -> np.ndarray:
+    size = len(swept.reader.columns)
+
+    def stack(r: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.linalg.qr(np.concatenate([rows, r]), mode="r")
+
+    def work(blocks: Iterator[Block]) -> np.ndarray:
+        r = np.zeros((size, size))
+        for block in blocks:
+            r = stack(r, block.values)
+        return r
+
+    return swept.reduce(work, merge=stack)
+
+
+def select(matrix: np.ndarray, noise: np.ndarray, order: Sequence[int]) -> Selection:
+    """Take columns of a small matrix in order. One is dependent if noise could account for all that it adds.
+
+    The noise is that of the column and of those it is compared with, so units never matter, and `q` is found
+    to be `total - p` even where the other two are a million times its size.
+    """
+    order, count = list(order), len(order)
+    leading = matrix[:, :count]
+    if (
+        order == list(range(count))
+        and not np.tril(leading, -1).any()
+        and (abs(leading.diagonal()) > noise[:count]).all()
+    ):
+        inverse = np.linalg.inv(leading[:count])
+        if (noise[:count] @ np.abs(inverse) < 1).all():
+            return Selection(order, {}, np.eye(len(matrix), count), inverse)
+    kept: list[int] = []
+    dependent: dict[int, list[int]] = {}
+    q, inverse = np.zeros((count, len(matrix))), np.zeros((count, count))
+    lengths = np.linalg.norm(matrix, axis=0)
+    for column in order:
+        rank = len(kept)
+        left, loadings = matrix[:, column].copy(), np.zeros(rank)
+        for _ in range(2):  # Gram-Schmidt twice is as accurate as Householder
+            step = q[:rank] @ left
+            left -= step @ q[:rank]
+            loadings += step
+        slopes, length = inverse[:rank, :rank] @ loadings, np.linalg.norm(left)
+        doubt = noise[column] + np.abs(slopes) @ noise[kept]
+        if length <= doubt:
+            matters = np.abs(slopes) * lengths[kept] > max(100 * doubt, 1e-7 * lengths[column])
+            dependent[column] = [kept[i] for i in np.flatnonzero(matters)]
+        else:
+            q[rank], inverse[:rank, rank], inverse[rank, rank] = left / length, -slopes / length, 1 / length
+            kept.append(column)
+    return Selection(kept, dependent, q[: len(kept)].T, inverse[: len(kept), : len(kept)])

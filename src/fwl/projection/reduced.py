@@ -1,0 +1,104 @@
+"""Solving the reduced system, by the method that suits its structure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fwl.model.cells import Effect
+from fwl.projection.cg import Goal, conjugate_gradients
+from fwl.projection.schur import Schur
+from fwl.projection.slopes import reciprocal
+
+# Up to this many levels, forming S costs less than iterating on it.
+_FEW_LEVELS = 32
+# Eigenvalues of S, scaled to at most the number of effects, that are below this are rounding noise.
+_NULL = 1e-10
+
+
+class ReducedSolver:
+    """Few levels: a dense inverse. A well-connected graph: Jacobi CG. A thin one: CG with approximate Cholesky."""
+
+    def __init__(self, schur: Schur, others: Sequence[Effect], plain: bool) -> None:
+        self.schur, self._others, self._plain = schur, others, plain
+        self.inverse_mass = reciprocal(schur.masses)
+        self.direct = schur.size <= (100 if schur.cells <= 20_000 else _FEW_LEVELS)
+        self._inverse = (
+            _pseudo_inverse(schur.columns(np.arange(schur.size)), self.inverse_mass) if self.direct else None
+        )
+        self._thin: _ThinGraph | None = None
+
+    def solve(self, residual: np.ndarray, goal: Goal) -> np.ndarray:
+        """A solution of S x = residual, which is overwritten. The caller checks it."""
+        if self._inverse is not None:
+            return self._inverse @ residual
+        start: Any = 0.0
+        if self._thin is None:
+            # The factorisation's cost grows with the levels, and a Jacobi iteration's with the cells.
+            patience = 20 + 1000 * self.schur.size / self.schur.cells
+            start, done = conjugate_gradients(self.schur.multiply, None, self.inverse_mass, residual, goal, patience)
+            if done:
+                return start
+            self._thin = _ThinGraph(self.schur, self._others, self._plain, self.inverse_mass)
+        thin = self._thin
+        return (
+            start + conjugate_gradients(thin.multiply, thin.precondition, self.inverse_mass, residual, goal, np.inf)[0]
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_thin": None}  # it does not pickle, and is made again when needed
+
+
+def _pseudo_inverse(matrix: np.ndarray, inverse_mass: np.ndarray) -> np.ndarray:
+    unit = np.sqrt(inverse_mass)[:, None]
+    values, vectors = np.linalg.eigh(matrix * unit * unit.T)
+    vectors *= unit
+    return (vectors * reciprocal(values * (values > _NULL))) @ vectors.T
+
+
+class _ThinGraph:
+    """A block preconditioner: approximate Cholesky for each large effect, and a dense border for the tiny ones."""
+
+    def __init__(self, schur: Schur, others: Sequence[Effect], plain: bool, inverse_mass: np.ndarray) -> None:
+        self._inverse_mass = inverse_mass
+        self._factors: list[tuple[slice, Callable[[np.ndarray], np.ndarray]]] = []
+        self._laplacian, offset, border = None, 0, schur.size
+        for effect in others:  # largest first, so the border is the tail
+            if schur.size - offset <= _FEW_LEVELS:
+                border = offset
+                break
+            self._laplacian = schur.laplacian(offset, effect.size, most_work=1e7 + 100 * schur.cells)
+            if self._laplacian is not None:
+                self._factors.append((slice(offset, offset + effect.size), _approximate_inverse(self._laplacian)))
+            offset += effect.width
+        self._border = border
+        self._columns = schur.columns(np.arange(border, schur.size)) if border < schur.size else np.empty((border, 0))
+        self._corner = _pseudo_inverse(self._columns[border:], inverse_mass[border:])
+        # With one large effect and no slopes, its Laplacian and the border are all of S, and far smaller than the cells.
+        explicit = plain and self._laplacian is not None and border == others[0].width
+        self.multiply = self._multiply if explicit else schur.multiply
+
+    def _multiply(self, effects: np.ndarray) -> np.ndarray:
+        border = self._border
+        product = self._columns @ effects[border:]
+        product[:border] += self._laplacian @ effects[:border]
+        product[border:] += self._columns[:border].T @ effects[:border]
+        return product
+
+    def precondition(self, residual: np.ndarray, active: np.ndarray) -> np.ndarray:
+        scaled = residual * self._inverse_mass[:, None]
+        for rows, solve in self._factors:
+            for column in np.flatnonzero(active):
+                scaled[rows, column] = solve(residual[rows, column])
+        scaled[self._border :] = self._corner @ residual[self._border :]
+        return scaled
+
+
+def _approximate_inverse(laplacian: Any) -> Callable[[np.ndarray], np.ndarray]:
+    import approx_chol
+
+    unit = laplacian.diagonal().mean() or 1.0
+    factor = approx_chol.factorize(laplacian / unit, approx_chol.Config(seed=0))
+    return lambda residual: factor.solve(residual / unit)

@@ -1,0 +1,113 @@
+"""The absorbed effects' normal equations, with the largest effect eliminated exactly."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fwl.kernels import levels, schur
+from fwl.kernels.layout import Dummies, address, lanes_of, padded
+from fwl.model.cells import Effect
+from fwl.model.sample import add
+from fwl.projection.slopes import reciprocal
+from fwl.threads import map_threads, worth
+
+_NO_SUMS = np.empty((0, 0))
+
+
+class Schur:
+    """The reduced system S = D2'WD2 - D2'WD1 (D1'WD1)^-1 D1'WD2, applied without being formed."""
+
+    def __init__(
+        self, first: Effect, dummies: Dummies, weights: np.ndarray | None, masses: np.ndarray, threads: int
+    ) -> None:
+        own = 1 + len(first.slopes)
+        self.starts = np.zeros(first.size + 1, np.int64)
+        np.cumsum(first.tally.sizes, out=self.starts[1:], dtype=np.int64)
+        self.cells = len(first.codes)
+        self.threads = worth(threads, 2 * self.cells)
+        arrays = [weights, *(values for _, values, _ in dummies.components[:own])]
+        arrays += [array for codes, values, _ in dummies.components[own:] for array in (codes, values)]
+        if not first.tally.ascending:
+            arrays = self._grouped(first.codes, arrays)
+        self.weights, self.own = arrays[0], arrays[1 : own + 1]
+        offsets = [offset - first.width for _, _, offset in dummies.components[own:]]
+        self.others = Dummies(list(zip(arrays[own + 1 :: 2], arrays[own + 2 :: 2], offsets, strict=True)))  # type: ignore[arg-type]
+        self.own_inverse_mass = reciprocal(masses[: first.width])
+        self.masses = masses[first.width :]
+        self.size = len(self.masses)
+        # Each thread sums into a table of its own, which must not dwarf its share of the cells.
+        pieces = min(self.threads, max(2, self.cells // (2 * self.size)))
+        cuts = np.searchsorted(self.starts, [self.cells * i // pieces for i in range(pieces + 1)])
+        self._ranges = list(pairwise(cuts.tolist()))
+
+    def _grouped(self, codes: np.ndarray, arrays: Sequence[np.ndarray | None]) -> list[np.ndarray | None]:
+        def regroup(values: np.ndarray) -> np.ndarray:
+            grouped = np.empty_like(values)
+            levels.regroup(codes, self.starts[:-1].astype(np.min_scalar_type(max(self.cells, 2**16))), values, grouped)
+            return grouped
+
+        distinct = {id(array): array for array in arrays if array is not None}
+        grouped = dict(zip(distinct, map_threads(regroup, list(distinct.values()), self.threads), strict=True))
+        return [grouped.get(id(array)) for array in arrays]
+
+    def multiply(
+        self, effects: np.ndarray, own_sums: np.ndarray = _NO_SUMS, own_effects: np.ndarray | None = None
+    ) -> np.ndarray:
+        """S times a padded table.
+
+        Given the eliminated effect's sums, it writes that effect's solution to `own_effects` and returns the other
+        effects' sums of the whole fit.
+        """
+        own = np.array([address(values) for values in self.own], np.int64)
+
+        def run(groups: tuple[int, int]) -> np.ndarray:
+            out = np.zeros(effects.shape)
+            scratch = np.empty((len(own) + 8, effects.shape[1])) if own_effects is None else own_effects
+            schur.eliminate(
+                lanes_of(effects),
+                self.starts,
+                *groups,
+                address(self.weights),
+                own,
+                self.own_inverse_mass,
+                own_sums,
+                self.others.index,
+                effects,
+                scratch,
+                out,
+            )
+            return out
+
+        return functools.reduce(add, map_threads(run, self._ranges, self.threads))
+
+    def columns(self, which: np.ndarray) -> np.ndarray:
+        """Some columns of S."""
+        picks = np.zeros((self.size, padded(len(which))))
+        picks[which, np.arange(len(which))] = 1.0
+        return self.multiply(picks)[:, : len(which)]
+
+    def laplacian(self, offset: int, size: int, most_work: float) -> Any:
+        """The block of S for one effect's intercepts, leaving slopes aside; None if it would take too long.
+
+        It is the Laplacian of the graph whose edges are the groups that move between two levels.
+        """
+        from scipy import sparse
+
+        codes = next(codes for codes, _, start in self.others.components if start == offset)
+        groups = len(self.starts) - 1
+        starts, columns, totals = np.zeros(groups + 1, np.int64), np.empty(self.cells, np.int32), np.empty(self.cells)
+        schur.cross_tabulate(self.starts, address(self.weights), codes, np.full(size, -1), starts, columns, totals)
+        lengths = np.diff(starts)
+        if np.square(lengths, dtype=float).sum() > most_work:
+            return None
+        used = starts[-1]
+        totals = totals[:used] * np.repeat(np.sqrt(self.own_inverse_mass[:groups]), lengths)
+        movers = sparse.csr_array((totals, columns[:used], starts.astype(np.int32)), shape=(groups, size))
+        links = sparse.triu(movers.T.tocsr() @ movers, 1, format="csr")
+        links = links + links.T
+        return (sparse.diags_array(links.sum(axis=1)) - links).tocsr()

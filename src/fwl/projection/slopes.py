@@ -1,0 +1,84 @@
+"""Varying slopes, made orthogonal within each level so that every component of an effect is solved on its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.kernels.layout import address
+from fwl.model.cells import Effect
+
+# A slope whose spread in a level is below these shares of its size, or of its own range, is rounding noise there.
+_OF_SIZE, _OF_RANGE = 1e-14, 1e-10
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Per level: component s + 1 is slope s, less `origins[s]`, less `loadings[s][r]` times each earlier component r."""
+
+    origins: list[np.ndarray]
+    loadings: list[list[np.ndarray]]
+    masses: list[np.ndarray]  # weighted sum of squares of each component, the intercept first; 0 where degenerate
+
+    def values(self, codes: np.ndarray, slopes: Sequence[np.ndarray]) -> list[np.ndarray | None]:
+        """Each component's values in some rows; None for the intercept."""
+        components: list[np.ndarray | None] = [None]
+        for slope, origin, loadings in zip(slopes, self.origins, self.loadings, strict=True):
+            values = slope - origin.take(codes)
+            for loading, earlier in zip(loadings, components, strict=True):
+                values -= _times(loading.take(codes), earlier)
+            components.append(values)
+        return components
+
+    def natural(self, coefficients: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Coefficients on the components as an intercept and a slope on each variable as given."""
+        natural = [values.copy() for values in coefficients]
+        for s in reversed(range(len(self.origins))):
+            for r, loading in enumerate(self.loadings[s]):
+                natural[r] -= loading * natural[s + 1]
+            natural[0] -= self.origins[s] * natural[s + 1]
+        return natural
+
+
+def orthogonalise(effect: Effect, weights: np.ndarray | None) -> tuple[Basis, list[np.ndarray | None]]:
+    """An effect's basis by Gram-Schmidt within levels, and its components' values in the cells."""
+    from fwl.kernels.levels import sum_products
+
+    def inner(a: np.ndarray | None, b: np.ndarray | None) -> np.ndarray:
+        sums = np.zeros(effect.size)
+        sum_products(effect.codes, address(weights), address(a), address(b), sums)
+        return sums
+
+    basis = Basis([], [], [effect.tally.sizes if weights is None else inner(None, None)])
+    components: list[np.ndarray | None] = [None]
+    codes = effect.codes.astype(np.intp) if effect.slopes else effect.codes
+    for slope in effect.slopes:
+        # One of the level's own values: a slope that is constant in a level then becomes exactly zero.
+        origin = np.empty(effect.size)
+        origin[codes] = slope
+        values = slope - origin.take(codes)
+        loadings = [np.zeros(effect.size) for _ in components]
+        for _ in range(min(len(components), 2)):  # twice is enough
+            for loading, earlier, mass in zip(loadings, components, basis.masses, strict=True):
+                step = inner(values, earlier) * reciprocal(mass)
+                values -= _times(step.take(codes), earlier)
+                loading += step
+        mass = inner(values, values)
+        explained = sum(loading**2 * earlier for loading, earlier in zip(loadings, basis.masses, strict=True))
+        mass[mass <= _OF_SIZE**2 * origin**2 * basis.masses[0] + _OF_RANGE**2 * explained] = 0.0
+        basis.origins.append(origin)
+        basis.loadings.append(loadings)
+        basis.masses.append(mass)
+        components.append(values)
+    return basis, components
+
+
+def reciprocal(masses: np.ndarray) -> np.ndarray:
+    """1 / masses, and 0 where they are 0."""
+    return np.divide(1.0, masses, out=np.zeros(masses.shape), where=masses > 0)
+
+
+def _times(values: np.ndarray, component: np.ndarray | None) -> np.ndarray:
+    return values if component is None else np.multiply(values, component, out=values)

@@ -1,0 +1,235 @@
+"""Columns with the absorbed effects swept out, made a block at a time and never stored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from fwl.errors import FwlError
+from fwl.kernels.layout import Dummies, address, lanes_of, padded
+from fwl.model import sample as samples
+from fwl.model.chunk import Chunk, Span
+from fwl.model.columns import CONSTANT, Column, variables_of
+from fwl.model.sample import Sample, add
+from fwl.model.variable import Variable
+from fwl.threads import map_threads, split, worth
+
+if TYPE_CHECKING:
+    from fwl.projection.effects import Effects, Layout
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """The swept columns in a span of rows. The memory is reused for the next block."""
+
+    span: Span
+    values: np.ndarray
+    padded: np.ndarray | None  # the same rows as the kernels hold them; None where nothing is compiled
+
+    def add_by_level(self, sums: np.ndarray, codes: np.ndarray, factors: np.ndarray) -> None:
+        """Add each row, times its factor, to its level's row of a table from `Reader.level_table`."""
+        if self.padded is None:
+            add_by_level(sums, codes, self.values * factors[:, None])
+        else:
+            _scatter(self.padded, factors, 0, Dummies([(codes, None, 0)]), sums, np.zeros(sums.shape[1]))
+
+
+def add_by_level(sums: np.ndarray, codes: np.ndarray, values: np.ndarray) -> None:
+    """sums[codes] += values, with nothing to compile."""
+    positions = codes.astype(np.intp)
+    for j in range(values.shape[1]):
+        np.add.at(sums[:, j], positions, values[:, j])
+
+
+def _scatter(
+    block: np.ndarray, factors: np.ndarray | None, start: int, dummies: Dummies, sums: np.ndarray, squares: np.ndarray
+) -> None:
+    from fwl.kernels.rows import scatter
+
+    scatter(lanes_of(block), block, address(factors), start, dummies.index, sums, squares)
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Makes blocks: each column less its centre and its effects. It is small enough to send to a worker."""
+
+    columns: tuple[Column, ...]
+    centres: np.ndarray
+    layout: Layout | None = None
+    table: np.ndarray | None = None  # the effects of each column; None until they are solved
+
+    @property
+    def block_rows(self) -> int:
+        """Rows per block: enough that Python's share of the work is small."""
+        fitting = samples.BLOCK_BYTES // (8 * min(len(self.centres), 64))
+        return max(1, fitting if self.layout else fitting * (8 if len(self.centres) <= 128 else 2))
+
+    def level_table(self, levels: int) -> np.ndarray:
+        """Zeros for `Block.add_by_level`."""
+        return np.zeros((levels, len(self.centres)), order="C" if self.layout else "F")
+
+    def blocks(self, spans: Iterable[Span], weighted: bool = True) -> Iterator[Block]:
+        """The block of each span; `weighted` scales rows by the root of their weight."""
+        buffer = np.empty(0)
+        for span in spans:
+            size = (span.stop - span.start) * len(self.centres)
+            buffer = buffer if buffer.size >= size else np.empty(size)
+            yield (self._swept if self.layout else self._centred)(span, buffer[:size], weighted)
+
+    def _centred(self, span: Span, buffer: np.ndarray, weighted: bool) -> Block:
+        chunk, (start, stop), out = span.chunk, span.window, buffer.reshape(len(self.columns), -1)
+        rows = None if chunk.rows is None else chunk.rows[span.start : span.stop] - start
+        for column, centre, target in zip(self.columns, self.centres, out, strict=True):
+            values = column.window(chunk, start, stop)
+            np.subtract(values if rows is None else values.take(rows), centre, out=target)
+        if weighted and span.weights is not None:
+            out *= np.sqrt(span.weights)
+        return Block(span, out.T, None)
+
+    def _swept(self, span: Span, buffer: np.ndarray, weighted: bool) -> Block:
+        from fwl.kernels.rows import sweep
+
+        assert self.layout is not None
+        chunk, out = span.chunk, buffer.reshape(-1, len(self.centres))
+        addresses, derived = chunk.remember(self.columns, lambda: _Addresses()).of(self, chunk)
+        if derived:
+            start, stop = span.window
+            windows = [self.columns[j].window(chunk, start, stop) for j in derived]
+            addresses = addresses.copy()
+            addresses[derived] = [address(window) - 8 * start for window in windows]
+            addresses[len(self.columns) :] = addresses[0]
+        dummies = self.layout.dummies(chunk).index
+        sweep(
+            lanes_of(out),
+            addresses,
+            self.centres,
+            address(chunk.rows),
+            span.start,
+            dummies[:0] if self.table is None else dummies,
+            out if self.table is None else self.table,
+            address(chunk.weights if weighted else None),
+            out,
+        )
+        return Block(span, out[:, : len(self.columns)], out)
+
+
+class _Addresses:
+    """Where a chunk's columns lie in memory, and which must be made for each block. A copy looks them up afresh."""
+
+    found: tuple[np.ndarray, list[int]] | None = None
+
+    def of(self, reader: Reader, chunk: Chunk) -> tuple[np.ndarray, list[int]]:
+        if self.found is None:
+            direct = [address(column.direct(chunk)) for column in reader.columns]
+            padding = direct[:1] * (len(reader.centres) - len(direct))
+            self.found = np.array(direct + padding, np.int64), [j for j, at in enumerate(direct) if not at]
+        return self.found
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Addresses, ()
+
+
+@dataclass(frozen=True, eq=False)
+class Swept:
+    """Some columns of a sample, net of absorbed effects."""
+
+    sample: Sample
+    effects: Effects | None
+    reader: Reader
+    # Weighted sums of the centred columns and of their squares, before any effect was swept out.
+    totals: np.ndarray | None = None
+    squares: np.ndarray | None = None
+
+    @property
+    def variables(self) -> list[Variable]:
+        """What a pass reads."""
+        return variables_of(self.reader.columns) + (self.reader.layout.variables if self.reader.layout else [])
+
+    def reduce(
+        self,
+        work: Callable[[Iterator[Block]], T],
+        *,
+        merge: Callable[[T, T], T] = add,
+        also: Iterable[Variable] = (),
+        weighted: bool = True,
+        levels: int = 0,
+    ) -> T:
+        """One pass: run `work` over consecutive runs of blocks and merge the results.
+
+        `also` names further ids that it reads. `levels` is the height of the tables that each run fills, which caps
+        the number of runs. `work` must not close over the sample or anything that holds it; see `Sample`.
+        """
+        sample, reader = self.sample, self.reader
+        runs = min(worth(sample.threads, sample.size * len(reader.columns)), max(2, sample.size // (2 * levels + 1)))
+        return sample.reduce(
+            lambda spans: work(reader.blocks(spans, weighted)),
+            [*self.variables, *also] if sample.streamed else (),
+            block_rows=reader.block_rows,
+            runs=runs,
+            merge=merge,
+        )
+
+    def refined(self) -> Swept:
+        """The same with the effects of its own residuals swept out too, which removes the first solve's error."""
+        assert self.effects is not None and self.reader.table is not None
+        table = self.reader.table + self.effects.solve(*self._level_sums(), tight=True)
+        return replace(self, reader=replace(self.reader, table=table))
+
+    def _level_sums(self) -> tuple[np.ndarray, np.ndarray]:
+        reader, layout = self.reader, self.reader.layout
+        assert layout is not None
+
+        def work(blocks: Iterator[Block]) -> list[np.ndarray]:
+            sums, squares = reader.level_table(layout.offsets[-1]), np.zeros(len(reader.centres))
+            for block in blocks:
+                assert block.padded is not None
+                _scatter(
+                    block.padded, block.span.weights, block.span.start, layout.dummies(block.span.chunk), sums, squares
+                )
+            return [sums, squares]
+
+        sums, squares = self.reduce(work, weighted=False, levels=layout.offsets[-1])
+        refuse_overflow(reader.columns, squares)
+        squares[len(reader.columns) :] = np.inf
+        return sums, squares
+
+
+def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | None) -> Swept:
+    """Solve for the effects of some columns. Columns are centred if the effects or the constant make that free."""
+    centred = effects is not None or CONSTANT in columns
+    centres = np.zeros(padded(len(columns)) if effects else len(columns))
+    centres[: len(columns)] = [column.centre * centred for column in columns]
+    if effects is None:
+        return Swept(sample, None, Reader(tuple(columns), centres))
+    centres[len(columns) :] = centres[0]
+    reader = Reader(tuple(columns), centres, effects.layout)
+    sums, squares = Swept(sample, effects, reader)._level_sums()
+    smallest = effects.layout.offsets[-2]
+    totals = sums[smallest : smallest + effects.effects[-1].size, : len(columns)].sum(axis=0)
+    return Swept(sample, effects, replace(reader, table=effects.solve(sums, squares)), totals, squares[: len(columns)])
+
+
+def rows_of(reader: Reader, chunk: Chunk, combination: np.ndarray, threads: int = 1) -> np.ndarray:
+    """`swept columns @ combination` in each of a chunk's sample rows, unweighted."""
+
+    out = np.empty((chunk.size, *combination.shape[1:]))
+
+    def fill(run: tuple[int, int]) -> None:
+        for block in reader.blocks(chunk.spans(reader.block_rows, *run), weighted=False):
+            np.matmul(block.values, combination, out=out[block.span.start : block.span.stop])
+
+    runs = worth(threads, chunk.size * len(reader.columns))
+    map_threads(fill, split(chunk.size, runs), runs)
+    return out
+
+
+def refuse_overflow(columns: Sequence[Column], squares: np.ndarray) -> None:
+    """Refuse columns whose sum of squares is not a finite number."""
+    if not np.isfinite(squares).all():
+        name = columns[int(np.isfinite(squares).argmin())].name
+        raise FwlError(f"'{name}' or the weights are too large to square in double precision. Rescale them.")

@@ -1,0 +1,129 @@
+"""Our own worker threads, with BLAS held to one thread while they run."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, TypeVar
+
+from fwl.errors import FwlError
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+# Values a thread must have to work on before waking it pays.
+MIN_WORK = 100_000
+_MOST_THREADS = 256
+
+
+class _Shared:
+    """What all callers in one process share."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(_MOST_THREADS, "fwl")
+        self.lock = threading.Lock()
+        self.blas: Any = None
+        self.limit: Any = None
+        self.holders = 0
+
+
+_shared = _Shared()
+_task = threading.local()
+
+
+def _forget_parent() -> None:
+    """A forked child inherits the pool but none of its threads."""
+    global _shared
+    _shared = _Shared()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)
+
+
+def thread_count(threads: int | None) -> int:
+    """The number of threads to use: as asked, or one per core that this process may run on."""
+    if threads is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not isinstance(threads, Integral) or threads < 1:
+        raise FwlError(f"threads must be a whole number of at least 1, not {threads!r}.")
+    return min(int(threads), _MOST_THREADS)
+
+
+def worth(threads: int, values: int) -> int:
+    """How many of `threads` a job that touches this many values can keep busy."""
+    return max(1, min(threads, values // MIN_WORK))
+
+
+def split(size: int, pieces: int) -> list[tuple[int, int]]:
+    """Cut `range(size)` into near-equal (start, stop) pieces, none empty unless `size` is 0."""
+    pieces = max(1, min(pieces, size))
+    return [(size * i // pieces, size * (i + 1) // pieces) for i in range(pieces)]
+
+
+@contextmanager
+def single_blas() -> Iterator[None]:
+    """Hold BLAS to one thread: its idle threads spin on the cores that ours need."""
+    shared = _shared
+    with shared.lock:
+        if shared.holders == 0:
+            if shared.blas is None:
+                from threadpoolctl import ThreadpoolController
+
+                shared.blas = ThreadpoolController().select(user_api="blas")
+            shared.limit = shared.blas.limit(limits=1)
+        shared.holders += 1
+    try:
+        yield
+    finally:
+        with shared.lock:
+            shared.holders -= 1
+            if shared.holders == 0:
+                shared.limit.restore_original_limits()
+
+
+def checkpoint() -> None:
+    """Stop this task if a sibling has failed or the user has pressed Ctrl-C. Call it between blocks."""
+    stop = getattr(_task, "stop", None)
+    if stop is not None and stop.is_set():
+        raise CancelledError
+
+
+def map_threads(function: Callable[[A], T], items: Sequence[A], threads: int) -> list[T]:
+    """`function` over `items` on up to `threads` threads, results in order. Nested calls run inline."""
+    threads = min(threads, len(items))
+    if threads <= 1 or getattr(_task, "stop", None) is not None:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    queue, stop = iter(range(len(items))), threading.Event()
+
+    def drain() -> None:
+        _task.stop = stop
+        try:
+            for i in queue:
+                checkpoint()
+                results[i] = function(items[i])
+        except CancelledError:
+            if not stop.is_set():
+                raise
+        except BaseException:
+            stop.set()
+            raise
+        finally:
+            _task.stop = None
+
+    with single_blas():
+        others = [_shared.pool.submit(drain) for _ in range(threads - 1)]
+        try:
+            drain()
+            for other in others:
+                other.result()
+        except BaseException:
+            stop.set()
+            wait(others)
+            raise
+    return results
