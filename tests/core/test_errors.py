@@ -1,0 +1,142 @@
+"""Each refusal is a FwlError that names what is wrong."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fwl
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    columns = {name: rng.uniform(1, 2, 60) for name in ("wage", "tenure", "hours")}
+    return pd.DataFrame(columns | {"firm": np.arange(60) % 6, "city": list("abc") * 20})
+
+
+def test_error_types():
+    assert issubclass(fwl.FwlError, ValueError)
+    assert issubclass(fwl.FwlWarning, Warning)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "meant"),
+    [
+        ("wages ~ tenure", {}, "wage"),
+        ("wage ~ tenrue", {}, "tenure"),
+        ("wage ~ Tenure", {}, "tenure"),
+        ("wage ~ np.log(tenrue)", {}, "tenure"),
+        ("wage ~ center(tenrue)", {}, "tenure"),
+        ("wage ~ tenure | frim", {}, "firm"),
+        ("wage ~ tenure | city^frim", {}, "firm"),
+        ("wage ~ tenure", {"controls": "huors"}, "hours"),
+        ("wage ~ tenure", {"controls": ["huors"]}, "hours"),
+        ("wage ~ tenure", {"weights": "huors"}, "hours"),
+        ("wage ~ tenure", {"cluster": "frim"}, "firm"),
+    ],
+)
+def test_a_misspelt_column_gets_a_suggestion(frame, formula, options, meant):
+    with pytest.raises(fwl.FwlError, match=f"Did you mean '{meant}'"):
+        fwl.regress(formula, frame, **options)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "",
+        "wage",
+        "wage ~",
+        "~ tenure",
+        "wage = tenure",
+        "wage ~ tenure +",
+        "wage ~ (tenure",
+        "wage ~ tenure hours",
+        "wage ~ `tenure",
+        "wage ~ tenure |",
+        "wage ~ tenure | firm^",
+        "wage ~ tenure | firm[",
+        "wage ~ tenure | firm | city",
+        "wage ~ tenure ~ hours",
+        "wage + hours ~ tenure",
+        "wage ~ nosuch(tenure)",
+        "wage ~ np.log(city)",
+    ],
+)
+def test_a_malformed_formula(frame, formula):
+    with pytest.raises(fwl.FwlError):
+        fwl.regress(formula, frame)
+
+
+def test_a_caret_is_not_a_power(frame):
+    with pytest.raises(fwl.FwlError, match=r"I\(\w+ ?\*\* ?2\)"):
+        fwl.regress("wage ~ tenure^2", frame)
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"vcov": "hc9"}, "hc9"),
+        ({"vcov": "cr1"}, "cluster"),
+        ({"vcov": "hc1", "cluster": "firm"}, "cluster"),
+        ({"vcov": "cr2", "cluster": ["firm", "city"]}, "(?i)cr2"),
+        ({"weights": "hours", "weight_kind": "survey"}, "survey"),
+        ({"weights": "hours", "weight_kind": "frequency"}, "hours"),
+        ({"weights": "city"}, "city"),
+        ({"singletons": "perhaps"}, "perhaps"),
+        ({"threads": 0}, "threads"),
+    ],
+    ids=str,
+)
+def test_a_bad_option(frame, options, named):
+    with pytest.raises(fwl.FwlError, match=named):
+        fwl.regress("wage ~ tenure", frame, **options)
+
+
+def test_a_level_given_in_percent(frame):
+    with pytest.raises(fwl.FwlError, match="level"):
+        fwl.regress("wage ~ tenure", frame).confint(level=95)
+
+
+def test_a_text_outcome(frame):
+    with pytest.raises(fwl.FwlError, match="city"):
+        fwl.regress("city ~ tenure", frame)
+
+
+def test_an_empty_table(frame):
+    with pytest.raises(fwl.FwlError, match=r"(?i)no rows|empty"):
+        fwl.regress("wage ~ tenure | firm", frame[:0])
+
+
+def test_a_column_with_no_values(frame):
+    with pytest.raises(fwl.FwlError, match="tenure"):
+        fwl.regress("wage ~ tenure | firm", frame.assign(tenure=np.nan))
+
+
+def test_only_singletons(frame):
+    with pytest.raises(fwl.FwlError, match=r"singleton|alone"):
+        fwl.regress("wage ~ tenure | firm", frame.assign(firm=range(60)))
+
+
+def test_two_columns_of_one_name(frame):
+    with pytest.raises(fwl.FwlError, match="tenure"):
+        fwl.regress("wage ~ tenure", frame.rename(columns={"hours": "tenure"}))
+
+
+def test_columns_of_unequal_length():
+    with pytest.raises(fwl.FwlError, match=r"length|rows"):
+        fwl.regress("y ~ x", {"y": np.arange(5.0), "x": np.arange(4.0)})
+
+
+def test_something_that_is_no_table():
+    with pytest.raises(fwl.FwlError):
+        fwl.regress("y ~ x", 42)
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(fwl.FwlError, match=r"absent\.csv"):
+        fwl.regress("y ~ x", tmp_path / "absent.csv")
+
+
+def test_a_column_named_like_the_constant(frame):
+    with pytest.raises(fwl.FwlError, match="Intercept"):
+        fwl.regress("wage ~ Intercept", frame.rename(columns={"tenure": "Intercept"}))
