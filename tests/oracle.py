@@ -305,8 +305,8 @@ class Reference:
         """N times the uncentred R² of the 2SLS residuals on all instruments."""
         return self.nobs * (1 - self.rss_of(self.e, self.z) / self.rss)
 
-    def covariance(self, vcov, cluster=()):
+    def covariance(self, vcov, cluster=None):
         """The covariance that fwl calls `vcov`, from "iid" to "cr3"."""
         if vcov.startswith("hc"):
             return self.hc(int(vcov[2]))
-        return getattr(self, vcov)(*([cluster] if isinstance(cluster, str) else cluster))
+        return getattr(self, vcov)(*([cluster] if isinstance(cluster, str) else cluster or []))
