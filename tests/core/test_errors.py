@@ -135,8 +135,3 @@ def test_something_that_is_no_table():
 def test_a_missing_file(tmp_path):
     with pytest.raises(fwl.FwlError, match=r"absent\.csv"):
         fwl.regress("y ~ x", tmp_path / "absent.csv")
-
-
-def test_a_column_named_like_the_constant(frame):
-    with pytest.raises(fwl.FwlError, match="Intercept"):
-        fwl.regress("wage ~ Intercept", frame.rename(columns={"tenure": "Intercept"}))

@@ -147,3 +147,9 @@ def test_residuals_land_on_their_rows(index):
     design.frame["r"] = fit.resid()
     assert fit.resid().index.equals(design.frame.index)
     assert_close(design.frame.r, expected)
+
+
+def test_a_column_named_like_the_constant(frame):
+    fit = fwl.regress("y ~ Intercept", frame.rename(columns={"x0": "Intercept"}))
+    assert fit.coef().index.is_unique
+    assert_same_fit(fit, fwl.regress("y ~ x0", frame))
