@@ -12,13 +12,31 @@ if TYPE_CHECKING:
     from fwl.errors import FwlWarning as FwlWarning
     from fwl.fit import Fit as Fit
     from fwl.fit import regress as regress
+    from fwl.fit.compare import compare as compare
+    from fwl.fit.fama_macbeth import fama_macbeth as fama_macbeth
+    from fwl.fit.table import table as table
+    from fwl.inference.serial import DriscollKraay as DriscollKraay
+    from fwl.inference.serial import NeweyWest as NeweyWest
+    from fwl.inference.test import Test as Test
+    from fwl.signals import Projection as Projection
+    from fwl.signals import residualize as residualize
+    from fwl.signals import screen as screen
 
 _HOMES = {
+    "DriscollKraay": "inference.serial",
     "File": "data.files",
     "Fit": "fit",
     "FwlError": "errors",
     "FwlWarning": "errors",
+    "NeweyWest": "inference.serial",
+    "Projection": "signals",
+    "Test": "inference.test",
+    "compare": "fit.compare",
+    "fama_macbeth": "fit.fama_macbeth",
     "regress": "fit",
+    "residualize": "signals",
+    "screen": "signals",
+    "table": "fit.table",
 }
 
 __all__ = list(_HOMES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate
 from fwl.model.chunk import Chunk
 from fwl.model.survey import Part
-from fwl.projection.sweep import rows_of
+from fwl.projection.sweep import Block, rows_of
 
 
 def among_input(chunk: Chunk, part: Part, values: np.ndarray, singleton: float) -> np.ndarray:
@@ -40,3 +41,30 @@ def residuals(estimate: Estimate) -> Any:
 def fitted_values(estimate: Estimate) -> Any:
     """The fitted values, absorbed effects included."""
     return combination_rows(estimate.design, estimate.residual, "fitted", fitted=True)
+
+
+def leverages(estimate: Estimate, purpose: str) -> np.ndarray:
+    """The leverage of each sample row in the whole design; with frequency weights, that of one of its copies."""
+    swept, sample, basis = estimate.design.swept, estimate.design.sample, estimate.basis
+    weights = sample.chunk(purpose).weights
+    leverage = np.zeros(sample.size)
+    if swept.effects is not None:
+        from fwl.projection.leverage import absorbed_leverage
+
+        effects = swept.effects
+        leverage += sample.remember(("leverage", effects.layout), lambda: absorbed_leverage(effects))
+
+    def work(blocks: Iterator[Block]) -> int:
+        for block in blocks:
+            coordinates = basis.T @ block.values.T
+            leverage[block.span.start : block.span.stop] += np.einsum("ij,ij->j", coordinates, coordinates)
+        return 0
+
+    swept.reduce(work)
+    return np.clip(leverage / weights if sample.recipe.frequency else leverage, 0.0, 1.0)
+
+
+def leverage_rows(estimate: Estimate) -> Any:
+    """The leverage of each input row."""
+    leverage = leverages(estimate, "Leverage")
+    return estimate.design.sample.per_row(lambda chunk, part: among_input(chunk, part, leverage, 1.0), "leverage", ())

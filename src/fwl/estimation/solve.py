@@ -25,6 +25,8 @@ class Estimate:
     loadings: np.ndarray  # coefficients = loadings @ (Z @ basis)' outcome
     rss: float  # 0 if the fit is exact up to rounding
     instruments: list[int] | None  # the kept instruments, exogenous regressors included
+    # More (residual, influence) products to add to the scores, for a coefficient that rests on several regressions.
+    further_scores: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
 
     @property
     def names(self) -> list[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fwl.estimation.rows import fitted_values, residuals
+from fwl.estimation.rows import fitted_values, leverage_rows, residuals
 from fwl.inference.result import Result
 
 if TYPE_CHECKING:
@@ -137,3 +137,7 @@ class Numbers:
     def fitted(self) -> Any:
         """A fitted value per input row, absorbed effects included, laid out like `resid()`."""
         return fitted_values(self._result.estimate)
+
+    def leverage(self) -> Any:
+        """The leverage of each input row in the whole design, laid out like `resid()`; 1 for a singleton."""
+        return leverage_rows(self._result.estimate)

@@ -41,9 +41,9 @@ class Clustered(Estimator):
                 "Multiway clustering gave a negative variance. It is repaired by leaving out the correction for the "
                 "overlap between dimensions, which errs on the large side."
             )
-        if self.kind == "cr1":
-            matrix = matrix * cr1_factor(estimate, clusters)
-        return Covariance(matrix, cluster_label(self.kind, clusters), fewest - 1, None, fewest - 1, tuple(notes))
+        factor = cr1_factor(estimate, clusters) if self.kind == "cr1" else 1.0
+        label = cluster_label(self.kind, clusters)
+        return Covariance(matrix * factor, label, fewest - 1, None, fewest - 1, tuple(notes), factor)
 
 
 def cluster_levels(design: Design, keys: Sequence[Key]) -> list[Levels]:
@@ -115,4 +115,4 @@ def _meats(estimate: Estimate, clusters: Sequence[Levels]) -> tuple[np.ndarray, 
     signed = [
         (-1) ** (len(subset) + 1) * meats.get(levels, by_row) for subset, levels in zip(subsets, cells, strict=True)
     ]
-    return sum(signed[: len(clusters)]), sum(signed[len(clusters) :])
+    return np.sum(signed[: len(clusters)], axis=0), np.sum(signed[len(clusters) :], axis=0)

@@ -23,6 +23,7 @@ class Covariance:
     term_df: np.ndarray | None = None  # where each coefficient has its own
     most_restrictions: float = np.inf  # the matrix's rank cannot exceed this
     notes: tuple[str, ...] = ()  # what the user should know
+    factor: float = 1.0  # the small-sample factor that the matrix includes
 
     def without(self, terms: np.ndarray, note: str) -> Covariance:
         """The same with no variance for the terms in a mask."""
@@ -43,6 +44,11 @@ class Estimator(ABC):
         """The ids whose order it reads."""
         return ()
 
+    @property
+    def plain(self) -> Estimator:
+        """The same kind without corrections for leverage."""
+        return self
+
     @abstractmethod
     def compute(self, estimate: Estimate) -> Covariance:
         """The covariance of any regression among a design's columns."""
@@ -53,7 +59,8 @@ class Iid(Estimator):
     """Independent errors of equal variance."""
 
     def compute(self, estimate: Estimate) -> Covariance:
-        return Covariance(estimate.bread * (estimate.rss / estimate.df_resid), "iid", estimate.df_resid)
+        df = estimate.df_resid
+        return Covariance(estimate.bread * (estimate.rss / df), "iid", df, factor=estimate.nobs / df)
 
 
 def covariance_of(estimate: Estimate, estimator: Estimator) -> Covariance:

@@ -8,7 +8,25 @@ import numpy as np
 
 from fwl.estimation.solve import Estimate
 from fwl.model.chunk import Levels
+from fwl.model.sample import add
 from fwl.projection.sweep import Block, add_by_level
+
+_Products = Sequence[tuple[np.ndarray, np.ndarray]]
+
+
+def _products(estimate: Estimate) -> _Products:
+    return [(estimate.residual, estimate.influence), *estimate.further_scores]
+
+
+def _scores(block: Block, products: _Products, factors: np.ndarray | float = 1.0) -> np.ndarray:
+    """A row per coefficient and a column per row of the block."""
+    total = None
+    for residual, influence in products:
+        scores = influence.T @ block.values.T
+        scores *= block.values @ residual * factors
+        total = scores if total is None else add(total, scores)
+    assert total is not None
+    return total
 
 
 def score_squares(estimate: Estimate, row_factors: np.ndarray | None = None, repeats: bool = True) -> np.ndarray:
@@ -16,42 +34,53 @@ def score_squares(estimate: Estimate, row_factors: np.ndarray | None = None, rep
 
     With `repeats`, a row with a frequency weight counts as that many separate observations.
     """
-    residual, influence = estimate.residual, estimate.influence
+    products, size = _products(estimate), len(estimate.loadings)
     repeats &= estimate.design.sample.recipe.frequency
 
     def work(blocks: Iterator[Block]) -> np.ndarray:
-        total = np.zeros((influence.shape[1],) * 2)
+        total = np.zeros((size, size))
         for block in blocks:
-            errors = block.values @ residual
-            if row_factors is not None:
-                errors *= row_factors[block.span.start : block.span.stop]
-            if repeats:
-                errors /= np.sqrt(block.span.weights)  # type: ignore[arg-type]
-            scores = influence.T @ block.values.T
-            scores *= errors
+            span = block.span
+            factors = 1.0 if row_factors is None else row_factors[span.start : span.stop]
+            if repeats and span.weights is not None:
+                factors = factors / np.sqrt(span.weights)
+            scores = _scores(block, products, factors)
             total += scores @ scores.T
         return total
 
     return estimate.design.swept.reduce(work)
 
 
+def score_rows(estimate: Estimate) -> np.ndarray:
+    """The score of every sample row (in memory only)."""
+    products, scores = _products(estimate), np.empty((estimate.design.sample.size, len(estimate.loadings)))
+
+    def work(blocks: Iterator[Block]) -> int:
+        for block in blocks:
+            scores[block.span.start : block.span.stop] = _scores(block, products).T
+        return 0
+
+    estimate.design.swept.reduce(work)
+    return scores
+
+
 def score_sums(estimate: Estimate, groupings: Sequence[Levels]) -> list[np.ndarray]:
     """For each grouping, the sum of the scores in each level."""
-    swept, residual, influence = estimate.design.swept, estimate.residual, estimate.influence
-    reader = swept.reader
+    swept, products = estimate.design.swept, _products(estimate)
+    reader, (residual, influence) = swept.reader, products[0]
     # Summing the columns and combining them afterwards is faster, unless most of them are controls.
-    combine_first = len(residual) > 16 and 2 * influence.shape[1] < len(residual)
+    combine_first = len(products) > 1 or (len(residual) > 16 and 2 * influence.shape[1] < len(residual))
 
     def work(blocks: Iterator[Block]) -> list[np.ndarray]:
         narrow = [np.zeros((levels.size, influence.shape[1]), order="F") for levels in groupings if combine_first]
         tables = narrow or [reader.level_table(levels.size) for levels in groupings]
         for block in blocks:
-            errors = block.values @ residual
+            values = _scores(block, products).T if combine_first else block.values @ residual
             for table, levels in zip(tables, groupings, strict=True):
                 if combine_first:
-                    add_by_level(table, block.span.codes(levels), block.values @ influence * errors[:, None])
+                    add_by_level(table, block.span.codes(levels), values)
                 else:
-                    block.add_by_level(table, block.span.codes(levels), errors)
+                    block.add_by_level(table, block.span.codes(levels), values)
         return tables
 
     keys = [variable for levels in groupings for variable in levels.key]

@@ -68,22 +68,35 @@ def eliminate(
 
 @kernel
 def cross_tabulate(
-    starts: ndarray, weights: int, codes: ndarray, place: ndarray, row_starts: ndarray, levels: ndarray, totals: ndarray
+    starts: ndarray,
+    weights: int,
+    slope: int,
+    dummies: ndarray,
+    place: ndarray,
+    row_starts: ndarray,
+    levels: ndarray,
+    totals: ndarray,
+    entries: ndarray,
 ) -> None:
-    """Fill a CSR table of each group's weight on each level. A group that stays in one level gets an empty row.
+    """Fill a CSR table of each group's sum of weights * slope * dummies. `place` is scratch, one -1 per level.
 
-    `place` is scratch, one -1 per level.
+    `entries` gets the entry that each component of each cell went to. If it is empty, so is the row of a group that
+    stays in one level.
     """
     size = 0
     for group in range(starts.size - 1):
         begin = size
         for cell in range(starts[group], starts[group + 1]):
-            level = codes[cell]
-            if place[level] < begin:
-                place[level], levels[size], totals[size] = size, level, 0.0
-                size += 1
-            totals[place[level]] += value_at(weights, cell)
-        if size == begin + 1:
+            weight = value_at(weights, cell) * value_at(slope, cell)
+            for c in range(dummies.shape[0]):
+                level = dummies[c, 2] + code_at(dummies[c, 0], cell)
+                if place[level] < begin:
+                    place[level], levels[size], totals[size] = size, level, 0.0
+                    size += 1
+                totals[place[level]] += weight * value_at(dummies[c, 1], cell)
+                if entries.size:
+                    entries[c, cell] = place[level]
+        if size == begin + 1 and not entries.size:
             place[levels[begin]] = -1
             size = begin
         row_starts[group + 1] = size

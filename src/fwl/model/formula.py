@@ -175,7 +175,8 @@ def _bare_name(text: str) -> str | None:
 
 def _outline(text: str) -> str:
     """`text` with all that is quoted or bracketed blanked out, so that only its own operators show."""
-    shown, expected = [], []
+    shown: list[str] = []
+    expected: list[str] = []
     for character in text:
         depth = len(expected)
         if expected and character == expected[-1]:

@@ -121,7 +121,7 @@ def verify(values: Values, part: Part, names: Iterable[str], threads: int, strea
 
 def _reads(values: Values, recipe: Recipe) -> list[tuple[Variable, bool]]:
     """Each variable and whether it is read as ids. Ids come first, as they take longest."""
-    reads = {}
+    reads: dict[tuple[Variable, bool], None] = {}
     for variable, role in recipe.roles().items():
         inputs = [] if variable.code is None else [(column(name), Role.TERM) for name in variable.columns]
         for one, use in [*inputs, (variable, role)]:

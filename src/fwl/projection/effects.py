@@ -50,7 +50,7 @@ class Layout:
         def make() -> Dummies:
             codes = [chunk.codes(levels) for levels in self.levels]
             slopes = [[chunk.number(slope) for slope in effect.slopes] for effect in self.absorbed]
-            return self.join(codes, [b.values(*rows) for b, *rows in zip(self.bases, codes, slopes, strict=True)])
+            return self.join(codes, list(map(Basis.values, self.bases, codes, slopes)))
 
         return chunk.remember(self, make)
 

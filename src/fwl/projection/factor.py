@@ -93,7 +93,7 @@ def _householder(swept: Swept) -> np.ndarray:
     size = len(swept.reader.columns)
 
     def stack(r: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return np.linalg.qr(np.concatenate([rows, r]), mode="r")
+        return np.asarray(np.linalg.qr(np.concatenate([rows, r]), mode="r"))
 
     def work(blocks: Iterator[Block]) -> np.ndarray:
         r = np.zeros((size, size))

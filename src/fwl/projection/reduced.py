@@ -25,15 +25,13 @@ class ReducedSolver:
         self.schur, self._others, self._plain = schur, others, plain
         self.inverse_mass = reciprocal(schur.masses)
         self.direct = schur.size <= (100 if schur.cells <= 20_000 else _FEW_LEVELS)
-        self._inverse = (
-            _pseudo_inverse(schur.columns(np.arange(schur.size)), self.inverse_mass) if self.direct else None
-        )
+        self.inverse = _pseudo_inverse(schur.columns(np.arange(schur.size)), self.inverse_mass) if self.direct else None
         self._thin: _ThinGraph | None = None
 
     def solve(self, residual: np.ndarray, goal: Goal) -> np.ndarray:
         """A solution of S x = residual, which is overwritten. The caller checks it."""
-        if self._inverse is not None:
-            return self._inverse @ residual
+        if self.inverse is not None:
+            return self.inverse @ residual
         start: Any = 0.0
         if self._thin is None:
             # The factorisation's cost grows with the levels, and a Jacobi iteration's with the cells.
@@ -76,7 +74,7 @@ class _ThinGraph:
         self._border = border
         self._columns = schur.columns(np.arange(border, schur.size)) if border < schur.size else np.empty((border, 0))
         self._corner = _pseudo_inverse(self._columns[border:], inverse_mass[border:])
-        # With one large effect and no slopes, its Laplacian and the border are all of S, and far smaller than the cells.
+        # With one large effect and no slopes, its Laplacian and the border are all of S, and smaller than the cells.
         explicit = plain and self._laplacian is not None and border == others[0].width
         self.multiply = self._multiply if explicit else schur.multiply
 

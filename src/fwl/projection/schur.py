@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +18,16 @@ from fwl.projection.slopes import reciprocal
 from fwl.threads import map_threads, worth
 
 _NO_SUMS = np.empty((0, 0))
+
+
+@dataclass(frozen=True)
+class CrossTable:
+    """A CSR table with a row per level of the eliminated effect and a column per level of the others."""
+
+    starts: np.ndarray
+    levels: np.ndarray
+    totals: np.ndarray
+    entries: np.ndarray  # by component and cell, the entry that it went to
 
 
 class Schur:
@@ -91,6 +102,23 @@ class Schur:
         picks[which, np.arange(len(which))] = 1.0
         return self.multiply(picks)[:, : len(which)]
 
+    def cross_table(self, dummies: Dummies, slope: np.ndarray | None = None, movers_only: bool = False) -> CrossTable:
+        """The eliminated effect's intercept, or one of its slopes, against some dummies in the grouped order."""
+        most = self.cells * len(dummies.components)
+        starts, levels, totals = np.zeros(len(self.starts), np.int64), np.empty(most, np.int32), np.empty(most)
+        entries = np.empty((len(dummies.components), 0 if movers_only else self.cells), np.int64)
+        factors, place = (address(self.weights), address(slope)), np.full(self.size, -1)
+        schur.cross_tabulate(self.starts, *factors, dummies.index, place, starts, levels, totals, entries)
+        return CrossTable(starts, levels[: starts[-1]], totals[: starts[-1]], entries)
+
+    def ungrouped(self, first: Effect, values: np.ndarray) -> np.ndarray:
+        """Values of the grouped cells in the cells' own order."""
+        if first.tally.ascending:
+            return values
+        out = np.empty(self.cells)
+        out[self._grouped(first.codes, [np.arange(self.cells, dtype=np.uint32)])[0]] = values
+        return out
+
     def laplacian(self, offset: int, size: int, most_work: float) -> Any:
         """The block of S for one effect's intercepts, leaving slopes aside; None if it would take too long.
 
@@ -99,15 +127,12 @@ class Schur:
         from scipy import sparse
 
         codes = next(codes for codes, _, start in self.others.components if start == offset)
-        groups = len(self.starts) - 1
-        starts, columns, totals = np.zeros(groups + 1, np.int64), np.empty(self.cells, np.int32), np.empty(self.cells)
-        schur.cross_tabulate(self.starts, address(self.weights), codes, np.full(size, -1), starts, columns, totals)
-        lengths = np.diff(starts)
+        table, groups = self.cross_table(Dummies([(codes, None, 0)]), movers_only=True), len(self.starts) - 1
+        lengths = np.diff(table.starts)
         if np.square(lengths, dtype=float).sum() > most_work:
             return None
-        used = starts[-1]
-        totals = totals[:used] * np.repeat(np.sqrt(self.own_inverse_mass[:groups]), lengths)
-        movers = sparse.csr_array((totals, columns[:used], starts.astype(np.int32)), shape=(groups, size))
+        totals = table.totals * np.repeat(np.sqrt(self.own_inverse_mass[:groups]), lengths)
+        movers = sparse.csr_array((totals, table.levels, table.starts.astype(np.int32)), shape=(groups, size))
         links = sparse.triu(movers.T.tocsr() @ movers, 1, format="csr")
         links = links + links.T
         return (sparse.diags_array(links.sum(axis=1)) - links).tocsr()

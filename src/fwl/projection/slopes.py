@@ -16,7 +16,7 @@ _OF_SIZE, _OF_RANGE = 1e-14, 1e-10
 
 @dataclass(frozen=True)
 class Basis:
-    """Per level: component s + 1 is slope s, less `origins[s]`, less `loadings[s][r]` times each earlier component r."""
+    """Per level, component s + 1 is slope s less `origins[s]`, less `loadings[s][r]` times earlier component r."""
 
     origins: list[np.ndarray]
     loadings: list[list[np.ndarray]]
@@ -28,7 +28,7 @@ class Basis:
         for slope, origin, loadings in zip(slopes, self.origins, self.loadings, strict=True):
             values = slope - origin.take(codes)
             for loading, earlier in zip(loadings, components, strict=True):
-                values -= _times(loading.take(codes), earlier)
+                values -= multiply(loading.take(codes), earlier)
             components.append(values)
         return components
 
@@ -63,7 +63,7 @@ def orthogonalise(effect: Effect, weights: np.ndarray | None) -> tuple[Basis, li
         for _ in range(min(len(components), 2)):  # twice is enough
             for loading, earlier, mass in zip(loadings, components, basis.masses, strict=True):
                 step = inner(values, earlier) * reciprocal(mass)
-                values -= _times(step.take(codes), earlier)
+                values -= multiply(step.take(codes), earlier)
                 loading += step
         mass = inner(values, values)
         explained = sum(loading**2 * earlier for loading, earlier in zip(loadings, basis.masses, strict=True))
@@ -80,5 +80,9 @@ def reciprocal(masses: np.ndarray) -> np.ndarray:
     return np.divide(1.0, masses, out=np.zeros(masses.shape), where=masses > 0)
 
 
-def _times(values: np.ndarray, component: np.ndarray | None) -> np.ndarray:
-    return values if component is None else np.multiply(values, component, out=values)
+def multiply(values: np.ndarray, *factors: np.ndarray | float | None) -> np.ndarray:
+    """Multiply in place; None stands for one."""
+    for factor in factors:
+        if factor is not None:
+            values *= factor
+    return values

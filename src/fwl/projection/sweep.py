@@ -214,14 +214,19 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
     return Swept(sample, effects, replace(reader, table=effects.solve(sums, squares)), totals, squares[: len(columns)])
 
 
-def rows_of(reader: Reader, chunk: Chunk, combination: np.ndarray, threads: int = 1) -> np.ndarray:
-    """`swept columns @ combination` in each of a chunk's sample rows, unweighted."""
-
-    out = np.empty((chunk.size, *combination.shape[1:]))
+def rows_of(
+    reader: Reader, chunk: Chunk, combination: np.ndarray, threads: int = 1, only: np.ndarray | None = None
+) -> np.ndarray:
+    """`swept columns @ combination`, unweighted, in all of a chunk's sample rows or `only` in some, in rising order."""
+    out = np.empty((chunk.size if only is None else len(only), *combination.shape[1:]))
 
     def fill(run: tuple[int, int]) -> None:
         for block in reader.blocks(chunk.spans(reader.block_rows, *run), weighted=False):
-            np.matmul(block.values, combination, out=out[block.span.start : block.span.stop])
+            start, stop, values = block.span.start, block.span.stop, block.values
+            if only is not None:
+                start, stop = np.searchsorted(only, [start, stop])
+                values = values[only[start:stop] - block.span.start]
+            np.matmul(values, combination, out=out[start:stop])
 
     runs = worth(threads, chunk.size * len(reader.columns))
     map_threads(fill, split(chunk.size, runs), runs)

@@ -1,0 +1,38 @@
+"""Putting times in order."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fwl.data.files import parse_times
+from fwl.data.ids import Ids, factorize, unite
+from fwl.data.needs import Role
+from fwl.data.raw import Raw, kind_of, sort_order, to_raw
+from fwl.model.chunk import Chunk, Levels
+from fwl.model.sample import Sample
+
+
+def period_ranks(sample: Sample, levels: Levels) -> np.ndarray:
+    """Each level's position among the input's distinct times, so that a period whose rows were all dropped is a gap."""
+    (variable,) = levels.key
+
+    def input_times(chunk: Chunk) -> tuple[Raw, ...]:
+        ids = chunk.values.ids(variable)
+        return Ids(ids.codes[ids.codes >= 0], ids.labels).compact().labels
+
+    times, places = levels.labels[0], np.arange(levels.size)
+    if sample.dropped_rows:
+        (times,), (places, *_) = unite([levels.labels, *sample.map(input_times, [variable], Role.TIME)])
+    return time_ranks(times, variable.name, sample.source.dayfirst)[places]
+
+
+def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarray:
+    """The rank of each number, date or date typed as text. Two spellings of one time share a rank."""
+    if kind_of(times) == "category":
+        times = times.cast(times.type.value_type)
+    if kind_of(times) == "text":
+        times = to_raw(parse_times(times.combine_chunks(), name, dayfirst), name)
+    ids = factorize(times).compact()
+    ranks = np.empty(ids.size, np.int64)
+    ranks[sort_order(ids.labels[0])] = np.arange(ids.size)
+    return ranks.take(ids.codes)

@@ -1,0 +1,66 @@
+"""Linear restrictions written as text."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from fwl.errors import FwlError
+
+_ADVICE = "Write linear restrictions on the reported terms, as in 'x = 0, z = 2*w'."
+
+
+def parse_restrictions(
+    text: str | Sequence[str], groups: Mapping[str, Sequence[str]], position: Callable[[str], int], size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`matrix` and `values` such that the text says `matrix @ coefficients = values`.
+
+    `groups` maps each name that may appear to the coefficients it stands for: `C(g) = 0` restricts them all.
+    """
+    text = text if isinstance(text, str) else ", ".join(text)
+    names: list[str] = []
+
+    def hide(match: re.Match[str]) -> str:
+        names.append(match[0] if match[0] in groups else match[0].strip("`"))
+        return f"_{len(names) - 1}"
+
+    known = "".join(f"{re.escape(name)}|" for name in sorted(groups, key=len, reverse=True) if not name[0].isdigit())
+    hidden = re.sub(rf"`[^`]+`|(?<![\w.])(?:{known}[^\W\d][\w.]*(?:\([^=]*?\))?(?:\[.*?\])?)(?![\w.])", hide, text)
+
+    def linear(node: ast.expr) -> np.ndarray:
+        """Rows of weights on the coefficients, then a constant."""
+        match node:
+            case ast.Name(id=name):
+                label = names[int(name[1:])]
+                return np.eye(size + 1)[[position(term) for term in groups.get(label, [label])]]
+            case ast.Constant(value=int() | float() as value):
+                return np.eye(size + 1)[-1:] * value
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign):
+                return linear(node.operand) * (-1 if isinstance(sign, ast.USub) else 1)
+            case ast.BinOp(op=ast.Add() | ast.Sub() as sign):
+                return linear(node.left) + linear(node.right) * (-1 if isinstance(sign, ast.Sub) else 1)
+            case ast.BinOp(op=ast.Mult() | ast.Div() as operator):
+                left, right = linear(node.left), linear(node.right)
+                if not right[:, :-1].any() and (isinstance(operator, ast.Mult) or right.any()):
+                    return left * right[0, -1] if isinstance(operator, ast.Mult) else left / right[0, -1]
+                if not left[:, :-1].any() and isinstance(operator, ast.Mult):
+                    return right * left[0, -1]
+        raise ValueError
+
+    rows = []
+    try:
+        for restriction in re.split(r"[,;]", hidden):
+            sides = [linear(ast.parse(side.strip(), mode="eval").body) for side in re.split("==?", restriction)]
+            rows += [left - right for left, right in pairwise(sides)] or sides
+    except FwlError:
+        raise
+    except (SyntaxError, ValueError):
+        raise FwlError(f"Cannot read '{text}'. {_ADVICE}") from None
+    stacked = np.concatenate(rows)
+    if not stacked[:, :-1].any(axis=1).all() or not np.isfinite(stacked).all():
+        raise FwlError(f"A restriction in '{text}' says nothing about any term. {_ADVICE}")
+    return stacked[:, :-1], -stacked[:, -1]

@@ -1,0 +1,142 @@
+"""Covariances that allow correlation over time."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from fwl.data.needs import Role
+from fwl.errors import FwlError
+from fwl.estimation.solve import Estimate
+from fwl.inference.covariance import Covariance, Estimator
+from fwl.inference.periods import period_ranks
+from fwl.inference.scores import score_rows, score_sums
+from fwl.model.chunk import Levels
+from fwl.model.formula import parse_keys
+from fwl.model.spec import Key
+from fwl.model.variable import Variable, column
+from fwl.threads import map_threads, worth
+
+_PIECE = 8192
+
+
+def default_lags(periods: int, panel: bool = False) -> int:
+    """T^(1/4) for a panel and 4 (T / 100)^(2/9) for a single series, rounded down."""
+    rule = math.isqrt(math.isqrt(periods)) if panel else int(4 * (periods / 100) ** (2 / 9))
+    return min(rule, periods - 1)
+
+
+def bartlett(sums: np.ndarray, periods: np.ndarray, lags: int, threads: int = 1) -> np.ndarray:
+    """The sum over pairs of rows of s s', weighted by 1 - distance / (lags + 1). `periods` are whole numbers.
+
+    That is the mean square of the sums over every window of lags + 1 periods, which costs the same at any lag.
+    """
+    gaps = np.diff(periods)
+    order = np.argsort(periods) if (gaps < 0).any() else None
+    gaps = gaps if order is None else np.diff(periods[order])
+    width = lags + 1
+    places = np.zeros(len(periods), np.int64)
+    np.cumsum(np.minimum(gaps, width), out=places[1:])
+    end, step = int(places[-1]) + width, max(_PIECE, 2 * width)
+
+    def piece(start: int) -> np.ndarray:
+        """The windows that end in start..start + step."""
+        ends = np.arange(start - width, min(start + step, end))
+        first, last = np.searchsorted(places, [ends[0] + 1, ends[-1] + 1])
+        running = np.zeros((last - first + 1, sums.shape[1]))
+        rows = sums[first:last] if order is None else sums.take(order[first:last], axis=0)
+        np.cumsum(rows, axis=0, out=running[1:])
+        running = running.take(np.bincount(places[first:last] - ends[0], minlength=len(ends)).cumsum(), axis=0)
+        windows = running[width:] - running[:-width]
+        return windows.T @ windows
+
+    return np.sum(map_threads(piece, range(0, end, step), worth(threads, sums.size)), axis=0) / width
+
+
+class _OverTime(Estimator):
+    time: str
+    lags: int | None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.time, str):
+            raise FwlError(f"time must name a column of the data, not be a {type(self.time).__name__}.")
+        if self.lags is not None and (not isinstance(self.lags, Integral) or self.lags < 0):
+            raise FwlError(f"lags must be a whole number, 0 or more, not {self.lags!r}.")
+
+    @property
+    def times(self) -> tuple[Variable, ...]:
+        return (column(self.time),)
+
+    def _periods(self, estimate: Estimate, panel: bool) -> tuple[Levels, np.ndarray, int, int]:
+        """The times, their ranks, how many there are, and the lags to use."""
+        sample = estimate.design.sample
+        (levels,) = sample.levels([self.times], Role.TIME)
+        ranks = period_ranks(sample, levels)
+        count = int(np.count_nonzero(np.bincount(ranks)))
+        lags = default_lags(count, panel) if self.lags is None else int(self.lags)
+        if count < 2 or lags > np.ptp(ranks):
+            raise FwlError(
+                f"'{self.time}' has {count:,} period{'s' * (count > 1)} in the rows used, too few for {lags:,} lags. "
+                "There must be at least two periods, and more periods than lags."
+            )
+        return levels, ranks, count, lags
+
+    def _covariance(
+        self, estimate: Estimate, meat: np.ndarray, name: str, count: int, lags: int, most: float
+    ) -> Covariance:
+        factor = (estimate.nobs - 1) / estimate.df_resid * count / (count - 1)
+        label = f"{name} over {self.time} ({count:,} periods, {lags} lag{'s' * (lags != 1)})"
+        return Covariance(meat * factor, label, count - 1, most_restrictions=most, factor=factor)
+
+
+@dataclass(frozen=True)
+class DriscollKraay(_OverTime):
+    """Errors may be correlated across all units, and over `lags` periods. By default lags is T^(1/4)."""
+
+    time: str
+    lags: int | None = None
+
+    def compute(self, estimate: Estimate) -> Covariance:
+        levels, ranks, count, lags = self._periods(estimate, panel=True)
+        meat = bartlett(score_sums(estimate, [levels])[0], ranks, lags)
+        return self._covariance(estimate, meat, "Driscoll-Kraay", count, lags, count - 1)
+
+
+@dataclass(frozen=True)
+class NeweyWest(_OverTime):
+    """Errors may be correlated over `lags` periods: in one series, or within each `unit` of a panel.
+
+    By default lags is 4 (T / 100)^(2/9) for a series and T^(1/4) for a panel.
+    """
+
+    time: str
+    unit: str | None = None
+    lags: int | None = None
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        keys = () if self.unit is None else parse_keys([self.unit])
+        if len(keys) > 1:
+            raise FwlError(f"unit must be one column, or cells such as 'a^b', not '{self.unit}'.")
+        return keys
+
+    def compute(self, estimate: Estimate) -> Covariance:
+        sample = estimate.design.sample
+        chunk = sample.chunk("Newey-West")
+        levels, ranks, count, lags = self._periods(estimate, panel=self.unit is not None)
+        # Units lie end to end on one time line, further apart than any lag reaches.
+        places = ranks.take(chunk.codes(levels))
+        for units in sample.levels(self.keys):
+            places += chunk.codes(units) * (ranks.max() + 1 + lags)
+        if sample.nobs > sample.size or ((np.diff(places) <= 0).any() and not np.diff(np.sort(places)).all()):
+            where = f"for one '{self.unit}'" if self.unit else "in the series"
+            raise FwlError(
+                f"A value of '{self.time}' occurs more than once {where}, but Newey-West needs one observation per "
+                f"period. {'Remove the duplicates' if self.unit else 'For a panel pass unit='}, or use DriscollKraay."
+            )
+        meat = bartlett(score_rows(estimate), places, lags, sample.threads)
+        name = "Newey-West" + (f" within {self.unit}" if self.unit else "")
+        return self._covariance(estimate, meat, name, count, lags, np.inf)
