@@ -4,31 +4,78 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fwl.data.files import File, as_file
+from fwl.data.files import File, as_file, read_names
+from fwl.data.files.streams import compression_of
 from fwl.data.needs import Needs
 from fwl.data.raw import is_from
-from fwl.data.source import MemorySource, Source
+from fwl.data.source import Columns, MemorySource, Source, is_small, pandas_frame
 from fwl.data.table import Table
 from fwl.errors import FwlError
 
+if TYPE_CHECKING:
+    from fwl.data.parquet import ParquetSource
+
 
 def open_source(data: Any, needs: Needs) -> Source:
-    """The source for a frame, a dict of arrays or a path."""
+    """The source for a frame, a dict of arrays, a query or a path."""
     if isinstance(data, Source):
         return data
     if isinstance(data, str | os.PathLike | File):
-        return LoadedFile(as_file(data), needs)
+        file = as_file(data)
+        return open_streamed(file, len(needs)) or LoadedFile(file, needs)
+    if _is_query(data):
+        from fwl.data.query import open_query
+
+        return open_query(data, needs)
+    if _is_dask(data):
+        from fwl.data.cluster import DaskSource
+
+        return DaskSource(data)
+    return MemorySource(_as_table(data))
+
+
+def column_names(data: Any, needs: Needs) -> list[str]:
+    """The columns of anything that `open_source` takes, without reading rows. `needs` helps to find a file's header."""
+    if isinstance(data, str | os.PathLike | File):
+        return read_names(data, needs)
+    if _is_query(data):
+        from fwl.data.query import Query
+
+        return Query(data, 1).names()
+    return _as_table(data._meta if _is_dask(data) else data).names
+
+
+def open_streamed(file: File, columns: int) -> ParquetSource | None:
+    """The source that streams a path, unless so many of its columns are to be loaded."""
+    if file.format != "parquet" or not all(path.is_file() and not compression_of(path) for path in file.paths()):
+        return None
+    from fwl.data.parquet import ParquetSource
+
+    source = ParquetSource(file, columns)
+    return None if is_small(source.rows, columns) else source
+
+
+def _is_query(data: Any) -> bool:
+    return type(data).__name__ == "DuckDBPyRelation" or (is_from(data, "polars") and hasattr(data, "collect"))
+
+
+def _is_dask(data: Any) -> bool:
+    return is_from(data, "dask") and hasattr(type(data), "columns") and data.ndim == 2
+
+
+def _as_table(data: Any) -> Table:
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     in_memory = any(is_from(data, library) for library in ("pandas", "polars", "pyarrow"))
     if isinstance(data, Mapping) or (in_memory and len(getattr(data, "shape", ())) == 2):
-        return MemorySource(Table(data))
+        return Table(data)
     raise FwlError(
-        f"data must be a pandas, polars or Arrow table, a dict of arrays or a path, not {type(data).__name__}."
+        "data must be a pandas, polars, Arrow or Dask frame, a dict of arrays, a DuckDB relation or a path, "
+        f"not {type(data).__name__}."
     )
 
 
@@ -54,6 +101,9 @@ class LoadedFile(MemorySource):
                 self._table.add(name, fresh.column(name))
             self._needs |= more
         return self._table
+
+    def _framed(self, columns: Columns) -> Any:
+        return pandas_frame(columns)
 
 
 def _same(a: Any, b: Any) -> bool:

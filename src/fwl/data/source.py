@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +15,23 @@ T = TypeVar("T")
 
 # Partitions with their positions in the source.
 Partitions = Iterator[tuple[int, Table]]
+# Named arrays of floats, each with one value per row.
+Columns = Mapping[str, np.ndarray]
+
+# Parquet files and queries are loaded if their needed columns take no more than this, at 8 bytes a value.
+LOADED_BYTES = 500_000_000
+# Beyond that they are read in partitions of about this size.
+PARTITION_BYTES = 32_000_000
+
+
+def partition_rows(columns: int) -> int:
+    """The most rows in a partition of this many columns."""
+    return max(1, PARTITION_BYTES // (8 * max(columns, 4)))
+
+
+def is_small(rows: int, columns: int) -> bool:
+    """Whether data of this size is loaded rather than streamed."""
+    return 8 * rows * columns <= LOADED_BYTES
 
 
 class Source(ABC):
@@ -22,6 +39,11 @@ class Source(ABC):
 
     # How day and month are ordered in dates typed as text, where the user has said.
     dayfirst: bool | None = None
+    # Whether the source itself refuses if its data changes, so that a pass need not compare the values.
+    guarded = False
+    # How the user can have all the rows in memory instead, and have every pass see the same rows.
+    how_to_load = "Load it into a frame"
+    how_to_steady = ""
 
     @abstractmethod
     def reduce(self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: Needs, threads: int) -> T:
@@ -32,8 +54,19 @@ class Source(ABC):
         """
 
     @abstractmethod
+    def batches(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
+        """The result of each partition, in order, of which only a few are held at a time."""
+
+    @abstractmethod
     def per_row(self, compute: Callable[[int, Table], np.ndarray], name: str, needs: Needs, threads: int) -> Any:
         """One value per input row, computed a partition at a time, as the caller would hold it."""
+
+    @abstractmethod
+    def frame(self, compute: Callable[[int, Table], Columns], names: Sequence[str], needs: Needs, threads: int) -> Any:
+        """The columns `names` of what `compute` gives for each partition, in the caller's frame type.
+
+        That is pandas for a path, polars for a LazyFrame, Arrow for DuckDB, and for Dask a lazy frame on the same index.
+        """
 
     def map(self, function: Callable[[int, Table], T], needs: Needs, threads: int) -> list[T]:
         """One result per partition, in order."""
@@ -57,6 +90,40 @@ class MemorySource(Source):
     def reduce(self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: Needs, threads: int) -> T:
         return work(iter([(0, self.table(needs))]))
 
+    def batches(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
+        yield compute(0, self.table(needs))
+
     def per_row(self, compute: Callable[[int, Table], np.ndarray], name: str, needs: Needs, threads: int) -> Any:
         table = self.table(needs)
         return table.series(compute(0, table), name)
+
+    def frame(self, compute: Callable[[int, Table], Columns], names: Sequence[str], needs: Needs, threads: int) -> Any:
+        columns = compute(0, self.table(needs))
+        return self._framed({name: columns[name] for name in names})
+
+    def _framed(self, columns: Columns) -> Any:
+        return self._table.frame(columns)
+
+
+def pandas_frame(columns: Columns) -> Any:
+    """The frame type of a path."""
+    import pandas as pd
+
+    return pd.DataFrame(dict(columns), copy=False)
+
+
+def in_sizes(pieces: Iterable[Any], sizes: Iterable[int]) -> Iterator[Any]:
+    """Arrow tables cut and joined, without copying, to have these numbers of rows. The last may fall short."""
+    import pyarrow as pa
+
+    pieces, held = iter(pieces), []
+    for size in sizes:
+        count = sum(map(len, held))
+        while count < size and (piece := next(pieces, None)) is not None:
+            held.append(piece)
+            count += len(piece)
+        if not count:
+            return
+        joined = pa.concat_tables(held)
+        held = [joined.slice(size)] if count > size else []
+        yield joined.slice(0, size)

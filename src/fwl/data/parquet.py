@@ -1,0 +1,188 @@
+"""A Parquet file, folder or glob, read a partition at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fwl.data.files import File
+from fwl.data.files.arrays import strings
+from fwl.data.files.header import candidates, locate
+from fwl.data.files.ids import as_numbers_if_lossless
+from fwl.data.files.streams import label, reading
+from fwl.data.needs import Needs, Role
+from fwl.data.source import Columns, in_sizes, pandas_frame, partition_rows
+from fwl.data.stored import Segment, StoredSource
+from fwl.errors import FwlError
+from fwl.threads import split
+
+# Without a buffer, Arrow holds the whole of a row group's column while it decodes it.
+_BUFFER_BYTES = 1 << 20
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """One file, as it was when first opened."""
+
+    path: Path
+    stamp: tuple[int, int]
+    schema: pa.Schema
+    groups: tuple[int, ...]  # the rows of each row group
+
+    @classmethod
+    def open(cls, path: Path) -> _Stored:
+        with reading(path):
+            stamp = _stamp(path)
+            with pq.ParquetFile(path) as file:
+                groups = tuple(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
+                return cls(path, stamp, file.schema_arrow.remove_metadata(), groups)
+
+    def check(self) -> None:
+        if not self.path.exists():
+            raise FwlError(f"{label(self.path)} has gone since it was first read, or is out of this machine's reach.")
+        if _stamp(self.path) != self.stamp:
+            raise _changed(label(self.path))
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _changed(name: str) -> FwlError:
+    return FwlError(f"{name} has changed since it was first read. Leave it unchanged while in use, and fit again.")
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What to read of one file. It is small enough to send to a worker."""
+
+    stored: _Stored
+    schema: pa.Schema  # by the names asked for, in types that hold every file's values
+    origins: list[str | pa.Scalar | None]  # of each field: its name in the file, or the value that a folder gives it
+    encoded: list[str]  # text that is only compared, and so is left as a dictionary
+
+    def tables(self, groups: list[int], sizes: list[int]) -> Iterator[pa.Table]:
+        path, names = self.stored.path, list(dict.fromkeys(o for o in self.origins if isinstance(o, str)))
+        self.stored.check()
+        if not sum(sizes):
+            yield self.schema.empty_table()
+            return
+        try:
+            with reading(path):
+                options = {"read_dictionary": self.encoded, "buffer_size": _BUFFER_BYTES, "pre_buffer": False}
+                with pq.ParquetFile(path, **options) as file:
+                    batches = file.iter_batches(max(sizes), groups, names, use_threads=False)
+                    for table in in_sizes((self._arranged(batch) for batch in batches), sizes):
+                        self.stored.check()
+                        yield table
+        except FwlError:
+            self.stored.check()  # a file that is being rewritten looks damaged
+            raise
+
+    def _arranged(self, batch: pa.RecordBatch) -> pa.Table:
+        columns = []
+        for field, origin in zip(self.schema, self.origins, strict=True):
+            if isinstance(origin, str):
+                values = batch.column(origin)
+            else:
+                values = pa.nulls(len(batch), field.type) if origin is None else pa.repeat(origin, len(batch))
+            columns.append(values if origin in self.encoded or values.type == field.type else values.cast(field.type))
+        return pa.table(columns, self.schema.names) if columns else pa.Table.from_batches([batch])
+
+
+class ParquetSource(StoredSource):
+    """A partition is some small row groups of one file, or a share of a large one."""
+
+    how_to_load = "Load it with fwl.File(path, stream=False) or --load"
+
+    def __init__(self, file: File, columns: int) -> None:
+        self.file, self.dayfirst = file, file.dayfirst
+        self._files = [_Stored.open(path) for path in file.paths()]
+        self._most_rows = partition_rows(columns)
+        self.rows = sum(sum(stored.groups) for stored in self._files)
+
+    def _framed(self, columns: Columns) -> Any:
+        return pandas_frame(columns)
+
+    def _segments(self, needs: Needs) -> list[Segment]:
+        if self.file.paths() != [stored.path for stored in self._files]:
+            raise _changed(f"The list of files in '{self.file.path}'")
+        origins = [[self._origin(index, name) for name in needs] for index in range(len(self._files))]
+        return self._plan(list(needs), origins, [role is Role.ID for role in needs.values()])
+
+    def verbatim(self) -> Iterator[pa.Table]:
+        """Every column as it is stored, a few rows at a time."""
+        names = [
+            *self._files[0].schema.names,
+            *(key for key in self._folders if key not in self._files[0].schema.names),
+        ]
+        names += dict.fromkeys(n for stored in self._files for n in stored.schema.names if not candidates(names, n))
+        origins = [
+            [self._origin(index, name) if candidates(self._header(stored), name) else None for name in names]
+            for index, stored in enumerate(self._files)
+        ]
+        for segment in self._plan(names, origins, [False] * len(names), partition_rows(len(names))):
+            yield from segment.read()
+
+    def _plan(self, names: list[str], origins: list[list[Any]], ids: list[bool], most_rows: int = 0) -> list[Segment]:
+        by_column = zip(names, zip(*origins, strict=True), strict=True)
+        schema = pa.schema([(name, self._common_type(name, found)) for name, found in by_column])
+        segments, position = [], 0
+        for stored, found in zip(self._files, origins, strict=True):
+            own = [(origin, is_id) for origin, is_id in zip(found, ids, strict=True) if isinstance(origin, str)]
+            encoded = [origin for origin, is_id in own if is_id and stored.schema.field(origin).type in _TEXT]
+            request = _Request(stored, schema, found, encoded)
+            for groups, sizes in _cuts(stored.groups, most_rows or self._most_rows):
+                segments.append(Segment(position, sum(sizes), partial(request.tables, groups, sizes)))
+                position += len(sizes)
+        return segments or [Segment(0, 0, partial(request.tables, [], [0]))]
+
+    @cached_property
+    def _folders(self) -> dict[str, pa.Array]:
+        """The columns that `key=value` folders give, with a value per file."""
+        found = [self.file.partitions(stored.path) for stored in self._files]
+        keys = dict.fromkeys(key for pairs in found for key in pairs)
+        return {key: as_numbers_if_lossless(strings(pairs.get(key) for pairs in found)) for key in keys}
+
+    def _header(self, stored: _Stored) -> list[str]:
+        return list(dict.fromkeys([*stored.schema.names, *self.file.partitions(stored.path)]))
+
+    def _origin(self, index: int, name: str) -> str | pa.Scalar:
+        stored = self._files[index]
+        header = stored.schema.names
+        header = header if name in header else self._header(stored)
+        if index and not candidates(header, name):
+            raise FwlError(f"{label(stored.path)} has no column '{name}', though {label(self._files[0].path)} does.")
+        found = header[locate(header, name, label(stored.path))]
+        return found if found in stored.schema.names else self._folders[found][index]
+
+    def _common_type(self, name: str, origins: tuple[Any, ...]) -> pa.DataType:
+        pairs = [(stored, origin) for stored, origin in zip(self._files, origins, strict=True) if origin is not None]
+        types = dict.fromkeys(s.schema.field(o).type if isinstance(o, str) else o.type for s, o in pairs)
+        try:
+            return pa.unify_schemas([pa.schema([(name, kind)]) for kind in types], promote_options="permissive")[0].type
+        except pa.ArrowException as error:
+            raise FwlError(
+                f"The files of '{self.file.path}' disagree on a column's type ({error}). Save them with one schema."
+            ) from error
+
+
+def _cuts(groups: tuple[int, ...], most_rows: int) -> Iterator[tuple[list[int], list[int]]]:
+    """The row groups of each segment, and the rows of each of its partitions."""
+    held: list[int] = []
+    rows = 0
+    for group, size in enumerate(groups):
+        if size:
+            held.append(group)
+            rows += size
+        if held and (group + 1 == len(groups) or rows + groups[group + 1] > most_rows):
+            yield held, [stop - start for start, stop in split(rows, -(-rows // most_rows))]
+            held, rows = [], 0
