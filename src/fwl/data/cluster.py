@@ -171,12 +171,19 @@ class DaskSource(Source):
             return pd.DataFrame({name: columns[name] for name in names}, frame.index, copy=False)
 
         meta = pd.DataFrame({name: np.empty(0) for name in names}, self._frame._meta.index)
+        # Partitions are counted in the graph: `partition_info` starts again from 0 under `.tail()` or `.loc`.
+        counts = self._frame.map_partitions(_one, meta=(None, "int64")).cumsum()
         # Mapped over the user's own frame, the result can be assigned to it even where the index repeats.
-        return self._frame.map_partitions(_rows, _Sealed(rows), meta=meta, enforce_metadata=False)
+        options = {"meta": meta, "enforce_metadata": False, "align_dataframes": False}
+        return self._frame.map_partitions(_rows, counts, _Sealed(rows), **options)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_frame": None}
 
 
-def _rows(frame: pd.DataFrame, sealed: _Sealed, partition_info: Any = None) -> pd.DataFrame:
-    return _call(sealed, partition_info["number"], frame)
+def _one(frame: pd.DataFrame) -> pd.Series:
+    return pd.Series([1])
+
+
+def _rows(frame: pd.DataFrame, count: pd.Series, sealed: _Sealed) -> pd.DataFrame:
+    return _call(sealed, int(count.iloc[0]) - 1, frame)

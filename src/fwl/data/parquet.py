@@ -116,7 +116,7 @@ class ParquetSource(StoredSource):
         if self.file.paths() != [stored.path for stored in self._files]:
             raise _changed(f"The list of files in '{self.file.path}'")
         origins = [[self._origin(index, name) for name in needs] for index in range(len(self._files))]
-        return self._plan(list(needs), origins, [role is Role.ID for role in needs.values()])
+        return self._plan(list(needs), origins, [role in (Role.ID, Role.TIME) for role in needs.values()])
 
     def verbatim(self) -> Iterator[pa.Table]:
         """Every column as it is stored, a few rows at a time."""

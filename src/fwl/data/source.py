@@ -65,7 +65,7 @@ class Source(ABC):
     def frame(self, compute: Callable[[int, Table], Columns], names: Sequence[str], needs: Needs, threads: int) -> Any:
         """The columns `names` of what `compute` gives for each partition, in the caller's frame type.
 
-        That is pandas for a path, polars for a LazyFrame, Arrow for DuckDB, and for Dask a lazy frame on the same index.
+        That is pandas for a path, polars for a LazyFrame, Arrow for DuckDB, and a lazy frame on Dask's index.
         """
 
     def map(self, function: Callable[[int, Table], T], needs: Needs, threads: int) -> list[T]:

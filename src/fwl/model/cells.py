@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.data.ids import Ids, cross, factorize
 from fwl.model.chunk import Chunk, Levels, Tally, tally
+from fwl.model.heap import CellRows, Heap
 from fwl.model.sample import Sample
 from fwl.model.spec import Absorbed
 from fwl.threads import map_threads
@@ -37,7 +37,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class Cells:
-    """All that the solver needs of the rows. In memory each sample row is a cell, as merging costs more than it saves."""
+    """All that the solver needs of the rows. In memory each sample row is a cell: merging would not pay."""
 
     effects: dict[Absorbed, Effect]
     weights: np.ndarray | None  # None for ones
@@ -54,15 +54,22 @@ def _gather(sample: Sample) -> Cells:
     levels = sample.levels([effect.key for effect in absorbed])
     slopes = list(dict.fromkeys(slope for effect in absorbed for slope in effect.slopes))
 
-    def rows(chunk: Chunk) -> _Rows:
+    def rows(chunk: Chunk) -> CellRows:
         counts = chunk.weights if frequency else None
-        return _Rows(
+        return CellRows(
             [chunk.codes(one) for one in levels], [chunk.number(slope) for slope in slopes], chunk.weights, counts
         )
 
+    def heaped(chunks: Iterator[Chunk]) -> Heap:
+        heap = Heap([one.size for one in levels])
+        for chunk in chunks:
+            if chunk.size:
+                heap.add(rows(chunk))
+        return heap
+
     if sample.streamed:
         variables = [*(variable for effect in absorbed for variable in effect.key), *slopes]
-        cells = _Rows.joined(sample.map(lambda chunk: rows(chunk).distinct(), variables))
+        cells = sample.fold(heaped, Heap.merge, variables).finish()
         pairs = list(zip(cells.codes, levels, strict=True))
         tallies = map_threads(lambda pair: tally(pair[0], pair[1].size), pairs, sample.threads)
     else:
@@ -73,38 +80,3 @@ def _gather(sample: Sample) -> Cells:
         for effect, one, codes, counted in zip(absorbed, levels, cells.codes, tallies, strict=True)
     }
     return Cells(effects, cells.weights, cells.counts)
-
-
-@dataclass(frozen=True)
-class _Rows:
-    codes: list[np.ndarray]
-    slopes: list[np.ndarray]
-    weights: np.ndarray | None
-    counts: np.ndarray | None
-
-    def distinct(self) -> _Rows:
-        ids = cross([factorize(values) for values in (*self.codes, *self.slopes)]).compact()
-        if ids.size == len(ids.codes):
-            return self
-        labels = list(ids.labels)
-        totals = [_total(ids, values) for values in (self.weights, self.counts)]
-        return _Rows(labels[: len(self.codes)], labels[len(self.codes) :], *totals)
-
-    @staticmethod
-    def joined(pieces: Sequence[_Rows]) -> _Rows:
-        def totals(values: list[np.ndarray | None]) -> np.ndarray | None:
-            if all(one is None for one in values):
-                return None
-            sizes = [len(piece.codes[0]) for piece in pieces]
-            return np.concatenate([np.ones(n) if one is None else one for one, n in zip(values, sizes, strict=True)])
-
-        return _Rows(
-            [np.concatenate(arrays) for arrays in zip(*(piece.codes for piece in pieces), strict=True)],
-            [np.concatenate(arrays) for arrays in zip(*(piece.slopes for piece in pieces), strict=True)],
-            totals([piece.weights for piece in pieces]),
-            totals([piece.counts for piece in pieces]),
-        )
-
-
-def _total(ids: Ids, values: np.ndarray | None) -> np.ndarray:
-    return np.bincount(ids.codes, values, ids.size).astype(np.float64)

@@ -7,11 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from fwl.data.needs import Needs
-from fwl.data.source import MemorySource, Source
+from fwl.data.source import MemorySource, Partitions, Source
 from fwl.errors import FwlError, listing, warn
+from fwl.model.chunk import Chunk
 from fwl.model.sample import Sample
 from fwl.model.singletons import without_singletons
-from fwl.model.survey import Recipe, needs_of, survey
+from fwl.model.spec import Key
+from fwl.model.survey import Part, Recipe, needs_of, survey
+from fwl.model.union import Union, merge_unions
 from fwl.model.values import Values
 from fwl.model.variable import Variable, column
 
@@ -55,13 +58,13 @@ def fix_sample(source: Source, recipe: Recipe, *, drop_singletons: bool, threads
     return sample
 
 
-def _surveyed(source: Source, recipe: Recipe, threads: int) -> Sample:
-    streamed = not isinstance(source, MemorySource)
-    inner = 1 if streamed else threads
-    parts = source.map(
-        lambda _, table: survey(Values(table, recipe.states), recipe, inner, streamed), recipe_needs(recipe), threads
-    )
-    sample = Sample(source, recipe, parts, threads)
+def _surveyed(source: Source, recipe: Recipe, threads: int, with_levels: bool = True) -> Sample:
+    if isinstance(source, MemorySource):
+        values = Values(source.table(recipe_needs(recipe)), recipe.states)
+        sample = Sample(source, recipe, [survey(values, recipe, threads, False)], threads)
+    else:
+        sample = _streamed_survey(source, recipe, threads, with_levels)
+    parts = sample.parts
     if not sum(part.rows for part in parts):
         raise FwlError("The data is empty: it has no rows.")
     if not sample.size:
@@ -72,6 +75,38 @@ def _surveyed(source: Source, recipe: Recipe, threads: int) -> Sample:
             f"{', '.join(causes) or 'every weight is zero'}."
         )
     return sample
+
+
+_Census = tuple[list[Part], dict[Key, Union]]
+
+
+def _streamed_survey(source: Source, recipe: Recipe, threads: int, with_levels: bool) -> Sample:
+    """The same read finds the levels of every id, which saves a pass for each kind of them."""
+    keys = [*(effect.key for effect in recipe.effects), *recipe.keys, *((time,) for time in recipe.times)]
+    fingerprint = not source.guarded
+
+    def work(partitions: Partitions) -> _Census:
+        parts: list[Part] = []
+        unions: dict[Key, Union] = {}
+        for position, table in partitions:
+            values = Values(table, recipe.states)
+            parts.append(part := survey(values, recipe, 1, fingerprint))
+            if part.size and with_levels:
+                chunk = Chunk(values, position, part.mask(), recipe.weight)
+                terms = [(v.plain,) for v in recipe.terms if v.contrasts is not None or v not in part.shapes]
+                for key in dict.fromkeys(keys + terms):
+                    unions.setdefault(key, Union(key)).add(position, chunk.ids(key, bool(recipe.effects)).labels)
+        return parts, unions
+
+    def merge(first: _Census, later: _Census) -> _Census:
+        return first[0] + later[0], merge_unions(first[1], later[1])
+
+    parts, unions = source.reduce(work, merge, recipe_needs(recipe), threads)
+    numeric = [set(part.shapes) for part in parts if part.size]
+    for variable in set().union(*numeric):
+        if not all(variable in found for found in numeric):
+            raise FwlError(f"'{variable.name}' holds numbers in some partitions and text in others. Give it one type.")
+    return Sample(source, recipe, parts, threads, [union.levels(len(parts)) for union in unions.values()])
 
 
 def _with_states(source: Source, recipe: Recipe, threads: int) -> Recipe:
@@ -86,7 +121,7 @@ def _with_states(source: Source, recipe: Recipe, threads: int) -> Recipe:
     simpler = replace(
         recipe, numbers=inputs(recipe.numbers + slopes), terms=inputs(recipe.terms), effects=(), keys=keys
     )
-    sample = _surveyed(source, simpler, threads)
+    sample = _surveyed(source, simpler, threads, with_levels=False)
     return replace(recipe, states={v.plain: learn(v.plain, sample) for v in recipe.roles() if v.calls})
 
 

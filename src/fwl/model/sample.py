@@ -5,19 +5,22 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from fwl.data.ids import unite
+from fwl.data.ids import cross
 from fwl.data.needs import Needs, Role
 from fwl.data.source import MemorySource, Partitions, Source
 from fwl.data.table import Table
 from fwl.errors import FwlError
-from fwl.model.chunk import Chunk, Levels, Span
+from fwl.model.chunk import Chunk, Levels, Span, tally
 from fwl.model.spec import Key
 from fwl.model.survey import Part, Recipe, Shape, needs_of, verify
+from fwl.model.union import Union, merge_unions
 from fwl.model.values import Values
 from fwl.model.variable import Variable
 from fwl.threads import map_threads, split, worth
@@ -26,6 +29,9 @@ T = TypeVar("T")
 
 # A block of this size stays in a core's cache.
 BLOCK_BYTES = 1 << 19
+
+# The samples whose shared arrays the running call has already verified.
+_verified: ContextVar[tuple[Sample, ...]] = ContextVar("verified", default=())
 
 
 def add(total: Any, more: Any) -> Any:
@@ -36,6 +42,36 @@ def add(total: Any, more: Any) -> Any:
     return total
 
 
+def _changed(how: str) -> FwlError:
+    return FwlError(f"The data has changed since it was first read: {how}. Fit again.")
+
+
+class StreamedChunk(Chunk):
+    """A chunk that is read again for each pass, so that its ids go to levels in a single look-up."""
+
+    compiled = False  # whether the fit runs kernels anyway
+
+    def codes(self, levels: Levels) -> np.ndarray:
+        return self.remember(("codes", levels.key), lambda: self._codes(levels))
+
+    def _codes(self, levels: Levels) -> np.ndarray:
+        assert levels.renumbering is not None
+        if not self.size:
+            return np.empty(0, np.uint32)
+        for variable in levels.key:
+            _require_complete(self, variable)
+        ids = cross([self.values.ids(variable).at(self.rows) for variable in levels.key])
+        known = levels.renumbering[self.position].view(np.uint32)
+        if len(known) == ids.size:
+            return known.take(ids.codes)
+        codes, table = ids.codes.view(np.uint32), np.zeros(ids.size, np.uint32)
+        used = np.flatnonzero(tally(codes, ids.size).sizes if self.compiled else np.bincount(codes))
+        if len(used) != len(known):
+            raise _changed(f"'{levels.name}' has other values")
+        table[used] = known
+        return table.take(codes)
+
+
 @dataclass(frozen=True)
 class _Opener:
     """Turns a partition that was read again into its chunk. It is small enough to send to a worker."""
@@ -43,13 +79,20 @@ class _Opener:
     recipe: Recipe
     parts: Sequence[Part]
     needs: Needs
+    guarded: bool
+    advice: str
 
     def __call__(self, position: int, table: Table) -> Chunk:
         if position >= len(self.parts):
-            raise FwlError("The data has changed since it was first read: it has more rows. Fit again.")
+            raise _changed("it has more rows")
         values, part = Values(table, self.recipe.states), self.parts[position]
-        verify(values, part, self.needs, 1, streamed=True)
-        return Chunk(values, position, part.mask(), self.recipe.weight)
+        try:
+            verify(values, part, () if self.guarded else self.needs, 1, streamed=True)
+        except FwlError as error:
+            raise FwlError(f"{error} {self.advice}".strip()) from None
+        chunk = StreamedChunk(values, position, part.mask(), self.recipe.weight)
+        chunk.compiled = bool(self.recipe.effects)
+        return chunk
 
 
 class Sample:
@@ -59,7 +102,9 @@ class Sample:
     sample, and they may read only the weights and the `variables` that are declared.
     """
 
-    def __init__(self, source: Source, recipe: Recipe, parts: Sequence[Part], threads: int) -> None:
+    def __init__(
+        self, source: Source, recipe: Recipe, parts: Sequence[Part], threads: int, levels: Iterable[Levels] = ()
+    ) -> None:
         self.source, self.recipe, self.parts, self.threads = source, recipe, parts, threads
         self.streamed = not isinstance(source, MemorySource)
         self.size = sum(part.size for part in parts)
@@ -68,7 +113,7 @@ class Sample:
         self.exposed = False
         self._roles = recipe.roles()
         self._needs = needs_of(self._roles.items())
-        self._levels: dict[Key, Levels] = {}
+        self._levels = {one.key: one for one in levels}
         self._chunk: Chunk | None = None
         self._memo: dict[Any, Any] = {}
 
@@ -97,17 +142,31 @@ class Sample:
     def needs(self, variables: Iterable[Variable], role: Role = Role.ID) -> Needs:
         """The columns to read for some variables. `role` is for those that the fit itself did not use."""
         wanted = needs_of((variable, role) for variable in variables)
+        if self.streamed:
+            # A column's role decides how it is read, and so how a partition numbers its ids: it must not vary.
+            return {name: self._needs.setdefault(name, use) for name, use in wanted.items()}
         return {name: self._needs.get(name, use) for name, use in wanted.items()}
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        """Verify the caller's arrays once for all the passes inside, between which the caller has no control."""
+        if not self.streamed:
+            self.chunk()
+        token = _verified.set((*_verified.get(), self))
+        try:
+            yield
+        finally:
+            _verified.reset(token)
 
     def chunk(self, purpose: str = "This", needs: Needs | None = None) -> Chunk:
         """All the rows at once. `purpose` names, for the refusal, what cannot be done on streamed data."""
         if not isinstance(self.source, MemorySource):
             raise FwlError(
-                f"{purpose} needs all rows in memory, but this data is streamed. Load it into a frame, or use a "
-                "covariance that streams: iid, hc0, hc1, cr0, cr1 or Driscoll-Kraay."
+                f"{purpose} needs all rows in memory, but this data is streamed. {self.source.how_to_load}. "
+                "The covariances that stream are iid, hc0, hc1, cr0, cr1 and Driscoll-Kraay."
             )
         values = Values(self.source.table(needs or {}), self.recipe.states)
-        if self.exposed:
+        if self.exposed and self not in _verified.get():
             verify(values, self.parts[0], self._needs, self.threads, streamed=False)
         if self._chunk is None:
             self._chunk = Chunk(values, 0, self.parts[0].mask(), self.recipe.weight)
@@ -115,16 +174,44 @@ class Sample:
 
     def _opener(self, variables: Iterable[Variable], role: Role = Role.ID) -> _Opener:
         weight = [self.recipe.weight] if self.recipe.weight else []
-        return _Opener(self.recipe, self.parts, self.needs([*variables, *weight], role))
+        needs = self.needs([*variables, *weight], role)
+        return _Opener(self.recipe, self.parts, needs, self.source.guarded, self.source.how_to_steady)
 
     def map(self, function: Callable[[Chunk], T], variables: Iterable[Variable], role: Role = Role.ID) -> list[T]:
         """One result per partition."""
         if not self.streamed:
             return [function(self.chunk(needs=self.needs(variables, role)))]
+        return self.fold(lambda chunks: [function(chunk) for chunk in chunks], list.__iadd__, variables, role)
+
+    def fold(
+        self,
+        work: Callable[[Iterator[Chunk]], T],
+        merge: Callable[[T, T], T],
+        variables: Iterable[Variable],
+        role: Role = Role.ID,
+        threads: int | None = None,
+    ) -> T:
+        """Run `work` over consecutive runs of partitions, and merge the results in order."""
+        if not self.streamed:
+            return work(iter([self.chunk(needs=self.needs(variables, role))]))
         opener = self._opener(variables, role)
-        results = self.source.map(lambda i, table: function(opener(i, table)), opener.needs, self.threads)
-        self._check_count(len(results))
-        return results
+
+        def over(partitions: Partitions) -> tuple[T, int]:
+            seen: list[int] = []
+
+            def chunks() -> Iterator[Chunk]:
+                for position, table in partitions:
+                    seen.append(position)
+                    yield opener(position, table)
+
+            return work(chunks()), len(seen)
+
+        result, count = self.source.reduce(
+            over, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), opener.needs, threads or self.threads
+        )
+        if count != len(self.parts):
+            raise _changed("it has fewer rows")
+        return result
 
     def reduce(
         self,
@@ -140,21 +227,11 @@ class Sample:
             chunk = self.chunk()
             results = map_threads(lambda run: work(chunk.spans(block_rows, *run)), split(chunk.size, runs), runs)
             return functools.reduce(merge, results)
-        opener = self._opener(variables)
 
-        def over(partitions: Partitions) -> tuple[T, int]:
-            seen: list[int] = []
+        def over(chunks: Iterator[Chunk]) -> T:
+            return work(span for chunk in chunks for span in chunk.spans(block_rows))
 
-            def spans() -> Iterator[Span]:
-                for position, table in partitions:
-                    seen.append(position)
-                    yield from opener(position, table).spans(block_rows)
-
-            return work(spans()), len(seen)
-
-        result, count = self.source.reduce(over, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), opener.needs, runs)
-        self._check_count(count)
-        return result
+        return self.fold(over, merge, variables, threads=runs)
 
     def per_row(self, compute: Callable[[Chunk, Part], np.ndarray], name: str, variables: Iterable[Variable]) -> Any:
         """One value per input row, as the caller would hold it. `compute` gives those of a whole partition."""
@@ -167,24 +244,38 @@ class Sample:
             lambda i, table: compute(opener(i, table), parts[i]), name, opener.needs, self.threads
         )
 
-    def _check_count(self, partitions: int) -> None:
-        if partitions != len(self.parts):
-            raise FwlError("The data has changed since it was first read: it has fewer rows. Fit again.")
+    def batches(self, compute: Callable[[Chunk, Part], T], variables: Iterable[Variable]) -> Iterator[T]:
+        """The result of each partition, in order, of which only a few are held at a time."""
+        parts = self.parts
+        if not self.streamed:
+            return iter([compute(self.chunk(), parts[0])])
+        opener = self._opener(variables)
+        return self.source.batches(lambda i, table: compute(opener(i, table), parts[i]), opener.needs, self.threads)
 
     def levels(self, keys: Sequence[Key], role: Role = Role.ID) -> list[Levels]:
         """The levels in use of each key. A key that the fit did not use must be present in all its rows."""
         new = [key for key in dict.fromkeys(keys) if key not in self._levels]
-        counted, threads = bool(self.recipe.effects), worth(self.threads, self.size * len(new))
+        counted, threads = bool(self.recipe.effects), 1 if self.streamed else worth(self.threads, self.size * len(new))
 
         def labels(chunk: Chunk) -> list[tuple[Any, ...]]:
             for variable in (variable for key in new for variable in key):
                 _require_complete(chunk, variable)
             return map_threads(lambda key: chunk.ids(key, counted).labels, new, threads)
 
-        if new:
-            found = self.map(labels, [variable for key in new for variable in key], role)
-            for key, sets in zip(new, zip(*found, strict=True), strict=True):
-                self._levels[key] = Levels(key, sets[0]) if len(sets) == 1 else Levels(key, *unite(sets))
+        def united(chunks: Iterator[Chunk]) -> dict[Key, Union]:
+            unions = {key: Union(key) for key in new}
+            for chunk in (chunk for chunk in chunks if chunk.size):
+                for key, found in zip(new, labels(chunk), strict=True):
+                    unions[key].add(chunk.position, found)
+            return unions
+
+        variables = [variable for key in new for variable in key]
+        if new and self.streamed:
+            unions = self.fold(united, merge_unions, variables, role)
+            self._levels |= {key: unions[key].levels(len(self.parts)) for key in new}
+        elif new:
+            (found,) = self.map(labels, variables, role)
+            self._levels |= {key: Levels(key, one) for key, one in zip(new, found, strict=True)}
         return [self._levels[key] for key in keys]
 
 

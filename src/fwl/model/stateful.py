@@ -29,13 +29,32 @@ def learn(variable: Variable, sample: Sample) -> tuple[Transform, ...]:
             if call.function in _OURS:
                 learnt += (_OURS[call.function](_Moments(sample, variable, argument), *args, **keywords),)
             else:
-                values, counts = argument(sample.chunk(f"'{variable.name}'"))
-                learnt += (_Spline.learn(call.function, np.repeat(values, counts.astype(np.intp)), args, keywords),)
+                by_range = call.function == "bs" and not args and keywords.get("df") is None
+                values = _spline_values(sample, variable, argument, by_range)
+                learnt += (_Spline.learn(call.function, values, args, keywords),)
         except FwlError:
             raise
         except (TypeError, ValueError) as error:
             raise FwlError(f"Cannot evaluate '{variable.name}': {error}") from error
     return learnt
+
+
+def _spline_values(sample: Sample, variable: Variable, argument: _Argument, by_range: bool) -> np.ndarray:
+    """Every observation, from whose quantiles the knots come; or, if that is all that matters, the extremes."""
+
+    def extremes(chunk: Chunk) -> np.ndarray:
+        values = argument(chunk)[0]
+        return values[[values.argmin(), values.argmax()]] if len(values) else values
+
+    if not sample.streamed:
+        values, counts = argument(sample.chunk())
+        return np.repeat(values, counts.astype(np.intp))
+    if not by_range:
+        raise FwlError(
+            f"'{variable.name}' needs all rows in memory, but this data is streamed. Use bs() with knots=[...] "
+            f"instead of df=, or poly(). {sample.source.how_to_load} to keep it as it is."
+        )
+    return np.concatenate(sample.map(extremes, [variable]))
 
 
 def _argument(variable: Variable, call: StatefulCall, inner: tuple[Transform, ...], frequency: bool) -> _Argument:
