@@ -109,6 +109,12 @@ def test_several_sheets_need_a_choice(tmp_path):
         read_names(File(path, sheet="Nev"), {})
 
 
+def test_notes_beside_the_data_need_no_choice(tmp_path):
+    path = write_workbook(tmp_path / "a.xlsx", Notes=[["y", "the outcome"]], Data=[["x", "y"], [1, 2]])
+    assert read_names(path, {}) == ["x", "y"]
+    assert read_columns(path, {"y": Role.NUMBER})["y"].to_pylist() == [2]
+
+
 def test_a_partitioned_folder(tmp_path, save):
     table = pa.table({"year": [2020, 2021, None], "code": ["01", "a/b", "1"], "y": [1.0, 2.0, 3.0]})
     pq.write_to_dataset(table, folder := tmp_path / "[set]", partition_cols=["year", "code"])

@@ -77,8 +77,9 @@ def test_compressed_files_are_read_and_truncated_ones_refused(save, name, pack):
         read_columns(save(packed[:-12], name), NEEDS)
 
 
-def test_standard_input_can_be_read_again(monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_standard_input_can_be_read_again(monkeypatch, pack):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(pack(CLEAN.encode()))))
     assert read_names("-", {}) == ["firm", "y", "x"]
     assert read_columns("-", NEEDS).to_pydict() == VALUES
 
@@ -105,6 +106,7 @@ def test_a_named_pipe_can_be_read_again(tmp_path):
         (CLEAN.replace("x\n", "x\n,kg,cm\n"), "'kg' in row 2"),
         ("firm,y,x,x\n1,2,3,4\n", "2 columns that could be 'x'"),
         (CLEAN.replace("firm", "firms"), "no column 'firm'. Did you mean 'firms'"),
+        (CLEAN.replace("02", "1.23457E+11"), "row 4 .* spreadsheet has rounded"),
         (CLEAN.encode("utf-16"), "--encoding"),
         (CLEAN.replace("02", "é").encode("cp1252"), "--encoding"),
     ],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,6 +24,8 @@ from fwl.cli.output import Table, check_outputs, show, write_beside
 from fwl.data.files import write_table
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from fwl.fit import Fit
 
 
@@ -89,15 +92,16 @@ class Outputs:
 
     def write(self, fit: Fit, data: Input) -> None:
         """Write the files. The effects are found first, so that their refusal leaves nothing written."""
+        words = re.findall(r"(?<=`)[^`]+(?=`)|\w+", fit.formula)
         effects = None if self.fixef is None else _effects_table(fit)
         if self.predict is not None:
             new = replace(data, path=self.predict, sheet=None if self.predict != data.path else data.sheet).file
-            write_beside(new, {"predicted": fit.predict(new)}, self.rows_path or "-", force=self.force)
+            write_beside(new, {"predicted": fit.predict(new)}, self.rows_path or "-", force=self.force, used=words)
         elif self.output is not None:
             added = {"fitted": fit.fitted(), "resid": fit.resid()}
             if self.leverage:
                 added["leverage"] = fit.leverage()
-            write_beside(data.file, added, self.output, force=self.force)
+            write_beside(data.file, added, self.output, force=self.force, used=words)
         if self.fixef is not None:
             write_table([effects], self.fixef, force=self.force)
 
@@ -138,7 +142,7 @@ def command(
         show(format, about | tested, main, *(Table(columns_of(tested[kind]), _TITLES[kind]) for kind in tested))
 
 
-def _effects_table(fit: Fit) -> Any:
+def _effects_table(fit: Fit) -> pa.Table:
     """A row per effect, level and term, so that effects with and without slopes share one table."""
     import pyarrow as pa
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import glob
 import os
+import re
 from dataclasses import KW_ONLY, dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -111,7 +112,7 @@ def option(name: str, value: str | bool) -> str:
     if isinstance(value, bool):
         flag = f"--{name}" if value else "--monthfirst"
     else:
-        flag = f"--{name} {value if value[0].isalnum() else repr(value)}"
+        flag = f"--{name} " + (value if re.fullmatch(r"[\w-]+", value) else repr(value))
     return f"fwl.File(path, {name}={value!r}) or {flag}"
 
 

@@ -16,6 +16,7 @@ from fwl.errors import FwlError, warn
 # Missing values to R, pandas and databases, but also Namibia and a ticker or two.
 DOUBTFUL_WORDS = ("NA", "NaN", "nan", "NULL", "null")
 
+_ROUNDED = r"\d[.,]\d{1,5}E\+1[1-9]"
 _INTEGER = r"(?:0|-?[1-9]\d*)(?:\.0+)?"
 _DECIMAL = r"-?(?:(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+)(?:[eE][-+]\d+)?"
 
@@ -24,6 +25,11 @@ def parse_ids(cells: Cells, na: str | None, missing_by_quoting: Callable[[str], 
     """Trimmed text with null for missing, or numbers if they tell the same ids apart."""
     encoded = pc.dictionary_encode(cells.values).combine_chunks()
     levels = _normalised(pc.utf8_trim(encoded.dictionary, " \t\r\n\0\xa0"))
+    if some(matches(levels, _ROUNDED)):
+        raise FwlError(
+            f"Column '{cells.name}' has {cells.quote(pc.match_substring_regex(cells.values, _ROUNDED))}, a long id "
+            "that a spreadsheet has rounded, so different ids now look alike. Export the column as text."
+        )
     among_numbers = null_where(matches(levels, MISSING_NUMBER), levels)
     if among_numbers.null_count < len(levels) and all_match(among_numbers, r"[-+]?\d[\d.,:/ -]*(?:[eE][-+]\d+)?"):
         return as_numbers_if_lossless(among_numbers).take(encoded.indices)

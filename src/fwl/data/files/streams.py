@@ -90,9 +90,9 @@ def open_stream(path: Path) -> pa.NativeFile:
     if path == STANDARD:
         if sys.stdin is None or sys.stdin.isatty():
             raise FwlError("'-' reads standard input, but nothing is piped in. Give the path of a file.")
-        return pa.BufferReader(_drain(sys.stdin.buffer))
+        return _piped(_drain(sys.stdin.buffer))
     if not path.is_file():
-        return pa.BufferReader(_drain_pipe(path, path.stat().st_ino))
+        return _piped(_drain_pipe(path, path.stat().st_ino))
     if compression == "xz":
         import lzma
 
@@ -120,6 +120,13 @@ def in_arrow_memory(data: bytes) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     sink.write(data)
     return sink.getvalue()
+
+
+def _piped(data: pa.Buffer) -> pa.NativeFile:
+    """A pipe has no name to announce its compression."""
+    import pyarrow as pa
+
+    return pa.input_stream(data, compression="gzip" if bytes(data[:2]) == b"\x1f\x8b" else None)
 
 
 @lru_cache(maxsize=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from datetime import date, datetime, time
 from pathlib import Path
@@ -18,15 +19,17 @@ from fwl.errors import FwlError, listing, unknown
 
 
 class Sheet(TextPart):
-    """The chosen sheet, or the only one that holds anything."""
+    """The chosen sheet, or the only one that can be the data."""
 
     def __init__(self, file: File, path: Path, needed: Collection[str]) -> None:
         self.path = path
         self._decimal = file.decimal or "."
-        rows = _cells(path, file.sheet)
-        head = [[self._text(cell) or "" for cell in row] for row in rows[:HEAD_ROWS]]
-        _, position = find_header(head, needed)
-        self.header = head[position]
+        sheets = _sheets(path, file.sheet)
+        heads = {name: self._head(sheet) for name, sheet in sheets.items()}
+        headers = {name: find_header(head, needed) for name, head in heads.items()}
+        name = _data_sheet(path, {name: (score[0], _has_numbers(heads[name])) for name, (score, _) in headers.items()})
+        rows, position = sheets[name].to_python(skip_empty_area=False), headers[name][1]
+        self.header = heads[name][position]
         self.sample = []  # what text cells show of a decimal mark says nothing of the numeric ones
         self._numbers = [index + 1 for index in range(position + 1, len(rows)) if not _is_empty(rows[index])]
         self._rows = [rows[number - 1] for number in self._numbers]
@@ -39,6 +42,10 @@ class Sheet(TextPart):
 
     def row(self, index: int) -> tuple[int, list[str]]:
         return self._numbers[index], [self._text(cell) or "" for cell in self._rows[index]]
+
+    def _head(self, sheet: Any) -> list[list[str]]:
+        rows = sheet.to_python(skip_empty_area=False, nrows=HEAD_ROWS)
+        return [[self._text(cell) or "" for cell in row] for row in rows] or [[]]
 
     def _typed(self, position: int) -> pa.Array:
         cells: list[Any] = [None if row[position] == "" else row[position] for row in self._rows]
@@ -63,7 +70,20 @@ def _is_empty(row: list[Any]) -> bool:
     return all(isinstance(cell, str) and not cell.strip() for cell in row)
 
 
-def _cells(path: Path, sheet: str | int | None) -> list[list[Any]]:
+def _has_numbers(head: list[list[str]]) -> bool:
+    return any(re.fullmatch(r"-?[\d.,]+", cell) for row in head for cell in row)
+
+
+def _data_sheet(path: Path, merits: dict[str, tuple[int, bool]]) -> str:
+    """The one sheet that names the most needed columns and holds numbers, unlike notes or a code book."""
+    best = [name for name, merit in merits.items() if merit == max(merits.values())]
+    if len(best) > 1:
+        raise FwlError(f"{label(path)} has the sheets {listing(best)}. Choose one, as in {option('sheet', best[0])}.")
+    return best[0]
+
+
+def _sheets(path: Path, sheet: str | int | None) -> dict[str, Any]:
+    """The chosen sheet or the visible ones, if not empty."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with open_seekable(path) as stream:
@@ -78,12 +98,7 @@ def _cells(path: Path, sheet: str | int | None) -> list[list[Any]]:
     else:
         raise unknown("sheet", sheet, names)
     sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-    filled = [cells for cells in sheets if cells.height]
+    filled = {cells.name: cells for cells in sheets if cells.height}
     if not filled:
         raise FwlError(f"{label(path)} is empty." if sheet is None else f"Sheet '{names[0]}' is empty.")
-    if len(filled) > 1:
-        raise FwlError(
-            f"{label(path)} has the sheets {listing(cells.name for cells in filled)}. "
-            f"Choose one, as in {option('sheet', filled[0].name)}."
-        )
-    return filled[0].to_python(skip_empty_area=False)
+    return filled
