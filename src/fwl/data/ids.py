@@ -9,7 +9,8 @@ from itertools import accumulate
 import numpy as np
 
 from fwl.data.numbers import Numbers
-from fwl.data.raw import Raw, concatenate, kind_of, present, shared_values, take, to_arrow
+from fwl.data.raw import Raw, concatenate, kind_of, present, shared_values, sort_order, take, to_arrow
+from fwl.errors import FwlError
 
 
 @dataclass(frozen=True)
@@ -131,3 +132,20 @@ def unite(label_sets: Sequence[tuple[Raw, ...]]) -> tuple[tuple[Raw, ...], list[
     united = cross([factorize(concatenate(column)) for column in zip(*label_sets, strict=True)]).compact()
     ends = list(accumulate(len(labels[0]) for labels in label_sets))
     return united.labels, np.split(united.codes, ends[:-1])
+
+
+def locate(labels: tuple[Raw, ...], among: tuple[Raw, ...], name: str) -> np.ndarray:
+    """The position of each label among others; -1 where it is not one of them."""
+    try:
+        united, (known, wanted) = unite([among, labels])
+    except (TypeError, ValueError) as error:
+        raise FwlError(f"'{name}' has another type here than in the fit. Convert it: {error}") from None
+    positions = np.full(len(united[0]), -1)
+    positions[known] = np.arange(len(known))
+    return positions[wanted]
+
+
+def label_order(labels: tuple[Raw, ...]) -> np.ndarray:
+    """The codes in ascending order of their labels."""
+    columns = [factorize(column) for column in labels]
+    return np.lexsort([np.argsort(sort_order(ids.labels[0]))[ids.codes] for ids in reversed(columns)])

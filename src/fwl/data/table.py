@@ -63,6 +63,10 @@ class Table:
         """Take in a column that was read later than the others."""
         self._keys[name], self._raw[name] = name, raw
 
+    def place(self, row: int) -> str:
+        """Where a row is, for a message."""
+        return f"position {row:,}"
+
     def remember(self, key: Hashable, make: Callable[[], T]) -> T:
         """Something derived from this table's columns, made once."""
         if key not in self._memo:

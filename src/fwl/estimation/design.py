@@ -52,6 +52,11 @@ class Design:
         """The rank of the absorbed effects."""
         return self.swept.effects.rank.value if self.swept.effects else 0
 
+    @property
+    def total_weight(self) -> float:
+        """The sum of the weights; 0 if the model has no constant."""
+        return total_weight(self.swept, self.factor.r)
+
     def unit(self, column: int) -> np.ndarray:
         """The combination of columns that picks one."""
         combination = np.zeros(len(self.columns))
@@ -63,7 +68,7 @@ class Design:
         swept, r = self.swept, self.factor.r
         if swept.squares is None or swept.totals is None:
             return float(np.square(r[len(self.constant) :, column]).sum())
-        return max(float(swept.squares[column] - swept.totals[column] ** 2 / total_weight(swept, r)), 0.0)
+        return max(float(swept.squares[column] - swept.totals[column] ** 2 / self.total_weight), 0.0)
 
 
 def build_design(spec: Spec, sample: Sample) -> Design:

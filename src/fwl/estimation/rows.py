@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,15 +22,26 @@ def among_input(chunk: Chunk, part: Part, values: np.ndarray, singleton: float) 
     return whole
 
 
-def combination_rows(design: Design, combination: np.ndarray, name: str, fitted: bool = False) -> Any:
-    """A combination of the swept columns, such as a residual; with `fitted`, the outcome less that."""
+def _rows(design: Design, combination: np.ndarray) -> Callable[[Chunk, Part], dict[str, np.ndarray]]:
     reader, outcome, threads = design.swept.reader, design.columns[design.outcome], design.sample.threads
 
-    def compute(chunk: Chunk, part: Part) -> np.ndarray:
+    def compute(chunk: Chunk, part: Part) -> dict[str, np.ndarray]:
         values = among_input(chunk, part, rows_of(reader, chunk, combination, threads), 0.0)
-        return outcome.window(chunk, 0, part.rows) - values if fitted else values
+        return {"fitted": outcome.window(chunk, 0, part.rows) - values, "resid": values}
 
-    return design.sample.per_row(compute, name, design.swept.variables)
+    return compute
+
+
+def combination_rows(design: Design, combination: np.ndarray, name: str, fitted: bool = False) -> Any:
+    """A combination of the swept columns, such as a residual; with `fitted`, the outcome less that."""
+    compute, which = _rows(design, combination), "fitted" if fitted else "resid"
+    return design.sample.per_row(lambda chunk, part: compute(chunk, part)[which], name, design.swept.variables)
+
+
+def row_batches(estimate: Estimate) -> Iterator[dict[str, np.ndarray]]:
+    """Fitted values and residuals, a partition at a time."""
+    design = estimate.design
+    return design.sample.batches(_rows(design, estimate.residual), design.swept.variables)
 
 
 def residuals(estimate: Estimate) -> Any:

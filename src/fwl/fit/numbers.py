@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fwl.estimation.rows import fitted_values, leverage_rows, residuals
+from fwl.estimation.rows import fitted_values, leverage_rows, residuals, row_batches
 from fwl.inference.result import Result
 
 if TYPE_CHECKING:
@@ -137,6 +138,10 @@ class Numbers:
     def fitted(self) -> Any:
         """A fitted value per input row, absorbed effects included, laid out like `resid()`."""
         return fitted_values(self._result.estimate)
+
+    def row_batches(self) -> Iterator[dict[str, np.ndarray]]:
+        """`fitted` and `resid` for consecutive runs of input rows, for data too large to hold them all."""
+        return row_batches(self._result.estimate)
 
     def leverage(self) -> Any:
         """The leverage of each input row in the whole design, laid out like `resid()`; 1 for a singleton."""

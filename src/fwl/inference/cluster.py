@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -13,6 +13,7 @@ from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.scores import score_squares, score_sums
+from fwl.model.cells import cells_of
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.spec import Absorbed, Key
 
@@ -29,6 +30,10 @@ class Clustered(Estimator):
     @property
     def keys(self) -> tuple[Key, ...]:
         return self.clusters
+
+    @property
+    def plain(self) -> Estimator:
+        return Clustered("cr0", self.clusters)
 
     def compute(self, estimate: Estimate) -> Covariance:
         clusters = cluster_levels(estimate.design, self.clusters)
@@ -87,16 +92,20 @@ def _inside(design: Design, key: Key, cluster: Levels) -> bool:
     if set(cluster.key) <= set(key) or fine.size < cluster.size:
         return set(cluster.key) <= set(key)
 
-    def pairs(chunk: Chunk) -> tuple[np.ndarray, np.ndarray] | None:
+    # A table of each level's cluster, or None once a level has been seen in two.
+    def work(chunks: Iterator[Chunk]) -> np.ndarray | None:
         parents = np.full(fine.size, -1)
-        if not find_parents(chunk.codes(fine), chunk.codes(cluster), parents):
-            return None
-        seen = np.flatnonzero(parents >= 0)
-        return seen.astype(np.uint32), parents[seen].astype(np.uint32)
+        conflicts = sum(not find_parents(chunk.codes(fine), chunk.codes(cluster), parents) for chunk in chunks)
+        return None if conflicts else parents
+
+    def merge(a: np.ndarray | None, b: np.ndarray | None) -> np.ndarray | None:
+        return None if a is None or b is None or ((a != b) & (a >= 0) & (b >= 0)).any() else np.maximum(a, b)
 
     def check() -> bool:
-        parents = np.full(fine.size, -1)
-        return all(found and find_parents(*found, parents) for found in sample.map(pairs, [*key, *cluster.key]))
+        codes = {effect.levels: effect.codes for effect in cells_of(sample).effects.values()}
+        if cluster in codes:
+            return bool(find_parents(codes[fine], codes[cluster], np.full(fine.size, -1)))
+        return sample.fold(work, merge, [*key, *cluster.key]) is not None
 
     return sample.remember(("nested", key, cluster.key), check)
 

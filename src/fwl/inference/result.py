@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,10 @@ from fwl.estimation.model import Model, estimate_model
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance import Covariance, Estimator, covariance_of
 from fwl.inference.distributions import t_critical, t_pvalue
+from fwl.inference.instruments import Stages
+from fwl.inference.restrictions import parse_restrictions
+from fwl.inference.test import Test
+from fwl.inference.wald import restriction_test
 from fwl.model.fixing import fix_sample, recipe_needs, weighting
 from fwl.model.formula import parse_model
 from fwl.model.survey import Recipe
@@ -44,6 +49,11 @@ class Result:
         """The reported terms."""
         return self.model.terms
 
+    @cached_property
+    def stages(self) -> Stages:
+        """The diagnostics of a model with instruments."""
+        return Stages(self.estimate, self.estimator)
+
     def position(self, term: str) -> int:
         """Where a term is among the estimate's coefficients."""
         if term in self.model.dropped:
@@ -51,6 +61,18 @@ class Result:
         if term not in self.terms:
             raise unknown("reported term", term, self.terms)
         return self.estimate.names.index(term)
+
+    def test(self, restrictions: str | Sequence[str]) -> Test:
+        """The Wald test of restrictions written as text."""
+        groups: dict[str, list[str]] = {}
+        for column in (self.design.columns[j] for j in self.estimate.reported):
+            if column.term is not None:
+                groups.setdefault(column.term.name, []).append(column.name)
+        groups |= {name: [name] for name in (*self.terms, *self.model.dropped)}
+        matrix, values = parse_restrictions(restrictions, groups, self.position, len(self.estimate.reported))
+        null = restrictions if isinstance(restrictions, str) else ", ".join(restrictions)
+        null = null if "=" in null else f"{null} {'are all' if len(matrix) > 1 else 'is'} zero"
+        return restriction_test(self.estimate, self.estimator, self.covariance, matrix, values, null)
 
     def by_term(self, values: Any) -> np.ndarray:
         """A number, vector or matrix over the identified terms, over all terms."""

@@ -71,3 +71,14 @@ def peel_singletons(dummies: ndarray, cells: int, counts: ndarray, members: ndar
             if counts[level] == 1:
                 stack[top] = level
                 top += 1
+
+
+@kernel
+def sum_pairs(left: ndarray, right: ndarray, weights: int, cells: int, out: ndarray) -> None:
+    """out += left' (weights * right), for two dummy matrices."""
+    for cell in range(cells):
+        for a in range(left.shape[0]):
+            row = left[a, 2] + code_at(left[a, 0], cell)
+            weight = value_at(weights, cell) * value_at(left[a, 1], cell)
+            for b in range(right.shape[0]):
+                out[row, right[b, 2] + code_at(right[b, 0], cell)] += weight * value_at(right[b, 1], cell)

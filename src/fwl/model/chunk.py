@@ -111,6 +111,10 @@ class Chunk:
 
         return self.remember(("codes", levels.key), make)
 
+    def set_codes(self, levels: Levels, codes: np.ndarray) -> None:
+        """Give rows that are not the sample's own their codes among its levels."""
+        self._memo["codes", levels.key] = codes.view(np.uint32)
+
     def spread(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
         """Values of the sample rows, put back among all the partition's rows."""
         if self.rows is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from fwl.errors import FwlError
@@ -24,14 +24,14 @@ def parse_model(formula: str, controls: str | Iterable[str] | None = None) -> Sp
 
 @lru_cache(maxsize=256)
 def _parse_model(formula: str, controls: str | tuple[str, ...] | None) -> Spec:
-    model, *rest = _split(formula, "|")
-    sides = _split(model, "~")
+    model, *rest = split_outside(formula, "|")
+    sides = split_outside(model, "~")
     if len(sides) != 2 or not all(sides):
         raise FwlError(f"Cannot read '{formula}': it needs one outcome, one ~ and some terms. {_SHAPE}")
-    summands = _split(sides[1], "+")
+    summands = split_outside(sides[1], "+")
     stages = [text[1:-1] for text in summands if text.startswith("[") and text.endswith("]")]
     exogenous = " + ".join(text for text in summands if not text.startswith("[") or not text.endswith("]"))
-    if rest and len(_split(rest[-1], "~")) > 1:
+    if rest and len(split_outside(rest[-1], "~")) > 1:
         stages.append(rest.pop())
     if len(rest) > 1 or len(stages) > 1 or not all(rest):
         raise FwlError(
@@ -51,7 +51,7 @@ def _parse_model(formula: str, controls: str | tuple[str, ...] | None) -> Spec:
 
 
 def _parse_stage(text: str) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
-    sides = [parse_terms(side)[0] if side else () for side in _split(text, "~")]
+    sides = [parse_terms(side)[0] if side else () for side in split_outside(text, "~")]
     if len(sides) != 2 or not all(sides):
         raise FwlError(f"Cannot read '{text}': write instruments as 'endogenous terms ~ instruments'.")
     return sides[0], sides[1]
@@ -82,7 +82,7 @@ def parse_controls(controls: str | Iterable[str] | None) -> tuple[tuple[Term, ..
 
 def parse_terms(text: str) -> tuple[tuple[Term, ...], bool]:
     """The terms of one side of a formula, lowest degree first, and whether it has an intercept."""
-    summands = _split(text, "+")
+    summands = split_outside(text, "+")
     names = [_bare_name(summand) for summand in summands if summand != "1"]
     if all(names):  # formulaic takes longer to import than most fits take to run
         return tuple(Term((column(str(name)),)) for name in dict.fromkeys(names)), True
@@ -115,7 +115,7 @@ def parse_effects(effects: str | Iterable[str] | None) -> tuple[Absorbed, ...]:
     if not isinstance(effects, str):
         return tuple(Absorbed((column(str(name)),)) for name in dict.fromkeys(() if effects is None else effects))
     found: dict[frozenset[Variable], Absorbed] = {}
-    for text in _split(effects, "+"):
+    for text in split_outside(effects, "+"):
         if text == "0":
             continue
         bracket = _outline(text).find("[")
@@ -129,22 +129,22 @@ def parse_effects(effects: str | Iterable[str] | None) -> tuple[Absorbed, ...]:
 def _parse_slopes(bracketed: str, effect: str) -> tuple[Variable, ...]:
     if not bracketed.endswith("]") or bracketed.startswith("[["):
         raise FwlError(f"Cannot read '{effect}': write an intercept and slopes for each level as g[t] or g[t, s].")
-    return tuple(_parse_variable(text, "A slope") for text in _split(bracketed[1:-1], ","))
+    return tuple(_parse_variable(text, "A slope") for text in split_outside(bracketed[1:-1], ","))
 
 
 def parse_key(text: str) -> Key:
     """An id or cells of ids: `a`, `a^b`, `a:b`."""
-    return tuple(dict.fromkeys(_parse_variable(part, "An id").plain for part in _split(text, "^:")))
+    return tuple(dict.fromkeys(_parse_variable(part, "An id").plain for part in split_outside(text, "^:")))
 
 
-def parse_keys(keys: str | Sequence[str]) -> tuple[Key, ...]:
-    """Clusters or groups. Each is `a`, `a^b` or `a + b` (two keys), or else a column name as it stands."""
+def parse_keys(keys: str | Sequence[str], names: Callable[[], Iterable[str]] = tuple) -> tuple[Key, ...]:
+    """Clusters or groups. Each is `a`, `a^b` or `a + b` (two keys), unless it is among the data's `names` as it is."""
     found: list[Key] = []
     for text in [keys] if isinstance(keys, str) else keys:
         if not isinstance(text, str):
             raise FwlError(f"Name a column of the data here, not a value of type {type(text).__name__}.")
-        if re.search(r"[`^+:]|^C\(", text):
-            found += [tuple(_literal(part) for part in _split(key, "^:")) for key in _split(text, "+")]
+        if re.search(r"[`^+:]|^C\(", text) and text not in names():
+            found += [tuple(_literal(part) for part in split_outside(key, "^:")) for key in split_outside(text, "+")]
         else:
             found.append((column(text),))
     return tuple({frozenset(key): key for key in found}.values())
@@ -193,6 +193,7 @@ def _outline(text: str) -> str:
     return "".join(shown)
 
 
-def _split(text: str, separators: str) -> list[str]:
+def split_outside(text: str, separators: str) -> list[str]:
+    """Split at any of the separators that is not quoted or bracketed."""
     cuts = [i for i, character in enumerate(_outline(text)) if character in separators]
     return [text[start + 1 : stop].strip() for start, stop in zip([-1, *cuts], [*cuts, len(text)], strict=True)]

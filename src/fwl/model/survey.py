@@ -163,7 +163,7 @@ def _weigh(
     ):
         if wrong is not None and wrong.any():
             row = int(wrong.argmax())
-            raise FwlError(f"{cause}, but '{variable.name}' is {weights[row]:g} at position {row:,}.")
+            raise FwlError(f"{cause}, but '{variable.name}' is {weights[row]:g} at {values.table.place(row)}.")
     keep = weights > 0 if lowest == 0 else None
     size = len(weights) if keep is None else int(np.count_nonzero(keep))
     return keep, size, int(weights.sum()) if frequency else size

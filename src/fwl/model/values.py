@@ -92,7 +92,7 @@ class Values:
             return FwlError(f"'{variable.name}' holds numbers stored as text or categories. Convert it to numbers.")
         row = int(words.argmax())
         value = to_list(take(ids.labels[0], ids.codes[row : row + 1]))[0]
-        return FwlError(f"'{variable.name}' must be numeric, but it holds {value!r} at position {row:,}.")
+        return FwlError(f"'{variable.name}' must be numeric, but it holds {value!r} at {self.table.place(row)}.")
 
 
 def looks_numeric(label: object) -> bool:

@@ -63,6 +63,8 @@ def describe(result: Result) -> list[str]:
     for label, terms in (("Controls", spec.controls), ("Instruments", spec.instruments)):
         if terms:
             lines.append(f"{label}: {listing(term.name for term in terms)}")
+    for row in result.stages.strength if spec.instruments else ():
+        lines.append(_first_stage(row, several=len(design.endogenous) > 1, iid=covariance.label == "iid"))
     if sample.recipe.weight:
         lines.append(f"Weights: {sample.recipe.weight.name} ({'frequency' if sample.recipe.frequency else 'analytic'})")
     where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}
@@ -74,6 +76,14 @@ def describe(result: Result) -> list[str]:
     if dropped[10:]:
         lines.append(f"Dropped {len(dropped) - 10:,} more columns; see dropped_terms")
     return [*lines, *covariance.notes]
+
+
+def _first_stage(row: dict[str, Any], several: bool, iid: bool) -> str:
+    figures = {"F": row["f"]} | ({} if iid else {"effective F": row["effective_f"]})
+    figures |= {"conditional F": row["conditional_f"]} if several else {}
+    shown = ", ".join(f"{name} = {value:,.1f}" for name, value in figures.items())
+    weak = "; the instruments are weak, so rely on the Anderson-Rubin test" if min(figures.values()) < 10 else ""
+    return f"First stage for {row['term']}: {shown}{weak}"
 
 
 def as_dict(result: Result, level: float = 0.95) -> dict[str, Any]:
@@ -94,4 +104,4 @@ def as_dict(result: Result, level: float = 0.95) -> dict[str, Any]:
         "dropped_terms": dict(result.model.dropped),
         "dropped_rows": result.design.sample.dropped_rows,
         "notes": list(result.covariance.notes),
-    }
+    } | ({"first_stage": result.stages.strength} if result.design.spec.instruments else {})

@@ -103,7 +103,10 @@ class Effects:
         self.masses = np.concatenate([mass for basis in bases for mass in basis.masses])
         self.has_slopes = any(effect.slopes for effect in self.effects)
         # Adding the same value many times over makes rounding errors that do not cancel.
-        self._noise = max(1e-14, 5e-17 * max(effect.tally.sizes.max() for effect in self.effects))
+        longest_sum = (
+            max(effect.tally.sizes.max() for effect in self.effects) * sample.size / len(self.effects[0].codes)
+        )
+        self._noise = max(1e-14, 5e-17 * longest_sum)
 
     @cached_property
     def solver(self) -> ReducedSolver:
@@ -167,19 +170,42 @@ class Effects:
         solver = self.solver
         vectors = np.random.default_rng(0).standard_normal((solver.schur.size, count))
         vectors *= np.sqrt(solver.inverse_mass)[:, None]
-        goal = self._goal(np.full(count, float(solver.schur.size)), tight=False)
-        return vectors - solver.solve(solver.schur.multiply(vectors), goal)
+        squares = np.full(count, float(solver.schur.size))
+        return vectors - self.solve_others(solver.schur.multiply(vectors), squares)
+
+    def solve_others(self, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        """The effects but the largest, for columns whose sums over the largest are zero. `sums` is overwritten."""
+        return self.solver.solve(sums, self._goal(squares, tight=False))
+
+    @cached_property
+    def free_directions(self) -> np.ndarray:
+        """Two random ways to move the whole table of effects that change no fitted value."""
+        own, free = self.effects[0].width, np.zeros((len(self.masses), 2))
+        if len(self.effects) > 1:
+            free[own:] = self.null_vectors(2)
+            self.solver.schur.multiply(free[own:], np.zeros((own, 2)), free[:own])
+        # A slope that does not vary in a level is free as well.
+        unit = np.sqrt(np.mean(self.masses[self.masses > 0]))
+        free[self.masses == 0] = 1 / unit
+        return free
+
+    def parents(self, effects: Sequence[Effect]) -> list[tuple[Levels, Levels, np.ndarray]]:
+        """For each of `effects` that a finer one spans: the two, and the coarse level of each fine one."""
+        spanned = [effect for effect in effects if effect.absorbed not in self.layout.absorbed]
+        pairs = ((finer, effect, _parents(finer, effect)) for effect in spanned for finer in self.effects)
+        return [(finer.levels, effect.levels, found) for finer, effect, found in pairs if found is not None]
 
 
 def _irredundant(effects: list[Effect]) -> list[Effect]:
     kept: list[Effect] = []
     for effect in sorted(effects, key=lambda effect: -effect.width):
-        if not any(_spans(finer, effect) for finer in kept):
+        if all(_parents(finer, effect) is None for finer in kept):
             kept.append(effect)
     return kept
 
 
-def _spans(finer: Effect, coarser: Effect) -> bool:
-    if not set(coarser.absorbed.slopes) <= set(finer.absorbed.slopes):
-        return False
-    return bool(find_parents(finer.codes, coarser.codes, np.full(finer.size, -1)))
+def _parents(finer: Effect, coarser: Effect) -> np.ndarray | None:
+    """The coarse level of each fine one; None unless the finer effect spans the coarser."""
+    parents = np.full(finer.size, -1)
+    covered = set(coarser.absorbed.slopes) <= set(finer.absorbed.slopes)
+    return parents if covered and find_parents(finer.codes, coarser.codes, parents) else None

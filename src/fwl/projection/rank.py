@@ -30,8 +30,19 @@ class _Forest:
     def __init__(self, first: Effect, second: Effect, all_anchors: bool = False) -> None:
         self.first, self.second = first.codes, second.codes
         self.anchors, edges = np.full(first.size, -1), np.empty(second.size, np.int64)
-        count = forest.span(first.codes, second.codes, all_anchors, self.anchors, np.arange(second.size), edges)
+        self.parents = np.arange(second.size)
+        count = forest.span(first.codes, second.codes, all_anchors, self.anchors, self.parents, edges)
         self.edges, self.components = edges[:count], second.size - count
+
+
+def blocks(first: Effect, second: Effect) -> tuple[np.ndarray, np.ndarray]:
+    """The connected block, numbered from 0, of each level of two effects."""
+    graph = _Forest(first, second, all_anchors=True)
+    roots = graph.parents
+    while (roots[roots] != roots).any():
+        roots = roots[roots]
+    numbers = np.unique(roots, return_inverse=True)[1]
+    return numbers[second.codes[graph.anchors]], numbers
 
 
 def intercept_rank(effects: Sequence[Effect]) -> Rank:

@@ -49,11 +49,16 @@ class ReducedSolver:
         return self.__dict__ | {"_thin": None}  # it does not pickle, and is made again when needed
 
 
-def _pseudo_inverse(matrix: np.ndarray, inverse_mass: np.ndarray) -> np.ndarray:
+def whitening(matrix: np.ndarray, inverse_mass: np.ndarray) -> np.ndarray:
+    """B with B' matrix B = I and as many columns as the rank, for the cross products of dummies with these masses."""
     unit = np.sqrt(inverse_mass)[:, None]
     values, vectors = np.linalg.eigh(matrix * unit * unit.T)
-    vectors *= unit
-    return (vectors * reciprocal(values * (values > _NULL))) @ vectors.T
+    return (vectors * unit)[:, values > _NULL] / np.sqrt(values[values > _NULL])
+
+
+def _pseudo_inverse(matrix: np.ndarray, inverse_mass: np.ndarray) -> np.ndarray:
+    basis = whitening(matrix, inverse_mass)
+    return basis @ basis.T
 
 
 class _ThinGraph:

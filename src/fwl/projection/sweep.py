@@ -36,7 +36,7 @@ class Block:
         if self.padded is None:
             add_by_level(sums, codes, self.values * factors[:, None])
         else:
-            _scatter(self.padded, factors, 0, Dummies([(codes, None, 0)]), sums, np.zeros(sums.shape[1]))
+            scatter(self.padded, factors, 0, Dummies([(codes, None, 0)]), sums, np.zeros(sums.shape[1]))
 
 
 def add_by_level(sums: np.ndarray, codes: np.ndarray, values: np.ndarray) -> None:
@@ -46,12 +46,13 @@ def add_by_level(sums: np.ndarray, codes: np.ndarray, values: np.ndarray) -> Non
         np.add.at(sums[:, j], positions, values[:, j])
 
 
-def _scatter(
+def scatter(
     block: np.ndarray, factors: np.ndarray | None, start: int, dummies: Dummies, sums: np.ndarray, squares: np.ndarray
 ) -> None:
-    from fwl.kernels.rows import scatter
+    """sums += dummies[start:]' (factors * block), and squares += the sums of factors * block²."""
+    from fwl.kernels import rows
 
-    scatter(lanes_of(block), block, address(factors), start, dummies.index, sums, squares)
+    rows.scatter(lanes_of(block), block, address(factors), start, dummies.index, sums, squares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +189,7 @@ class Swept:
             sums, squares = reader.level_table(layout.offsets[-1]), np.zeros(len(reader.centres))
             for block in blocks:
                 assert block.padded is not None
-                _scatter(
+                scatter(
                     block.padded, block.span.weights, block.span.start, layout.dummies(block.span.chunk), sums, squares
                 )
             return [sums, squares]

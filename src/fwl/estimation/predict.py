@@ -1,0 +1,91 @@
+"""Predictions for new rows, with NaN wherever the fit does not pin one down."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fwl.data.ids import cross, locate
+from fwl.data.opening import open_source
+from fwl.data.table import Table
+from fwl.estimation.solve import Estimate, solve
+from fwl.kernels.layout import Dummies
+from fwl.model.cells import cells_of
+from fwl.model.chunk import Chunk, Levels
+from fwl.model.columns import CONSTANT
+from fwl.model.values import Values
+from fwl.projection.slopes import multiply
+from fwl.projection.sweep import rows_of
+
+
+def predict(estimate: Estimate, data: Any) -> Any:
+    """One value per row of `data`, laid out as the caller would hold it."""
+    predictor, sample = _Predictor(estimate), estimate.design.sample
+    needs = sample.needs([*predictor.numbers, *(variable for levels in predictor.levels for variable in levels.key)])
+    return open_source(data, needs).per_row(predictor, "predicted", needs, sample.threads)
+
+
+class _Predictor:
+    """All that a prediction needs. It is small enough to send to a worker."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        design, sample = estimate.design, estimate.design.sample
+        # New rows have no outcome and need no instruments: ones stand in, and are taken out again.
+        used = {*estimate.regressors, *estimate.dependent}
+        columns = tuple(column if j in used else CONSTANT for j, column in enumerate(design.columns))
+        self.reader, self.states = replace(design.swept.reader, columns=columns), sample.recipe.states
+        slopes = [slope for effect in design.spec.effects for slope in effect.slopes]
+        self.numbers = list(dict.fromkeys([*(v for column in columns for v, _ in column.numbers), *slopes]))
+        absorbed = sample.levels([effect.key for effect in design.spec.effects])
+        self.levels = list(dict.fromkeys([*(levels for column in columns for levels, _ in column.lookups), *absorbed]))
+        # A column that was left out as collinear must be collinear in the same way in a new row.
+        relations = [solve(design, column, estimate.regressors, []).residual for column in estimate.dependent]
+        self.combinations = np.column_stack([estimate.residual, *relations])
+        weight = np.sqrt(design.total_weight or sample.size)
+        self.slack = 1e3 * design.factor.noise @ np.abs(self.combinations[:, 1:]) / weight
+        self.parents: list[tuple[Levels, Levels, np.ndarray]] = []
+        self.free: np.ndarray | None = None
+        if design.swept.effects is not None:
+            self.free = design.swept.effects.free_directions
+            self.parents = design.swept.effects.parents(list(cells_of(sample).effects.values()))
+
+    def __call__(self, _: int, table: Table) -> np.ndarray:
+        values = Values(table, self.states)
+        keep = np.ones(table.size, bool)
+        for numbers in (numbers for variable in self.numbers for numbers in values.numbers(variable).values()):
+            usable = numbers.inspect()[1]
+            keep &= True if usable is None else usable
+        codes = {levels: _codes(values, levels) for levels in self.levels}
+        for found in codes.values():
+            keep &= found >= 0
+        chunk = Chunk(values, 0, keep, None)
+        for levels, found in codes.items():
+            chunk.set_codes(levels, found[keep])
+        swept = rows_of(self.reader, chunk, self.combinations)
+        unidentified = (np.abs(swept[:, 1:]) > self.slack).any(axis=1)
+        for fine, coarse, parents in self.parents:
+            unidentified |= parents[chunk.codes(fine)] != chunk.codes(coarse)
+        if self.free is not None and self.reader.layout is not None:
+            unidentified |= _moves(self.reader.layout.dummies(chunk), self.free)
+        return chunk.spread(np.where(unidentified, np.nan, 1 - swept[:, 0]))
+
+
+def _codes(values: Values, levels: Levels) -> np.ndarray:
+    """Each new row's level in the fit; -1 if it is missing or was never seen."""
+    parts = [values.ids(variable) for variable in levels.key]
+    rows = np.flatnonzero(np.logical_and.reduce([part.codes >= 0 for part in parts]))
+    ids = cross([part.at(rows) for part in parts]).compact()
+    codes = np.full(values.table.size, -1, np.int32)
+    codes[rows] = locate(ids.labels, levels.labels, levels.name)[ids.codes]
+    return codes
+
+
+def _moves(dummies: Dummies, free: np.ndarray) -> np.ndarray:
+    """Whether a row's sum of effects changes along directions that leave every row of the fit unchanged."""
+    total = size = 0.0
+    for codes, values, offset in dummies.components:
+        part = multiply(free[offset:].take(codes, axis=0), None if values is None else values[:, None])
+        total, size = total + part, size + np.abs(part).sum(axis=1)
+    return np.abs(total).sum(axis=1) > 1e-5 * size

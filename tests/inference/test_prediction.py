@@ -1,0 +1,85 @@
+"""Absorbed effects and predictions."""
+
+import designs
+import numpy as np
+import oracle
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from checks import assert_close
+
+import fwl
+
+
+@pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
+@pytest.mark.parametrize("seed", [seed for seed in range(25) if seed % 5])
+def test_effects_add_up_to_the_fitted_values(seed):
+    design = designs.draw(seed, missing=False).but(controls=())
+    fit, frame = design.fit(singletons="keep"), design.frame
+    total = frame[list(design.terms)] @ fit.coef() + sum(frame[name].map(one) for name, one in fit.fixef().items())
+    assert_close(total, frame.y - design.reference().resid)
+
+
+def test_effects_are_those_of_the_dummy_regression():
+    frame = designs.draw(0, shape="crossed", missing=False).frame
+    expected = smf.ols("y ~ 0 + C(d) + C(b) + x0", frame).fit().params
+    effects = fwl.regress("y ~ x0 | d + b", frame).fixef()
+    assert_close(effects["d"], expected.filter(like="C(d)"))
+    assert_close(effects["b"], [0, *expected.filter(like="C(b)")])
+
+
+def test_slopes_and_cells():
+    frame = designs.draw(0, shape="crossed", missing=False).frame.assign(t=lambda d: d.t + 2000)
+    fit = fwl.regress("y ~ x0 | b[t, c0] + c^d", frame)
+    slopes, cells = (
+        fit.fixef()["b[t, c0]"].loc[frame.b],
+        fit.fixef()["c^d"].loc[list(zip(frame.c, frame.d, strict=True))],
+    )
+    own = (slopes.to_numpy() * frame.assign(one=1)[["one", "t", "c0"]].to_numpy()).sum(axis=1)
+    assert_close(own + cells.to_numpy() + fit.coef()["x0"] * frame.x0, fit.fitted())
+
+
+@pytest.mark.parametrize("absorb", ["", "a", "a + b", "a + b + c", "a[t] + c", "b + c^d + c"])
+@pytest.mark.parametrize("shape", [*designs.SMALL, "mobility"])
+def test_a_prediction_exists_exactly_where_the_dummy_regression_identifies_it(shape, absorb):
+    frame = designs.draw(4, shape=shape, rows=1200 if shape == "mobility" else 240, missing=False).frame
+    effects, random = absorb.split(" + ") if absorb else [], np.random.default_rng(0)
+    new = frame.assign(x0=frame.x0 + 1, t=frame.t * (frame.d > 0) + 1 * (frame.d == 0))
+    for name in "abc":
+        new[name] = new[name].mask(random.random(len(new)) < 0.2, random.permutation(new[name]))
+    both = pd.concat([frame, new])
+    matrix = np.column_stack([both.x0, np.ones(len(both)), *([oracle.dummies(both, effects)] if effects else [])])
+    old, fresh = np.split(matrix, 2)
+    inverse = np.linalg.pinv(old, rcond=1e-10)
+    identified = np.abs(fresh - fresh @ inverse @ old).max(axis=1) < 1e-8
+    fit = fwl.regress("y ~ x0" + (f" | {absorb}" if absorb else ""), frame, singletons="keep")
+    assert_close(fit.predict(new.drop(columns="y")), np.where(identified, fresh @ inverse @ frame.y, np.nan))
+
+
+def test_transforms_keep_what_they_learnt():
+    frame = designs.draw(0, missing=False).frame.assign(kind=lambda d: np.array(list("pqrs"))[d.d])
+    fit = fwl.regress("y ~ scale(x0) + poly(x1, 3) + bs(c0, df=4) + kind + [d0 ~ z0] | c", frame)
+    assert_close(fit.predict(frame.head(7).drop(columns=["y", "z0"])), fit.fitted().head(7))
+    assert_close(fit.predict(pl.from_pandas(frame.head(7))), fit.fitted().head(7))
+    odd = frame.head(3).assign(kind=["new", "p", "p"], x0=[1, np.nan, 1])
+    assert list(fit.predict(odd).isna()) == [True, True, False]
+    assert fit.predict(odd).index.equals(odd.index)
+    assert fit.predict(frame.head(2).assign(c=99)).isna().all()
+    assert len(fit.predict(frame.head(0))) == 0
+
+
+def test_a_dropped_term_that_stops_being_collinear():
+    frame = designs.draw(0, missing=False).frame.assign(total=lambda d: d.x0 + d.x1 + d.c)
+    with pytest.warns(fwl.FwlWarning):
+        fit = fwl.regress("y ~ x0 + x1 + total | c", frame)
+    new = frame.head(2).assign(total=lambda d: d.total + np.array([0, 0.01]))
+    assert_close(fit.predict(new), [fit.fitted().iloc[0], np.nan])
+
+
+def test_refusals():
+    frame = designs.draw(0, missing=False).frame
+    with pytest.raises(fwl.FwlError, match="absorbs no effects"):
+        fwl.regress("y ~ x0", frame).fixef()
+    with pytest.raises(fwl.FwlError, match="'c' has another type"):
+        fwl.regress("y ~ x0 | c", frame).predict(frame.astype({"c": str}))
