@@ -18,7 +18,7 @@ from dask.callbacks import Callback
 
 from fwl import progress
 from fwl.data.needs import Needs
-from fwl.data.source import Columns, Partitions, Source
+from fwl.data.source import Columns, Partition, Partitions, Source
 from fwl.data.table import Table
 from fwl.errors import FwlError, unknown
 from fwl.threads import single_blas
@@ -131,11 +131,14 @@ class DaskSource(Source):
         self._frame, self._passes = frame.copy(), 0
         self._count = frame.optimize().npartitions
 
-    def _checked(self, needs: Needs) -> list[Any]:
-        """The labels of the needed columns; the rest are levels of the index."""
+    def names(self, needs: Needs) -> list[str]:
         if self._frame is None:
             raise FwlError("This fit was saved without the Dask frame that holds its rows. Fit again.")
-        known = Table(self._frame._meta).names
+        return Table(self._frame._meta).names
+
+    def _checked(self, needs: Needs) -> list[Any]:
+        """The labels of the needed columns; the rest are levels of the index."""
+        known = self.names(needs)
         for name in needs:
             if name not in known:
                 raise unknown("column", name, known)
@@ -153,11 +156,15 @@ class DaskSource(Source):
         return f"Pass {self._passes} over {self._count:,} partitions"
 
     def reduce(self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: Needs, threads: int) -> T:
-        tasks = tasks_of(lambda position, frame: work(iter([(position, Table(frame))])), self._partitions(needs))
-        return reduce_tasks(tasks, merge, self._title(), threads)
+        def one(position: int, frame: pd.DataFrame) -> T:
+            return work(iter([(position, Partition(frame, number=position))]))
+
+        return reduce_tasks(tasks_of(one, self._partitions(needs)), merge, self._title(), threads)
 
     def batches(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
-        tasks = tasks_of(lambda position, frame: compute(position, Table(frame)), self._partitions(needs))
+        tasks = tasks_of(
+            lambda position, frame: compute(position, Partition(frame, number=position)), self._partitions(needs)
+        )
         return each_task(tasks, self._title(), threads)
 
     def per_row(self, compute: Callable[[int, Table], np.ndarray], name: str, needs: Needs, threads: int) -> Any:
@@ -167,7 +174,7 @@ class DaskSource(Source):
         self._checked(needs)
 
         def rows(position: int, frame: pd.DataFrame) -> pd.DataFrame:
-            columns = compute(position, Table(frame))
+            columns = compute(position, Partition(frame, number=position))
             return pd.DataFrame({name: columns[name] for name in names}, frame.index, copy=False)
 
         meta = pd.DataFrame({name: np.empty(0) for name in names}, self._frame._meta.index)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fwl.data.files import File, as_file, read_names
 from fwl.data.files.streams import compression_of
-from fwl.data.needs import Needs
+from fwl.data.needs import Needs, combine
 from fwl.data.raw import is_from
 from fwl.data.source import Columns, MemorySource, Source, is_small, pandas_frame
 from fwl.data.table import Table
@@ -40,6 +40,8 @@ def open_source(data: Any, needs: Needs) -> Source:
 
 def column_names(data: Any, needs: Needs) -> list[str]:
     """The columns of anything that `open_source` takes, without reading rows. `needs` helps to find a file's header."""
+    if isinstance(data, Source):
+        return data.names(needs)
     if isinstance(data, str | os.PathLike | File):
         return read_names(data, needs)
     if _is_query(data):
@@ -87,6 +89,13 @@ class LoadedFile(MemorySource):
 
         super().__init__(Table(read_columns(file, needs)))
         self.file, self.dayfirst, self._needs = file, file.dayfirst, dict(needs)
+
+    def names(self, needs: Needs) -> list[str]:
+        """The file's columns, or those that are held if it can no longer be read."""
+        try:
+            return read_names(self.file, combine(self._needs, needs))
+        except FwlError:
+            return self._table.names
 
     def table(self, needs: Needs) -> Table:
         from fwl.data.files import read_columns

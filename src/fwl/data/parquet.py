@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ from fwl.data.needs import Needs, Role
 from fwl.data.source import Columns, in_sizes, pandas_frame, partition_rows
 from fwl.data.stored import Segment, StoredSource
 from fwl.errors import FwlError
-from fwl.threads import split
 
 # Without a buffer, Arrow holds the whole of a row group's column while it decodes it.
 _BUFFER_BYTES = 1 << 20
+_FEW_GROUPS = 16
+# Our threads cannot share a row group of more partitions than this, so Arrow's decode its columns.
+_LONG_SEGMENT = 16
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
 
@@ -33,7 +36,8 @@ class _Stored:
 
     path: Path
     stamp: tuple[int, int]
-    schema: pa.Schema
+    header: list[str]
+    types: dict[str, pa.DataType]
     groups: tuple[int, ...]  # the rows of each row group
 
     @classmethod
@@ -42,13 +46,26 @@ class _Stored:
             stamp = _stamp(path)
             with pq.ParquetFile(path) as file:
                 groups = tuple(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
-                return cls(path, stamp, file.schema_arrow.remove_metadata(), groups)
+                schema = file.schema_arrow
+        return cls(path, stamp, *_layout(tuple(zip(schema.names, schema.types, strict=True))), groups)
 
     def check(self) -> None:
         if not self.path.exists():
             raise FwlError(f"{label(self.path)} has gone since it was first read, or is out of this machine's reach.")
         if _stamp(self.path) != self.stamp:
             raise _changed(label(self.path))
+
+
+@lru_cache(maxsize=16)
+def _layout(fields: tuple[tuple[str, pa.DataType], ...]) -> tuple[list[str], dict[str, pa.DataType]]:
+    """Shared by files that are alike."""
+    return [name for name, _ in fields], dict(fields)
+
+
+@lru_cache(maxsize=8)
+def _footer(path: Path, _stamp: tuple[int, int]) -> pq.FileMetaData:
+    """It describes every row group, so reading it again for each would take quadratic time."""
+    return pq.read_metadata(path)
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -78,11 +95,12 @@ class _Request:
         try:
             with reading(path):
                 options = {"read_dictionary": self.encoded, "buffer_size": _BUFFER_BYTES, "pre_buffer": False}
-                with pq.ParquetFile(path, **options) as file:
-                    batches = file.iter_batches(max(sizes), groups, names, use_threads=False)
+                footer = _footer(path, self.stored.stamp) if len(self.stored.groups) > _FEW_GROUPS else None
+                with pq.ParquetFile(path, metadata=footer, **options) as file:
+                    batches = file.iter_batches(max(sizes), groups, names, use_threads=len(sizes) > _LONG_SEGMENT)
                     for table in in_sizes((self._arranged(batch) for batch in batches), sizes):
                         self.stored.check()
-                        yield table
+                        yield table.combine_chunks()
         except FwlError:
             self.stored.check()  # a file that is being rewritten looks damaged
             raise
@@ -94,7 +112,8 @@ class _Request:
                 values = batch.column(origin)
             else:
                 values = pa.nulls(len(batch), field.type) if origin is None else pa.repeat(origin, len(batch))
-            columns.append(values if origin in self.encoded or values.type == field.type else values.cast(field.type))
+            as_read = values.type == field.type or (isinstance(origin, str) and origin in self.encoded)
+            columns.append(values if as_read else values.cast(field.type))
         return pa.table(columns, self.schema.names) if columns else pa.Table.from_batches([batch])
 
 
@@ -109,6 +128,9 @@ class ParquetSource(StoredSource):
         self._most_rows = partition_rows(columns)
         self.rows = sum(sum(stored.groups) for stored in self._files)
 
+    def names(self, needs: Needs) -> list[str]:
+        return self._header(self._files[0])
+
     def _framed(self, columns: Columns) -> Any:
         return pandas_frame(columns)
 
@@ -120,13 +142,11 @@ class ParquetSource(StoredSource):
 
     def verbatim(self) -> Iterator[pa.Table]:
         """Every column as it is stored, a few rows at a time."""
-        names = [
-            *self._files[0].schema.names,
-            *(key for key in self._folders if key not in self._files[0].schema.names),
-        ]
-        names += dict.fromkeys(n for stored in self._files for n in stored.schema.names if not candidates(names, n))
+        names = list(self._header(self._files[0]))
+        for header in dict.fromkeys(tuple(self._header(stored)) for stored in self._files):
+            names += [name for name in header if not candidates(names, name)]
         origins = [
-            [self._origin(index, name) if candidates(self._header(stored), name) else None for name in names]
+            [self._origin(index, name) if self._has(stored, name) else None for name in names]
             for index, stored in enumerate(self._files)
         ]
         for segment in self._plan(names, origins, [False] * len(names), partition_rows(len(names))):
@@ -135,15 +155,15 @@ class ParquetSource(StoredSource):
     def _plan(self, names: list[str], origins: list[list[Any]], ids: list[bool], most_rows: int = 0) -> list[Segment]:
         by_column = zip(names, zip(*origins, strict=True), strict=True)
         schema = pa.schema([(name, self._common_type(name, found)) for name, found in by_column])
-        segments, position = [], 0
+        segments, position, start = [], 0, 0
         for stored, found in zip(self._files, origins, strict=True):
             own = [(origin, is_id) for origin, is_id in zip(found, ids, strict=True) if isinstance(origin, str)]
-            encoded = [origin for origin, is_id in own if is_id and stored.schema.field(origin).type in _TEXT]
+            encoded = [origin for origin, is_id in own if is_id and stored.types[origin] in _TEXT]
             request = _Request(stored, schema, found, encoded)
             for groups, sizes in _cuts(stored.groups, most_rows or self._most_rows):
-                segments.append(Segment(position, sum(sizes), partial(request.tables, groups, sizes)))
-                position += len(sizes)
-        return segments or [Segment(0, 0, partial(request.tables, [], [0]))]
+                segments.append(Segment(position, start, sum(sizes), partial(request.tables, groups, sizes)))
+                position, start = position + len(sizes), start + sum(sizes)
+        return segments or [Segment(0, 0, 0, partial(request.tables, [], [0]))]
 
     @cached_property
     def _folders(self) -> dict[str, pa.Array]:
@@ -153,20 +173,24 @@ class ParquetSource(StoredSource):
         return {key: as_numbers_if_lossless(strings(pairs.get(key) for pairs in found)) for key in keys}
 
     def _header(self, stored: _Stored) -> list[str]:
-        return list(dict.fromkeys([*stored.schema.names, *self.file.partitions(stored.path)]))
+        return [*stored.header, *(key for key in self.file.partitions(stored.path) if key not in stored.types)]
+
+    def _has(self, stored: _Stored, name: str) -> bool:
+        return name in stored.types or bool(candidates(self._header(stored), name))
 
     def _origin(self, index: int, name: str) -> str | pa.Scalar:
         stored = self._files[index]
-        header = stored.schema.names
-        header = header if name in header else self._header(stored)
-        if index and not candidates(header, name):
+        if name in stored.types and len(stored.types) == len(stored.header):
+            return name
+        header = self._header(stored)
+        if index and not self._has(stored, name):
             raise FwlError(f"{label(stored.path)} has no column '{name}', though {label(self._files[0].path)} does.")
         found = header[locate(header, name, label(stored.path))]
-        return found if found in stored.schema.names else self._folders[found][index]
+        return found if found in stored.types else self._folders[found][index]
 
     def _common_type(self, name: str, origins: tuple[Any, ...]) -> pa.DataType:
         pairs = [(stored, origin) for stored, origin in zip(self._files, origins, strict=True) if origin is not None]
-        types = dict.fromkeys(s.schema.field(o).type if isinstance(o, str) else o.type for s, o in pairs)
+        types = dict.fromkeys(s.types[o] if isinstance(o, str) else o.type for s, o in pairs)
         try:
             return pa.unify_schemas([pa.schema([(name, kind)]) for kind in types], promote_options="permissive")[0].type
         except pa.ArrowException as error:
@@ -184,5 +208,7 @@ def _cuts(groups: tuple[int, ...], most_rows: int) -> Iterator[tuple[list[int], 
             held.append(group)
             rows += size
         if held and (group + 1 == len(groups) or rows + groups[group + 1] > most_rows):
-            yield held, [stop - start for start, stop in split(rows, -(-rows // most_rows))]
+            # Arrow reads batches of one length, which is chosen to leave no short one at the end.
+            length = math.ceil(rows / math.ceil(rows / most_rows))
+            yield held, [min(length, rows - start) for start in range(0, rows, length)]
             held, rows = [], 0

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, repeat, zip_longest
+from itertools import accumulate, chain, repeat, zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
@@ -39,9 +39,14 @@ class Query:
         self._rows = partition_rows(columns)
         self.how_to_load = f"Load it with {'.collect()' if self._polars else '.df()'}"
 
+    @property
+    def saved(self) -> bool:
+        """Whether it has been pickled, and so can no longer be run."""
+        return self._lazy is None
+
     def names(self) -> list[str]:
         """Its columns."""
-        if self._lazy is None:
+        if self.saved:
             raise FwlError("This fit was saved without the query that gives its rows. Fit again.")
         with self._running():
             return list(self._lazy.collect_schema().names() if self._polars else self._lazy.columns)
@@ -147,6 +152,9 @@ class LoadedQuery(MemorySource):
         super().__init__(Table(pa.concat_tables(tables)))
         self._query, self._tables, self._steady = query, tables, False
 
+    def names(self, needs: Needs) -> list[str]:
+        return self._table.names if self._query.saved else self._query.names()
+
     def table(self, needs: Needs) -> Table:
         more = [name for name in needs if name not in self._table.names]
         if more:
@@ -188,6 +196,9 @@ class SpilledQuery(StoredSource):
         self._sizes = self._write(tables, needs)
         self.rows = sum(self._sizes)
 
+    def names(self, needs: Needs) -> list[str]:
+        return self._query.names()
+
     def _write(self, tables: Iterable[pa.Table], needs: Needs) -> list[int]:
         places: dict[str, list[tuple[int, int]]] = {name: [] for name in needs}
         sizes = []
@@ -195,7 +206,7 @@ class SpilledQuery(StoredSource):
             sizes.append(len(table))
             for name, role in needs.items():
                 values = table[name]
-                values = values.dictionary_encode() if role is Role.ID and values.type in _TEXT else values
+                values = values.dictionary_encode() if role in (Role.ID, Role.TIME) and values.type in _TEXT else values
                 places[name].append(self._append(pa.table([values], [name]).combine_chunks()))
         self._places |= places
         return sizes
@@ -239,7 +250,8 @@ class SpilledQuery(StoredSource):
         if more := {name: role for name, role in needs.items() if name not in self._places}:
             self._rerun(more)
         names = list(needs) or self._first[:1]
-        return [Segment(i, size, partial(self._read, i, names)) for i, size in enumerate(self._sizes)]
+        starts = [0, *accumulate(self._sizes)]
+        return [Segment(i, starts[i], size, partial(self._read, i, names)) for i, size in enumerate(self._sizes)]
 
     def batches(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
         self._segments(needs)

@@ -34,6 +34,18 @@ def is_small(rows: int, columns: int) -> bool:
     return 8 * rows * columns <= LOADED_BYTES
 
 
+class Partition(Table):
+    """A table that knows where it lies: after `start` rows or, where those are not counted, by its `number`."""
+
+    def __init__(self, frame: Any, start: int = 0, number: int | None = None) -> None:
+        super().__init__(frame)
+        self._start, self._number = start, number
+
+    def place(self, row: int) -> str:
+        """Where a row is, for a message."""
+        return f"position {self._start + row:,}" + ("" if self._number is None else f" of partition {self._number:,}")
+
+
 class Source(ABC):
     """Data that can be read any number of times, as the same partitions in the same order."""
 
@@ -44,6 +56,10 @@ class Source(ABC):
     # How the user can have all the rows in memory instead, and have every pass see the same rows.
     how_to_load = "Load it into a frame"
     how_to_steady = ""
+
+    @abstractmethod
+    def names(self, needs: Needs) -> list[str]:
+        """All its columns, read or not. `needs` helps to find a file's header."""
 
     @abstractmethod
     def reduce(self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: Needs, threads: int) -> T:
@@ -82,6 +98,9 @@ class MemorySource(Source):
 
     def __init__(self, table: Table) -> None:
         self._table = table
+
+    def names(self, needs: Needs) -> list[str]:
+        return self._table.names
 
     def table(self, needs: Needs) -> Table:
         """The partition, with at least these columns."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from fwl import progress
 from fwl.data.needs import Needs
-from fwl.data.source import Columns, Partitions, Source
+from fwl.data.source import Columns, Partition, Partitions, Source
 from fwl.data.table import Table
 from fwl.threads import checkpoint, map_threads
 
@@ -25,13 +25,16 @@ class Segment:
     """Consecutive partitions that can be read only from the first on."""
 
     first: int  # its position
+    start: int  # the rows before it
     rows: int
     read: Callable[[], Iterator[Any]]  # gives an Arrow table per partition
 
     def partitions(self) -> Partitions:
         """Read them."""
+        start = self.start
         for position, table in enumerate(self.read(), self.first):
-            yield position, Table(table)
+            yield position, Partition(table, start)
+            start += len(table)
 
 
 class StoredSource(Source):
