@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from fwl.fit import Fit
+    from fwl.inference.test import Test
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,18 @@ class Tests:
     test: Annotated[
         list[str] | None, text_option("NULL", 'Wald test, as in "x = 0, z = 2*w". May be repeated.', "--test")
     ] = None
+    overid: Annotated[bool, Option("--overid", help="Test the overidentifying instruments.")] = False
+    anderson_rubin: Annotated[
+        bool, Option("--anderson-rubin", help="Test and confidence set that hold with weak instruments.")
+    ] = False
     bootstrap: Annotated[
         list[str] | None, text_option("TERM", "Wild cluster bootstrap of a term. May be repeated.", "--bootstrap")
     ] = None
     reps: Annotated[int | None, text_option("N", "Bootstrap draws. Default: 9999.", "--reps")] = None
-    seed: Annotated[int | None, text_option("N", "Seed of the bootstrap.", "--seed")] = None
-    bootstrap_weights: Annotated[str | None, text_option("KIND", "rademacher or webb.", "--bootstrap-weights")] = None
+    seed: Annotated[int | None, text_option("N", "Seed of the bootstrap. Default: 0.", "--seed")] = None
+    bootstrap_weights: Annotated[
+        str | None, text_option("KIND", "rademacher (default) or webb.", "--bootstrap-weights")
+    ] = None
 
     def check(self) -> None:
         """Refuse options that would be ignored."""
@@ -53,10 +61,13 @@ class Tests:
         given = {"reps": self.reps, "seed": self.seed, "weights": self.bootstrap_weights}
         settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         results: dict[str, list[dict[str, Any]]] = {}
-        for null in self.test or ():
-            test = fit.test(null)
-            row = {"statistic": test.statistic, "df_num": test.df_num, "df_den": test.df_den, "p_value": test.pvalue}
-            results.setdefault("tests", []).append({"null": null, **row})
+        if self.test:
+            results["tests"] = [_test_row(fit.test(null)) for null in self.test]
+        if self.overid:
+            results["overid"] = [_test_row(fit.overid())]
+        if self.anderson_rubin:
+            test = fit.anderson_rubin(level=level)
+            results["anderson_rubin"] = [_test_row(test) | {"conf_set": test.conf_set}]
         for term in self.bootstrap or ():
             drawn = fit.wild_bootstrap(term, level=level, **settings)
             low, high = drawn.conf_int
@@ -106,7 +117,12 @@ class Outputs:
             write_table([effects], self.fixef, force=self.force)
 
 
-_TITLES = {"tests": "Wald tests", "bootstrap": "Wild cluster bootstrap"}
+_TITLES = {
+    "tests": "Wald tests",
+    "overid": "Overidentification",
+    "anderson_rubin": "Anderson-Rubin",
+    "bootstrap": "Wild cluster bootstrap",
+}
 
 
 def command(
@@ -139,7 +155,24 @@ def command(
     outputs.write(fit, data)
     if "-" not in (outputs.rows_path, outputs.fixef):
         main = Table(columns_of(about["coefficients"]), text=fit.summary(level=level))
-        show(format, about | tested, main, *(Table(columns_of(tested[kind]), _TITLES[kind]) for kind in tested))
+        show(format, about | tested, main, *(_test_table(kind, rows) for kind, rows in tested.items()))
+
+
+def _test_row(test: Test) -> dict[str, Any]:
+    figures = {"statistic": test.statistic, "df_num": test.df_num, "df_den": test.df_den, "p_value": test.pvalue}
+    return {"null": test.null, **figures, "method": test.method, "notes": test.notes}
+
+
+def _test_table(kind: str, rows: list[dict[str, Any]]) -> Table:
+    from fwl.present.formats import columns_of, format_value
+
+    columns = columns_of(rows)
+    notes = [*columns.pop("method", ()), *chain.from_iterable(columns.pop("notes", ()))]
+    (conf_set,) = columns.pop("conf_set", [None])
+    if conf_set is not None:
+        intervals = (f"[{format_value(low)}, {format_value(high)}]" for low, high in conf_set)
+        columns["conf_set"] = [" and ".join(intervals) or "empty"]
+    return Table(columns, _TITLES[kind], list(dict.fromkeys(notes)))
 
 
 def _effects_table(fit: Fit) -> pa.Table:
