@@ -113,7 +113,7 @@ def test_instruments_bring_their_diagnostics(run, as_json, panel):
     assert result["overid"][0]["p_value"] == pytest.approx(fit.overid().pvalue)
     np.testing.assert_allclose(result["anderson_rubin"][0]["conf_set"], fit.anderson_rubin().conf_set)
     output = run(*arguments)[1]
-    assert all(part in output for part in ("First stage", "Overidentification", "conf_set"))
+    assert all(part in output for part in ("First stage", "Overidentification", "confidence set"))
 
 
 def test_residuals_land_beside_the_unchanged_input(run, tmp_path):

@@ -7,13 +7,8 @@ which keeps `fwl --help` quick.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Annotated
-
-import typer
 
 from fwl.cli.failures import plain_failures
-from fwl.cli.groups import with_groups
 
 _COMMANDS = [
     "regress",
@@ -22,37 +17,7 @@ _COMMANDS = [
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `fwl` and exit."""
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,  # plain help starts faster and leaves the brackets of formulas alone
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
-    app.callback()(_overview)
-    for name in _COMMANDS:
-        module = import_module(f"fwl.cli.{name.replace('-', '_')}")
-        app.command(name, no_args_is_help=True)(with_groups(module.command))
     with plain_failures():
-        app(arguments, prog_name="fwl", windows_expand_args=False)
+        from fwl.cli.app import application  # imported here so that an early Ctrl-C is quiet too
 
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"fwl {version('fwl')}")
-        raise typer.Exit
-
-
-def _overview(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Regression by partialling out: one coefficient, net of many controls and millions of fixed effects.
-
-    \b
-    Example:
-      fwl regress panel.csv "ret ~ score | sector + date" --cluster date
-    """
+        application(_COMMANDS)(arguments, prog_name="fwl", windows_expand_args=False)

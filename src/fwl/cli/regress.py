@@ -164,14 +164,11 @@ def _test_row(test: Test) -> dict[str, Any]:
 
 
 def _test_table(kind: str, rows: list[dict[str, Any]]) -> Table:
-    from fwl.present.formats import columns_of, format_value
+    from fwl.present.formats import columns_of
 
     columns = columns_of(rows)
     notes = [*columns.pop("method", ()), *chain.from_iterable(columns.pop("notes", ()))]
-    (conf_set,) = columns.pop("conf_set", [None])
-    if conf_set is not None:
-        intervals = (f"[{format_value(low)}, {format_value(high)}]" for low, high in conf_set)
-        columns["conf_set"] = [" and ".join(intervals) or "empty"]
+    columns.pop("conf_set", None)  # the notes spell it out
     return Table(columns, _TITLES[kind], list(dict.fromkeys(notes)))
 
 
