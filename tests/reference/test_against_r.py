@@ -65,6 +65,17 @@ def test_covariance(name, request_):
     assert_covariance(fit, frozen_covariance(name, request_, fit.coef().index))
 
 
+@pytest.mark.parametrize("name", INSTRUMENTED)
+def test_instrument_diagnostics(name):
+    fit, frozen = fit_case(name), FROZEN[name]
+    assert fit.first_stage().f.to_dict() == pytest.approx(frozen["first_stage_f"], rel=1e-8)
+    if "sargan" in frozen:
+        test = fit.overid()
+        assert {"stat": test.statistic, "p": test.pvalue, "df": test.df_num} == pytest.approx(
+            frozen["sargan"], rel=1e-8
+        )
+
+
 @pytest.mark.parametrize("name", FOR_ORACLE)
 def test_oracle_estimates(name):
     ref, frozen = reference(name), FROZEN[name]
