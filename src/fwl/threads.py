@@ -66,8 +66,11 @@ def split(size: int, pieces: int) -> list[tuple[int, int]]:
 
 
 @contextmanager
-def single_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: its idle threads spin on the cores that ours need."""
+def single_blas(values: float = float("inf")) -> Iterator[None]:
+    """Hold BLAS to one thread, unless the job has too few values to wake it: idle, it spins on the cores we need."""
+    if values < MIN_WORK / 10:
+        yield
+        return
     shared = _shared
     with shared.lock:
         if shared.holders == 0:

@@ -12,7 +12,7 @@ KINDS = [("iid", None), ("hc1", None), ("hc3", None), ("cr1", "cl"), ("cr2", "cl
 
 
 def draw(seed, endogenous=("d0",)):
-    return designs.draw(seed, missing=False).but(endogenous=endogenous, instruments=tuple(INSTRUMENTS))
+    return designs.draw(seed, missing=False, effects=4).but(endogenous=endogenous, instruments=tuple(INSTRUMENTS))
 
 
 def reduced_form(design, outcome, vcov="iid", cluster=None):
@@ -20,7 +20,11 @@ def reduced_form(design, outcome, vcov="iid", cluster=None):
     plain = design.but(frame=design.frame.assign(y=outcome), terms=(*design.terms, *INSTRUMENTS), endogenous=())
     ref = plain.but(instruments=()).reference()
     at = [ref.terms.index(name) for name in INSTRUMENTS]
-    return ref.coef[at], ref.covariance(vcov, cluster).matrix[np.ix_(at, at)], ref.iid().matrix[np.ix_(at, at)]
+    return (
+        ref.coef.to_numpy()[at],
+        ref.covariance(vcov, cluster).matrix[np.ix_(at, at)],
+        ref.iid().matrix[np.ix_(at, at)],
+    )
 
 
 def wald(coef, matrix):
@@ -79,7 +83,7 @@ def test_conditional_f_and_a_joint_null():
     design = draw(1, ("d0", "d1"))
     frame, fit = design.frame, design.fit()
     ref = design.but(frame=frame.assign(y=frame.d0), endogenous=("d1",)).reference()
-    coef, iid, _ = reduced_form(design, frame.d0 - ref.coef[ref.terms.index("d1")] * frame.d1)
+    coef, iid, _ = reduced_form(design, frame.d0 - ref.coef["d1"] * frame.d1)
     assert fit.first_stage().conditional_f["d0"] == pytest.approx(wald(coef, iid) * 3 / 2, rel=1e-8)
     joint = fit.anderson_rubin([0.2, 0.1])
     assert joint.statistic == pytest.approx(wald(*reduced_form(design, frame.y - 0.2 * frame.d0 - 0.1 * frame.d1)[:2]))

@@ -82,4 +82,4 @@ def test_refusals():
     with pytest.raises(fwl.FwlError, match="absorbs no effects"):
         fwl.regress("y ~ x0", frame).fixef()
     with pytest.raises(fwl.FwlError, match="'c' has another type"):
-        fwl.regress("y ~ x0 | c", frame).predict(frame.astype({"c": str}))
+        fwl.regress("y ~ x0 | c", frame).predict(frame.assign(c=pd.Timestamp("2020-01-01")))

@@ -136,6 +136,12 @@ def unite(label_sets: Sequence[tuple[Raw, ...]]) -> tuple[tuple[Raw, ...], list[
 
 def locate(labels: tuple[Raw, ...], among: tuple[Raw, ...], name: str) -> np.ndarray:
     """The position of each label among others; -1 where it is not one of them."""
+    # A file's ids are read as integers where that loses nothing, so the same ids may be text in another file.
+    pairs = [
+        [_as_text(side) if {kind_of(a), kind_of(b)} == {"text", "number"} else side for side in (a, b)]
+        for a, b in zip(among, labels, strict=True)
+    ]
+    among, labels = zip(*pairs, strict=True)
     try:
         united, (known, wanted) = unite([among, labels])
     except (TypeError, ValueError) as error:
@@ -143,6 +149,10 @@ def locate(labels: tuple[Raw, ...], among: tuple[Raw, ...], name: str) -> np.nda
     positions = np.full(len(united[0]), -1)
     positions[known] = np.arange(len(known))
     return positions[wanted]
+
+
+def _as_text(labels: Raw) -> Raw:
+    return to_arrow(labels).cast("large_string")
 
 
 def label_order(labels: tuple[Raw, ...]) -> np.ndarray:

@@ -16,6 +16,7 @@ from fwl.inference.scores import score_squares, score_sums
 from fwl.model.cells import cells_of
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.spec import Absorbed, Key
+from fwl.threads import single_blas
 
 MOST_DIMENSIONS = 6
 
@@ -38,7 +39,8 @@ class Clustered(Estimator):
     def compute(self, estimate: Estimate) -> Covariance:
         clusters = cluster_levels(estimate.design, self.clusters)
         fewest = min(levels.size for levels in clusters)
-        one_way, overlap = _meats(estimate, clusters)
+        with single_blas(estimate.design.sample.size * len(estimate.residual)):
+            one_way, overlap = _meats(estimate, clusters)
         matrix, notes = one_way + overlap, []
         if len(clusters) > 1 and (matrix.diagonal() < 0).any():
             matrix = one_way

@@ -8,6 +8,7 @@ from fwl.data.files import parse_times
 from fwl.data.ids import Ids, factorize, unite
 from fwl.data.needs import Role
 from fwl.data.raw import Raw, kind_of, sort_order, to_raw
+from fwl.errors import FwlError
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.sample import Sample
 
@@ -31,7 +32,12 @@ def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarra
     if kind_of(times) == "category":
         times = times.cast(times.type.value_type)
     if kind_of(times) == "text":
-        times = to_raw(parse_times(times.combine_chunks(), name, dayfirst), name)
+        typed, times = times, to_raw(parse_times(times.combine_chunks(), name, dayfirst), name)
+        if times.null_count:
+            word = typed.filter(times.is_null())[0].as_py()
+            raise FwlError(
+                f"'{name}' holds {word!r}, which is not a time. Make such values missing, or drop their rows."
+            )
     ids = factorize(times).compact()
     ranks = np.empty(ids.size, np.int64)
     ranks[sort_order(ids.labels[0])] = np.arange(ids.size)

@@ -23,7 +23,7 @@ from fwl.inference.wald import restriction_test
 from fwl.model.fixing import fix_sample, recipe_needs, weighting
 from fwl.model.formula import parse_model
 from fwl.model.survey import Recipe
-from fwl.threads import thread_count
+from fwl.threads import single_blas, thread_count
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Result:
 
     def position(self, term: str) -> int:
         """Where a term is among the estimate's coefficients."""
+        if term not in self.terms:  # formulaic respaces code: I(x**2) is reported as I(x ** 2)
+            term = next((name for name in self.terms if name.replace(" ", "") == str(term).replace(" ", "")), term)
         if term in self.model.dropped:
             raise FwlError(f"'{term}' has no coefficient: it is {self.model.dropped[term]}.")
         if term not in self.terms:
@@ -162,7 +164,8 @@ def run_regression(
     )
     source = open_source(data, recipe_needs(recipe))
     sample = fix_sample(source, recipe, drop_singletons=singletons == "drop", threads=thread_count(threads))
-    model = estimate_model(build_design(spec, sample))
+    with single_blas(sample.size * (1 + len(variables))):
+        model = estimate_model(build_design(spec, sample))
     _warn_of_dropped_terms(model)
     result = infer(model, estimator)
     sample.exposed = True

@@ -18,12 +18,17 @@ def _products(estimate: Estimate) -> _Products:
     return [(estimate.residual, estimate.influence), *estimate.further_scores]
 
 
+def _combines_first(estimate: Estimate) -> bool:
+    """Summing the columns and combining them afterwards is faster, unless most of them are controls."""
+    return bool(estimate.further_scores) or len(estimate.residual) > max(16, 2 * len(estimate.loadings))
+
+
 def _scores(block: Block, products: _Products, factors: np.ndarray | float = 1.0) -> np.ndarray:
     """A row per coefficient and a column per row of the block."""
     total = None
     for residual, influence in products:
         scores = influence.T @ block.values.T
-        scores *= block.values @ residual * factors
+        scores *= block.times(residual) * factors
         total = scores if total is None else add(total, scores)
     assert total is not None
     return total
@@ -35,20 +40,27 @@ def score_squares(estimate: Estimate, row_factors: np.ndarray | None = None, rep
     With `repeats`, a row with a frequency weight counts as that many separate observations.
     """
     products, size = _products(estimate), len(estimate.loadings)
+    residual, influence = products[0]
     repeats &= estimate.design.sample.recipe.frequency
 
+    combine_first = _combines_first(estimate) or not estimate.design.factor.well_conditioned
+
     def work(blocks: Iterator[Block]) -> np.ndarray:
-        total = np.zeros((size, size))
+        total = np.zeros((size if combine_first else len(residual),) * 2)
         for block in blocks:
             span = block.span
             factors = 1.0 if row_factors is None else row_factors[span.start : span.stop]
             if repeats and span.weights is not None:
                 factors = factors / np.sqrt(span.weights)
-            scores = _scores(block, products, factors)
-            total += scores @ scores.T
+            if combine_first:
+                scores = _scores(block, products, factors)
+                total += scores @ scores.T
+            else:
+                total += block.gram(block.times(residual) * factors)
         return total
 
-    return estimate.design.swept.reduce(work)
+    total = estimate.design.swept.reduce(work)
+    return total if combine_first else influence.T @ total @ influence
 
 
 def score_rows(estimate: Estimate) -> np.ndarray:
@@ -68,14 +80,13 @@ def score_sums(estimate: Estimate, groupings: Sequence[Levels]) -> list[np.ndarr
     """For each grouping, the sum of the scores in each level."""
     swept, products = estimate.design.swept, _products(estimate)
     reader, (residual, influence) = swept.reader, products[0]
-    # Summing the columns and combining them afterwards is faster, unless most of them are controls.
-    combine_first = len(products) > 1 or (len(residual) > 16 and 2 * influence.shape[1] < len(residual))
+    combine_first = _combines_first(estimate)
 
     def work(blocks: Iterator[Block]) -> list[np.ndarray]:
         narrow = [np.zeros((levels.size, influence.shape[1]), order="F") for levels in groupings if combine_first]
         tables = narrow or [reader.level_table(levels.size) for levels in groupings]
         for block in blocks:
-            values = _scores(block, products).T if combine_first else block.values @ residual
+            values = _scores(block, products).T if combine_first else block.times(residual)
             for table, levels in zip(tables, groupings, strict=True):
                 if combine_first:
                     add_by_level(table, block.span.codes(levels), values)

@@ -34,7 +34,7 @@ def span(first: ndarray, second: ndarray, all_anchors: bool, anchors: ndarray, p
         elif count == parents.size - 1:
             if not all_anchors:
                 break
-        elif second[anchor] != second[cell]:
+        elif parents[second[anchor]] != parents[second[cell]]:
             a, b = _root(parents, second[anchor] + 0), _root(parents, second[cell] + 0)
             if a != b:
                 parents[max(a, b)] = min(a, b)

@@ -47,12 +47,17 @@ def _pack(builder: Any, values: list[Any]) -> Any:
     return vector
 
 
+def _broadcast(builder: Any, value: Any, width: int) -> Any:
+    single = _pack(builder, [value])
+    return builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(_INT32, width), None))
+
+
 @intrinsic
 def splat(_: Any, lanes: Any, value: Any) -> Any:
     """A vector with `value` in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _pack(builder, [args[1]] * len(lanes))
+        return _broadcast(builder, args[1], len(lanes))
 
     return Vector(len(lanes))(lanes, types.float64), build
 
@@ -69,6 +74,16 @@ def load(_: Any, lanes: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def flat_at(_: Any, array: Any, index: Any) -> Any:
+    """The number at a flat index."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_element(context, builder, array, args[0], args[1]))
+
+    return types.float64(array, types.int64), build
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector at a flat index."""
 
@@ -80,15 +95,42 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def gather(_: Any, lanes: Any, addresses: Any, first: Any, row: Any) -> Any:
-    """One row of the columns whose addresses start at `addresses[first]`."""
+def gather(_: Any, lanes: Any, addresses: Any, row: Any) -> Any:
+    """One row of the columns at a tuple of addresses, with zeros in the lanes beyond them."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = _element(context, builder, addresses, args[1], args[2])
-        columns = [builder.load(builder.gep(start, [_INT64(lane)])) for lane in range(len(lanes))]
-        return _pack(builder, [_at(builder, column, args[3], _DOUBLE) for column in columns])
+        values = [_at(builder, column, args[2], _DOUBLE) for column in cgutils.unpack_tuple(builder, args[1])]
+        return _pack(builder, values + [_DOUBLE(0.0)] * (len(lanes) - len(values)))
 
-    return Vector(len(lanes))(lanes, addresses, types.int64, types.int64), build
+    return Vector(len(lanes))(lanes, addresses, types.int64), build
+
+
+@intrinsic
+def prefetch(_: Any, lanes: Any, array: Any, index: Any) -> Any:
+    """Start fetching the vector at a flat index into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _element(context, builder, array, args[1], args[2])
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, len(lanes), 8):
+            builder.call(fetch, [builder.gep(pointer, [_INT64(line)]), _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.void(lanes, array, types.int64), build
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, of which there is a power of two."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, width = args[0], vector.width
+        while width := width // 2:
+            halves = [ir.Constant(ir.VectorType(_INT32, width), list(range(at, at + width))) for at in (0, width)]
+            value = builder.fadd(*(builder.shuffle_vector(value, value, half) for half in halves))
+        return builder.extract_element(value, _INT32(0))
+
+    return types.float64(vector), build
 
 
 @intrinsic
@@ -99,7 +141,7 @@ def madd(_: Any, total: Any, factor: Any, vector: Any) -> Any:
         kind = args[0].type
         name = f"llvm.fmuladd.v{total.width}f64"
         fused = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
-        factors = args[1] if factor == total else _pack(builder, [args[1]] * total.width)
+        factors = args[1] if factor == total else _broadcast(builder, args[1], total.width)
         return builder.call(fused, [factors, args[2], args[0]])
 
     return total(total, factor if factor == total else types.float64, vector), build
@@ -110,7 +152,7 @@ def scale(_: Any, factor: Any, vector: Any) -> Any:
     """`factor * vector`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fmul(_pack(builder, [args[0]] * vector.width), args[1])
+        return builder.fmul(_broadcast(builder, args[0], vector.width), args[1])
 
     return vector(types.float64, vector), build
 
@@ -137,12 +179,13 @@ def index_at(_: Any, address: Any, index: Any) -> Any:
 
 @intrinsic
 def value_at(_: Any, address: Any, index: Any) -> Any:
-    """An element of the float64 array at `address`, or 1 where the address is 0."""
+    """An element of the float64 array at `address`; 1 where that is 0 or, at no cost at all, None."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = cgutils.alloca_once_value(builder, _DOUBLE(1.0))
-        with builder.if_then(builder.icmp_unsigned("!=", args[0], _INT64(0))):
-            builder.store(_at(builder, args[0], args[1], _DOUBLE), value)
+        if address != types.none:
+            with builder.if_then(builder.icmp_unsigned("!=", args[0], _INT64(0))):
+                builder.store(_at(builder, args[0], args[1], _DOUBLE), value)
         return builder.load(value)
 
-    return types.float64(types.int64, types.int64), build
+    return types.float64(address if address == types.none else types.int64, types.int64), build

@@ -10,9 +10,8 @@ WIDEST = 16
 
 
 def padded(columns: int) -> int:
-    """The row length of a table that holds this many columns."""
-    step = 2 if columns <= 2 else 4 if columns <= WIDEST else WIDEST
-    return -(-columns // step) * step
+    """The row length of a table that holds this many columns. Other widths than powers of two are far slower."""
+    return -(-columns // WIDEST) * WIDEST if columns > WIDEST else max(2, 1 << (columns - 1).bit_length())
 
 
 def lanes_of(table: np.ndarray) -> tuple[int, ...]:
@@ -20,22 +19,36 @@ def lanes_of(table: np.ndarray) -> tuple[int, ...]:
     return (0,) * min(table.shape[-1], WIDEST)
 
 
+def zeros(rows: int, width: int) -> np.ndarray:
+    """A table that starts on a cache line: vectors that straddle two take twice as long."""
+    buffer = np.zeros(rows * width + 7)
+    start = -address(buffer) % 64 // 8
+    return buffer[start : start + rows * width].reshape(rows, width)
+
+
 def address(array: np.ndarray | None) -> int:
     """Where a contiguous array starts; 0 stands for a column of ones."""
-    return 0 if array is None else array.ctypes.data
+    return 0 if array is None else array.__array_interface__["data"][0]
 
 
 class Dummies:
     """A dummy matrix that is never formed.
 
-    Each component puts, in row i, `values[i]` (or 1) in column `offset + codes[i]`. `index` is what kernels
-    take: a row of (address of codes, address of values, offset) per component.
+    Each component puts, in row i, `values[i]` (or 1) in column `offset + codes[i]`. Kernels take a row of (address
+    of codes, address of values, offset) per component: `index` as an array, or `unrolled` as tuples, for which
+    they are compiled anew and run several times as fast.
     """
 
     def __init__(self, components: Sequence[tuple[np.ndarray, np.ndarray | None, int]]) -> None:
         self.components = list(components)
-        rows = [(address(codes), address(values), offset) for codes, values, offset in self.components]
-        self.index = np.array(rows, np.int64).reshape(-1, 3)
+        self._rows = [(address(codes), address(values), int(offset)) for codes, values, offset in self.components]
+        sloped = any(values for _, values, _ in self._rows)
+        self.unrolled = tuple((codes, values if sloped else None, offset) for codes, values, offset in self._rows)
+
+    @property
+    def index(self) -> np.ndarray:
+        """The components as an array."""
+        return np.array(self._rows, np.int64).reshape(-1, 3)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Dummies, (self.components,)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwl.kernels import vectors
+from fwl.kernels.layout import address, lanes_of, zeros
 from fwl.projection.slopes import reciprocal
 from fwl.threads import checkpoint
 
@@ -20,9 +22,11 @@ class Goal:
     acceptable: np.ndarray  # of a true residual that passes the final check
 
 
-def column_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The inner product of each pair of columns."""
-    return np.einsum("ij,ij->j", a, b)
+def column_dots(a: np.ndarray, b: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The inner product of each pair of columns of two padded tables."""
+    out = np.empty(a.shape[1])
+    vectors.dots(lanes_of(a), a, address(weights), b, out)
+    return out
 
 
 def conjugate_gradients(
@@ -38,35 +42,35 @@ def conjugate_gradients(
     With no preconditioner it scales by `inverse_mass`. It gives up once the present rate would need more than
     `patience` further iterations.
     """
-    solution, direction = np.zeros(residual.shape), np.zeros(residual.shape)
+    solution, direction = np.zeros(residual.shape), zeros(*residual.shape)
+    lanes, ones = lanes_of(residual), np.ones(residual.shape[1])
     active = np.ones(residual.shape[1], bool)
     previous, best = np.zeros(len(active)), np.full(len(active), np.inf)
     # `reach` sums the reciprocal Ritz values, so reach * r'z estimates the squared error from above.
     reach, growth = np.zeros(len(active)), np.zeros(len(active))
     for iteration in range(1000 + 20 * len(residual)):
         checkpoint()
-        scaled = residual * inverse_mass[:, None]
-        size = column_dots(residual, scaled)
+        size = energy = column_dots(residual, residual, inverse_mass)
         best = np.minimum(best, size)
         # On a singular system, iterating on rounding noise diverges.
         active &= (size > goal.noise) & ~((best <= goal.acceptable * 1e-2) & (size > 100 * best))
+        scaled, scaling = residual, address(inverse_mass)
         if precondition is not None and active.any():
-            scaled = precondition(residual, active)
-        energy = size if precondition is None else column_dots(residual, scaled)
+            scaled, scaling = precondition(residual, active), 0
+            energy = column_dots(residual, scaled)
         active &= (energy > 0) & ((energy * reach > goal.error) | (iteration == 0))
         if not active.any():
             return solution, True
         ratio = energy * reciprocal(previous) * active
         if iteration > 1 and _too_slow(ratio[active], (energy * reach / goal.error)[active], patience):
             break
-        direction *= ratio
-        direction += scaled
+        vectors.blend(lanes, direction, ratio, scaled, scaling, ones * active)
         product = multiply(direction)
         step = energy * reciprocal(column_dots(direction, product)) * active
         growth = 1 + ratio * growth
         reach += step * growth
-        solution += np.multiply(direction, step, out=scaled)
-        residual -= np.multiply(product, step, out=product)
+        vectors.blend(lanes, solution, ones, direction, 0, step)
+        vectors.blend(lanes, residual, ones, product, 0, -step)
         previous = energy
     return solution, False
 

@@ -10,14 +10,14 @@ from itertools import accumulate
 import numpy as np
 
 from fwl.errors import FwlError, listing
-from fwl.kernels.layout import Dummies
+from fwl.kernels.layout import Dummies, zeros
 from fwl.kernels.levels import find_parents
 from fwl.model.cells import Effect, cells_of
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.sample import Sample
 from fwl.model.spec import Absorbed
 from fwl.model.variable import Variable
-from fwl.projection.cg import Goal, column_dots
+from fwl.projection.cg import Goal
 from fwl.projection.rank import Rank, intercept_rank
 from fwl.projection.reduced import ReducedSolver
 from fwl.projection.schur import Schur
@@ -128,10 +128,10 @@ class Effects:
         if len(self.effects) == 1:
             return np.multiply(sums, reciprocal(self.masses)[:, None], out=sums)
         own, solver, goal = self.effects[0].width, self.solver, self._goal(squares, tight)
-        table = np.zeros(sums.shape)
+        table = zeros(*sums.shape)
         for attempt in range(8):
             residual = sums[own:] - solver.schur.multiply(table[own:], sums[:own], table[:own])
-            if attempt and (column_dots(residual, residual * solver.inverse_mass[:, None]) <= goal.acceptable).all():
+            if attempt and (np.einsum("ij,ij,i->j", residual, residual, solver.inverse_mass) <= goal.acceptable).all():
                 return table
             table[own:] += solver.solve(residual, goal)
         raise FwlError(

@@ -35,6 +35,7 @@ class Factor:
     swept: Swept
     r: np.ndarray
     noise: np.ndarray  # for each column, the norm below which a change to it is rounding error
+    well_conditioned: bool = False  # cross products of the columns lose no digits that matter
 
     def select(self, order: Sequence[int]) -> Selection:
         """The independent columns among `order`."""
@@ -51,10 +52,11 @@ def factorise(swept: Swept) -> Factor:
     if effects and (r is None or (np.abs(r.diagonal()) * _ACCURACY < effects.accuracy * spread).any()):
         swept = swept.refined()
         r = r if r is None else _cholesky(_gram(swept))
+    well_conditioned = r is not None
     r = _householder(swept) if r is None else r
     size = spread + np.abs(swept.reader.centres[: len(columns)]) * np.sqrt(total_weight(swept, r))
     stored = np.array([_STORED_SINGLE if column.single_precision else _STORED_DOUBLE for column in columns])
-    return Factor(swept, r, stored * size + (_SWEPT * spread if effects else 0.0))
+    return Factor(swept, r, stored * size + (_SWEPT * spread if effects else 0.0), well_conditioned)
 
 
 def total_weight(swept: Swept, r: np.ndarray) -> float:
@@ -72,7 +74,7 @@ def _gram(swept: Swept) -> np.ndarray:
         gram = np.zeros((size, size))
         with np.errstate(all="ignore"):
             for block in blocks:
-                gram += block.values.T @ block.values
+                gram += block.gram()
         return gram
 
     return swept.reduce(work)

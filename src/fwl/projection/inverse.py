@@ -32,7 +32,7 @@ def times_inverse(inverse: Inverse, starts: np.ndarray, columns: np.ndarray, val
     """Each row of a CSR table times the inverse, at that row's own columns."""
     out = np.empty(len(values))
     kernels.times_inverse(
-        inverse, starts.astype(np.int64, copy=False), columns.astype(np.int32, copy=False), values, out
+        inverse, starts.astype(np.int64, copy=False), columns.astype(np.uint32, copy=False), values, out
     )
     return out
 

@@ -69,7 +69,9 @@ def _sparse_inverse(effects: Effects, table: CrossTable, totals: list[np.ndarray
         raise too_entangled(schur.size)
 
     def cross(left: np.ndarray, right: np.ndarray) -> Any:
-        a, b = (sparse.csr_array((values, table.levels, table.starts), shape) for values in (left, right))
+        a, b = (
+            sparse.csr_array((values, table.levels.view(np.int32), table.starts), shape) for values in (left, right)
+        )
         return sparse.csr_array(a.toarray().T @ b.toarray()) if a.nnz > 0.1 * np.prod(shape) else (a.T @ b).tocsr()
 
     dummies = sparse_dummies(schur.others, schur.size)

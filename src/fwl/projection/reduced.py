@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from fwl.kernels import vectors
+from fwl.kernels.layout import lanes_of
 from fwl.model.cells import Effect
 from fwl.projection.cg import Goal, conjugate_gradients
-from fwl.projection.schur import Schur
+from fwl.projection.schur import Csr, Schur
 from fwl.projection.slopes import reciprocal
 
 # Up to this many levels, forming S costs less than iterating on it.
@@ -67,7 +69,8 @@ class _ThinGraph:
     def __init__(self, schur: Schur, others: Sequence[Effect], plain: bool, inverse_mass: np.ndarray) -> None:
         self._inverse_mass = inverse_mass
         self._factors: list[tuple[slice, Callable[[np.ndarray], np.ndarray]]] = []
-        self._laplacian, offset, border = None, 0, schur.size
+        self._laplacian: Any = None
+        offset, border = 0, schur.size
         for effect in others:  # largest first, so the border is the tail
             if schur.size - offset <= _FEW_LEVELS:
                 border = offset
@@ -86,22 +89,24 @@ class _ThinGraph:
     def _multiply(self, effects: np.ndarray) -> np.ndarray:
         border = self._border
         product = self._columns @ effects[border:]
-        product[:border] += self._laplacian @ effects[:border]
+        vectors.add_sparse_product(lanes_of(effects), *self._laplacian, effects, product)
         product[border:] += self._columns[:border].T @ effects[:border]
         return product
 
     def precondition(self, residual: np.ndarray, active: np.ndarray) -> np.ndarray:
         scaled = residual * self._inverse_mass[:, None]
         for rows, solve in self._factors:
-            for column in np.flatnonzero(active):
-                scaled[rows, column] = solve(residual[rows, column])
+            scaled[rows, active] = np.transpose([solve(column) for column in residual[rows].T[active]])
         scaled[self._border :] = self._corner @ residual[self._border :]
         return scaled
 
 
-def _approximate_inverse(laplacian: Any) -> Callable[[np.ndarray], np.ndarray]:
+def _approximate_inverse(laplacian: Csr) -> Callable[[np.ndarray], np.ndarray]:
     import approx_chol
 
-    unit = laplacian.diagonal().mean() or 1.0
-    factor = approx_chol.factorize(laplacian / unit, approx_chol.Config(seed=0))
+    starts, columns, values = laplacian
+    unit = np.abs(values).mean() if values.any() else 1.0
+    factor = approx_chol.factorize_raw(
+        starts.astype(np.uint32), columns, values / unit, len(starts) - 1, approx_chol.Config(seed=0)
+    )
     return lambda residual: factor.solve(residual / unit)

@@ -17,7 +17,7 @@ from fwl.projection.slopes import reciprocal
 def remainder_basis(
     whole: Effects, rest: Sequence[Effect], others: Effects | None
 ) -> list[tuple[np.ndarray, np.ndarray | None, np.ndarray]]:
-    """The basis of `rest` net of `others`, as (codes, values, table) parts: a row is the sum of values * table[codes]."""
+    """The basis of `rest` net of `others`, in parts: a row is the sum of their values * table[codes]."""
     components, masses = [], []
     for effect, start in zip(whole.effects, whole.layout.offsets, strict=False):
         if any(effect is one for one in rest):

@@ -6,16 +6,17 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from fwl.kernels import levels, schur
-from fwl.kernels.layout import Dummies, address, lanes_of, padded
+from fwl.kernels.layout import Dummies, address, lanes_of, padded, zeros
 from fwl.model.cells import Effect
 from fwl.model.sample import add
 from fwl.projection.slopes import reciprocal
 from fwl.threads import map_threads, worth
+
+Csr = tuple[np.ndarray, np.ndarray, np.ndarray]  # starts, columns, values
 
 _NO_SUMS = np.empty((0, 0))
 
@@ -74,20 +75,20 @@ class Schur:
         Given the eliminated effect's sums, it writes that effect's solution to `own_effects` and returns the other
         effects' sums of the whole fit.
         """
-        own = np.array([address(values) for values in self.own], np.int64)
+        own = tuple(map(address, self.own)) if len(self.own) > 1 else (None,)
 
         def run(groups: tuple[int, int]) -> np.ndarray:
-            out = np.zeros(effects.shape)
-            scratch = np.empty((len(own) + 8, effects.shape[1])) if own_effects is None else own_effects
+            out = zeros(*effects.shape)
+            scratch = zeros(len(own), effects.shape[1]) if own_effects is None else own_effects
             schur.eliminate(
                 lanes_of(effects),
                 self.starts,
                 *groups,
-                address(self.weights),
+                address(self.weights) or None,
                 own,
                 self.own_inverse_mass,
                 own_sums,
-                self.others.index,
+                self.others.unrolled,
                 effects,
                 scratch,
                 out,
@@ -98,14 +99,14 @@ class Schur:
 
     def columns(self, which: np.ndarray) -> np.ndarray:
         """Some columns of S."""
-        picks = np.zeros((self.size, padded(len(which))))
+        picks = zeros(self.size, padded(len(which)))
         picks[which, np.arange(len(which))] = 1.0
         return self.multiply(picks)[:, : len(which)]
 
     def cross_table(self, dummies: Dummies, slope: np.ndarray | None = None, movers_only: bool = False) -> CrossTable:
         """The eliminated effect's intercept, or one of its slopes, against some dummies in the grouped order."""
         most = self.cells * len(dummies.components)
-        starts, levels, totals = np.zeros(len(self.starts), np.int64), np.empty(most, np.int32), np.empty(most)
+        starts, levels, totals = np.zeros(len(self.starts), np.int64), np.empty(most, np.uint32), np.empty(most)
         entries = np.empty((len(dummies.components), 0 if movers_only else self.cells), np.int64)
         factors, place = (address(self.weights), address(slope)), np.full(self.size, -1)
         schur.cross_tabulate(self.starts, *factors, dummies.index, place, starts, levels, totals, entries)
@@ -119,20 +120,19 @@ class Schur:
         out[self._grouped(first.codes, [np.arange(self.cells, dtype=np.uint32)])[0]] = values
         return out
 
-    def laplacian(self, offset: int, size: int, most_work: float) -> Any:
+    def laplacian(self, offset: int, size: int, most_work: float) -> Csr | None:
         """The block of S for one effect's intercepts, leaving slopes aside; None if it would take too long.
 
         It is the Laplacian of the graph whose edges are the groups that move between two levels.
         """
-        from scipy import sparse
-
         codes = next(codes for codes, _, start in self.others.components if start == offset)
-        table, groups = self.cross_table(Dummies([(codes, None, 0)]), movers_only=True), len(self.starts) - 1
-        lengths = np.diff(table.starts)
-        if np.square(lengths, dtype=float).sum() > most_work:
+        table = self.cross_table(Dummies([(codes, None, 0)]), movers_only=True)
+        work = int(np.square(np.diff(table.starts)).sum())
+        if work > most_work:
             return None
-        totals = table.totals * np.repeat(np.sqrt(self.own_inverse_mass[:groups]), lengths)
-        movers = sparse.csr_array((totals, table.levels, table.starts.astype(np.int32)), shape=(groups, size))
-        links = sparse.triu(movers.T.tocsr() @ movers, 1, format="csr")
-        links = links + links.T
-        return (sparse.diags_array(links.sum(axis=1)) - links).tocsr()
+        by_level, most = np.zeros(size + 2, np.int64), min(work + size, size**2)
+        # Pages that the kernel does not reach are never touched, so the generous bound costs nothing.
+        out = np.zeros(size + 1, np.int64), np.empty(most, np.uint32), np.empty(most)
+        scratch = np.empty(len(table.levels), np.uint32), np.empty(len(table.levels)), np.zeros(size)
+        schur.link_levels(table.starts, table.levels, table.totals, self.own_inverse_mass, by_level, *scratch, *out)
+        return out[0], out[1][: out[0][-1]], out[2][: out[0][-1]]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeVar
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from fwl.errors import FwlError
-from fwl.kernels.layout import Dummies, address, lanes_of, padded
+from fwl.kernels.layout import WIDEST, Dummies, address, lanes_of, padded, zeros
 from fwl.model import sample as samples
 from fwl.model.chunk import Chunk, Span
 from fwl.model.columns import CONSTANT, Column, variables_of
@@ -31,6 +33,26 @@ class Block:
     values: np.ndarray
     padded: np.ndarray | None  # the same rows as the kernels hold them; None where nothing is compiled
 
+    def times(self, combination: np.ndarray) -> np.ndarray:
+        """values @ combination, for one combination."""
+        if self.padded is None or self.padded.shape[1] > WIDEST:
+            return self.values @ combination
+        factors, out = np.zeros(WIDEST), np.empty(len(self.values))
+        factors[: len(combination)] = combination
+        _kernels().combine(lanes_of(self.padded), self.padded, factors, out)
+        return out
+
+    def gram(self, factors: np.ndarray | None = None) -> np.ndarray:
+        """values' values, after scaling the rows in place. BLAS is several times slower than the kernel on few columns."""
+        if factors is not None:
+            rows = self.values if self.padded is None else self.padded
+            rows *= factors[:, None]
+        if self.padded is None or self.padded.shape[1] > WIDEST:
+            return self.values.T @ self.values
+        size, out = self.values.shape[1], np.zeros((WIDEST, self.padded.shape[1]))
+        _kernels().gram(lanes_of(self.padded), self.padded, size, out)
+        return out[:size, :size]
+
     def add_by_level(self, sums: np.ndarray, codes: np.ndarray, factors: np.ndarray) -> None:
         """Add each row, times its factor, to its level's row of a table from `Reader.level_table`."""
         if self.padded is None:
@@ -50,9 +72,13 @@ def scatter(
     block: np.ndarray, factors: np.ndarray | None, start: int, dummies: Dummies, sums: np.ndarray, squares: np.ndarray
 ) -> None:
     """sums += dummies[start:]' (factors * block), and squares += the sums of factors * block²."""
-    from fwl.kernels import rows
+    _kernels().scatter(lanes_of(block), block, address(factors), start, dummies.unrolled, sums, squares)
 
-    rows.scatter(lanes_of(block), block, address(factors), start, dummies.index, sums, squares)
+
+@cache
+def _kernels() -> Any:
+    """Importing them imports numba, which a fit with nothing absorbed never needs."""
+    return import_module("fwl.kernels.rows")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,67 +98,60 @@ class Reader:
 
     def level_table(self, levels: int) -> np.ndarray:
         """Zeros for `Block.add_by_level`."""
-        return np.zeros((levels, len(self.centres)), order="C" if self.layout else "F")
+        return zeros(levels, len(self.centres)) if self.layout else np.zeros((levels, len(self.centres)), order="F")
 
     def blocks(self, spans: Iterable[Span], weighted: bool = True) -> Iterator[Block]:
         """The block of each span; `weighted` scales rows by the root of their weight."""
-        buffer = np.empty(0)
+        buffer, fill, chunk = np.empty((0, 0)), None, None
         for span in spans:
-            size = (span.stop - span.start) * len(self.centres)
-            buffer = buffer if buffer.size >= size else np.empty(size)
-            yield (self._swept if self.layout else self._centred)(span, buffer[:size], weighted)
+            if fill is None or span.chunk is not chunk:
+                chunk = span.chunk
+                fill = (
+                    self._centring(chunk, weighted)
+                    if self.layout is None
+                    else self._sweeping(self.layout, chunk, weighted)
+                )
+            size = span.stop - span.start
+            buffer = buffer if len(buffer) >= size else zeros(size, len(self.centres))
+            yield fill(span, buffer[:size])
 
-    def _centred(self, span: Span, buffer: np.ndarray, weighted: bool) -> Block:
-        chunk, (start, stop), out = span.chunk, span.window, buffer.reshape(len(self.columns), -1)
-        rows = None if chunk.rows is None else chunk.rows[span.start : span.stop] - start
-        for column, centre, target in zip(self.columns, self.centres, out, strict=True):
-            values = column.window(chunk, start, stop)
-            np.subtract(values if rows is None else values.take(rows), centre, out=target)
-        if weighted and span.weights is not None:
-            out *= np.sqrt(span.weights)
-        return Block(span, out.T, None)
+    def _centring(self, chunk: Chunk, weighted: bool) -> Callable[[Span, np.ndarray], Block]:
+        direct = [column.direct(chunk) for column in self.columns]
 
-    def _swept(self, span: Span, buffer: np.ndarray, weighted: bool) -> Block:
-        from fwl.kernels.rows import sweep
+        def fill(span: Span, buffer: np.ndarray) -> Block:
+            (start, stop), out = span.window, buffer.reshape(len(self.columns), -1)
+            rows = None if chunk.rows is None else chunk.rows[span.start : span.stop] - start
+            for column, whole, centre, target in zip(self.columns, direct, self.centres, out, strict=True):
+                values = column.window(chunk, start, stop) if whole is None else whole[start:stop]
+                np.subtract(values if rows is None else values.take(rows, out=target, mode="clip"), centre, out=target)
+            if weighted and span.weights is not None:
+                out *= np.sqrt(span.weights)
+            return Block(span, out.T, None)
 
-        assert self.layout is not None
-        chunk, out = span.chunk, buffer.reshape(-1, len(self.centres))
-        addresses, derived = chunk.remember(self.columns, lambda: _Addresses()).of(self, chunk)
-        if derived:
+        return fill
+
+    def _sweeping(self, layout: Layout, chunk: Chunk, weighted: bool) -> Callable[[Span, np.ndarray], Block]:
+        sweep, lanes, count = _kernels().sweep, lanes_of(self.centres), len(self.columns)
+        addresses = [address(column.direct(chunk)) for column in self.columns]
+        derived = [j for j, at in enumerate(addresses) if not at]
+        dummies = None if self.table is None else layout.dummies(chunk).unrolled
+        rows, weights = address(chunk.rows), address(chunk.weights if weighted else None)
+        # The last column is read again in some spare lanes, so that few versions of the kernel are needed.
+        spare = min(-count % 4, len(self.centres) - count)
+
+        def fill(span: Span, out: np.ndarray) -> Block:
             start, stop = span.window
             windows = [self.columns[j].window(chunk, start, stop) for j in derived]
-            addresses = addresses.copy()
-            addresses[derived] = [address(window) - 8 * start for window in windows]
-            addresses[len(self.columns) :] = addresses[0]
-        dummies = self.layout.dummies(chunk).index
-        sweep(
-            lanes_of(out),
-            addresses,
-            self.centres,
-            address(chunk.rows),
-            span.start,
-            dummies[:0] if self.table is None else dummies,
-            out if self.table is None else self.table,
-            address(chunk.weights if weighted else None),
-            out,
-        )
-        return Block(span, out[:, : len(self.columns)], out)
+            for j, window in zip(derived, windows, strict=True):
+                addresses[j] = address(window) - 8 * start
+            columns, table = (*addresses, *addresses[-1:] * spare), out if self.table is None else self.table
+            for at in range(0, count, WIDEST):
+                sweep(
+                    lanes, columns[at : at + WIDEST], at, self.centres, rows, span.start, dummies, table, weights, out
+                )
+            return Block(span, out[:, :count], out)
 
-
-class _Addresses:
-    """Where a chunk's columns lie in memory, and which must be made for each block. A copy looks them up afresh."""
-
-    found: tuple[np.ndarray, list[int]] | None = None
-
-    def of(self, reader: Reader, chunk: Chunk) -> tuple[np.ndarray, list[int]]:
-        if self.found is None:
-            direct = [address(column.direct(chunk)) for column in reader.columns]
-            padding = direct[:1] * (len(reader.centres) - len(direct))
-            self.found = np.array(direct + padding, np.int64), [j for j, at in enumerate(direct) if not at]
-        return self.found
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _Addresses, ()
+        return fill
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,7 +226,6 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
     centres[: len(columns)] = [column.centre * centred for column in columns]
     if effects is None:
         return Swept(sample, None, Reader(tuple(columns), centres))
-    centres[len(columns) :] = centres[0]
     reader = Reader(tuple(columns), centres, effects.layout)
     sums, squares = Swept(sample, effects, reader)._level_sums()
     smallest = effects.layout.offsets[-2]
