@@ -6,17 +6,27 @@ which keeps `fwl --help` quick.
 
 from __future__ import annotations
 
+import atexit
+import gc
 from collections.abc import Sequence
 
 from fwl.cli.failures import plain_failures
 
 _COMMANDS = [
     "regress",
+    "explain",
+    "compare",
+    "report",
 ]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `fwl` and exit."""
+    if arguments is None:
+        # The process is ours. Searching the imported libraries for garbage, again and again and once more at exit,
+        # would take a third of a small command's time.
+        gc.set_threshold(700, 100, 100)
+        atexit.register(gc.freeze)
     with plain_failures():
         from fwl.cli.app import application  # imported here so that an early Ctrl-C is quiet too
 

@@ -43,7 +43,7 @@ class Block:
         return out
 
     def gram(self, factors: np.ndarray | None = None) -> np.ndarray:
-        """values' values, after scaling the rows in place. BLAS is several times slower than the kernel on few columns."""
+        """values' values, after scaling the rows in place. On few columns the kernel is far faster than BLAS."""
         if factors is not None:
             rows = self.values if self.padded is None else self.padded
             rows *= factors[:, None]
