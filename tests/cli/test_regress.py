@@ -139,7 +139,7 @@ def test_the_input_is_replaced_only_by_force(run, tmp_path):
     "new, expected",
     [
         ("5,01\n5,1\n5,7\n", [10, 13, np.nan]),
-        pytest.param("5,1\n", [13], marks=pytest.mark.xfail(reason="integer ids do not yet match the fit's text ids")),
+        ("5,1\n", [13]),
     ],
 )
 def test_predictions(run, tmp_path, new, expected):

@@ -36,6 +36,7 @@ def panel():
     frame["region"] = [f"r{int(firm[1:]) % 9}" for firm in frame.firm]
     frame["date"] = pd.Timestamp("2024-03-01") - pd.to_timedelta(np.arange(rows) // 20, "D")
     frame["day"] = frame.date.dt.strftime("%d %b %Y")
+    frame["seat"] = [f"s{i % 20}" for i in range(rows)]
     frame["year"] = rng.integers(2000, 2006, rows)
     frame["late"] = np.where(np.arange(rows) > rows - 12, "a", rng.choice(["m", "q"], rows))
     frame["w"], frame["n"] = rng.uniform(0.5, 2, rows) * (rng.random(rows) > 0.03), rng.integers(0, 4, rows)
@@ -69,6 +70,7 @@ MODELS = {
     "instruments": ("y ~ x + [d ~ z + t] | firm", {"cluster": "date"}),
     "collinear": ("y ~ x + c + I(x + c) + year | year", {"vcov": "hc1"}),
     "Driscoll-Kraay": ("y ~ x | firm", {"vcov": fwl.DriscollKraay("date", lags=3)}),
+    "a cell for each row": ("y ~ x + C(day):c + seat | seat + day", {"cluster": ["day", "seat^late"]}),
     "dates as text": ("y ~ x | day", {"vcov": fwl.DriscollKraay("day", lags=2)}),
 }
 
@@ -110,6 +112,10 @@ def test_later_questions(panel, streamed):
         assert_same_fit(fit.with_vcov(**options), expected.with_vcov(**options))
     assert_close(sources.to_pandas(fit.fitted()), expected.fitted(), 1e-10)
     assert_close(fit.test("x = c").statistic, expected.test("x = c").statistic, 1e-10)
+    pd.testing.assert_series_equal(fit.fixef()["year"], expected.fixef()["year"], atol=1e-9)
+    assert_close(sources.to_pandas(fit.predict(streamed(panel[:99]))), expected.predict(panel[:99]), 1e-9)
+    drawn = [one.with_vcov(cluster="region").wild_bootstrap("x", seed=0).conf_int for one in (fit, expected)]
+    assert_close(*drawn, 1e-6)
 
 
 def test_a_later_cluster_must_be_complete(panel, streamed):
@@ -124,6 +130,8 @@ def test_what_needs_all_rows_refuses_and_says_how_to_load(panel, streamed):
         fit.leverage,
         lambda: fit.with_vcov("hc2"),
         lambda: fit.with_vcov("hc3"),
+        lambda: fit.with_vcov("cr2", "region"),
+        lambda: fit.with_vcov("cr3", "region"),
         lambda: fit.with_vcov(fwl.NeweyWest("date", unit="firm")),
         lambda: fwl.regress("y ~ bs(x, df=4)", data),
     ):
@@ -139,7 +147,7 @@ def test_bad_data_is_named(panel, streamed, kind):
     place = "position 50 of partition 2" if kind == "dask" else "position 250"
     with pytest.raises(fwl.FwlError, match=f"'w' is -1 at {place}"):
         fwl.regress("y ~ x", data, weights="w")
-    with pytest.raises(fwl.FwlError, match="no column 'regoin'. Did you mean 'region'"):
+    with pytest.raises(fwl.FwlError, match=r"no column 'regoin'\. Did you mean 'region'"):
         fwl.regress("y ~ x | regoin", data)
     with pytest.raises(fwl.FwlError, match="'late' must be numeric"):
         fwl.regress("late ~ x", data)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+from fwl import progress
 from fwl.errors import FwlError, FwlWarning
 
 
@@ -32,7 +33,7 @@ def plain_failures() -> Iterator[None]:
             seen.add(str(message))
             notice("Warning: " + " ".join(str(message).split()))
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), progress.everywhere():
         warnings.simplefilter("always", FwlWarning)
         warnings.showwarning = show
         try:

@@ -72,6 +72,13 @@ class Input:
     na: Annotated[str | None, text_option("missing|id", "What NA means among text ids.", "--na")] = None
     sep: Annotated[str | None, text_option("CHAR", "The field separator, if not , ; | or tab.", "--sep")] = None
     encoding: Annotated[str | None, text_option("NAME", "The text encoding, if not UTF-8.", "--encoding")] = None
+    stream: Annotated[
+        bool | None,
+        Option("--stream/--load", help="Read Parquet in parts, or whole. Default: by size.", show_default=False),
+    ] = None
+    scheduler: Annotated[
+        str | None, text_option("ADDRESS", "Stream Parquet on the workers of this Dask scheduler.", "--scheduler")
+    ] = None
 
     @property
     def file(self) -> File:

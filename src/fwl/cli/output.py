@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from fwl.data.files import File, check_table_path, read_verbatim, write_table
@@ -13,6 +14,7 @@ from fwl.errors import FwlError
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,46 @@ def check_outputs(*paths: str | None, force: bool) -> None:
         raise FwlError("Two outputs have the same name. Give each its own.")
 
 
-def write_beside(file: File, added: Mapping[str, Any], path: str, *, force: bool, used: Iterable[str] = ()) -> None:
-    """Write the input's columns unchanged, then the `added` arrays. Columns that were `used` help find the header."""
+def write_beside(
+    file: File,
+    added: Mapping[str, Any] | Iterable[Mapping[str, Any]],
+    path: str,
+    *,
+    force: bool,
+    used: Iterable[str] = (),
+) -> None:
+    """Write the input's columns unchanged, then the `added` arrays, which may come in batches of any length.
+
+    Parquet is read and written a part at a time. Columns that were `used` help find a text file's header.
+    """
     import pyarrow as pa
 
-    table = read_verbatim(file, dict.fromkeys(used, Role.ID))
-    taken = {name.strip() for name in table.column_names}
-    for name, values in added.items():
-        if name in taken:
-            raise FwlError(f"The input already has a column '{name}', which fwl will not replace. Rename it.")
-        if len(values) != len(table):
-            raise FwlError(f"'{file.path}' changed while it was being read. Run the command again.")
-        table = table.append_column(name, pa.array(values, from_pandas=True))
-    write_table([table], path, force=force, like=file)
+    from fwl.data.parquet import ParquetSource
+
+    stored = (
+        ParquetSource(file, 1).verbatim() if file.streamable else [read_verbatim(file, dict.fromkeys(used, Role.ID))]
+    )
+    batches = [added] if isinstance(added, Mapping) else added
+    new = (pa.table({name: pa.array(values, from_pandas=True) for name, values in b.items()}) for b in batches)
+    write_table(_side_by_side(file, stored, new), path, force=force, like=file)
+
+
+def _side_by_side(file: File, stored: Iterable[pa.Table], new: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    from fwl.data.source import in_sizes
+
+    changed = FwlError(f"'{file.path}' changed while it was being read. Run the command again.")
+    first, wanted = next(new), 0
+    cut = in_sizes(chain([first], new), iter(lambda: wanted, None))
+    for table in stored:
+        wanted = len(table)
+        taken, beside = {name.strip() for name in table.column_names}, next(cut, first[:0])
+        if len(beside) != len(table):
+            raise changed
+        for name, values in zip(beside.column_names, beside.columns, strict=True):
+            if name in taken:
+                raise FwlError(f"The input already has a column '{name}', which fwl will not replace. Rename it.")
+            table = table.append_column(name, values)
+        yield table
+    wanted = 1
+    if next(cut, None) is not None:
+        raise changed

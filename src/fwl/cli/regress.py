@@ -106,12 +106,13 @@ class Outputs:
         words = re.findall(r"(?<=`)[^`]+(?=`)|\w+", fit.formula)
         effects = None if self.fixef is None else _effects_table(fit)
         if self.predict is not None:
-            new = replace(data, path=self.predict, sheet=None if self.predict != data.path else data.sheet).file
+            other = replace(data, path=self.predict, sheet=None, stream=None, scheduler=None)
+            new = (data if self.predict == data.path else other).file
             write_beside(new, {"predicted": fit.predict(new)}, self.rows_path or "-", force=self.force, used=words)
         elif self.output is not None:
-            added = {"fitted": fit.fitted(), "resid": fit.resid()}
-            if self.leverage:
-                added["leverage"] = fit.leverage()
+            # Leverage is found only for data in memory, whose rows are a single batch.
+            more = {"leverage": fit.leverage()} if self.leverage else {}
+            added = (batch | more for batch in fit.row_batches())
             write_beside(data.file, added, self.output, force=self.force, used=words)
         if self.fixef is not None:
             write_table([effects], self.fixef, force=self.force)

@@ -11,16 +11,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 import dask
-import numpy as np
-import pandas as pd
 from dask.base import get_scheduler
 from dask.callbacks import Callback
 
 from fwl import progress
-from fwl.data.needs import Needs
-from fwl.data.source import Columns, Partition, Partitions, Source
-from fwl.data.table import Table
-from fwl.errors import FwlError, unknown
 from fwl.threads import single_blas
 
 T = TypeVar("T")
@@ -29,7 +23,7 @@ T = TypeVar("T")
 _FAN_IN = 8
 
 
-class _Sealed:
+class Sealed:
     """A function that Dask neither hashes nor searches, and sends to each worker once however many tasks call it."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -38,13 +32,10 @@ class _Sealed:
     def __dask_tokenize__(self) -> str:
         return self.name
 
-    def delayed(self) -> Any:
-        return dask.delayed(self, name=self.name, traverse=False)
-
-
-def _call(sealed: _Sealed, *arguments: Any) -> Any:
-    with single_blas():
-        return sealed.function(*arguments)
+    def run(self, *arguments: Any) -> Any:
+        """Call it. Dask's threads already fill the cores."""
+        with single_blas():
+            return self.function(*arguments)
 
 
 def _merge(merge: Callable[[T, T], T], first: T, *others: T) -> T:
@@ -61,7 +52,8 @@ def _done(_: object) -> None:
 
 def tasks_of(function: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> list[Any]:
     """A task for each set of arguments."""
-    job, call = _Sealed(function).delayed(), dask.delayed(_call, name="fwl-pass", pure=False)
+    sealed = Sealed(function)
+    job, call = dask.delayed(sealed, name=sealed.name, traverse=False), dask.delayed(Sealed.run, pure=False)
     return [call(job, *given) for given in arguments]
 
 
@@ -119,78 +111,3 @@ def _submitted(client: Any, tasks: list[Any]) -> Iterator[list[Any]]:
         yield futures
     finally:
         client.cancel(futures)
-
-
-class DaskSource(Source):
-    """A Dask DataFrame, in its own partitions."""
-
-    how_to_load = "Load it with .compute()"
-    how_to_steady = "A shuffle, merge or sample can give other rows each time: call .persist() on the frame first."
-
-    def __init__(self, frame: Any) -> None:
-        self._frame, self._passes = frame.copy(), 0
-        self._count = frame.optimize().npartitions
-
-    def names(self, needs: Needs) -> list[str]:
-        if self._frame is None:
-            raise FwlError("This fit was saved without the Dask frame that holds its rows. Fit again.")
-        return Table(self._frame._meta).names
-
-    def _checked(self, needs: Needs) -> list[Any]:
-        """The labels of the needed columns; the rest are levels of the index."""
-        known = self.names(needs)
-        for name in needs:
-            if name not in known:
-                raise unknown("column", name, known)
-        return list(dict.fromkeys(label for label in self._frame.columns if str(label) in needs))
-
-    def _partitions(self, needs: Needs) -> list[tuple[int, Any]]:
-        labels = self._checked(needs)
-        # Left alone, Dask joins partitions when it reads fewer columns, and every pass must see the same ones.
-        with dask.config.set({"optimization.tune.active": False}):
-            partitions = self._frame[labels].to_delayed()
-        return list(enumerate(partitions if len(partitions) == self._count else self._frame.to_delayed()))
-
-    def _title(self) -> str:
-        self._passes += 1
-        return f"Pass {self._passes} over {self._count:,} partitions"
-
-    def reduce(self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: Needs, threads: int) -> T:
-        def one(position: int, frame: pd.DataFrame) -> T:
-            return work(iter([(position, Partition(frame, number=position))]))
-
-        return reduce_tasks(tasks_of(one, self._partitions(needs)), merge, self._title(), threads)
-
-    def batches(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
-        tasks = tasks_of(
-            lambda position, frame: compute(position, Partition(frame, number=position)), self._partitions(needs)
-        )
-        return each_task(tasks, self._title(), threads)
-
-    def per_row(self, compute: Callable[[int, Table], np.ndarray], name: str, needs: Needs, threads: int) -> Any:
-        return self.frame(lambda position, table: {name: compute(position, table)}, [name], needs, threads)[name]
-
-    def frame(self, compute: Callable[[int, Table], Columns], names: Sequence[str], needs: Needs, threads: int) -> Any:
-        self._checked(needs)
-
-        def rows(position: int, frame: pd.DataFrame) -> pd.DataFrame:
-            columns = compute(position, Partition(frame, number=position))
-            return pd.DataFrame({name: columns[name] for name in names}, frame.index, copy=False)
-
-        meta = pd.DataFrame({name: np.empty(0) for name in names}, self._frame._meta.index)
-        # Partitions are counted in the graph: `partition_info` starts again from 0 under `.tail()` or `.loc`.
-        counts = self._frame.map_partitions(_one, meta=(None, "int64")).cumsum()
-        # Mapped over the user's own frame, the result can be assigned to it even where the index repeats.
-        options = {"meta": meta, "enforce_metadata": False, "align_dataframes": False}
-        return self._frame.map_partitions(_rows, counts, _Sealed(rows), **options)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_frame": None}
-
-
-def _one(frame: pd.DataFrame) -> pd.Series:
-    return pd.Series([1])
-
-
-def _rows(frame: pd.DataFrame, count: pd.Series, sealed: _Sealed) -> pd.DataFrame:
-    return _call(sealed, int(count.iloc[0]) - 1, frame)

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
 from fwl.data.files import File, as_file, read_names
-from fwl.data.files.streams import compression_of
 from fwl.data.needs import Needs, combine
 from fwl.data.raw import is_from
 from fwl.data.source import Columns, MemorySource, Source, is_small, pandas_frame
 from fwl.data.table import Table
 from fwl.errors import FwlError
-
-if TYPE_CHECKING:
-    from fwl.data.parquet import ParquetSource
 
 
 def open_source(data: Any, needs: Needs) -> Source:
@@ -25,14 +22,13 @@ def open_source(data: Any, needs: Needs) -> Source:
     if isinstance(data, Source):
         return data
     if isinstance(data, str | os.PathLike | File):
-        file = as_file(data)
-        return open_streamed(file, len(needs)) or LoadedFile(file, needs)
+        return _open_file(as_file(data), needs)
     if _is_query(data):
         from fwl.data.query import open_query
 
         return open_query(data, needs)
     if _is_dask(data):
-        from fwl.data.cluster import DaskSource
+        from fwl.data.dask_frame import DaskSource
 
         return DaskSource(data)
     return MemorySource(_as_table(data))
@@ -51,14 +47,25 @@ def column_names(data: Any, needs: Needs) -> list[str]:
     return _as_table(data._meta if _is_dask(data) else data).names
 
 
-def open_streamed(file: File, columns: int) -> ParquetSource | None:
-    """The source that streams a path, unless so many of its columns are to be loaded."""
-    if file.format != "parquet" or not all(path.is_file() and not compression_of(path) for path in file.paths()):
-        return None
+def _open_file(file: File, needs: Needs) -> Source:
+    forced = bool(file.stream or file.scheduler)
+    if file.stream is False or not file.streamable:
+        if forced:
+            raise FwlError(
+                f"Only Parquet files on disk can be streamed or sent to a scheduler, and '{file.path}' is not one. "
+                "Save it as Parquet, or leave the option out."
+            )
+        return LoadedFile(file, needs)
+    if file.scheduler:
+        if find_spec("distributed") is None:
+            raise FwlError("A scheduler needs Dask: pip install 'fwl[dask]'.")
+        from fwl.data.remote import RemoteParquet
+
+        return RemoteParquet(file, len(needs))
     from fwl.data.parquet import ParquetSource
 
-    source = ParquetSource(file, columns)
-    return None if is_small(source.rows, columns) else source
+    source = ParquetSource(file, len(needs))
+    return source if forced or not is_small(source.rows, len(needs)) else LoadedFile(file, needs)
 
 
 def _is_query(data: Any) -> bool:

@@ -149,8 +149,15 @@ class ParquetSource(StoredSource):
             [self._origin(index, name) if self._has(stored, name) else None for name in names]
             for index, stored in enumerate(self._files)
         ]
+        with reading(self._files[0].path):
+            first = pq.read_schema(self._files[0].path)  # for what pandas and others note in its metadata
         for segment in self._plan(names, origins, [False] * len(names), partition_rows(len(names))):
-            yield from segment.read()
+            for table in segment.read():
+                fields = [
+                    f.with_metadata(first.field(f.name).metadata or {}) if f.name in first.names else f
+                    for f in table.schema
+                ]
+                yield pa.table(table.columns, schema=pa.schema(fields, first.metadata))
 
     def _plan(self, names: list[str], origins: list[list[Any]], ids: list[bool], most_rows: int = 0) -> list[Segment]:
         by_column = zip(names, zip(*origins, strict=True), strict=True)

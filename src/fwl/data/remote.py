@@ -26,6 +26,7 @@ CONNECT_SECONDS = 10
 class RemoteParquet(ParquetSource):
     """The partitions are those of a local run. Every machine must see the files at the same path."""
 
+    local = False
     how_to_load = "Load it by leaving out the scheduler and passing fwl.File(path, stream=False) or --load"
 
     def __init__(self, file: File, columns: int) -> None:

@@ -53,6 +53,8 @@ class Source(ABC):
     dayfirst: bool | None = None
     # Whether the source itself refuses if its data changes, so that a pass need not compare the values.
     guarded = False
+    # Whether passes run in this process, where they may use what the driver holds.
+    local = True
     # How the user can have all the rows in memory instead, and have every pass see the same rows.
     how_to_load = "Load it into a frame"
     how_to_steady = ""
@@ -135,7 +137,8 @@ def in_sizes(pieces: Iterable[Any], sizes: Iterable[int]) -> Iterator[Any]:
     """Arrow tables cut and joined, without copying, to have these numbers of rows. The last may fall short."""
     import pyarrow as pa
 
-    pieces, held = iter(pieces), []
+    pieces = iter(pieces)
+    held: list[pa.Table] = []
     for size in sizes:
         count = sum(map(len, held))
         while count < size and (piece := next(pieces, None)) is not None:

@@ -71,6 +71,8 @@ def _gather(sample: Sample) -> Cells:
         variables = [*(variable for effect in absorbed for variable in effect.key), *slopes]
         cells = sample.fold(heaped, Heap.merge, variables).finish()
         pairs = list(zip(cells.codes, levels, strict=True))
+        if len(cells) == sample.size:
+            sample.hold({one.key: codes for codes, one in pairs})
         tallies = map_threads(lambda pair: tally(pair[0], pair[1].size), pairs, sample.threads)
     else:
         chunk = sample.chunk()

@@ -77,6 +77,8 @@ def _surveyed(source: Source, recipe: Recipe, threads: int, with_levels: bool = 
     return sample
 
 
+# The types of an empty partition's columns mean nothing, so it is not looked at.
+_NO_ROWS = Part(0, 0, 0, None, None, {}, {}, {}, {})
 _Census = tuple[list[Part], dict[Key, Union]]
 
 
@@ -90,7 +92,7 @@ def _streamed_survey(source: Source, recipe: Recipe, threads: int, with_levels: 
         unions: dict[Key, Union] = {}
         for position, table in partitions:
             values = Values(table, recipe.states)
-            parts.append(part := survey(values, recipe, 1, fingerprint))
+            parts.append(part := survey(values, recipe, 1, fingerprint) if table.size else _NO_ROWS)
             if part.size and with_levels:
                 chunk = Chunk(values, position, part.mask(), recipe.weight)
                 terms = [(v.plain,) for v in recipe.terms if v.contrasts is not None or v not in part.shapes]

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from fwl.data.ids import cross
 from fwl.data.needs import Needs, Role
-from fwl.data.source import MemorySource, Partitions, Source
+from fwl.data.raw import kind_of
+from fwl.data.source import Columns, MemorySource, Partitions, Source
 from fwl.data.table import Table
 from fwl.errors import FwlError
-from fwl.model.chunk import Chunk, Levels, Span, tally
+from fwl.model.chunk import Chunk, Levels, Span
+from fwl.model.rereading import Opener, changed, require_complete
 from fwl.model.spec import Key
 from fwl.model.survey import Part, Recipe, Shape, needs_of, verify
 from fwl.model.union import Union, merge_unions
@@ -42,59 +42,6 @@ def add(total: Any, more: Any) -> Any:
     return total
 
 
-def _changed(how: str) -> FwlError:
-    return FwlError(f"The data has changed since it was first read: {how}. Fit again.")
-
-
-class StreamedChunk(Chunk):
-    """A chunk that is read again for each pass, so that its ids go to levels in a single look-up."""
-
-    compiled = False  # whether the fit runs kernels anyway
-
-    def codes(self, levels: Levels) -> np.ndarray:
-        return self.remember(("codes", levels.key), lambda: self._codes(levels))
-
-    def _codes(self, levels: Levels) -> np.ndarray:
-        assert levels.renumbering is not None
-        if not self.size:
-            return np.empty(0, np.uint32)
-        for variable in levels.key:
-            _require_complete(self, variable)
-        ids = cross([self.values.ids(variable).at(self.rows) for variable in levels.key])
-        known = levels.renumbering[self.position].view(np.uint32)
-        if len(known) == ids.size:
-            return known.take(ids.codes)
-        codes, table = ids.codes.view(np.uint32), np.zeros(ids.size, np.uint32)
-        used = np.flatnonzero(tally(codes, ids.size).sizes if self.compiled else np.bincount(codes))
-        if len(used) != len(known):
-            raise _changed(f"'{levels.name}' has other values")
-        table[used] = known
-        return table.take(codes)
-
-
-@dataclass(frozen=True)
-class _Opener:
-    """Turns a partition that was read again into its chunk. It is small enough to send to a worker."""
-
-    recipe: Recipe
-    parts: Sequence[Part]
-    needs: Needs
-    guarded: bool
-    advice: str
-
-    def __call__(self, position: int, table: Table) -> Chunk:
-        if position >= len(self.parts):
-            raise _changed("it has more rows")
-        values, part = Values(table, self.recipe.states), self.parts[position]
-        try:
-            verify(values, part, () if self.guarded else self.needs, 1, streamed=True)
-        except FwlError as error:
-            raise FwlError(f"{error} {self.advice}".strip()) from None
-        chunk = StreamedChunk(values, position, part.mask(), self.recipe.weight)
-        chunk.compiled = bool(self.recipe.effects)
-        return chunk
-
-
 class Sample:
     """The same rows and weights for every stage of a fit and for all that is asked of it later.
 
@@ -114,6 +61,7 @@ class Sample:
         self._roles = recipe.roles()
         self._needs = needs_of(self._roles.items())
         self._levels = {one.key: one for one in levels}
+        self._held: dict[Key, list[np.ndarray]] = {}
         self._chunk: Chunk | None = None
         self._memo: dict[Any, Any] = {}
 
@@ -172,10 +120,21 @@ class Sample:
             self._chunk = Chunk(values, 0, self.parts[0].mask(), self.recipe.weight)
         return self._chunk
 
-    def _opener(self, variables: Iterable[Variable], role: Role = Role.ID) -> _Opener:
+    def hold(self, codes: Mapping[Key, np.ndarray]) -> None:
+        """Offer every sample row's level of some keys, which later passes in this process then need not find."""
+        if self.source.local:
+            ends = np.cumsum([part.size for part in self.parts[:-1]], dtype=np.int64)
+            self._held = {key: np.split(values, ends) for key, values in codes.items()}
+
+    def _is_held(self, variable: Variable) -> bool:
+        """Whether blocks can do without reading it: it is no number, and the codes of all its keys are held."""
+        uses = [(key, one.labels[key.index(variable)]) for key, one in self._levels.items() if variable in key]
+        return bool(uses) and all(key in self._held and kind_of(labels) != "number" for key, labels in uses)
+
+    def _opener(self, variables: Iterable[Variable], role: Role = Role.ID) -> Opener:
         weight = [self.recipe.weight] if self.recipe.weight else []
         needs = self.needs([*variables, *weight], role)
-        return _Opener(self.recipe, self.parts, needs, self.source.guarded, self.source.how_to_steady)
+        return Opener(self.recipe, self.parts, needs, self.source.guarded, self.source.how_to_steady, self._held)
 
     def map(self, function: Callable[[Chunk], T], variables: Iterable[Variable], role: Role = Role.ID) -> list[T]:
         """One result per partition."""
@@ -210,7 +169,7 @@ class Sample:
             over, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), opener.needs, threads or self.threads
         )
         if count != len(self.parts):
-            raise _changed("it has fewer rows")
+            raise changed("it has fewer rows")
         return result
 
     def reduce(
@@ -231,26 +190,34 @@ class Sample:
         def over(chunks: Iterator[Chunk]) -> T:
             return work(span for chunk in chunks for span in chunk.spans(block_rows))
 
-        return self.fold(over, merge, variables, threads=runs)
+        return self.fold(over, merge, [v for v in variables if not self._is_held(v)], threads=runs)
 
-    def per_row(self, compute: Callable[[Chunk, Part], np.ndarray], name: str, variables: Iterable[Variable]) -> Any:
-        """One value per input row, as the caller would hold it. `compute` gives those of a whole partition."""
+    def _by_partition(
+        self, compute: Callable[[Chunk, Part], T], variables: Iterable[Variable]
+    ) -> tuple[Callable[[int, Table], T], Needs]:
+        """`compute` as the source calls it, and the columns to read."""
         parts = self.parts
         if not self.streamed:
             chunk = self.chunk()
-            return self.source.per_row(lambda i, table: compute(chunk, parts[0]), name, {}, self.threads)
+            return lambda i, table: compute(chunk, parts[0]), {}
         opener = self._opener(variables)
-        return self.source.per_row(
-            lambda i, table: compute(opener(i, table), parts[i]), name, opener.needs, self.threads
-        )
+        return lambda i, table: compute(opener(i, table), parts[i]), opener.needs
+
+    def per_row(self, compute: Callable[[Chunk, Part], np.ndarray], name: str, variables: Iterable[Variable]) -> Any:
+        """One value per input row, as the caller would hold it. `compute` gives those of a whole partition."""
+        function, needs = self._by_partition(compute, variables)
+        return self.source.per_row(function, name, needs, self.threads)
+
+    def frame(
+        self, compute: Callable[[Chunk, Part], Columns], names: Sequence[str], variables: Iterable[Variable]
+    ) -> Any:
+        """The same for several columns, in the caller's frame type."""
+        function, needs = self._by_partition(compute, variables)
+        return self.source.frame(function, names, needs, self.threads)
 
     def batches(self, compute: Callable[[Chunk, Part], T], variables: Iterable[Variable]) -> Iterator[T]:
         """The result of each partition, in order, of which only a few are held at a time."""
-        parts = self.parts
-        if not self.streamed:
-            return iter([compute(self.chunk(), parts[0])])
-        opener = self._opener(variables)
-        return self.source.batches(lambda i, table: compute(opener(i, table), parts[i]), opener.needs, self.threads)
+        return self.source.batches(*self._by_partition(compute, variables), self.threads)
 
     def levels(self, keys: Sequence[Key], role: Role = Role.ID) -> list[Levels]:
         """The levels in use of each key. A key that the fit did not use must be present in all its rows."""
@@ -259,7 +226,7 @@ class Sample:
 
         def labels(chunk: Chunk) -> list[tuple[Any, ...]]:
             for variable in (variable for key in new for variable in key):
-                _require_complete(chunk, variable)
+                require_complete(chunk, variable)
             return map_threads(lambda key: chunk.ids(key, counted).labels, new, threads)
 
         def united(chunks: Iterator[Chunk]) -> dict[Key, Union]:
@@ -277,12 +244,3 @@ class Sample:
             (found,) = self.map(labels, variables, role)
             self._levels |= {key: Levels(key, one) for key, one in zip(new, found, strict=True)}
         return [self._levels[key] for key in keys]
-
-
-def _require_complete(chunk: Chunk, variable: Variable) -> None:
-    ids = chunk.values.ids(variable)
-    if not ids.complete and (ids.at(chunk.rows).codes < 0).any():
-        raise FwlError(
-            f"'{variable.name}' is missing in some rows that the fit uses, so the fit itself would change. "
-            "Pass it to regress, which drops those rows at every stage."
-        )

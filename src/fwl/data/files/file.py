@@ -11,12 +11,13 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-from fwl.data.files.streams import STANDARD, format_by_name, format_of
+from fwl.data.files.streams import STANDARD, compression_of, format_by_name, format_of
 from fwl.errors import FwlError, listing
 
 PathLike = str | os.PathLike[str]
 
 _WILDCARDS = frozenset("*?[")
+_CHOICES = {"decimal": (".", ","), "na": ("missing", "id"), "dayfirst": (True, False), "stream": (True, False)}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -34,6 +35,9 @@ class File:
         na: Whether `NA` among text ids is `"missing"` or an `"id"`.
         sep: The field separator, if it is not a comma, semicolon, tab or bar.
         encoding: The text encoding, if it is not UTF-8.
+        stream: Whether Parquet is read a part at a time, or loaded. By default it is streamed if the columns in use
+            take more than 500 MB.
+        scheduler: The address of a Dask scheduler, whose workers then stream the Parquet files.
     """
 
     path: PathLike
@@ -44,11 +48,17 @@ class File:
     na: str | None = None
     sep: str | None = None
     encoding: str | None = None
+    stream: bool | None = None
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
-        for name, choices in (("decimal", (".", ",")), ("na", ("missing", "id")), ("dayfirst", (True, False))):
+        for name, choices in _CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 raise FwlError(f"{name} must be {choices[0]!r} or {choices[1]!r}, not {getattr(self, name)!r}.")
+        if self.scheduler is not None and not (isinstance(self.scheduler, str) and self.scheduler.strip()):
+            raise FwlError(f"scheduler must be an address such as 'tcp://HOST:8786', not {self.scheduler!r}.")
+        if self.scheduler and self.stream is False:
+            raise FwlError("A scheduler's workers stream the data, so it cannot be loaded too. Leave one option out.")
         if self.sep in ("\\t", "tab"):
             object.__setattr__(self, "sep", "\t")
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
@@ -88,6 +98,11 @@ class File:
         if self.sheet is not None and formats != ["excel"]:
             raise FwlError(f"'{self.path}' is not a workbook, so it has no sheet '{self.sheet}'.")
         return formats[0]
+
+    @property
+    def streamable(self) -> bool:
+        """Whether it is Parquet that can be read a part at a time: on disk, and not wrapped in an archive."""
+        return self.format == "parquet" and all(path.is_file() and not compression_of(path) for path in self.paths())
 
     def partitions(self, path: Path) -> dict[str, str | None]:
         """The columns that `key=value` folders give to one of `paths()`."""
