@@ -1,0 +1,155 @@
+"""What a scatter plot shows of any number of rows: the rows or weighted bins, and those that move the line most."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from fwl.errors import FwlError
+from fwl.estimation.design import Design
+from fwl.model.chunk import Levels, Span
+from fwl.model.formula import parse_keys
+from fwl.projection.sweep import Block
+
+MOST_POINTS, MOST_LABELLED, BINS = 2000, 20, 40
+# Rows first fall into fine cells on a scale that is linear near the centre and logarithmic in the tails.
+_CELLS, _REACH = 16384, 20.0
+
+
+@dataclass(frozen=True)
+class Line:
+    """A least-squares line between two combinations of a design's columns."""
+
+    x: np.ndarray
+    y: np.ndarray
+    slope: float
+    x_mean: float = 0.0
+    y_mean: float = 0.0
+
+
+@dataclass(frozen=True)
+class Points:
+    """Rows or bins. `pull` is the line's slope less its slope without that one observation."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    pull: np.ndarray
+    labels: list[object]
+
+    def take(self, rows: np.ndarray) -> Points:
+        """Some of the points."""
+        return Points(self.x[rows], self.y[rows], self.weights[rows], self.pull[rows], [self.labels[i] for i in rows])
+
+    def strongest(self, count: int) -> Points:
+        """Those with the largest pull, strongest first."""
+        return self.take(np.argsort(-np.abs(self.pull), kind="stable")[:count])
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """All that a scatter plot with its line needs."""
+
+    points: Points
+    movers: Points
+    binned: bool
+    line: Line
+
+
+def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label: str | None = None) -> Cloud:
+    """One pass over the rows. `squares` is the weighted sum of squares of x about `line.x_mean`."""
+    sample, levels = design.sample, _label_levels(design, label)
+    binned, frequency = sample.size > MOST_POINTS, sample.recipe.frequency
+    keep, pair = movers if binned else MOST_POINTS, np.stack([line.x, line.y])
+    starts = [0, *accumulate(part.rows for part in sample.parts)]
+
+    def work(blocks: Iterator[Block]) -> tuple[np.ndarray, Points]:
+        sums, kept = np.zeros((3, _CELLS)), Points(*np.empty((4, 0)), [])
+        for block in blocks:
+            x, y = pair @ block.values.T
+            weights = np.ones(len(x)) if block.span.weights is None else block.span.weights
+            if binned:
+                cells = _cells(x - line.x_mean, np.sqrt(squares / total) if total else 1.0)
+                for row, values in zip(sums, (weights, weights * x, weights * y), strict=True):
+                    np.add.at(row, cells, values)
+            if keep:
+                pull = _pull(x - line.x_mean, y - line.y_mean, 1.0 if frequency else weights, line.slope, squares)
+                floor = np.abs(kept.pull).min() if len(kept.x) == keep else -1.0
+                rows = np.flatnonzero(np.abs(pull) > floor)
+                rows = np.sort(rows[np.argsort(-np.abs(pull[rows]), kind="stable")[:keep]])
+                labels = _labels(block.span, rows, starts, levels)
+                kept = _both(kept, Points(x[rows], y[rows], weights[rows], pull[rows], labels), keep)
+        return sums, kept
+
+    total = _total_weight(design)
+    sums, rows = design.swept.reduce(
+        work,
+        merge=lambda a, b: (a[0] + b[0], _both(a[1], b[1], keep)),
+        also=levels.key if levels else (),
+        weighted=False,
+    )
+    if levels:
+        names = levels.names()
+        rows = replace(rows, labels=[names[code] for code in np.array(rows.labels, int)])
+    return Cloud(_bins(sums) if binned else rows, rows.strongest(movers), binned, line)
+
+
+def _total_weight(design: Design) -> float:
+    from fwl.projection.factor import total_weight
+
+    return total_weight(design.swept, design.factor.r) or _summed_weights(design)
+
+
+def _summed_weights(design: Design) -> float:
+    return sum(design.sample.map(lambda chunk: chunk.size if chunk.weights is None else chunk.weights.sum(), ()))
+
+
+def _label_levels(design: Design, label: str | None) -> Levels | None:
+    if label is None:
+        return None
+    key = tuple(variable for key in parse_keys(label) for variable in key)
+    try:
+        return design.sample.levels([key])[0]
+    except FwlError as error:
+        raise FwlError(f"Cannot label the rows by '{label}'. {error}") from None
+
+
+def _labels(span: Span, rows: np.ndarray, starts: list[int], levels: Levels | None) -> list[object]:
+    """Codes of the levels if there are any; else the rows' pandas index, or their positions in the input."""
+    if levels:
+        return span.codes(levels)[rows].tolist()
+    chunk = span.chunk
+    positions = rows + span.start if chunk.rows is None else chunk.rows[rows + span.start]
+    index = chunk.values.table.index
+    return (positions + starts[chunk.position] if index is None or not len(rows) else index[positions]).tolist()
+
+
+def _pull(x: np.ndarray, y: np.ndarray, weights: np.ndarray | float, slope: float, squares: float) -> np.ndarray:
+    moment = weights * x
+    rest = squares - moment * x
+    return np.divide(moment * (y - slope * x), rest, out=np.zeros(len(x)), where=rest > 1e-12 * squares)
+
+
+def _both(first: Points, second: Points, most: int) -> Points:
+    if not len(second.x):
+        return first
+    arrays = [np.concatenate([getattr(first, n), getattr(second, n)]) for n in ("x", "y", "weights", "pull")]
+    both = Points(arrays[0], arrays[1], arrays[2], arrays[3], first.labels + second.labels)
+    return both if len(both.x) <= most else both.strongest(most)
+
+
+def _cells(x: np.ndarray, spread: float) -> np.ndarray:
+    scaled = np.arcsinh((x * (1000 / spread)).astype(np.float32)) * (_CELLS / 2 / _REACH) + (_CELLS / 2 + 0.5)
+    return np.clip(scaled, 0, _CELLS - 1).astype(np.intp)
+
+
+def _bins(sums: np.ndarray) -> Points:
+    """Neighbouring cells joined into bins of about equal weight."""
+    middles = (np.cumsum(sums[0]) - sums[0] / 2) / sums[0].sum()
+    bins = np.minimum((middles * BINS).astype(np.intp), BINS - 1)
+    totals = np.array([np.bincount(bins, row) for row in sums])
+    weights, x, y = totals[:, totals[0] > 0]
+    return Points(x / weights, y / weights, weights, np.zeros(len(x)), [None] * len(x))

@@ -1,0 +1,161 @@
+"""Whether one fit is nested in another, judged by what their columns span and not by what they are called."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fwl.analysis.names import Group, require_least_squares
+from fwl.analysis.nested import NestedF, nested_test, ordered_last, without_block
+from fwl.errors import FwlError, listing
+from fwl.estimation.design import Design, build_design, design_of
+from fwl.estimation.solve import Estimate, solve
+from fwl.inference.result import Result
+from fwl.model.columns import Column
+from fwl.model.fixing import fix_sample
+from fwl.model.sample import Sample
+from fwl.model.survey import SINGLETON
+
+_WAY_OUT = "Fit the bigger model alone and call its f_test(), which keeps the same rows, outcome and weights."
+
+
+def compare_fits(first: Result, second: Result, alpha: float) -> NestedF:
+    """Test the smaller of two fits against the bigger."""
+    for result in (first, second):
+        require_least_squares(result, "The F test from residual sums of squares")
+    small, big = sorted((first, second), key=lambda result: result.estimate.rank)
+    _require_same_rows(small, big)
+    block = _block_by_name(small.design, big.design)
+    if block is None:
+        added = _added_by_span(small, big)
+    else:
+        again = without_block(big, block)
+        _require_same_fit(again, small, big)
+        added = ordered_last(big, block, again)
+    if small.estimate.rank == big.estimate.rank:
+        raise FwlError("The two models span the same columns, so there is nothing to test. Add a term to one.")
+    null = f"{_describe(small)} fits as well as {_describe(big)}"
+    return nested_test(small.estimate, big, null, alpha, added)
+
+
+def _describe(result: Result) -> str:
+    spec = result.design.spec
+    controls = f" with controls {listing((term.name for term in spec.controls), 4)}" if spec.controls else ""
+    return f"'{spec.formula}'{controls}"
+
+
+def _require_same_rows(small: Result, big: Result) -> None:
+    samples = [result.design.sample for result in (small, big)]
+    if samples[0].size == samples[1].size:
+        return
+    with_singletons = {sample.size + sample.dropped_rows.get(SINGLETON, 0) for sample in samples}
+    cause = "they drop different singletons. Fit both with singletons='keep'. Or:"
+    raise FwlError(
+        f"The fits use different rows, {samples[0].size:,} and {samples[1].size:,}: "
+        f"{cause if len(with_singletons) == 1 else 'the data differ, or a column of only one has missing values.'} "
+        + _WAY_OUT
+    )
+
+
+def _require_same_fit(again: Estimate, own: Result, big: Result) -> None:
+    """Refuse unless a model, run on the bigger fit's rows, outcome and weights, gives its own results."""
+    estimate = own.estimate
+    same = again.df_resid == estimate.df_resid and abs(again.rss - estimate.rss) <= 1e-8 * estimate.rss
+    if same and not (estimate.dependent or again.dependent):  # else each may have chosen another base
+        found = dict(zip(again.names, again.coefficients, strict=True))
+        errors = np.sqrt(estimate.bread.diagonal() * estimate.rss / estimate.df_resid)
+        for name, value, error in zip(estimate.names, estimate.coefficients, errors, strict=True):
+            same &= bool(abs(found.get(name, value) - value) <= 1e-6 * (error + abs(value)))
+    if not same:
+        raise _different(own, big)
+
+
+def _different(small: Result, big: Result) -> FwlError:
+    outcomes = [result.design.spec.outcome.name for result in (small, big)]
+    weights = [_weighting(result.design.sample) for result in (small, big)]
+    if outcomes[0] != outcomes[1]:
+        cause = f"have different outcomes, '{outcomes[0]}' and '{outcomes[1]}'"
+    elif weights[0] != weights[1]:
+        cause = f"have different weights, {weights[0]} and {weights[1]}"
+    else:
+        cause = "use different rows, or columns of the same name hold different values"
+    return FwlError(f"The fits {cause}, so their sums of squares cannot be compared. {_WAY_OUT}")
+
+
+def _weighting(sample: Sample) -> str:
+    recipe = sample.recipe
+    return f"'{recipe.weight.name}' ({'frequency' if recipe.frequency else 'analytic'})" if recipe.weight else "none"
+
+
+def _has_constant(design: Design) -> bool:
+    return bool(design.constant or design.spec.effects)
+
+
+def _block_by_name(small: Design, big: Design) -> Group | None:
+    """What the bigger model adds, if it has every column and effect of the smaller under the same name."""
+    names = {small.columns[column].name for column in small.controls + small.focal}
+    columns = {big.columns[column].name: column for column in big.controls + big.focal}
+    inside = names <= columns.keys() and set(small.spec.effects) <= set(big.spec.effects)
+    if not inside or _has_constant(small) != _has_constant(big):
+        return None
+    effects = tuple(effect for effect in big.spec.effects if effect not in small.spec.effects)
+    return Group("", tuple(column for name, column in columns.items() if name not in names), effects)
+
+
+def _added_by_span(small: Result, big: Result) -> Estimate | None:
+    """Check the nesting on data that has both models' columns. Gives the bigger model, reporting what it adds."""
+    sample = _joint_sample(small, big)
+    designs = []
+    for result in (small, big):
+        design = build_design(replace(result.design.spec, outcome=big.design.spec.outcome), sample)
+        _require_same_fit(solve(design, design.outcome, design.exogenous, design.constant + design.focal), result, big)
+        designs.append(design)
+    inner, outer = ([design.columns[c] for c in design.controls + design.focal] for design in designs)
+    if _has_constant(small.design) and not _has_constant(big.design):
+        inner.insert(0, Column("Intercept"))
+    joint = design_of(big.design.spec, sample, [inner, outer, _probes(designs[0]), []], designs[1].columns[-1])
+    one, probes = joint.constant, joint.instruments
+    spanning = one + joint.focal
+    outside = [c for c in joint.factor.select(spanning + joint.controls + probes).kept if c not in spanning]
+    if outside:
+        raise FwlError(
+            f"The models are not nested: {_describe(big)} does not span "
+            f"{listing(dict.fromkeys(joint.columns[c].name for c in outside))} of {_describe(small)}. "
+            "Fit one model with the terms of both, and test each block with its f_test()."
+        )
+    # The constant is among what the bigger model adds if the smaller has none, and centring has moved it.
+    unabsorbed = joint.factor.select(one + probes).kept == one and _has_constant(small.design) >= _has_constant(joint)
+    added = solve(joint, joint.outcome, joint.exogenous, joint.focal)
+    return added if unabsorbed and len(added.reported) == big.estimate.rank - small.estimate.rank else None
+
+
+def _joint_sample(small: Result, big: Result) -> Sample:
+    """The bigger fit's rows, outcome and weights, fixed for the terms and effects of both."""
+    inner, outer = small.design.sample, big.design.sample
+    both: dict[str, Any] = {
+        name: tuple(dict.fromkeys(getattr(outer.recipe, name) + getattr(inner.recipe, name)))
+        for name in ("terms", "effects", "keys", "times")
+    }
+    recipe, singletons = replace(outer.recipe, states={}, **both), SINGLETON in outer.dropped_rows
+    try:
+        sample = fix_sample(outer.source, recipe, drop_singletons=singletons, threads=outer.threads)
+    except FwlError:
+        try:
+            sample = fix_sample(inner.source, recipe, drop_singletons=singletons, threads=outer.threads)
+        except FwlError as error:
+            raise FwlError(f"To check the nesting, one fit's data must hold the columns of both. {error}") from None
+    if sample.size != outer.size:
+        raise _different(small, big)
+    return sample
+
+
+def _probes(design: Design) -> list[Column]:
+    """A random column from each absorbed effect's span. A model that spans it spans the effect, almost surely."""
+    rng, probes = np.random.default_rng(0), []
+    for effect in design.spec.effects:
+        (levels,) = design.sample.levels([effect.key])
+        for numbers in [(), *(((slope, ""),) for slope in effect.slopes)]:
+            probes.append(Column(effect.name, None, numbers, ((levels, rng.standard_normal(levels.size)),)))
+    return probes

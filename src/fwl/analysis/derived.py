@@ -1,0 +1,123 @@
+"""Columns made from a fit, and a design with some absorbed effects put back."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fwl.estimation.design import Design, design_of
+from fwl.model.chunk import Chunk
+from fwl.model.columns import Column, variables_of
+from fwl.model.spec import Absorbed
+from fwl.model.variable import Variable
+from fwl.projection.sweep import Reader, rows_of
+
+if TYPE_CHECKING:
+    from fwl.projection.effects import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class _Sum(Column):
+    parts: tuple[Column, ...] = ()
+
+    @property
+    def variables(self) -> list[Variable]:
+        return variables_of(self.parts)
+
+    def window(self, chunk: Chunk, start: int, stop: int) -> np.ndarray:
+        first, *rest = (part.window(chunk, start, stop) for part in self.parts)
+        return sum(rest, first)
+
+
+def effect_values(layout: Layout, values: np.ndarray, effects: Collection[Absorbed]) -> Column | None:
+    """What some effects add to each row, given a value for every row of the layout's table. None if it has none."""
+    parts = []
+    for e, (effect, levels, basis) in enumerate(zip(layout.absorbed, layout.levels, layout.bases, strict=True)):
+        if effect in effects:
+            intercepts, *slopes = basis.natural(list(values[rows_of_effect(layout, e)].reshape(-1, levels.size)))
+            parts.append(Column(effect.name, lookups=((levels, intercepts),)))
+            for variable, slope in zip(effect.slopes, slopes, strict=True):
+                parts.append(Column(effect.name, numbers=((variable, ""),), lookups=((levels, slope),)))
+    return _Sum(parts[0].name, parts=tuple(parts)) if parts else None
+
+
+def rows_of_effect(layout: Layout, position: int) -> slice:
+    """Where an effect lies in a table of effects."""
+    return slice(layout.offsets[position], layout.offsets[position + 1])
+
+
+@dataclass(frozen=True, eq=False)
+class _Combination(Column):
+    """One of several combinations of swept columns, which are computed together."""
+
+    source: tuple[Reader, np.ndarray] | None = None
+    position: int = 0
+    held: np.ndarray | None = None  # where all rows are in memory
+
+    @property
+    def variables(self) -> list[Variable]:
+        assert self.source is not None
+        reader = self.source[0]
+        return variables_of(reader.columns) + (reader.layout.variables if reader.layout else [])
+
+    def direct(self, chunk: Chunk) -> np.ndarray:
+        if self.held is not None:
+            return self.held
+        assert self.source is not None
+        reader, matrix = self.source
+        return chunk.remember((reader, matrix.tobytes()), lambda: _evaluate(reader, chunk, matrix))[self.position]
+
+    def window(self, chunk: Chunk, start: int, stop: int) -> np.ndarray:
+        return self.direct(chunk)[start:stop]
+
+
+def _evaluate(reader: Reader, chunk: Chunk, matrix: np.ndarray, threads: int = 1) -> np.ndarray:
+    return np.ascontiguousarray(chunk.spread(rows_of(reader, chunk, matrix, threads), 0.0).T)
+
+
+def combination_columns(design: Design, combinations: dict[str, np.ndarray]) -> list[Column]:
+    """A few combinations of a design's swept columns, such as residuals, as columns for another regression."""
+    sample, source = design.sample, (design.swept.reader, np.column_stack(list(combinations.values())))
+    held = None if sample.streamed else _evaluate(source[0], sample.chunk(), source[1], sample.threads)
+    return [
+        _Combination(name, source=source, position=j, held=None if held is None else held[j])
+        for j, name in enumerate(combinations)
+    ]
+
+
+@dataclass(frozen=True)
+class Shortened:
+    """A design's columns, and then some more, net of fewer absorbed effects."""
+
+    long: Design
+    design: Design
+
+    @property
+    def _added_constant(self) -> int:
+        return len(self.design.constant) - len(self.long.constant)
+
+    def positions(self, columns: Sequence[int]) -> list[int]:
+        """Where some of the long design's regressors lie."""
+        return [column + self._added_constant for column in columns]
+
+    def regressors(self, columns: Sequence[int]) -> list[int]:
+        """The same, after the constant that takes the place of the last absorbed effect."""
+        return [*range(self._added_constant), *self.positions(columns)]
+
+    def lift(self, combination: np.ndarray) -> np.ndarray:
+        """A combination of the long design's columns, as one of this design's."""
+        lifted = np.zeros(len(self.design.columns))
+        lifted[self._added_constant :][: len(combination) - 1], lifted[-1] = combination[:-1], combination[-1]
+        return lifted
+
+
+def shorten(design: Design, effects: Collection[Absorbed], more: Sequence[Column] = ()) -> Shortened:
+    """Leave out some absorbed effects, on the same rows. With none to leave out, no row is read."""
+    if not effects:
+        return Shortened(design, design)
+    spec = replace(design.spec, effects=tuple(e for e in design.spec.effects if e not in effects), intercept=True)
+    *regressors, outcome = design.columns
+    return Shortened(design, design_of(spec, design.sample, [regressors, more, [], []], outcome))

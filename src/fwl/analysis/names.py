@@ -1,0 +1,127 @@
+"""What the user names, as columns and absorbed effects of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fwl.errors import FwlError, listing, unknown
+from fwl.estimation.design import Design
+from fwl.inference.result import Result
+from fwl.model.formula import parse_effects, parse_terms, split_outside
+from fwl.model.spec import Absorbed
+
+# One name, names joined by +, or a list of these.
+Names = str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Some of a design's regressors and absorbed effects."""
+
+    name: str
+    columns: tuple[int, ...] = ()
+    effects: tuple[Absorbed, ...] = ()
+
+
+def joined(groups: Iterable[Group], name: str | None = None) -> Group:
+    """Several groups as one."""
+    groups = list(groups)
+    return Group(
+        " + ".join(group.name for group in groups) if name is None else name,
+        tuple(dict.fromkeys(column for group in groups for column in group.columns)),
+        tuple(dict.fromkeys(effect for group in groups for effect in group.effects)),
+    )
+
+
+def require_least_squares(result: Result, what: str) -> None:
+    """Refuse a fit with instruments."""
+    if result.design.spec.instruments:
+        raise FwlError(
+            f"{what} rests on least squares and is not valid for a fit with instruments. Apply it to the first stage "
+            "or the reduced form, or use fit.test() for restrictions."
+        )
+
+
+def every_group(design: Design) -> list[Group]:
+    """Each term, control and absorbed effect."""
+    columns: dict[object, list[int]] = {term: [] for term in design.spec.terms}
+    for position in design.focal + design.controls:
+        columns[design.columns[position].term].append(position)
+    terms = [Group(term.name, tuple(columns[term])) for term in design.spec.terms]
+    return terms + [Group(effect.name, effects=(effect,)) for effect in design.spec.effects]
+
+
+def groups_of(design: Design, names: Names | Mapping[str, Names]) -> list[Group]:
+    """A group for each name. A mapping gives a group for each of its keys."""
+    if isinstance(names, Mapping) and names:
+        return [joined(groups_of(design, members), str(name)) for name, members in names.items()]
+    texts = [names] if isinstance(names, str) else list(names) if isinstance(names, Iterable) else []
+    if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
+        raise FwlError(f"Name terms or absorbed effects of the fit, as in 'z + firm', not {names!r}.")
+    known = every_group(design)
+    by_name = {design.columns[c].name: Group(design.columns[c].name, (c,)) for c in design.focal + design.controls}
+    for group in known:  # a name may be both a term and an effect
+        by_name[group.name] = joined([group, by_name.get(group.name, group)], group.name)
+    found: list[Group] = []
+    for text in texts:
+        for piece in [text] if text in by_name else split_outside(text, "+"):
+            found += [by_name[piece]] if piece in by_name else _respelt(design, piece, by_name)
+    return list(dict.fromkeys(found))
+
+
+def _respelt(design: Design, text: str, by_name: dict[str, Group]) -> list[Group]:
+    """What a name stands for if it is written otherwise than in the formula: `b:a`, `a*b`, or in back quotes."""
+    if text in ("Intercept", "1"):
+        raise FwlError("The intercept cannot be singled out here. To test it, compare with a fit that has '0 +'.")
+    spec = design.spec
+    with suppress(FwlError):
+        matches = [[own.name for own in spec.terms if own.same_as(term)] for term in parse_terms(text)[0]]
+        if matches and all(matches):
+            return [by_name[names[0]] for names in matches]
+    with suppress(FwlError):
+        for asked in parse_effects(text):
+            for effect in spec.effects:
+                if set(asked.key) == set(effect.key) and set(asked.slopes) in (set(), set(effect.slopes)):
+                    return [Group(effect.name, effects=(effect,))]
+    raise unknown("term, control or absorbed effect", text, by_name)
+
+
+def regressors_of(result: Result, names: Names) -> list[int]:
+    """The columns that some terms or controls have coefficients on."""
+    design, estimate = result.design, result.estimate
+    tied = {part: column for column, parts in estimate.dependent.items() for part in parts}
+    found: list[int] = []
+    for group in groups_of(design, names):
+        if not group.columns:
+            raise FwlError(f"'{group.name}' is absorbed, so it has no coefficient. Name a term or a control.")
+        kept = [c for c in group.columns if design.columns[c].name not in result.model.dropped]
+        if not kept:
+            raise FwlError(
+                f"'{group.name}' has no coefficient: it is "
+                f"{result.model.dropped[design.columns[group.columns[0]].name]}."
+            )
+        found += kept
+        for column in kept:
+            if column in design.controls and column in tied and tied[column] not in group.columns:
+                raise FwlError(
+                    f"'{group.name}' has no coefficient of its own: it is collinear with "
+                    f"'{design.columns[tied[column]].name}' and the other controls. Remove one of them."
+                )
+    return list(dict.fromkeys(found))
+
+
+def regressor_of(result: Result, name: str) -> int:
+    """The one column that a term or control has a coefficient on."""
+    columns = regressors_of(result, name)
+    if len(columns) > 1:
+        choices = listing(result.design.columns[column].name for column in columns)
+        raise FwlError(f"'{name}' has {len(columns)} coefficients, and this is about one. Choose from {choices}.")
+    return columns[0]
+
+
+def others_than(result: Result, columns: Iterable[int]) -> list[int]:
+    """The fit's regressors but these."""
+    left_out = set(columns)
+    return [column for column in result.estimate.regressors if column not in left_out]

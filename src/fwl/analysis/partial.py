@@ -1,0 +1,150 @@
+"""The outcome and some regressors, net of everything else in the model."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fwl.analysis.cloud import Cloud, Line, cloud_of
+from fwl.analysis.coefficients import Coefficients, coefficients_of, estimate_of
+from fwl.analysis.names import Names, others_than, regressors_of, require_least_squares
+from fwl.errors import FwlError, unknown
+from fwl.estimation.rows import among_input, combination_rows
+from fwl.estimation.solve import solve
+from fwl.inference.result import Result
+from fwl.model.chunk import Chunk
+from fwl.projection.sweep import rows_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class PartialRegression:
+    """The short regression of the theorem. Figures are numbers for one term, and Series by term for a block."""
+
+    def __init__(self, result: Result, terms: Names) -> None:
+        require_least_squares(result, "Partialling out one term")
+        design = result.design
+        self.result, self.columns = result, regressors_of(result, terms)
+        self.terms = [design.columns[column].name for column in self.columns]
+        self.outcome = design.columns[design.outcome].name
+        self._single = isinstance(terms, str) and len(self.columns) == 1
+        others = others_than(result, self.columns)
+        chosen = design.factor.select(others)
+        wanted = [*self.columns, design.outcome]
+        combinations = np.eye(len(design.columns))[:, wanted]
+        combinations[chosen.kept] -= chosen.inverse @ (chosen.q.T @ design.factor.r[:, wanted])
+        # rx and ry as combinations of the design's columns, and then as small vectors with the same cross products.
+        self.x_combinations, self.y_combination = combinations[:, :-1], combinations[:, -1]
+        self._x, self._y = design.factor.r @ self.x_combinations, design.factor.r @ self.y_combination
+
+    def _labelled(self, values: np.ndarray, name: str) -> Any:
+        if self._single:
+            return float(values[0])
+        import pandas as pd
+
+        return pd.Series(values, pd.Index(self.terms, name="term"), name=name)
+
+    @cached_property
+    def rx(self) -> Any:
+        """The term's residuals, laid out like `Fit.resid()`; for a block, a frame with a column per term."""
+        design = self.result.design
+        if self._single:
+            return combination_rows(design, self.x_combinations[:, 0], self.terms[0])
+        reader, matrix, terms = design.swept.reader, self.x_combinations, self.terms
+
+        def compute(chunk: Chunk, part: Any) -> dict[str, np.ndarray]:
+            return dict(zip(terms, among_input(chunk, part, rows_of(reader, chunk, matrix), 0.0).T, strict=True))
+
+        return design.sample.frame(compute, terms, design.swept.variables)
+
+    @cached_property
+    def ry(self) -> Any:
+        """The outcome's residuals, laid out like `Fit.resid()`."""
+        return combination_rows(self.result.design, self.y_combination, self.outcome)
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        """The full model's estimates for these terms."""
+        return coefficients_of(self.result, self.columns)
+
+    @cached_property
+    def _figures(self) -> dict[str, np.ndarray]:
+        design = self.result.design
+        q, r = np.linalg.qr(self._x)
+        totals = np.array([design.total_squares(column) for column in self.columns])
+        within = np.square(design.factor.r[:, self.columns]).sum(axis=0) if design.spec.effects else totals
+        variances = estimate_of(self.result, self.columns).bread.diagonal()
+        return {
+            "slope": np.linalg.solve(r, q.T @ self._y),
+            "surviving": np.square(self._x).sum(axis=0) / totals,
+            "vif": totals * variances,
+            "vif_within": within * variances,
+        }
+
+    @property
+    def slope(self) -> Any:
+        """The slope of `ry` on `rx`, which is the full model's coefficient."""
+        return self._labelled(self._figures["slope"], "slope")
+
+    @property
+    def std_error(self) -> Any:
+        """The full model's standard error, under the fit's covariance."""
+        return self._labelled(self.coefficients.std_errors, "std_error")
+
+    @property
+    def surviving(self) -> Any:
+        """The share of the term's variation that is left in `rx`."""
+        return self._labelled(self._figures["surviving"], "surviving")
+
+    @property
+    def vif(self) -> Any:
+        """How many times all other regressors and the absorbed effects inflate the coefficient's variance."""
+        return self._labelled(self._figures["vif"], "vif")
+
+    @property
+    def vif_within(self) -> Any:
+        """The inflation that the other regressors cause once the absorbed effects are out."""
+        return self._labelled(self._figures["vif_within"], "vif_within")
+
+    @property
+    def partial_r2(self) -> float:
+        """The share of the variation in `ry` that `rx` explains; NaN if nothing is left of the outcome."""
+        if np.linalg.norm(self._y) <= self.result.design.factor.noise @ np.abs(self.y_combination):
+            return np.nan
+        explained = np.square(self._x @ self._figures["slope"]).sum()
+        return float(explained / (explained + self.result.estimate.rss))
+
+    def columns_of_table(self) -> dict[str, list[Any]]:
+        """A row per term, as plain lists."""
+        figures = {"slope": self._figures["slope"], "std_error": self.coefficients.std_errors} | self._figures
+        return {"term": self.terms} | {name: values.tolist() for name, values in figures.items()}
+
+    def cloud(self, term: str | None, movers: int, label: str | None) -> Cloud:
+        """The added-variable picture of one term, net of all others, those of its block included."""
+        if not isinstance(movers, Integral) or movers < 0:
+            raise FwlError(f"The number of rows to mark must be a whole number, 0 or more, not {movers!r}.")
+        if term is not None and term not in self.terms:
+            raise unknown("term in this block", term, self.terms)
+        design, column = self.result.design, self.columns[0 if term is None else self.terms.index(term)]
+        others = others_than(self.result, [column])
+        x, y = (solve(design, target, others, []) for target in (column, design.outcome))
+        slope = float(self._figures["slope"][self.columns.index(column)])
+        return cloud_of(design, Line(x.residual, y.residual, slope), x.rss, movers, label)
+
+    def influential(self, count: int = 5, *, term: str | None = None, label: str | None = None) -> pd.DataFrame:
+        """The rows that move the slope most: `rx`, `ry` and `pull`, the slope less the slope without that point.
+
+        The other points stay where they are, so `pull` leaves out the row's effect on the controls' coefficients.
+        Rows are named by the pandas index, by position, or by the column or columns in `label`.
+        """
+        import pandas as pd
+
+        if term is None and len(self.terms) > 1:
+            raise FwlError(f"Say which of the block's terms is meant, as in term='{self.terms[0]}'.")
+        rows = self.cloud(term, count, label).movers
+        index = pd.Index(rows.labels, name=label or "row", tupleize_cols=False)
+        return pd.DataFrame({"rx": rows.x, "ry": rows.y, "pull": rows.pull}, index)

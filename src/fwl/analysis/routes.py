@@ -1,0 +1,152 @@
+"""The routes to one coefficient: those that the theorem allows, and the usual wrong turns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fwl.analysis.cloud import Cloud, Line, cloud_of
+from fwl.analysis.coefficients import estimate_of, uses_leverage
+from fwl.analysis.derived import combination_columns
+from fwl.analysis.names import others_than, regressor_of, require_least_squares
+from fwl.analysis.partial import PartialRegression
+from fwl.errors import FwlError
+from fwl.estimation.design import design_of
+from fwl.estimation.solve import Estimate, solve
+from fwl.inference.covariance import Covariance, Estimator, covariance_of
+from fwl.inference.hetero import Hetero
+from fwl.inference.result import Result
+from fwl.model.columns import Column
+from fwl.model.sample import Sample
+
+# Two routes agree if they differ by less than this share of what is left of the outcome.
+_SAME = 1e-8
+
+
+@dataclass(frozen=True)
+class Route:
+    """What one way of running the regression reports."""
+
+    slope: float
+    std_error: float
+    df: int
+    same_slope: bool
+    same_residuals: bool
+    intercept: float
+
+
+class Routes:
+    """Each route, run as a regression of its own on the fit's rows, under the fit's kind of covariance."""
+
+    def __init__(self, result: Result, term: str) -> None:
+        require_least_squares(result, "Explaining a coefficient by partialling out")
+        design, column = result.design, regressor_of(result, term)
+        self.result, self.term = result, design.columns[column].name
+        self.partial = partial = PartialRegression(result, self.term)
+        residuals = combination_columns(design, {"rx": partial.x_combinations[:, 0], "ry": partial.y_combination})
+        weighted = design.sample.recipe.weight is not None
+        columns = [design.columns[column], *residuals, *(_unweighted_residuals(result, column) if weighted else [])]
+        spec = replace(design.spec, effects=(), intercept=bool(design.constant or design.spec.effects))
+        self._design = simple = design_of(spec, design.sample, [[], columns, [], []], design.columns[design.outcome])
+        x, rx, ry, *unweighted = simple.focal
+        self._x, self._rx, self._ry, one = x, rx, ry, simple.constant
+        self._runs = {
+            "both_naive_df": solve(simple, ry, [rx], [rx]),
+            "outcome_only": solve(simple, ry, [*one, x], [*one, x]),
+            "regressor_only": solve(simple, simple.outcome, [*one, rx], [*one, rx]),
+        }
+        if weighted:
+            self._runs["unweighted_partialling"] = solve(simple, unweighted[1], unweighted[:1], unweighted[:1])
+        self.routes = self._routes()
+
+    def _routes(self) -> dict[str, Route]:
+        full, estimate = self.partial.coefficients, self.result.estimate
+        slope, error, r = float(full.values[0]), float(full.std_errors[0]), self._design.factor.r
+        residuals, noise = r[:, self._ry] - slope * r[:, self._rx], self._design.factor.noise[self._design.outcome]
+        tolerance = _SAME * np.linalg.norm(r[:, self._ry]) + noise
+        routes = {"full": Route(slope, error, estimate.df_resid, True, True, np.nan)}
+        for name, run in self._runs.items():
+            covariance = _covariance(run, self.result.estimator)
+            route = Route(
+                float(run.coefficients[-1]),
+                np.nan if covariance is None else float(np.sqrt(covariance.matrix[0, 0])),
+                run.df_resid,
+                bool(abs(run.coefficients[-1] - slope) * np.linalg.norm(r[:, self._rx]) <= tolerance),
+                bool(np.linalg.norm(r @ run.residual - residuals) <= tolerance),
+                float(run.coefficients[0]) if len(run.coefficients) > 1 else 0.0,
+            )
+            if name == "both_naive_df":
+                # The short regression has the full model's scores. It needs only that model's corrections.
+                if covariance is not None and not uses_leverage(self.result.estimator):
+                    error = route.std_error * float(np.sqrt(full.covariance.factor / covariance.factor))
+                routes["both"] = replace(route, std_error=error, df=estimate.df_resid)
+            routes[name] = route
+        return routes
+
+    def columns_of_table(self) -> dict[str, list[Any]]:
+        """A row per route, as plain lists."""
+        names = ("slope", "std_error", "df", "same_slope", "same_residuals", "intercept")
+        return {"route": list(self.routes)} | {n: [getattr(r, n) for r in self.routes.values()] for n in names}
+
+    def robust_errors(self, kinds: tuple[str, ...]) -> dict[str, list[Any]]:
+        """Heteroskedasticity-robust errors of the full model and of the short regression on its own."""
+        full, short = estimate_of(self.result, self.partial.columns), self._runs["both_naive_df"]
+        table: dict[str, list[Any]] = {"vcov": [kind.upper() for kind in kinds], "full": [], "residualised": []}
+        for name, run, plain in zip(("full", "residualised"), (full, short), self._hc0, strict=True):
+            for kind in kinds:
+                if kind in ("hc0", "hc1"):
+                    table[name].append(plain * float(np.sqrt(run.nobs / run.df_resid if kind == "hc1" else 1.0)))
+                else:
+                    table[name].append(_error(run, kind))
+        pairs = zip(table["full"], table["residualised"], strict=True)
+        return table | {"same": [None if np.isnan(a - b) else bool(abs(a - b) <= _SAME * a) for a, b in pairs]}
+
+    @cached_property
+    def _hc0(self) -> tuple[float, float]:
+        return _error(estimate_of(self.result, self.partial.columns), "hc0"), _error(self._runs["both_naive_df"], "hc0")
+
+    def cloud(self, route: str, label: str | None = None) -> Cloud:
+        """The picture of `outcome_only` or of `both`."""
+        design, slope = self._design, self.routes[route].slope
+        r, y = design.factor.r, design.unit(self._ry)
+        if route == "both":
+            line = Line(design.unit(self._rx), y, slope)
+            return cloud_of(design, line, np.square(r[:, self._rx]).sum(), label=label)
+        x, mean = design.unit(self._x), 0.0
+        if design.constant:  # the column was centred; the picture shows it as it is
+            x[0] = design.swept.reader.centres[self._x]
+            mean = x[0] + r[0, self._x] / r[0, 0]
+        return cloud_of(design, Line(x, y, slope, mean), design.total_squares(self._x), label=label)
+
+
+def _covariance(run: Estimate, estimator: Estimator) -> Covariance | None:
+    """That of the slope alone; None where the route has no degrees of freedom."""
+    last = slice(-1, None)
+    run = replace(run, reported=run.reported[last], coefficients=run.coefficients[last], loadings=run.loadings[last])
+    return covariance_of(run, estimator) if run.df_resid > 0 else None
+
+
+def _error(run: Estimate, kind: str) -> float:
+    if kind in ("hc2", "hc3") and run.design.sample.streamed:
+        return np.nan
+    try:
+        return float(np.sqrt(covariance_of(run, Hetero(kind)).matrix[0, 0]))
+    except FwlError:
+        if kind == "hc0":
+            raise
+        return np.nan  # the exact leverage does not fit in memory
+
+
+def _unweighted_residuals(result: Result, column: int) -> list[Column]:
+    """The term and the outcome net of the rest, on the fit's rows but without its weights."""
+    design, sample = result.design, result.design.sample
+    recipe = replace(sample.recipe, weight=None, frequency=False)
+    rows = Sample(sample.source, recipe, [replace(part, nobs=part.size) for part in sample.parts], sample.threads)
+    regressors = design.columns[len(design.constant) : design.outcome]
+    plain = design_of(design.spec, rows, [regressors, [], [], []], design.columns[design.outcome])
+    others = others_than(result, [column])
+    x, y = (solve(plain, target, others, []).residual for target in (column, design.outcome))
+    return combination_columns(plain, {"unweighted rx": x, "unweighted ry": y})

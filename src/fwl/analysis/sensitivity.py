@@ -1,0 +1,168 @@
+"""How strong an unobserved confounder would have to be, after Cinelli and Hazlett (2020)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fwl.analysis.coefficients import estimate_of
+from fwl.analysis.derived import shorten
+from fwl.analysis.names import Group, Names, groups_of, joined, others_than, regressor_of, require_least_squares
+from fwl.errors import FwlError
+from fwl.estimation.solve import solve
+from fwl.inference.covariance import Iid
+from fwl.inference.distributions import check_share, t_critical
+from fwl.inference.result import Result
+
+Benchmarks = Names | Mapping[str, Names] | None
+Multiples = float | Iterable[float]
+
+
+class Confounding:
+    """A confounder's strength is two partial R²: with the term, and with the outcome given the term."""
+
+    def __init__(
+        self,
+        result: Result,
+        term: str,
+        benchmark: Benchmarks,
+        multiples: Multiples,
+        outcome_multiples: Multiples | None,
+        q: float,
+        alpha: float,
+    ) -> None:
+        require_least_squares(result, "This sensitivity analysis")
+        self.result, self._column = result, regressor_of(result, term)
+        estimate = estimate_of(result, [self._column])
+        if estimate.rss == 0:
+            raise FwlError("The model fits the outcome exactly, so nothing is left for a confounder to explain.")
+        self.term, self.outcome = estimate.names[0], result.design.spec.outcome.name
+        (self.q,), self.alpha = _positive("q", [q]), check_share("alpha", alpha)
+        self.estimate, self.df = float(estimate.coefficients[0]), estimate.df_resid
+        # The classical error, whatever the fit's covariance: here it only stands for a ratio of residual norms.
+        self.std_error = math.sqrt(estimate.bread[0, 0] * estimate.rss / self.df)
+        self.notes: list[str] = []
+        if not isinstance(result.estimator, Iid):
+            self.notes.append(
+                f"The fit's covariance is {result.covariance.label}. Adjusted estimates and the robustness value hold "
+                "under any errors; the standard errors, intervals and significance here assume iid errors."
+            )
+        on_term = _positive("multiples", multiples)
+        on_outcome = on_term if outcome_multiples is None else _positive("outcome_multiples", outcome_multiples)
+        if len(on_term) != len(on_outcome):
+            raise FwlError("multiples and outcome_multiples must be equally long, as they are taken in pairs.")
+        self.bounds = [
+            bound
+            for group in self._benchmarks(benchmark)
+            for bound in self._bounds(group, list(zip(on_term, on_outcome, strict=True)))
+        ]
+
+    @property
+    def _f(self) -> float:
+        return abs(self.estimate) / self.std_error / math.sqrt(self.df)
+
+    @property
+    def partial_r2(self) -> float:
+        """The term's partial R² with the outcome. A confounder that explained all that is left of the outcome would
+        need this partial R² with the term to remove the estimate."""
+        return self._f**2 / (1 + self._f**2)
+
+    @property
+    def robustness_value(self) -> float:
+        """The partial R², with both the term and the outcome, at which a confounder removes the share `q`."""
+        return _equal_strength(self.q * self._f)
+
+    @property
+    def robustness_value_alpha(self) -> float:
+        """The same for making the estimate insignificant at size `alpha`; NaN with one degree of freedom."""
+        if self.df < 2:
+            return math.nan
+        f, critical = self.q * self._f, float(t_critical(1 - self.alpha, self.df - 1)) / math.sqrt(self.df - 1)
+        if f > critical and f * critical > 1:  # a weaker tie to the outcome then does more harm than an equal one
+            return (f**2 - critical**2) / (1 + f**2)
+        return _equal_strength(max(f - critical, 0.0))
+
+    def adjusted(self, r2_term: ArrayLike, r2_outcome: ArrayLike) -> tuple[Any, Any]:
+        """The estimate and its iid standard error, had a confounder this strong that inflates it been included."""
+        term, outcome = np.asarray(r2_term, float), np.asarray(r2_outcome, float)
+        if ((term < 0) | (term >= 1) | (outcome < 0) | (outcome > 1)).any():
+            raise FwlError("A partial R² lies between 0 and 1, and that with the term must be below 1.")
+        bias = self.std_error * np.sqrt(self.df * outcome * term / (1 - term))
+        freedom = self.df / (self.df - 1) if self.df > 1 else math.nan
+        error = self.std_error * np.sqrt((1 - outcome) / (1 - term) * freedom)
+        return self.estimate - math.copysign(1, self.estimate) * bias, error
+
+    def _benchmarks(self, benchmark: Benchmarks) -> list[Group]:
+        design = self.result.design
+        if benchmark is None or isinstance(benchmark, Mapping):
+            return groups_of(design, benchmark) if benchmark else []
+        return [
+            joined(groups_of(design, one))
+            for one in (benchmark if isinstance(benchmark, list | tuple) else [benchmark])
+        ]
+
+    def _strength(self, group: Group) -> tuple[float, float]:
+        """A benchmark's own two partial R²."""
+        result, column = self.result, self._column
+        if column in group.columns:
+            raise FwlError(f"'{self.term}' cannot be its own benchmark. Name another term, control or effect.")
+        base = [c for c, parts in result.estimate.dependent.items() if column in parts]
+        short = shorten(result.design, group.effects)
+        rest = short.regressors([c for c in result.design.exogenous if c not in (*group.columns, *base, column)])
+        (position,) = short.positions([column])
+        outcome = solve(short.design, short.design.outcome, [*rest, position], [])
+        if outcome.rank >= result.estimate.rank:
+            raise FwlError(f"The rest of the model spans '{group.name}', so it has no strength to compare with.")
+        term = solve(result.design, column, others_than(result, [column]), []).rss
+        shares = term / solve(short.design, position, rest, []).rss, result.estimate.rss / outcome.rss
+        return max(1 - shares[0], 0.0), max(1 - shares[1], 0.0)
+
+    def _bounds(self, group: Group, multiples: list[tuple[float, float]]) -> list[dict[str, Any]]:
+        own_term, own_outcome = self._strength(group)
+        rows, impossible, capped = [], [], []
+        for k_term, k_outcome in multiples:
+            times = f"{k_term:g}x" if k_term == k_outcome else f"{k_term:g}x/{k_outcome:g}x"
+            term, outcome = k_term * own_term / (1 - own_term), math.nan
+            if term < 1:
+                # Given the term, the confounder and the benchmark are correlated even if they are not otherwise.
+                shared = term * own_term / (1 - k_term * own_term)
+                outcome = (k_outcome**0.5 + shared**0.5) ** 2 / (1 - shared) * own_outcome / (1 - own_outcome)
+                capped += [times] * (outcome > 1)
+                outcome = min(outcome, 1.0)
+            else:
+                term = math.nan
+                impossible.append(times)
+            estimate, error = map(float, self.adjusted(term, outcome))
+            margin = float(t_critical(1 - self.alpha, self.df - 1)) * error
+            figures = {"r2_term": term, "r2_outcome": outcome, "estimate": estimate, "std_error": error}
+            interval = {"conf_low": estimate - margin, "conf_high": estimate + margin}
+            rows.append({"bound": f"{times} {group.name}"} | figures | interval)
+        if impossible:
+            self.notes.append(
+                f"No confounder can be {', '.join(impossible)} as strong as '{group.name}': beyond "
+                f"{(1 - own_term) / own_term:.3g}x it would explain more than all that is left of '{self.term}'."
+            )
+        if capped:
+            self.notes.append(f"At {', '.join(capped)} '{group.name}', a confounder explains all of the outcome.")
+        return rows
+
+    def columns_of_table(self) -> dict[str, list[Any]]:
+        """A row per benchmark and multiple, as plain lists."""
+        names = ("bound", "r2_term", "r2_outcome", "estimate", "std_error", "conf_low", "conf_high")
+        return {name: [row[name] for row in self.bounds] for name in names}
+
+
+def _equal_strength(f: float) -> float:
+    return 2 * f / (f + math.sqrt(f**2 + 4))
+
+
+def _positive(name: str, given: Any) -> list[float]:
+    values = list(given) if isinstance(given, Iterable) else [given]
+    if not values or not all(isinstance(value, Real) and 0 < float(value) < math.inf for value in values):
+        raise FwlError(f"{name} must be above zero, not {values[0] if len(values) == 1 else given!r}.")
+    return [float(value) for value in values]

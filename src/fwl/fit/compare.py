@@ -1,0 +1,22 @@
+"""`compare`."""
+
+from __future__ import annotations
+
+from fwl.analysis.comparison import compare_fits
+from fwl.errors import FwlError
+from fwl.fit.fit import Fit
+from fwl.fit.views import NestedTest
+
+
+def compare(small: Fit, big: Fit, alpha: float = 0.05) -> NestedTest:
+    """The classical F test of a model against a bigger one that spans it. They may come in either order.
+
+    The result prints its decision at size `alpha`, and what each mistake costs the terms that both report.
+
+    Raises:
+        FwlError: If the models are not nested, or differ in rows, outcome or weights. `Fit.f_test` avoids all these.
+    """
+    for fit in (small, big):
+        if not isinstance(fit, Fit):
+            raise FwlError(f"compare takes two fits from fwl.regress, not a {type(fit).__name__}.")
+    return NestedTest.of(compare_fits(small._result, big._result, alpha))

@@ -1,0 +1,44 @@
+"""`table`."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Mapping, Sequence
+
+from fwl.errors import FwlError, unknown
+from fwl.fit.fit import Fit
+from fwl.present.formats import render
+from fwl.present.side_by_side import side_by_side
+from fwl.present.summary import Summary
+
+_FORMATS = ("text", "markdown", "latex", "html")
+
+
+def table(
+    fits: Fit | Iterable[Fit] | Mapping[str, Fit],
+    format: str = "text",
+    *,
+    terms: str | Sequence[str] | None = None,
+    stars: bool = True,
+) -> Summary:
+    """Several fits side by side, as a string that a notebook shows as a table.
+
+    Args:
+        fits: The fits; a dict gives each column a heading.
+        format: `"text"`, `"markdown"`, `"latex"` or `"html"`.
+        terms: The terms to show, in order. By default all.
+        stars: Whether to mark p-values below 0.05, 0.01 and 0.001.
+    """
+    if not isinstance(fits, Mapping):
+        fits = {f"({i})": fit for i, fit in enumerate(fits if isinstance(fits, Iterable) else [fits], 1)}
+    if not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
+        raise FwlError("table takes a list or a dict of fits from fwl.regress, as in fwl.table([fit1, fit2]).")
+    format = str(format).lower()
+    if format not in _FORMATS:
+        raise unknown("format", format, _FORMATS)
+    results = {str(name) or " ": fit._result for name, fit in fits.items()}
+    section = side_by_side(results, [terms] if isinstance(terms, str) else terms, stars)
+    text = Summary(render(section.columns, format, notes=section.notes))
+    source = format in ("markdown", "latex")
+    text.html = f"<pre>{html.escape(text)}</pre>" if source else render(section.columns, "html", notes=section.notes)
+    return text

@@ -1,0 +1,214 @@
+"""What the analyses of a fit return: their figures, with tables, summaries and plots."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from fwl.analysis.nested import NestedF
+from fwl.analysis.omitted import Omission
+from fwl.analysis.partial import PartialRegression
+from fwl.analysis.routes import Routes
+from fwl.analysis.sensitivity import Confounding
+from fwl.errors import FwlError
+from fwl.inference.test import Test
+from fwl.present import bias_plots, scatter
+from fwl.present import sections as words
+from fwl.present.canvas import figure_of, new_figure, panel
+from fwl.present.formats import records_of
+from fwl.present.sections import Section
+from fwl.present.summary import Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_PANELS = 12
+
+
+def _frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(columns).set_index(next(iter(columns)))
+
+
+class _Shown(ABC):
+    """An analysis that prints as its summary."""
+
+    @abstractmethod
+    def sections(self) -> list[Section]:
+        """The summary's tables, each with a `title`, `columns` and `notes`."""
+
+    def summary(self) -> Summary:
+        """The figures and what they mean, as text to print."""
+        return words.summary_of(self.sections())
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+
+class Partial(_Shown, PartialRegression):
+    """The outcome and some terms net of the rest of the model. Get one from `Fit.partial`."""
+
+    def sections(self) -> list[Section]:
+        return words.partial_sections(self)
+
+    def table(self) -> pd.DataFrame:
+        """A row per term: `slope, std_error, surviving, vif, vif_within`."""
+        return _frame(self.columns_of_table())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as plain Python data."""
+        return {"terms": records_of(self.columns_of_table()), "partial_r2": self.partial_r2}
+
+    def plot(self, ax: Axes | None = None, *, level: float = 0.95, mark: int = 3, label: str | None = None) -> Figure:
+        """The added-variable plot; for a block, one for each term. Above 2,000 rows it shows weighted bins.
+
+        Args:
+            ax: Axes to draw on, for a single term.
+            level: Coverage of the slope's interval.
+            mark: How many of the rows that move the slope most to mark.
+            label: A column, or several as in `"firm + year"`, that names the rows. By default the index or position.
+        """
+        count = len(self.terms)
+        if count > (_MOST_PANELS if ax is None else 1):
+            room = f"{_MOST_PANELS} fit in one figure" if ax is None else "ax= holds one"
+            raise FwlError(f"This block has {count} terms to plot, and {room}. Call partial() on fewer.")
+        if count == 1:
+            axes = [panel(ax)]
+        else:
+            across = min(count, 2 if count == 4 else 3)
+            down = -(-count // across)
+            figure = new_figure(5.2 * across, 4.0 * down)
+            axes = [figure.add_subplot(down, across, i + 1) for i in range(count)]
+        for one, term in zip(axes, self.terms, strict=True):
+            scatter.draw_partial(one, self, term, level, mark, label)
+        return figure_of(axes[0])
+
+
+class Explanation(_Shown, Routes):
+    """The right and wrong routes to one coefficient. Get one from `Fit.explain`."""
+
+    def sections(self) -> list[Section]:
+        with self.result.design.sample.checked():
+            return words.route_sections(self)
+
+    def table(self) -> pd.DataFrame:
+        """A row per route: `slope, std_error, df, same_slope, same_residuals, intercept`."""
+        return _frame(self.columns_of_table())
+
+    def robust_table(self) -> pd.DataFrame:
+        """HC0 to HC3 of the `full` and of the `residualised` regression. HC2 and HC3 are NaN on streamed data."""
+        return _frame(self.robust_errors(("hc0", "hc1", "hc2", "hc3")))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as plain Python data."""
+        (figures,) = records_of(self.partial.columns_of_table())
+        tables = {"routes": self.columns_of_table(), "robust": self.sections()[1].columns}
+        return figures | {"partial_r2": self.partial.partial_r2} | {n: records_of(t) for n, t in tables.items()}
+
+    def plot(self, *, label: str | None = None, figure: Figure | None = None) -> Figure:
+        """The one-sided and the two-sided picture, side by side, in a new `figure` or an empty one of yours.
+
+        `label` names the rows, as in `Partial.plot`.
+        """
+        figure = new_figure(10.0, 4.2) if figure is None else figure
+        left = figure.add_subplot(1, 2, 1)
+        right = figure.add_subplot(1, 2, 2)
+        scatter.draw_one_sided(left, self, label)
+        scatter.draw_two_sided(right, self, label)
+        limits = [*left.get_ylim(), *right.get_ylim()]
+        # The same scales on both sides, so that a flatter line looks flatter.
+        half = max(ax.get_xlim()[1] - ax.get_xlim()[0] for ax in (left, right)) / 2
+        for ax in (left, right):
+            middle = sum(ax.get_xlim()) / 2
+            ax.set(xlim=(middle - half, middle + half), ylim=(min(limits), max(limits)))
+        return figure
+
+
+class NestedTest(_Shown, NestedF):
+    """The F test of nested models, a `Test`. Get one from `Fit.f_test` or `compare`.
+
+    `robust` is the Wald test under the fit's covariance, or None under iid errors and for absorbed effects.
+    """
+
+    @classmethod
+    def of(cls, test: NestedF) -> NestedTest:
+        """The public face of a test."""
+        return cls(**{field.name: getattr(test, field.name) for field in fields(test)})
+
+    def sections(self) -> list[Section]:
+        return words.nested_sections(self)
+
+    def table(self) -> pd.DataFrame:
+        """A row per term of both models: `short, long, shift, variance_inflation`."""
+        return _frame(self.costs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as plain Python data."""
+
+        def figures(test: Test) -> dict[str, Any]:
+            plain = {name: getattr(test, name) for name in ("method", "statistic", "df_num", "df_den")}
+            decision = {"critical_value": test.critical_value(self.alpha), "rejects": test.rejects(self.alpha)}
+            return plain | {"p_value": test.pvalue} | decision
+
+        own = {name: getattr(self, name) for name in ("null", "alpha", "rss_small", "rss_big")}
+        robust = self.robust and figures(self.robust)
+        return figures(self) | own | {"robust": robust, "costs": records_of(self.costs), "notes": list(self.notes)}
+
+
+class OmittedBias(_Shown, Omission):
+    """The `short` and `long` coefficients and the `bias` between them. Get one from `Fit.omitted_bias`."""
+
+    @property
+    def std_error(self) -> float:
+        """The standard error of `bias`."""
+        return float(self.uncertainty[0][-1])
+
+    def sections(self) -> list[Section]:
+        return words.omission_sections(self)
+
+    def table(self) -> pd.DataFrame:
+        """A row per omitted group: `share, std_error, fraction` of the bias.
+
+        For a single column, `share` is the product of `slope_on_term` and `coefficient`.
+        """
+        return _frame(self.columns_of_table())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as plain Python data."""
+        figures = {name: getattr(self, name) for name in ("term", "short", "long", "bias", "std_error", "notes")}
+        return figures | {"shares": records_of(self.columns_of_table())}
+
+    def plot(self, ax: Axes | None = None, *, level: float = 0.95) -> Figure:
+        """A waterfall from the short coefficient to the long one."""
+        ax = panel(ax, height=bias_plots.waterfall_height(self))
+        bias_plots.draw_waterfall(ax, self, level)
+        return figure_of(ax)
+
+
+class Sensitivity(_Shown, Confounding):
+    """How strong an unobserved confounder would have to be. Get one from `Fit.sensitivity`."""
+
+    def sections(self) -> list[Section]:
+        return words.confounding_sections(self)
+
+    def table(self) -> pd.DataFrame:
+        """A row per benchmark and multiple: `r2_term, r2_outcome, estimate, std_error, conf_low, conf_high`."""
+        return _frame(self.columns_of_table())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as plain Python data."""
+        (figures,) = records_of(self.sections()[0].columns)
+        return {"term": self.term} | figures | {"bounds": records_of(self.columns_of_table()), "notes": self.notes}
+
+    def plot(self, ax: Axes | None = None, *, of: str = "estimate") -> Figure:
+        """Contours of the adjusted `"estimate"` or `"t"` statistic, with the benchmarks marked."""
+        ax = panel(ax, height=4.8)
+        bias_plots.draw_contours(ax, self, of)
+        return figure_of(ax)
