@@ -55,7 +55,7 @@ class Slab:
 
     @cached_property
     def _square(self) -> np.ndarray:
-        return self.left @ np.ascontiguousarray(self.right.mT)
+        return self.left @ self.right.mT.copy()
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         """E @ vectors."""

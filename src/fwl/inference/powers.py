@@ -31,25 +31,22 @@ def inverse_power(times: Action, vectors: np.ndarray, power: float) -> np.ndarra
 
 
 def _series(times: Action, vectors: np.ndarray, power: float) -> np.ndarray | None:
-    result, term = vectors.copy(), vectors
-    first = previous = _squares(vectors)
+    lengths = np.sqrt(np.einsum("gij,gij->j", vectors, vectors))
+    units = np.tile(np.where(lengths > 0, lengths, 1.0), (vectors.shape[1], 1))
+    # At unit length, one sum of squares can watch over all the vectors.
+    result = term = vectors / units
+    previous = len(lengths)
     for k in range(60):
         term = times(term)
         term *= (power + k) / (k + 1)
         result += term
-        size = _squares(term)
-        unfinished = size > _TOLERANCE**2 * first
-        if not unfinished.any():
-            return result
-        if (size > 0.3 * previous)[unfinished].any():
+        size = np.vdot(term, term)
+        if size <= _TOLERANCE**2:
+            return np.multiply(result, units, out=result)
+        if size > 0.3 * previous:
             break
         previous = size
     return None
-
-
-def _squares(vectors: np.ndarray) -> np.ndarray:
-    flat = vectors.reshape(-1, vectors.shape[-1])
-    return np.einsum("ij,ij->j", flat, flat)
 
 
 def _by_eigenvalues(matrices: np.ndarray, vectors: np.ndarray, power: float) -> np.ndarray:

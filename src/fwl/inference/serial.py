@@ -20,7 +20,7 @@ from fwl.model.spec import Key
 from fwl.model.variable import Variable, column
 from fwl.threads import map_threads, worth
 
-_PIECE = 8192
+_PIECE = 4096
 
 
 def default_lags(periods: int, panel: bool = False) -> int:
@@ -32,7 +32,7 @@ def default_lags(periods: int, panel: bool = False) -> int:
 def bartlett(sums: np.ndarray, periods: np.ndarray, lags: int, threads: int = 1) -> np.ndarray:
     """The sum over pairs of rows of s s', weighted by 1 - distance / (lags + 1). `periods` are whole numbers.
 
-    That is the mean square of the sums over every window of lags + 1 periods, which costs the same at any lag.
+    That is the mean square of the sums over every window of lags + 1 periods, which costs little at any lag.
     """
     gaps = np.diff(periods)
     order = np.argsort(periods) if (gaps < 0).any() else None
@@ -40,17 +40,23 @@ def bartlett(sums: np.ndarray, periods: np.ndarray, lags: int, threads: int = 1)
     width = lags + 1
     places = np.zeros(len(periods), np.int64)
     np.cumsum(np.minimum(gaps, width), out=places[1:])
-    end, step = int(places[-1]) + width, max(_PIECE, 2 * width)
+    end, step, repeated = int(places[-1]) + width, max(_PIECE, 2 * width), not gaps.all()
 
     def piece(start: int) -> np.ndarray:
         """The windows that end in start..start + step."""
-        ends = np.arange(start - width, min(start + step, end))
-        first, last = np.searchsorted(places, [ends[0] + 1, ends[-1] + 1])
-        running = np.zeros((last - first + 1, sums.shape[1]))
+        low, high = start - lags, min(start + step, end)
+        first, last = np.searchsorted(places, [low, high])
         rows = sums[first:last] if order is None else sums.take(order[first:last], axis=0)
-        np.cumsum(rows, axis=0, out=running[1:])
-        running = running.take(np.bincount(places[first:last] - ends[0], minlength=len(ends)).cumsum(), axis=0)
-        windows = running[width:] - running[:-width]
+        line = np.zeros((high - low, sums.shape[1]))
+        if repeated:
+            np.add.at(line, places[first:last] - low, rows)
+        else:
+            line[places[first:last] - low] = rows
+        windows, length = line, 1
+        for bit in f"{width:b}"[1:]:  # double the windows, and add one period where the width has a 1
+            windows, length = windows[length:] + windows[:-length], 2 * length
+            if bit == "1":
+                windows, length = windows[:-1] + line[length:], length + 1
         return windows.T @ windows
 
     return np.sum(map_threads(piece, range(0, end, step), worth(threads, sums.size)), axis=0) / width

@@ -10,7 +10,7 @@ import numpy as np
 from fwl.errors import FwlError
 from fwl.estimation.solve import Estimate
 from fwl.inference.cluster import nested_effects
-from fwl.kernels.layout import Dummies, padded
+from fwl.kernels.layout import Dummies, padded, zeros
 from fwl.model.chunk import Levels
 from fwl.projection.sweep import Block, scatter
 
@@ -61,20 +61,21 @@ def spillover(estimate: Estimate, term: int, cluster: Levels) -> Spillover:
     with_weights, with_residuals, by_level = swept.reduce(work, also=cluster.key, levels=size * (1 + height))
     with_weights, with_residuals = with_weights[:, : len(pair)], with_residuals[:, : len(pair)]
     squares, scores = (with_weights @ pair).T
-    into = from_regressor = with_weights @ estimate.basis
-    from_residual = with_residuals @ estimate.basis
+    # Each part of the design adds one product to both matrices.
+    parts = [(with_weights @ estimate.basis, with_residuals @ estimate.basis, with_weights @ estimate.basis)]
     if height and effects is not None:
         by_level = by_level.reshape(height, size, 2)
-        sums = np.zeros((height, padded(size)))
+        sums = zeros(height, padded(size))
         sums[:, :size] = by_level[:, :, 0]
         # A cluster in which the regressor vanishes holds only rounding noise, so all share one scale.
         scales = np.full(sums.shape[1], squares.max())
-        solved = effects.solve_others(sums, scales) if start else effects.solve(sums, scales)
-        into = np.hstack([into, solved[:, :size].T])
-        from_regressor = np.hstack([from_regressor, by_level[:, :, 0].T])
-        from_residual = np.hstack([from_residual, by_level[:, :, 1].T])
-    if into.shape[1] > size:
-        into, from_residual, from_regressor = np.eye(size), from_residual @ into.T, from_regressor @ into.T
+        solved = (effects.solve_others(sums, scales) if start else effects.solve(sums, scales))[:, :size].T
+        if height > size:
+            both = (solved @ by_level.reshape(height, -1)).reshape(size, size, 2)
+            parts.append((np.eye(size), both[:, :, 1].T, both[:, :, 0].T))
+        else:
+            parts.append((solved, by_level[:, :, 1].T, by_level[:, :, 0].T))
+    into, from_residual, from_regressor = map(np.hstack, zip(*parts, strict=True))
     return Spillover(scores, squares / squares.sum(), into, from_residual, from_regressor / squares.sum())
 
 

@@ -7,6 +7,7 @@ diagonal; and the round in which each node went.
 
 from __future__ import annotations
 
+import numpy as np
 from numpy import ndarray
 
 from fwl.kernels.jit import helper, kernel
@@ -41,9 +42,11 @@ def entries(inverse: tuple, rows: ndarray, columns: ndarray, out: ndarray) -> No
 @kernel
 def times_inverse(inverse: tuple, starts: ndarray, columns: ndarray, values: ndarray, out: ndarray) -> None:
     """Each row of a CSR table times the inverse, at that row's own columns."""
+    core, dense = inverse[0], inverse[1]
+    all_dense = len(dense) == core.size
     for row in range(starts.size - 1):
-        for a in range(starts[row], starts[row + 1]):
-            total = 0.0
-            for b in range(starts[row], starts[row + 1]):
-                total += _entry(inverse, columns[a], columns[b]) * values[b]
+        for a in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total, i = 0.0, columns[a]
+            for b in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                total += (dense[i, columns[b]] if all_dense else _entry(inverse, i, columns[b])) * values[b]
             out[a] = total

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 WIDEST = 16
+_LANES = (0,) * WIDEST
 
 
 def padded(columns: int) -> int:
@@ -16,7 +17,7 @@ def padded(columns: int) -> int:
 
 def lanes_of(table: np.ndarray) -> tuple[int, ...]:
     """The `lanes` argument for a padded table."""
-    return (0,) * min(table.shape[-1], WIDEST)
+    return _LANES[: table.shape[-1]]
 
 
 def zeros(rows: int, width: int) -> np.ndarray:

@@ -83,13 +83,16 @@ def combine(lanes: tuple, block: ndarray, combination: ndarray, out: ndarray) ->
 
 
 @kernel
-def gram(lanes: tuple, block: ndarray, columns: int, out: ndarray) -> None:
-    """out[:columns] += (block' block)[:columns], for a block one vector wide. `out` has 16 rows."""
+def gram(lanes: tuple, block: ndarray, factors: int, columns: int, out: ndarray) -> None:
+    """Scale the rows of a block one vector wide, then add the first `columns` rows of block' block to `out` (16 rows)."""
     width = len(lanes)
     for start in range(0, block.shape[0], 128):  # tiles that stay in the first cache
+        stop = min(start + 128, block.shape[0])
+        for j in range(start, stop if factors else start):
+            store(block, j * width, scale(value_at(factors, j), load(lanes, block, j * width)))
         for first in range(0, columns, 4):
             a = b = c = d = splat(lanes, 0.0)
-            for j in range(start, min(start + 128, block.shape[0])):
+            for j in range(start, stop):
                 row, at = load(lanes, block, j * width), j * width
                 a = madd(a, flat_at(block, at + first), row)
                 b = madd(b, flat_at(block, at + first + 1), row)

@@ -13,7 +13,7 @@ import numpy as np
 from fwl.errors import FwlError
 from fwl.kernels import inverse as kernels
 from fwl.projection.slopes import reciprocal
-from fwl.threads import checkpoint
+from fwl.threads import checkpoint, map_threads, split
 
 MOST_CORE_LEVELS = 16_000
 # A pivot below this share of its level's mass belongs to a redundant level.
@@ -28,12 +28,13 @@ def dense_inverse(matrix: np.ndarray) -> Inverse:
     return np.arange(len(matrix)), np.ascontiguousarray(matrix), none, none, np.empty(0), np.empty(0), none
 
 
-def times_inverse(inverse: Inverse, starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+def times_inverse(
+    inverse: Inverse, starts: np.ndarray, columns: np.ndarray, values: np.ndarray, threads: int = 1
+) -> np.ndarray:
     """Each row of a CSR table times the inverse, at that row's own columns."""
-    out = np.empty(len(values))
-    kernels.times_inverse(
-        inverse, starts.astype(np.int64, copy=False), columns.astype(np.uint32, copy=False), values, out
-    )
+    out, starts, columns = np.empty(len(values)), starts.astype(np.int64), columns.astype(np.uint32, copy=False)
+    runs = [starts[first : last + 1] for first, last in split(len(starts) - 1, threads)]
+    map_threads(lambda run: kernels.times_inverse(inverse, run, columns, values, out), runs, threads)
     return out
 
 

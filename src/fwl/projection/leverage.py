@@ -43,7 +43,7 @@ def _reduced_leverage(effects: Effects, schur: Schur) -> np.ndarray:
     fits = [total * np.repeat(inverse, lengths) for total, inverse in zip(totals, inverse_masses, strict=True)]
     known = effects.solver.inverse
     inverse = _sparse_inverse(effects, table, totals, fits) if known is None else dense_inverse(known)
-    products = [times_inverse(inverse, table.starts, table.levels, fit) for fit in fits]
+    products = [times_inverse(inverse, table.starts, table.levels, fit, schur.threads) for fit in fits]
     components = [
         (table.levels.take(at), at, values)
         for at, (_, values, _) in zip(table.entries, schur.others.components, strict=True)

@@ -44,13 +44,12 @@ class Block:
 
     def gram(self, factors: np.ndarray | None = None) -> np.ndarray:
         """values' values, after scaling the rows in place. On few columns the kernel is far faster than BLAS."""
-        if factors is not None:
-            rows = self.values if self.padded is None else self.padded
-            rows *= factors[:, None]
         if self.padded is None or self.padded.shape[1] > WIDEST:
+            if factors is not None:
+                np.multiply(self.values, factors[:, None], out=self.values)
             return self.values.T @ self.values
         size, out = self.values.shape[1], np.zeros((WIDEST, self.padded.shape[1]))
-        _kernels().gram(lanes_of(self.padded), self.padded, size, out)
+        _kernels().gram(lanes_of(self.padded), self.padded, address(factors), size, out)
         return out[:size, :size]
 
     def add_by_level(self, sums: np.ndarray, codes: np.ndarray, factors: np.ndarray) -> None:
