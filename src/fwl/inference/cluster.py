@@ -13,7 +13,7 @@ from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.scores import score_squares, score_sums
-from fwl.model.cells import cells_of
+from fwl.model.cells import cells_of, one_row_each
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.spec import Absorbed, Key
 from fwl.threads import single_blas
@@ -116,10 +116,15 @@ def _meats(estimate: Estimate, clusters: Sequence[Levels]) -> tuple[np.ndarray, 
     """The sum of the one-way covariances, and the inclusion-exclusion correction for their overlap."""
     sample = estimate.design.sample
     subsets = [subset for size in range(1, len(clusters) + 1) for subset in combinations(clusters, size)]
-    cells = sample.levels([tuple(dict.fromkeys(v for levels in subset for v in levels.key)) for subset in subsets])
     # Where every row is its own cell, no table of sums is needed.
-    grouped = [levels for levels in dict.fromkeys(cells) if levels.size < sample.size]
-    meats = {
+    keys = [
+        None if s[1:] and one_row_each(sample, s) else tuple(dict.fromkeys(v for one in s for v in one.key))
+        for s in subsets
+    ]
+    found = iter(sample.levels([key for key in keys if key]))
+    cells = [next(found) if key else None for key in keys]
+    grouped = [levels for levels in dict.fromkeys(cells) if levels and levels.size < sample.size]
+    meats: dict[Levels | None, np.ndarray] = {
         one: sums.T @ sums for one, sums in zip(grouped, score_sums(estimate, grouped) if grouped else [], strict=True)
     }
     by_row = score_squares(estimate, repeats=False) if set(cells) - set(grouped) else None

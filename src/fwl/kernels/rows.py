@@ -84,7 +84,7 @@ def combine(lanes: tuple, block: ndarray, combination: ndarray, out: ndarray) ->
 
 @kernel
 def gram(lanes: tuple, block: ndarray, factors: int, columns: int, out: ndarray) -> None:
-    """Scale the rows of a block one vector wide, then add the first `columns` rows of block' block to `out` (16 rows)."""
+    """Scale the rows of a block one vector wide, then add `columns` rows of block' block to `out`, which has 16."""
     width = len(lanes)
     for start in range(0, block.shape[0], 128):  # tiles that stay in the first cache
         stop = min(start + 128, block.shape[0])

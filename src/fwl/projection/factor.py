@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.model.columns import CONSTANT
+from fwl.model.columns import CONSTANT, Column
 from fwl.projection.sweep import Block, Swept, refuse_overflow
 
 # Above this variance inflation, the Gram matrix would lose digits that Householder QR keeps.
@@ -55,8 +55,17 @@ def factorise(swept: Swept) -> Factor:
     well_conditioned = r is not None
     r = _householder(swept) if r is None else r
     size = spread + np.abs(swept.reader.centres[: len(columns)]) * np.sqrt(total_weight(swept, r))
-    stored = np.array([_STORED_SINGLE if column.single_precision else _STORED_DOUBLE for column in columns])
-    return Factor(swept, r, stored * size + (_SWEPT * spread if effects else 0.0), well_conditioned)
+    return Factor(swept, r, noise_of(columns, size, spread, effects is not None), well_conditioned)
+
+
+def stored_error(columns: Sequence[Column]) -> np.ndarray:
+    """The share of each column's size that storing it may have lost."""
+    return np.array([_STORED_SINGLE if column.single_precision else _STORED_DOUBLE for column in columns])
+
+
+def noise_of(columns: Sequence[Column], size: np.ndarray, spread: np.ndarray, swept: bool) -> np.ndarray:
+    """The norm of each column's rounding error, from its norms about zero and about its centre."""
+    return stored_error(columns) * size + _SWEPT * spread * swept
 
 
 def total_weight(swept: Swept, r: np.ndarray) -> float:
