@@ -1,0 +1,369 @@
+"""Sums within groups of rows, and the small regressions that follow from them.
+
+A piece of rows is described by `columns` (the address of each column's values), `order` (positions in those columns,
+sorted by group), `cells` and `weights` (for each sorted row; `weights` is an address, or 0 for none) and `runs` (a row
+of group, start and stop for each group). Group g owns cells `first[g]` to `first[g + 1]`.
+
+Every value is taken less its cell's origin, one of the cell's own values: little then cancels, and a column that is
+constant within cells becomes exactly zero. `z` holds the K shared columns row by row, then a one, then zeros. A row of
+sums has the same layout, so lane K is the weight; lane K + 1 counts rows, or holds a signal's sum of squares.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import types, uint64
+from numba.extending import intrinsic
+from numpy import ndarray
+
+from fwl.kernels.jit import helper, kernel
+from fwl.kernels.lanes import load, madd, scale, splat, store, value_at
+
+LANES = 16
+_L = (0,) * LANES
+# A result is trusted only if this share of each sum of squares survives, which keeps about ten digits ...
+_SURVIVING = 1e-5
+# ... and if what survives is this many times the rounding of the stored values.
+_MARGIN = 30.0
+
+
+@intrinsic
+def _total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, in a fixed order."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, width, index = args[0], vector.width, ir.IntType(32)
+        while width > 1:
+            width //= 2
+            masks = [ir.Constant(ir.VectorType(index, width), list(range(at, at + width))) for at in (0, width)]
+            value = builder.fadd(*(builder.shuffle_vector(value, value, mask) for mask in masks))
+        return builder.extract_element(value, index(0))
+
+    return types.float64(vector), build
+
+
+@helper
+def _add(target: ndarray, at: int, factor: float, source: ndarray, start: int, width: int) -> None:
+    for lane in range(0, width, LANES):
+        store(target, at + lane, madd(load(_L, target, at + lane), factor, load(_L, source, start + lane)))
+
+
+@helper
+def _set(target: ndarray, at: int, factor: float, source: ndarray, start: int, width: int) -> None:
+    for lane in range(0, width, LANES):
+        store(target, at + lane, scale(factor, load(_L, source, start + lane)))
+
+
+@helper
+def _clear(target: ndarray, at: int, size: int) -> None:
+    for lane in range(0, size, LANES):
+        store(target, at + lane, splat(_L, 0.0))
+
+
+@helper
+def _dot(a: ndarray, at: int, b: ndarray, start: int, width: int) -> float:
+    total = splat(_L, 0.0)
+    for lane in range(0, width, LANES):
+        total = madd(total, load(_L, a, at + lane), load(_L, b, start + lane))
+    return _total(total)
+
+
+@kernel
+def sort_rows(groups: ndarray, next_place: ndarray, rows: ndarray) -> None:
+    """Counting sort: list each row at its group's next place. Groups whose place is negative are left out."""
+    for i in range(len(groups)):
+        place = next_place[groups[i]]
+        if place >= 0:
+            rows[place] = i
+            next_place[groups[i]] = place + 1
+
+
+@kernel
+def find_origins(
+    columns: ndarray, order: ndarray, cells: ndarray, runs: ndarray, first: ndarray, origins: ndarray
+) -> None:
+    """Replace each NaN in `origins[column, cell]` by the cell's first finite value."""
+    for c in range(len(columns)):
+        for r in range(len(runs)):
+            wanted = first[runs[r, 0] + 1] - first[runs[r, 0]]
+            for i in range(runs[r, 1], runs[r, 2]):
+                if math.isnan(origins[c, cells[i]]):
+                    value = value_at(columns[c], order[i])
+                    if math.isfinite(value):
+                        origins[c, cells[i]] = value
+                        wanted -= 1
+                        if wanted == 0:
+                            break
+
+
+@kernel
+def find_gaps(columns: ndarray, order: ndarray, gappy: ndarray) -> None:
+    """Mark the columns that lack a value."""
+    for c in range(len(columns)):
+        for i in range(0 if gappy[c] else len(order)):
+            if not math.isfinite(value_at(columns[c], order[i])):
+                gappy[c] = True
+                break
+
+
+@kernel
+def share(columns: ndarray, order: ndarray, cells: ndarray, origins: ndarray, z: ndarray) -> None:
+    """Fill `z`."""
+    for i in range(len(order)):
+        _clear(z, i * z.shape[1], z.shape[1])
+        for c in range(len(columns)):
+            z[i, c] = value_at(columns[c], order[i]) - origins[c, cells[i]]
+        z[i, len(columns)] = 1.0
+
+
+@kernel
+def add_shared(
+    z: ndarray, cells: ndarray, weights: int, runs: ndarray, sums: ndarray, gram: ndarray, with_gram: bool
+) -> None:
+    """Add the shared columns to `sums[cell]`, and their cross products to `gram[group]`."""
+    count, width = gram.shape[1], z.shape[1]
+    for r in range(len(runs)):
+        for i in range(runs[r, 1], runs[r, 2]):
+            weight = value_at(weights, i)
+            _add(sums, cells[i] * width, weight, z, i * width, width)
+            for a in range(count if with_gram else 0):
+                _add(gram, (runs[r, 0] * count + a) * width, weight * z[i, a], z, i * width, width)
+        for i in range(runs[r, 1], runs[r, 2]):
+            sums[cells[i], count + 1] += 1.0
+
+
+@kernel
+def add_signals(
+    columns: ndarray,
+    order: ndarray,
+    cells: ndarray,
+    weights: int,
+    runs: ndarray,
+    first: ndarray,
+    z: ndarray,
+    origins: ndarray,
+    sums: ndarray,
+    cross: ndarray,
+    gaps: ndarray,
+    lost_sums: ndarray,
+    lost_gram: ndarray,
+    work: ndarray,
+) -> None:
+    """Add each signal to `sums[signal, cell]` and its products with `z` to `cross[group, signal]`.
+
+    A row where it is missing counts in `gaps`, and what the row added to the shared sums goes to `lost_sums[signal,
+    cell]` and `lost_gram[group, signal]`, which are cleared at the first gap.
+    """
+    count, width, signals = lost_gram.shape[2], z.shape[1], len(columns)
+    for r in range(len(runs)):
+        g, start, stop = runs[r, 0], runs[r, 1], runs[r, 2]
+        for j in range(signals):
+            address, squares, missing = columns[j], 0.0, 0
+            for i in range(start, stop):
+                value = value_at(address, order[i])
+                if math.isfinite(value):
+                    value -= origins[j, cells[i]]
+                    weighted = value * value_at(weights, i)
+                    sums[j, cells[i]] += weighted
+                    squares += weighted * value
+                    work[0, i] = weighted
+                else:
+                    work[0, i] = 0.0
+                    work[1, missing] = i
+                    missing += 1
+            at = g * signals + j
+            for lane in range(0, width, LANES):
+                even, odd = load(_L, cross, at * width + lane), splat(_L, 0.0)
+                for i in range(start, stop - 1, 2):
+                    even = madd(even, work[0, i], load(_L, z, i * width + lane))
+                    odd = madd(odd, work[0, i + 1], load(_L, z, (i + 1) * width + lane))
+                if (stop - start) % 2:
+                    even = madd(even, work[0, stop - 1], load(_L, z, (stop - 1) * width + lane))
+                store(cross, at * width + lane, madd(even, 1.0, odd))
+            cross[g, j, count + 1] += squares
+            if missing and len(lost_sums):
+                if gaps[g, j] == 0:
+                    _clear(lost_sums, (j * sums.shape[1] + first[g]) * width, (first[g + 1] - first[g]) * width)
+                    _clear(lost_gram, at * count * width, count * width)
+                gaps[g, j] += missing
+                for gap in range(missing):
+                    i = int(work[1, gap])
+                    weight = value_at(weights, i)
+                    _add(lost_sums, (j * sums.shape[1] + cells[i]) * width, weight, z, i * width, width)
+                    for a in range(count):
+                        _add(lost_gram, (at * count + a) * width, weight * z[i, a], z, i * width, width)
+                for gap in range(missing):
+                    lost_sums[j, cells[int(work[1, gap])], count + 1] += 1.0
+
+
+@helper
+def _floor(squares: float, origin_squares: float, stored: float) -> float:
+    """The length below which what is left of a column is in doubt."""
+    return math.sqrt(_SURVIVING * squares) + _MARGIN * stored * math.sqrt(squares + origin_squares)
+
+
+@helper
+def _eliminate(matrix: ndarray, gram: ndarray, g: int, controls: int, floors: ndarray, room: float) -> int:
+    """Gauss-Jordan on the controls, leaving their inverse and the outcome's slopes. The rank, or -1 if in doubt."""
+    count, width, rank = gram.shape[1], gram.shape[2], 0
+    for c in range(controls):
+        pivot = matrix[c, c]
+        if gram[g, c, c] == 0 or rank == room:
+            _clear(matrix, c * width, width)
+            for a in range(count):
+                matrix[a, c] = 0.0
+        elif pivot > floors[c] ** 2:
+            rank += 1
+            _set(matrix, c * width, 1 / pivot, matrix, c * width, width)
+            for a in range(count):
+                if a != c:
+                    factor = matrix[a, c]
+                    _add(matrix, a * width, -factor, matrix, c * width, width)
+                    matrix[a, c] = -factor / pivot
+            matrix[c, c] = 1 / pivot
+        else:
+            return -1
+    for c in range(controls):
+        if not matrix[c, c] * floors[c] ** 2 < 1:
+            return -1
+    for y in range(controls, count):
+        doubt = floors[y]
+        for c in range(controls):
+            doubt += abs(matrix[c, y]) * floors[c]
+        if gram[g, y, y] == 0 or rank == room:
+            matrix[y, y] = 0.0
+        elif not matrix[y, y] > doubt**2:
+            return -1
+    return rank
+
+
+@kernel
+def solve_groups(
+    controls: int,
+    first: ndarray,
+    origins: ndarray,
+    stored: ndarray,
+    shared_sums: ndarray,
+    gram: ndarray,
+    sums: ndarray,
+    cross: ndarray,
+    gaps: ndarray,
+    lost_sums: ndarray,
+    lost_gram: ndarray,
+    matrix: ndarray,
+    means: ndarray,
+    floors: ndarray,
+    slopes: ndarray,
+    moments: ndarray,
+) -> None:
+    """Regress each signal on the first `controls` shared columns and the cells, in each group.
+
+    `sums` become the cells' effects. `moments[:, group, signal]` is laid out as `signals.moments.Moments`; the
+    residual sum of squares is NaN where the answer is in doubt. `matrix`, `means` and `floors` are scratch space.
+    """
+    count, width, signals = gram.shape[1], gram.shape[2], len(sums)
+    for g in range(len(gram)):
+        low, high = first[g], first[g + 1]
+        for c in range(count):
+            size = 0.0
+            for cell in range(low, high):
+                size += shared_sums[cell, count] * origins[c, cell] ** 2
+            floors[c] = _floor(gram[g, c, c], size, stored[c])
+        rows = singles = levels = 0.0
+        rank = 0
+        for j in range(signals):
+            at = g * signals + j
+            if j == 0 or gaps[g, j] or gaps[g, j - 1]:  # complete signals share one factorisation
+                _set(matrix, 0, 1.0, gram, g * count * width, count * width)
+                if gaps[g, j]:
+                    _add(matrix, 0, -1.0, lost_gram, at * count * width, count * width)
+                rows = singles = levels = 0.0
+                cancelled = False
+                for cell in range(low, high):
+                    m = cell - low
+                    _set(means, m * width, 1.0, shared_sums, cell * width, width)
+                    if gaps[g, j]:
+                        _add(means, m * width, -1.0, lost_sums, (j * sums.shape[1] + cell) * width, width)
+                    mass, members = means[m, count], means[m, count + 1]
+                    if members:
+                        rows, singles, levels = rows + members, singles + (members == 1), levels + 1
+                        cancelled |= mass < _SURVIVING * shared_sums[cell, count]
+                        _set(means, m * width, 1 / mass, means, m * width, width)
+                        for a in range(count):
+                            _add(matrix, a * width, -mass * means[m, a], means, m * width, width)
+                    means[m, count] = mass if members else 0.0
+                rank = -1 if cancelled else _eliminate(matrix, gram, g, controls, floors, rows - levels)
+            squares = within = cross[g, j, count + 1]
+            weight = mean = between = size = 0.0
+            for cell in range(low, high):
+                mass = means[cell - low, count]
+                if mass:
+                    _add(cross, at * width, -sums[j, cell], means, (cell - low) * width, width)
+                    within -= sums[j, cell] ** 2 / mass
+                    sums[j, cell] /= mass
+                    size += mass * origins[count + j, cell] ** 2
+                    step = origins[count + j, cell] - mean + sums[j, cell]
+                    between += step**2 * (mass * (weight / (weight + mass)))
+                    weight += mass
+                    mean += step * (mass / weight)
+            _clear(slopes, at * width, width)
+            for c in range(controls):
+                _add(slopes, at * width, cross[g, j, c], matrix, c * width, width)
+            product = cross[g, j, controls] - slopes[g, j, controls] if count > controls else 0.0
+            for c in range(controls, width):
+                slopes[g, j, c] = 0.0
+            left, doubt, intercept = within, _floor(squares, size, stored[count + j]), mean
+            for c in range(controls):
+                left -= slopes[g, j, c] * cross[g, j, c]
+                doubt += abs(slopes[g, j, c]) * floors[c]
+                intercept -= slopes[g, j, c] * (origins[c, low] + means[0, c])
+            for cell in range(low, high):
+                sums[j, cell] -= _dot(slopes, at * width, means, (cell - low) * width, width)
+            if rank >= 0 and (squares == 0 or rank == rows - levels):
+                left = product = 0.0
+            elif rank < 0 or not left > doubt**2:
+                left = math.nan
+            outcome = matrix[controls, controls] if count > controls else 0.0
+            moments[0, g, j], moments[1, g, j], moments[2, g, j] = rows, singles, levels - singles
+            moments[3, g, j], moments[4, g, j], moments[5, g, j] = rank, weight, mean
+            moments[6, g, j], moments[7, g, j], moments[8, g, j] = within + between, left, product
+            moments[9, g, j], moments[10, g, j] = outcome, intercept
+
+
+@kernel
+def write_residuals(
+    columns: ndarray,
+    order: ndarray,
+    cells: ndarray,
+    runs: ndarray,
+    z: ndarray,
+    origins: ndarray,
+    effects: ndarray,
+    slopes: ndarray,
+    targets: ndarray,
+    out: ndarray,
+) -> None:
+    """Each signal's residuals, to the flat positions `targets[signal] + order` of `out`; NaN where it is missing."""
+    width = z.shape[1]
+    for r in range(len(runs)):
+        for j in range(len(columns)):
+            address, target, at = columns[j], targets[j], (runs[r, 0] * len(columns) + j) * width
+            head = load(_L, slopes, at)
+            for i in range(runs[r, 1], runs[r, 2]):
+                fitted = madd(splat(_L, 0.0), head, load(_L, z, i * width))
+                for lane in range(LANES, width, LANES):
+                    fitted = madd(fitted, load(_L, slopes, at + lane), load(_L, z, i * width + lane))
+                value = value_at(address, order[i]) - origins[j, cells[i]]
+                # Infinity less itself is NaN.
+                out[uint64(target + order[i])] = (value - value) + (value - effects[j, cells[i]] - _total(fitted))
+
+
+@kernel
+def rescale(out: ndarray, groups: ndarray, values: int, kept: float, centres: ndarray, scales: ndarray) -> None:
+    """out = scales[group] * ((1 - kept) * out + kept * (values - centres[group])), with values at an address."""
+    for i in range(len(out)):
+        g = groups[i]
+        out[i] = scales[g] * ((1 - kept) * out[i] + kept * (value_at(values, i) - centres[g]))

@@ -1,0 +1,259 @@
+"""The general way to project: the core sweeps out all groups' effects at once, and each group gets its own R factor.
+
+It takes any effects and any conditioning, and signals that are missing in the same rows share the work.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fwl.kernels import givens
+from fwl.kernels.layout import address
+from fwl.model.chunk import Chunk, Levels
+from fwl.model.columns import CONSTANT, Column
+from fwl.model.sample import Sample
+from fwl.projection.factor import noise_of
+from fwl.projection.sweep import Block, Reader, Swept, refuse_overflow, sweep_columns
+from fwl.signals.columns import Signal
+from fwl.signals.moments import Found, Moments, no_moments
+from fwl.signals.panel import Plan
+from fwl.signals.subsets import Choice, Scope, drop_singletons, places, profile, restrict, translated
+from fwl.signals.triangles import Regressions, regress_factors
+from fwl.threads import map_threads, split, worth
+
+_MOST_SIGNALS = 32  # in one sweep
+# An iterative solve's error is this share of all groups' residuals together, so a much smaller group is solved apart.
+_ITERATED, _SMALLEST_SHARE = 1e-12, 1e-4
+
+
+@dataclass(frozen=True)
+class Residualiser:
+    """Turns rows into residuals. It is small enough to send to a worker."""
+
+    choice: Choice
+    signals: np.ndarray
+    singletons: Sequence[np.ndarray | None]  # positions in each partition
+    reader: Reader | None = None  # None if every row is a singleton
+    levels: Sequence[tuple[Levels, np.ndarray]] = ()  # the panel's, and the code of each in the subset
+    slopes: np.ndarray | None = None  # by the panel's group, control and signal
+
+    def write(self, chunk: Chunk, out: np.ndarray, threads: int) -> None:
+        """Put the residuals in `out[signals]`, which has a column for each of the partition's rows."""
+        plan, position = self.choice.plan, chunk.position if len(self.singletons) > 1 else 0
+        keep = chunk.spread(self.choice.rows(chunk), False)
+        if (alone := self.singletons[position]) is not None:
+            out[np.ix_(self.signals, alone[keep[alone]])] = 0.0
+            keep[alone] = False
+        reader, slopes = self.reader, self.slopes
+        if reader is None or slopes is None or not keep.any():
+            return
+        subset = Chunk(chunk.values, chunk.position, keep, plan.recipe.weight)
+        kept, rows = keep if chunk.rows is None else keep[chunk.rows], np.flatnonzero(keep)
+        for levels, codes in self.levels:
+            subset.set_codes(levels, codes.take(chunk.codes(levels)[kept]))
+        groups = plan.groups(chunk)[kept]
+
+        def fill(run: tuple[int, int]) -> None:
+            for block in reader.blocks(subset.spans(reader.block_rows, *run), weighted=False):
+                here, values = slice(block.span.start, block.span.stop), block.values
+                residuals = np.empty((len(self.signals), len(values)))
+                givens.subtract_fitted(_row_major(block), values.shape[1], groups[here], slopes, residuals)
+                out[np.ix_(self.signals, rows[here])] = residuals
+
+        runs = worth(threads, subset.size * len(reader.columns))
+        map_threads(fill, split(subset.size, runs), runs)
+
+
+def _row_major(block: Block) -> np.ndarray:
+    return np.ascontiguousarray(block.values) if block.padded is None else block.padded
+
+
+def by_factors(
+    plan: Plan, scope: Scope, signals: Sequence[Signal], wanted: np.ndarray
+) -> Iterator[tuple[Found, Residualiser]]:
+    """Project each signal in the groups where `wanted[group, signal]`."""
+    needed = np.flatnonzero(wanted.any(axis=0))
+    if not len(needed):
+        return
+    patterns: dict[bytes, dict[int, Signal]] = {}
+    profiles = profile(scope, [Choice(plan, signals[j], wanted[:, j]) for j in needed])
+    for j, (digest, signal) in zip(needed.tolist(), profiles, strict=True):
+        patterns.setdefault(digest, {})[j] = signal
+    for alike in patterns.values():
+        numbers = np.array(list(alike))
+        queue = [wanted[:, numbers[0]]]
+        while queue:
+            choice = Choice(plan, alike[numbers[0]], queue.pop())
+            sample, counts = restrict(scope, choice, [*plan.shared, *alike.values()])
+            choice, apart = replace(choice, groups=counts >= plan.model.min_size), np.zeros(len(counts), bool)
+            subset = _Subset(choice, sample, counts)
+            for start, stop in split(len(numbers), -(-len(numbers) // _MOST_SIGNALS)):
+                some = numbers[start:stop]
+                yield subset.solve(some, [alike[j] for j in some], apart)
+            if apart.sum() == choice.groups.sum() > 0:
+                first_half = apart & (apart.cumsum() <= apart.sum() // 2)
+                queue += [first_half, apart & ~first_half]
+            elif apart.any():
+                queue.append(apart)
+
+
+@dataclass
+class _Tables:
+    """What a pass gathers for each group."""
+
+    factors: np.ndarray
+    rows: np.ndarray
+    masses: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+
+    def merge(self, other: _Tables) -> _Tables:
+        givens.merge_factors(self.factors, other.factors, np.empty(self.factors.shape[2]))
+        masses = self.masses + other.masses
+        share = (other.masses / np.where(masses > 0, masses, 1.0))[:, None]
+        with np.errstate(all="ignore"):
+            step = other.means - self.means
+            squares = self.squares + other.squares + step**2 * (share * self.masses[:, None])
+            return _Tables(self.factors, self.rows + other.rows, masses, self.means + step * share, squares)
+
+
+class _Subset:
+    """The rows that some signals have in common."""
+
+    def __init__(self, choice: Choice, with_singletons: Sample, counts: np.ndarray) -> None:
+        self.choice, self.plan, self.counts = choice, choice.plan, counts
+        self.with_singletons, self.sample = with_singletons, drop_singletons(with_singletons)
+
+    def solve(self, numbers: np.ndarray, signals: list[Signal], apart: np.ndarray) -> tuple[Found, Residualiser]:
+        """Project some signals. Groups that must be solved again without the others are marked in `apart`."""
+        plan, sample, seen = self.plan, self.sample, np.flatnonzero(self.counts)
+        moments = no_moments(len(self.counts), len(numbers))
+        known = Moments(*moments)
+        known.rows[:] = known.singletons[:] = self.counts[:, None]
+        writer = Residualiser(self.choice, numbers, [part.singletons for part in sample.parts])
+        if not sample.size:
+            return Found(seen, numbers, moments[:, seen]), writer
+        swept, lead = self._swept(signals), int(plan.model.constant and not plan.recipe.effects)
+        columns, controls = swept.reader.columns, lead + len(plan.controls)
+        groups, tables = self._tables(sample, swept, lead + len(plan.shared))
+        refuse_overflow(columns, tables.squares.sum(axis=0) + np.square(tables.factors[:, :-1]).sum(axis=(0, 1)))
+        means = tables.means + swept.reader.centres[: len(columns)]
+        spreads = np.sqrt(tables.squares)
+        sizes = np.hypot(spreads, means * np.sqrt(tables.masses)[:, None])
+        noise = noise_of(columns, sizes, spreads, swept.effects is not None)
+        effects = swept.effects
+        if effects and len(effects.effects) > 1 and len(groups) > 1 and not effects.solver.direct:
+            together = np.sqrt(np.square(tables.factors[:, :-1]).sum(axis=(0, 1)) + tables.factors[:, -1].sum(axis=0))
+            apart[groups] |= ((spreads > noise) & (spreads < _SMALLEST_SHARE * together)).any(axis=1)
+            noise = noise + _ITERATED * together
+        fits = regress_factors(tables.factors, noise, controls)
+        own, slopes = slice(-len(numbers), None), fits.slopes[:, :, -len(numbers) :]
+        known.singletons[groups] -= tables.rows[:, None]
+        known.absorbed_rank[groups] = self._absorbed_ranks(swept, groups)[:, None]
+        known.control_rank[groups] = fits.ranks[:, None] - lead
+        known.xx[groups] = fits.squares[:, own]
+        if plan.outcome:
+            known.xy[groups], known.yy[groups] = fits.products[:, own], fits.squares[:, :1]
+        known.intercept[groups] = means[:, own] - np.einsum("gi,gij->gj", means[:, :controls], slopes)
+        self._put_totals(known, signals, groups, tables, means)
+        every = np.zeros((len(self.counts), *slopes.shape[1:]))
+        every[groups] = slopes
+        found = Found(seen, numbers, moments[:, seen])
+        if plan.keep_slopes:
+            found.slopes = every[seen, lead:].transpose(0, 2, 1)
+            found.dependent = _dependent(fits, groups, tables, means, noise)
+        return found, self._finished(writer, swept.reader, every)
+
+    def _swept(self, signals: list[Signal]) -> Swept:
+        plan, sample = self.plan, self.sample
+        columns: list[Column] = [*translated(plan.shared, sample), *signals]
+        if plan.model.by:  # one group's typical value would cost another its digits
+            columns = [replace(column, centre=0.0) for column in columns]
+        if not plan.recipe.effects:
+            return sweep_columns(sample, [CONSTANT] * plan.model.constant + columns, None)
+        from fwl.projection.effects import effects_of
+
+        return sweep_columns(sample, columns, effects_of(sample, plan.recipe.effects)).refined()
+
+    def _tables(self, sample: Sample, swept: Swept, count: int) -> tuple[np.ndarray, _Tables]:
+        """The panel's groups that are in a sample, and their tables with `count` triangular columns."""
+        by, width = self.plan.model.by, len(swept.reader.columns)
+        levels, groups = places(sample, self.plan.levels[by]) if by else (None, np.zeros(1, np.int64))
+        plain, size = Reader(swept.reader.columns, swept.reader.centres[:width]), len(groups)
+
+        def work(blocks: Iterator[Block]) -> _Tables:
+            sums = (np.zeros(size), np.zeros(size), np.zeros((size, width)), np.zeros((size, width)))
+            tables = _Tables(np.zeros((size, count + 1, width)), *sums)
+            for block in blocks:
+                span = block.span
+                codes = span.codes(levels) if levels else np.zeros(span.stop - span.start, np.uint32)
+                givens.add_rows(_row_major(block), codes, tables.factors, np.empty(width))
+                unswept = np.ascontiguousarray(next(plain.blocks([span], weighted=False)).values)
+                givens.add_spreads(unswept, codes, address(span.weights), *sums)
+            return tables
+
+        return groups, swept.reduce(work, merge=_Tables.merge, also=by, levels=size * (count + 3))
+
+    def _absorbed_ranks(self, swept: Swept, groups: np.ndarray) -> np.ndarray:
+        if swept.effects is None:
+            return np.full(len(groups), float(self.plan.model.constant))
+        return np.full(len(groups), np.nan if self.plan.model.by else swept.effects.rank.value)
+
+    def _put_totals(
+        self, known: Moments, signals: list[Signal], groups: np.ndarray, tables: _Tables, means: np.ndarray
+    ) -> None:
+        """The signals' own moments, in which singletons count."""
+        if self.sample.size < self.with_singletons.size:
+            plain = sweep_columns(self.with_singletons, signals, None)
+            groups, tables = self._tables(self.with_singletons, plain, 0)
+            means = tables.means
+        own, masses = slice(-len(signals), None), tables.masses[:, None]
+        known.weight[groups], known.total[groups] = masses, tables.squares[:, own]
+        if self.plan.model.constant:
+            known.mean[groups] = means[:, own]
+        else:
+            known.total[groups] += masses * means[:, own] ** 2
+
+    def _finished(self, writer: Residualiser, reader: Reader, slopes: np.ndarray) -> Residualiser:
+        used = [
+            *(reader.layout.levels if reader.layout else ()),
+            *(one for c in reader.columns for one, _ in c.lookups),
+        ]
+        maps = []
+        for levels in dict.fromkeys(self.plan.levels[one.key] for one in used):
+            own, where = places(self.sample, levels)
+            codes = np.zeros(levels.size, np.uint32)
+            codes[where] = np.arange(own.size)
+            maps.append((levels, codes))
+        return replace(writer, reader=_light(reader), levels=maps, slopes=slopes)
+
+
+def _light(reader: Reader) -> Reader:
+    """The same without each partition's codes, which would be held once for every pattern of gaps."""
+
+    def light(levels: Levels) -> Levels:
+        return replace(levels, renumbering=None)
+
+    columns = tuple(replace(c, lookups=tuple((light(one), x) for one, x in c.lookups)) for c in reader.columns)
+    layout = reader.layout and replace(reader.layout, levels=tuple(map(light, reader.layout.levels)))
+    return replace(reader, columns=columns, layout=layout)
+
+
+def _dependent(
+    fits: Regressions, groups: np.ndarray, tables: _Tables, means: np.ndarray, noise: np.ndarray
+) -> dict[int, dict[int, tuple[list[int], bool]]]:
+    """In each group, the controls that are left out, what makes them up, and whether the constant has a part in it."""
+    found = {}
+    for g in {*fits.dependent, *np.flatnonzero(fits.zero.any(axis=1)).tolist()}:
+        relations = {}
+        for column, parts in fits.dependent.get(g, {int(c): [] for c in np.flatnonzero(fits.zero[g])}).items():
+            r = tables.factors[g, :-1]
+            lengths = np.linalg.norm(r[:, parts], axis=0)
+            slopes = np.linalg.lstsq(r[:, parts] / lengths, r[:, column])[0] / lengths
+            offset = abs(means[g, column] - means[g, parts] @ slopes) * np.sqrt(tables.masses[g])
+            relations[column] = parts, bool(offset > 1e3 * (noise[g, column] + noise[g, parts] @ np.abs(slopes)))
+        found[int(groups[g])] = relations
+    return found

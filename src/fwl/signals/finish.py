@@ -1,0 +1,116 @@
+"""From residuals to what the user asked for, and the reasons where there is nothing to give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fwl.data.ids import label_order
+from fwl.errors import warn
+from fwl.kernels.layout import address
+from fwl.model.chunk import Chunk
+from fwl.signals.columns import Signal
+from fwl.signals.moments import Moments
+from fwl.signals.panel import Plan
+from fwl.threads import map_threads
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+STATUSES = OK, NO_VALUES, TOO_SMALL, TOO_FEW, CONSTANT, SPANNED = (
+    "ok",
+    "no usable rows",
+    "fewer rows than min_size",
+    "too few rows for the controls and effects",
+    "constant",
+    "spanned by the controls and effects",
+)
+
+
+def statuses(moments: Moments, min_size: int) -> np.ndarray:
+    """Each group's and signal's position in `STATUSES`."""
+    spare = moments.rows - moments.singletons - moments.control_rank - np.fmax(moments.absorbed_rank, 0)
+    causes = [
+        moments.rows == 0,
+        moments.rows < min_size,
+        moments.xx > 0,
+        spare <= np.isnan(moments.absorbed_rank),
+        moments.total <= 1e-28 * moments.weight * moments.mean**2,
+    ]
+    return np.select(causes, [1, 2, 0, 3, 4], 5)
+
+
+@dataclass(frozen=True)
+class Finish:
+    """How much of the projection stays in, and whether the result is standardized."""
+
+    kept: float
+    standardize: bool
+
+    def scales(self, rows: np.ndarray, weight: np.ndarray, total: np.ndarray, left: np.ndarray) -> np.ndarray:
+        """What the result is multiplied by, given its sums of squares before and after; NaN where nothing is left."""
+        if not self.standardize:
+            return np.where(left > 0, 1.0, np.nan)
+        with np.errstate(all="ignore"):
+            variance = (self.kept**2 * total + (1 - self.kept**2) * left) / weight * rows / (rows - 1)
+            return np.where((left > 0) & (rows > 1), variance**-0.5, np.nan)
+
+    def of_groups(
+        self, plan: Plan, signals: Sequence[Signal], moments: Moments
+    ) -> Callable[[Chunk, np.ndarray, int], np.ndarray]:
+        """What finishes a partition's residuals in place. It is small enough to send to a worker."""
+        left = np.where(moments.rows < plan.model.min_size, 0.0, moments.xx)
+        scales = np.ascontiguousarray(self.scales(moments.rows, moments.weight, moments.total, left).T)
+        centres = np.ascontiguousarray(moments.mean.T * self.standardize)
+        touched = np.flatnonzero(((scales != 1) & (moments.rows.T > 0)).any(axis=1) | bool(self.kept)).tolist()
+
+        def apply(chunk: Chunk, out: np.ndarray, threads: int) -> np.ndarray:
+            from fwl.kernels.groups import rescale
+
+            def one(j: int) -> None:
+                values = signals[j].window(chunk, 0, out.shape[1]) if self.kept else None
+                rescale(out[j], groups, address(values), self.kept, centres[j], scales[j])
+
+            if touched and chunk.size:
+                groups = chunk.spread(plan.groups(chunk), 0)
+                map_threads(one, touched, threads)
+            return out
+
+        return apply
+
+
+def warn_of_losses(plan: Plan, names: Sequence[str], moments: Moments) -> None:
+    """Say which columns have values that become NaN, where and why."""
+    lost = (moments.rows > 0) & ((moments.xx == 0) | (moments.rows < plan.model.min_size))
+    lost[0] |= ~moments.rows.any(axis=0)
+    columns = np.flatnonzero(lost.any(axis=0))
+    if not len(columns):
+        return
+    labels, causes = plan.group_names(), []
+    for j in columns[:3]:
+        groups = np.flatnonzero(lost[:, j])
+        status = STATUSES[statuses(Moments(*(field[groups[:1], j] for field in moments)), plan.model.min_size)[0]]
+        where = f" in {len(groups):,} of {len(labels):,} groups, such as {labels[groups[0]]}"
+        causes.append(f"'{names[j]}'{where if plan.model.by and status != NO_VALUES else ''} ({status})")
+    more = f"; and {len(columns) - 3:,} more columns" if len(columns) > 3 else ""
+    warn(f"The result is NaN for {'; '.join(causes)}{more}.")
+
+
+def group_table(plan: Plan, names: Sequence[str], moments: Moments) -> pd.DataFrame:
+    """A row per column and group."""
+    import pandas as pd
+
+    by, codes = plan.model.by, statuses(moments, plan.model.min_size)
+    order = label_order(plan.levels[by].labels) if by else np.zeros(1, np.intp)
+    with np.errstate(all="ignore"):
+        shares = np.where(np.isin(codes, [1, 2, 4]), np.nan, moments.xx / moments.total)
+    table = {"column": np.repeat(np.array(names, object), len(order))}
+    if by:
+        table["group"] = pd.Series(plan.group_names()).take(np.tile(order, len(names))).array
+    table["nobs"] = moments.rows[order].T.ravel().astype(np.int64)
+    table["surviving_share"] = shares[order].T.ravel()
+    table["status"] = np.array(STATUSES, object)[codes[order].T.ravel()]
+    return pd.DataFrame(table)

@@ -1,0 +1,179 @@
+"""The rows, groups and controls that many signals share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fwl.data.ids import locate
+from fwl.data.needs import Role, combine
+from fwl.data.opening import column_names, open_source
+from fwl.data.source import Source
+from fwl.errors import FwlError
+from fwl.model.chunk import Chunk, Levels, tally
+from fwl.model.columns import Column, expand, numeric_column, variables_of
+from fwl.model.fixing import fix_sample, recipe_needs, weighting
+from fwl.model.formula import parse_controls, parse_effects, parse_keys
+from fwl.model.sample import Sample, add
+from fwl.model.spec import Absorbed, Key, Term
+from fwl.model.survey import Recipe
+from fwl.model.variable import Variable
+from fwl.threads import thread_count
+
+
+@dataclass(frozen=True)
+class Model:
+    """What is partialled out, and within which groups."""
+
+    terms: tuple[Term, ...]
+    intercept: bool
+    effects: tuple[Absorbed, ...]
+    by: Key
+    weight: Variable | None
+    min_size: int
+
+    @property
+    def constant(self) -> bool:
+        """Whether each group has a constant, of its own or within its effects."""
+        return self.intercept or bool(self.effects)
+
+    @property
+    def crossed(self) -> tuple[Absorbed, ...]:
+        """The effects of all the groups at once."""
+        if self.effects:
+            return tuple(dict.fromkeys(replace(e, key=tuple(dict.fromkeys(self.by + e.key))) for e in self.effects))
+        return (Absorbed(self.by),) if self.by and self.intercept else ()
+
+    def recipe(self, also: Recipe) -> Recipe:
+        """What a row must have. `also` holds an outcome, or the ids of a covariance."""
+        variables = tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
+        keys = (self.by, *also.keys) if self.by else also.keys
+        return replace(also, terms=variables, effects=self.crossed, keys=keys, weight=self.weight)
+
+
+def parse_partialling(
+    data: Any,
+    controls: str | Iterable[str] | None,
+    absorb: str | Iterable[str] | None,
+    weights: str | None,
+    by: str | Sequence[str] | None,
+    min_size: int | None,
+) -> Model:
+    """The model that the public arguments describe."""
+    effects = parse_effects(absorb if absorb is None or not isinstance(absorb, str) or absorb.strip() else None)
+    terms, intercept = parse_controls(controls)
+    return Model(terms, intercept, effects, group_key(by, data), weighting(weights)[0], whole(min_size, "min_size", 1))
+
+
+def group_key(by: str | Sequence[str] | None, data: Any) -> Key:
+    """The ids whose cells are the groups."""
+    if by is None:
+        return ()
+    if not isinstance(by, str | list | tuple):
+        raise FwlError(f"Groups are named by a column of the data, or a list of them, not a {type(by).__name__}.")
+    return tuple(dict.fromkeys(v for key in parse_keys(by, lambda: column_names(data, {})) for v in key))
+
+
+def whole(value: int | None, name: str, least: int) -> int:
+    """A count that the user gave; `least` if none."""
+    if value is not None and (not isinstance(value, Integral) or isinstance(value, bool) or value < least):
+        raise FwlError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return least if value is None else int(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that a partition needs in order to project signals. It is small enough to send to a worker."""
+
+    model: Model
+    recipe: Recipe
+    controls: tuple[Column, ...]
+    outcome: tuple[Column, ...]  # none or one
+    levels: dict[Key, Levels]  # of the groups, the effects and the categorical controls
+    sizes: np.ndarray  # rows in each group
+    straddles: np.ndarray  # whether a group lies in several partitions
+    cell_counts: np.ndarray  # levels of the first effect in each group
+    cell_places: np.ndarray  # where each of those levels comes within its group
+    keep_slopes: bool = False
+
+    @property
+    def shared(self) -> tuple[Column, ...]:
+        """The columns that every signal is compared with."""
+        return self.controls + self.outcome
+
+    @property
+    def simple(self) -> bool:
+        """Whether the constant and the effects come to one intercept for each cell."""
+        effects = self.recipe.effects
+        return self.model.constant and len(effects) <= 1 and not any(effect.slopes for effect in effects)
+
+    @property
+    def variables(self) -> list[Variable]:
+        """What a pass reads beside the signals."""
+        slopes = [slope for effect in self.recipe.effects for slope in effect.slopes]
+        return [*variables_of(self.shared), *(variable for key in self.levels for variable in key), *slopes]
+
+    def groups(self, chunk: Chunk) -> np.ndarray:
+        """Each sample row's group."""
+        return _codes(chunk, self.levels.get(self.model.by))
+
+    def cells(self, chunk: Chunk) -> np.ndarray:
+        """Each sample row's level of the first effect."""
+        return _codes(chunk, self.levels[self.recipe.effects[0].key] if self.recipe.effects else None)
+
+    def group_names(self) -> list[Any]:
+        """Each group's label."""
+        return self.levels[self.model.by].names() if self.model.by else [None]
+
+
+def _codes(chunk: Chunk, levels: Levels | None) -> np.ndarray:
+    return chunk.remember(Plan, lambda: np.zeros(chunk.size, np.uint32)) if levels is None else chunk.codes(levels)
+
+
+def open_panel(data: Any, recipe: Recipe, signals: Iterable[str]) -> Source:
+    """The source, chosen and loaded with the signals in mind."""
+    return open_source(data, combine(recipe_needs(recipe), dict.fromkeys(signals, Role.NUMBER)))
+
+
+def fix_rows(data: Any, recipe: Recipe, threads: int | None) -> Sample:
+    """The rows in which all but the signals is usable. Singletons stay, as each signal has its own."""
+    return fix_sample(open_panel(data, recipe, ()), recipe, drop_singletons=False, threads=thread_count(threads))
+
+
+def control_columns(sample: Sample, model: Model) -> tuple[Column, ...]:
+    """The columns of the model's terms, in their order."""
+    expanded = expand(model.terms, sample, model.constant)
+    return tuple(column for term in model.terms for column in expanded[term])
+
+
+def make_plan(sample: Sample, model: Model, outcome: Variable | None = None) -> Plan:
+    """Expand the controls, and find the groups' sizes, cells and partitions."""
+    controls, effects = control_columns(sample, model), sample.recipe.effects
+    keys = [model.by, *(effect.key for effect in effects), *(one.key for c in controls for one, _ in c.lookups)]
+    levels = {one.key: one for one in sample.levels([key for key in keys if key])}
+    groups = levels.get(model.by)
+    count = groups.size if groups else 1
+
+    def census(chunks: Iterator[Chunk]) -> list[np.ndarray]:
+        sizes, homes = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        for chunk in chunks:
+            here = tally(_codes(chunk, groups), count).sizes.astype(np.int64)
+            sizes += here
+            homes += here > 0
+        return [sizes, homes]
+
+    if groups:
+        sizes, homes = sample.fold(census, add, model.by)
+    else:
+        sizes, homes = np.array([sample.size]), np.array([sum(part.size > 0 for part in sample.parts)])
+    owners = np.zeros(levels[effects[0].key].size if effects else 1, np.int64)
+    if groups and effects:
+        owners = locate(levels[effects[0].key].labels[: len(model.by)], groups.labels, groups.name)
+    counts, places = np.bincount(owners, minlength=count), np.empty(len(owners), np.uint32)
+    places[np.argsort(owners, kind="stable")] = np.arange(len(owners)) - np.repeat(counts.cumsum() - counts, counts)
+    outcomes = () if outcome is None else (numeric_column(outcome, sample),)
+    return Plan(model, sample.recipe, controls, outcomes, levels, sizes, homes > 1, counts, places)

@@ -1,0 +1,87 @@
+"""A partition's rows, cut into pieces that are sorted by group and small enough to work on in cache."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fwl.kernels.layout import address
+from fwl.model.chunk import Chunk
+from fwl.model.columns import Column
+from fwl.signals.columns import Signal, doubles_at
+from fwl.signals.panel import Plan
+
+
+def sorted_rows(groups: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The positions of the rows, group by group. `sizes` is 0 for a group that is to be left out."""
+    from fwl.kernels.groups import sort_rows
+
+    rows = np.empty(int(sizes.sum()), np.uint32)
+    sort_rows(groups, np.where(sizes > 0, sizes.cumsum() - sizes, -1), rows)
+    return rows
+
+
+def starts_of(counts: np.ndarray) -> np.ndarray:
+    """Where each of consecutive stretches starts, and where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+class Piece:
+    """Some sample rows in the form that `kernels.groups` takes.
+
+    `members` are sorted by group, with `sizes[i]` of them in the i-th group of a table whose cells start at `first`.
+    """
+
+    def __init__(self, plan: Plan, chunk: Chunk, members: np.ndarray, sizes: np.ndarray, first: np.ndarray) -> None:
+        members = members.astype(np.intp)
+        self.chunk, bounds = chunk, starts_of(sizes)
+        self.runs = np.column_stack([np.arange(len(sizes)), bounds[:-1], bounds[1:]])[sizes > 0]
+        self.cells = plan.cell_places.take(plan.cells(chunk).take(members))
+        self.cells += np.repeat(first[:-1].astype(np.uint32), sizes)
+        self.weights = None if chunk.weights is None else chunk.weights.take(members)
+        rows = members if chunk.rows is None else chunk.rows.take(members)
+        self.start, self.stop = int(rows.min()), int(rows.max()) + 1
+        # Rows that lie close together are read where they are. Others are first copied out, in rising order.
+        self.picked: np.ndarray | None = None
+        if self.stop - self.start <= 2 * len(rows):
+            self.order = (rows - self.start).astype(np.uint32)
+        else:
+            rising = np.argsort(rows, kind="stable")
+            self.picked, self._members = rows.take(rising), members.take(rising)
+            self.order = np.empty(len(rows), np.uint32)
+            self.order[rising] = np.arange(len(rows))
+        self._held: list[np.ndarray] = []
+
+    def addresses(self, columns: Sequence[Column], direct: np.ndarray) -> np.ndarray:
+        """Where the values of some columns are. `direct` are the addresses of whole columns, or 0."""
+        found = direct + 8 * self.start
+        for j in range(len(columns)) if self.picked is not None else np.flatnonzero(direct == 0):
+            self._held.append(self._values(columns[j]))
+            found[j] = address(self._held[-1])
+        return found
+
+    def _values(self, column: Column) -> np.ndarray:
+        if self.picked is None:
+            return column.window(self.chunk, self.start, self.stop)
+        return values_at(column, self.chunk, self._members, self.picked)
+
+
+def values_at(column: Column, chunk: Chunk, members: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A column in some sample rows, in rising order. `rows` are their positions among all the partition's."""
+    if isinstance(column, Signal):
+        return doubles_at(column.raw(chunk), rows)
+    factors = [doubles_at(chunk.values.raw(variable)[suffix], rows) for variable, suffix in column.numbers]
+    for levels, contrast in column.lookups:
+        codes = chunk.codes(levels).take(members)
+        factors.append((codes == contrast).astype(np.float64) if isinstance(contrast, int) else contrast[codes])
+    with np.errstate(all="ignore"):
+        return math.prod(factors[1:], start=factors[0]) if factors else np.ones(len(rows))
+
+
+def direct_addresses(columns: Sequence[Column], chunk: Chunk) -> np.ndarray:
+    """The address of each column that kernels can read where it lies, and 0 for the others."""
+    return np.array([address(column.direct(chunk)) for column in columns], np.int64)

@@ -1,0 +1,237 @@
+"""`Projection` and `residualize`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fwl.data.needs import Role
+from fwl.data.raw import is_from, kind_of, to_raw
+from fwl.data.table import Table
+from fwl.errors import FwlError
+from fwl.model.chunk import Chunk
+from fwl.model.columns import variables_of
+from fwl.model.sample import Sample
+from fwl.model.survey import Recipe
+from fwl.model.variable import column
+from fwl.signals.columns import Signal, column_list, named_signal
+from fwl.signals.finish import Finish, group_table, warn_of_losses
+from fwl.signals.panel import fix_rows, make_plan, open_panel, parse_partialling, whole
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Projection:
+    """The projection on controls and absorbed effects, built once and applied to any columns.
+
+    Args:
+        data: As for `regress`.
+        controls: A formula string, or a list of literal column names. There is a constant unless it says `0 +`.
+        absorb: Absorbed effects, as right of a formula's bar, or a list of literal column names.
+        weights: The column of weights. Rows with weight zero get NaN.
+        by: A column, or several: each of its groups, such as each date, gets a projection of its own.
+        min_size: A column gets NaN in a group, or a window, where it has fewer usable rows than this.
+        window: Project each row on the last so many usable rows of its group, itself included. It needs `time`.
+        time: The column that puts each group's rows in order.
+        lag: End each window this many usable rows earlier. With 1, a row has no part in its own coefficients.
+        threads: How many threads to use; by default one per core.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        controls: str | Iterable[str] | None = None,
+        absorb: str | Iterable[str] | None = None,
+        weights: str | None = None,
+        by: str | Sequence[str] | None = None,
+        min_size: int | None = None,
+        window: int | None = None,
+        time: str | None = None,
+        lag: int = 0,
+        threads: int | None = None,
+        _expected: Sequence[str] = (),
+    ) -> None:
+        model, self._window = parse_partialling(data, controls, absorb, weights, by, min_size), None
+        if window is None and (time is not None or lag):
+            raise FwlError("time= and lag= have no effect without window=. For a projection per date, use by=.")
+        if window is not None and not isinstance(time, str):
+            raise FwlError("window= needs time=, the column that puts the rows in order.")
+        recipe = model.recipe(Recipe(times=() if time is None else (column(time),)))
+        self._sample = fix_rows(open_panel(data, recipe, _expected), recipe, threads)
+        self._plan = make_plan(self._sample, model)
+        if window is not None:
+            from fwl.signals.rolling import Windows
+
+            length = whole(window, "window", 2)
+            self._window = Windows(self._sample, self._plan, length, min_size or length, whole(lag, "lag", 0))
+        self._sample.exposed = not _expected
+
+    def __repr__(self) -> str:
+        model = self._plan.model
+        parts = {
+            "controls": " + ".join(term.name for term in model.terms),
+            "absorb": " + ".join(effect.name for effect in model.effects),
+            "by": "^".join(variable.name for variable in model.by),
+        }
+        groups = f" in {len(self._plan.sizes):,} groups" if model.by else ""
+        described = "".join(f", {name}={text!r}" for name, text in parts.items() if text)
+        return f"Projection({self._sample.size:,} rows{groups}{described})"
+
+    @property
+    def dropped_rows(self) -> dict[str, int]:
+        """The number of input rows that get NaN in every column, by reason."""
+        return self._sample.dropped_rows
+
+    def residualize(self, columns: Any, *, proportion: float = 1.0, standardize: bool = False) -> Any:
+        """Columns less their projections, each found on that column's own non-missing rows.
+
+        Args:
+            columns: A name or a list of names, which gives a frame of the data's type with the same rows and index.
+                Or an array, Series or frame with one row per input row, which gives the same kind back.
+            proportion: The share of the projection to subtract.
+            standardize: Give the result mean 0 and standard deviation 1 in each group.
+
+        A column is NaN in a group where nothing of it is left, with a warning; `diagnose` has the reasons.
+        """
+        finish = _finish(proportion, standardize)
+        signals, restore = self._signals(columns)
+        with self._sample.checked():
+            sample, compute, variables = self._computer(signals, finish)
+            if restore is not None:
+                parts = list(sample.batches(lambda chunk, _: compute(chunk), variables))
+                return restore(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
+            names = [signal.name for signal in signals]
+            return sample.frame(lambda chunk, _: dict(zip(names, compute(chunk), strict=True)), names, variables)
+
+    def batches(
+        self, columns: str | Iterable[str], *, proportion: float = 1.0, standardize: bool = False
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """What `residualize` gives for named columns, as consecutive batches of rows. Only a few are held at a time."""
+        finish, names = _finish(proportion, standardize), column_list(columns, "columns")
+        with self._sample.checked():
+            sample, compute, variables = self._computer([named_signal(name) for name in names], finish)
+            return sample.batches(lambda chunk, _: dict(zip(names, compute(chunk), strict=True)), variables)
+
+    def diagnose(self, columns: Any) -> pd.DataFrame:
+        """A row per column and group: `nobs`, the `surviving_share` of its variance, and a `status`."""
+        from fwl.signals.engine import project
+
+        if self._window is not None:
+            raise FwlError("diagnose describes groups, and with window= every row has a window of its own.")
+        signals = self._signals(columns)[0]
+        with self._sample.checked():
+            return group_table(
+                self._plan, [s.name for s in signals], project(self._sample, self._plan, signals).moments
+            )
+
+    def _computer(self, signals: list[Signal], finish: Finish) -> tuple[Sample, Callable[[Chunk], np.ndarray], list]:
+        """The sample to pass over, what gives a partition's results, and what that reads."""
+        from fwl.signals.engine import project
+
+        sample, plan = self._sample, self._plan
+        if self._window is not None:
+            chunk = sample.chunk(needs=sample.needs(variables_of(signals), Role.NUMBER))
+            rolled = self._window.residuals([signal.tied(chunk) for signal in signals], finish)
+            return sample, lambda _: rolled, []
+        projected = project(sample, plan, signals, residuals=True)
+        job, ready = projected.job, projected.residuals
+        warn_of_losses(plan, [signal.name for signal in signals], projected.moments)
+        apply, threads = finish.of_groups(plan, job.signals, projected.moments), 1 if ready is None else sample.threads
+
+        def compute(chunk: Chunk) -> np.ndarray:
+            return apply(chunk, job.residuals(chunk) if ready is None else ready, threads)
+
+        return projected.sample, compute, job.variables
+
+    def _signals(self, columns: Any) -> tuple[list[Signal], Callable[[np.ndarray], Any] | None]:
+        """The signals, and for values that the caller holds, what gives the results the same form."""
+        if _are_names(columns):
+            return [named_signal(name) for name in column_list(columns, "columns")], None
+        raws, index, restore = _unpack(columns)
+        sample = self._sample
+        bounds = np.cumsum([0, *(part.rows for part in sample.parts)]).tolist()
+        own_index = None if sample.streamed else sample.chunk().values.table.index
+        if index is not None and own_index is not None and not index.equals(own_index):
+            raise FwlError("The values have another index than the data. Reindex them, or pass a plain array.")
+        for name, raw in raws.items():
+            if len(raw) != bounds[-1]:
+                raise FwlError(
+                    f"The values have {len(raw):,} rows, but the data has {bounds[-1]:,}. Pass one for each."
+                )
+            if kind_of(raw) != "number":
+                raise FwlError(f"'{name}' must be numeric to be residualized. Convert it to numbers.")
+
+        def signal(name: str, raw: Any) -> Signal:
+            return Signal(name, read=lambda chunk: raw[bounds[chunk.position] : bounds[chunk.position + 1]])
+
+        return [signal(name, raw) for name, raw in raws.items()], restore
+
+
+def _are_names(columns: Any) -> bool:
+    if isinstance(columns, str) or not isinstance(columns, Iterable):
+        return True
+    if isinstance(columns, np.ndarray):
+        return columns.ndim == 1 and columns.dtype.kind in "UO" and all(isinstance(one, str) for one in columns)
+    if is_from(columns, "pandas"):
+        return not hasattr(columns, "index")
+    if is_from(columns, "polars") or is_from(columns, "pyarrow"):
+        return False
+    return not isinstance(columns, list | tuple) or all(isinstance(one, str) for one in columns)
+
+
+def _unpack(values: Any) -> tuple[dict[str, Any], Any, Callable[[np.ndarray], Any]]:
+    """Raw columns by name, the pandas index if any, and the way back from an array with a row for each column."""
+    if hasattr(values, "columns"):
+        table = Table(values)
+        names = table.names[: values.shape[1]]
+        raws = {name: table.column(name) for name in names}
+        return raws, table.index, lambda out: table.frame(dict(zip(names, out, strict=True)))
+    if is_from(values, "pandas"):
+        name, index = values.name, values.index
+        return {str(name): to_raw(values, name)}, index, lambda out: type(values)(out[0], index, name=name, copy=False)
+    array = np.asarray(values) if isinstance(values, list | tuple) else values
+    if getattr(array, "ndim", 1) == 1:
+        return {"values": to_raw(array, "values")}, None, lambda out: out[0]
+    if array.ndim != 2 or not array.shape[1]:
+        raise FwlError(f"The values must have one row per input row and at least one column, not shape {array.shape}.")
+    return {f"column {j}": to_raw(array[:, j], f"column {j}") for j in range(array.shape[1])}, None, np.transpose
+
+
+def _finish(proportion: float, standardize: bool) -> Finish:
+    if not isinstance(proportion, Real) or not math.isfinite(proportion) or not 0 <= proportion <= 1:
+        raise FwlError(f"proportion is the share of the projection to subtract, from 0 to 1, not {proportion!r}.")
+    return Finish(1 - float(proportion), bool(standardize))
+
+
+def residualize(
+    data: Any,
+    columns: Any,
+    *,
+    controls: str | Iterable[str] | None = None,
+    absorb: str | Iterable[str] | None = None,
+    weights: str | None = None,
+    by: str | Sequence[str] | None = None,
+    proportion: float = 1.0,
+    standardize: bool = False,
+    min_size: int | None = None,
+    window: int | None = None,
+    time: str | None = None,
+    lag: int = 0,
+    threads: int | None = None,
+) -> Any:
+    """The named columns net of controls and absorbed effects, in the data's frame type, with its rows and index.
+
+    Each column is projected on its own non-missing rows. The arguments are those of `Projection` and of its
+    `residualize`.
+    """
+    _finish(proportion, standardize)
+    names = column_list(columns, "columns") if _are_names(columns) else []
+    options: dict[str, Any] = {"min_size": min_size, "window": window, "time": time, "lag": lag, "threads": threads}
+    projection = Projection(data, controls=controls, absorb=absorb, weights=weights, by=by, _expected=names, **options)
+    return projection.residualize(names or columns, proportion=proportion, standardize=standardize)

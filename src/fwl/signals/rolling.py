@@ -1,0 +1,145 @@
+"""Residuals of each row's regression on a trailing window of its own group."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from fwl import progress
+from fwl.data.needs import Role
+from fwl.errors import FwlError, listing, warn
+from fwl.inference.periods import time_ranks
+from fwl.kernels.givens import window_factors
+from fwl.model.chunk import Chunk
+from fwl.model.columns import CONSTANT, Column
+from fwl.model.sample import Sample
+from fwl.projection.factor import noise_of, select
+from fwl.projection.sweep import refuse_overflow
+from fwl.signals.columns import Signal
+from fwl.signals.finish import Finish
+from fwl.signals.panel import Plan
+from fwl.signals.pieces import values_at
+from fwl.signals.triangles import Regressions, regress_factors
+from fwl.threads import map_threads
+
+# The values in the factors of the windows that one thread solves together, and the signals that share them.
+_BATCH_VALUES, _MOST_SIGNALS = 1 << 19, 16
+
+
+class Windows:
+    """The rows of each group in time order, and the rule that gives each its window."""
+
+    def __init__(self, sample: Sample, plan: Plan, length: int, least: int, lag: int) -> None:
+        self.sample, self.plan, self.length, self.least, self.lag = sample, plan, length, least, lag
+        self.controls = [*[CONSTANT] * plan.model.constant, *plan.controls]
+        if plan.model.effects:
+            raise FwlError("window= cannot absorb effects. Put a few categories among the controls, as C(name).")
+        if sample.streamed:
+            raise FwlError(f"window= needs all rows in memory, but this data is streamed. {sample.source.how_to_load}.")
+        if least > length:
+            raise FwlError(f"min_size={least} is more than window={length} can hold. Lower it.")
+        if length <= len(self.controls):
+            raise FwlError(f"window={length} leaves no residual after {len(self.controls)} parameters. Lengthen it.")
+        chunk, (time,) = sample.chunk(), sample.recipe.times
+        (levels,) = sample.levels([(time,)], Role.TIME)
+        ranks = time_ranks(levels.labels[0], time.name, sample.source.dayfirst).take(chunk.codes(levels))
+        places = plan.groups(chunk).astype(np.int64) * levels.size + ranks
+        self.order = np.argsort(places, kind="stable")
+        repeats = self.order[1:][np.diff(places[self.order]) == 0]
+        if len(repeats):
+            when, group = levels.names()[chunk.codes(levels)[repeats[0]]], plan.groups(chunk)[repeats[0]]
+            where = f"for {plan.group_names()[group]}" if plan.model.by else "in the data"
+            advice = "Remove the duplicates" if plan.model.by else "For a panel, name the unit with by="
+            raise FwlError(f"'{time.name}' is {when} more than once {where}, so the rows have no order. {advice}.")
+
+    def residuals(self, signals: Sequence[Signal], finish: Finish) -> np.ndarray:
+        """A row for each signal and a column for each input row."""
+        chunk = self.sample.chunk()
+        out = np.full((len(signals), chunk.values.table.size), np.nan)
+        patterns: dict[bytes, list[int]] = {}
+        for j, signal in enumerate(signals):
+            patterns.setdefault(np.packbits(signal.present(chunk)).tobytes(), []).append(j)
+        with progress.track("Rolling", len(signals)) as advance:
+            for alike in patterns.values():
+                for numbers in (alike[i : i + _MOST_SIGNALS] for i in range(0, len(alike), _MOST_SIGNALS)):
+                    self._roll(chunk, [signals[j] for j in numbers], finish, [out[j] for j in numbers])
+                    advance(len(numbers))
+        empty = [signal.name for signal, values in zip(signals, out, strict=True) if np.isnan(values).all()]
+        if empty:
+            warn(
+                f"The result is NaN throughout for {listing(empty)}: no window has {self.least:,} usable rows "
+                "in which the controls leave something."
+            )
+        return out
+
+    def _roll(self, chunk: Chunk, signals: list[Signal], finish: Finish, outs: list[np.ndarray]) -> None:
+        members = self.order[signals[0].present(chunk)[self.order]]
+        groups, positions = self.plan.groups(chunk)[members], np.arange(len(members))
+        stops = positions + 1 - self.lag
+        firsts = np.maximum.accumulate(positions * (np.diff(groups, prepend=groups[:1]) != 0))
+        starts = np.maximum(firsts, stops - self.length)
+        targets = np.flatnonzero(stops - starts >= self.least)
+        columns: list[Column] = [*self.controls, *signals]
+        step = max(_BATCH_VALUES // ((len(self.controls) + 1) * len(columns)), 1)
+
+        def batch(bounds: tuple[int, int]) -> None:
+            own = targets[slice(*bounds)]
+            low = int(starts[own[0]])
+            some = members[low : own[-1] + 1]
+            rows, rising = some if chunk.rows is None else chunk.rows[some], np.argsort(some, kind="stable")
+            values = np.empty((len(some), len(columns)))
+            for c, column in enumerate(columns):
+                values[rising, c] = values_at(column, chunk, some[rising], rows[rising])
+            roots = np.ones(len(some)) if chunk.weights is None else np.sqrt(chunk.weights[some])
+            results = self._solve(columns, values, roots, starts[own] - low, stops[own] - low, own - low, finish)
+            for out, result in zip(outs, results.T, strict=True):
+                out[rows[own - low]] = result
+
+        map_threads(batch, list(pairwise([*range(0, len(targets), step), len(targets)])), self.sample.threads)
+
+    def _solve(
+        self,
+        columns: list[Column],
+        values: np.ndarray,
+        roots: np.ndarray,
+        starts: np.ndarray,
+        stops: np.ndarray,
+        own: np.ndarray,
+        finish: Finish,
+    ) -> np.ndarray:
+        """The result for each of the rows `own` of `values`, whose windows are `starts:stops`."""
+        count, width, constant = len(self.controls), len(columns), self.plan.model.constant
+        factors, origins = np.empty((len(own), count + 1, width)), np.empty((len(own), width))
+        tails = np.empty((int((stops - starts).max()) + 1, count + 1, width))
+        window_factors(values, roots, starts, stops, constant, tails, np.empty(width), factors, origins)
+        with np.errstate(all="ignore"):
+            totals = (
+                np.einsum("gij,gij->gj", factors[:, constant:count], factors[:, constant:count]) + factors[:, count]
+            )
+        refuse_overflow(columns, totals.max(axis=0))
+        if constant:
+            weights, means = factors[:, 0, :1] ** 2, origins + factors[:, 0] / factors[:, 0, :1]
+        else:
+            running = np.concatenate([[0.0], np.cumsum(roots**2)])
+            weights, means = (running[stops] - running[starts])[:, None], origins
+        sizes = np.sqrt(totals + weights * means**2)
+        noise = noise_of(columns, sizes, sizes, False)
+        fits, rows = regress_factors(factors, noise, count), values[own] - origins
+        results = rows[:, count:] - np.einsum("gi,gij->gj", rows[:, :count], fits.slopes)
+        if finish.kept:
+            results += finish.kept * (values[own, count:] - means[:, count:] * finish.standardize - results)
+        if self.lag:
+            results[_beyond(fits, factors[:, :count, :count], rows[:, :count] * roots[own, None], noise)] = np.nan
+        return results * finish.scales((stops - starts)[:, None], weights, totals[:, count:], fits.squares)
+
+
+def _beyond(fits: Regressions, factors: np.ndarray, rows: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Rows whose controls move in a way that they never did in the window, so that no fitted value is identified."""
+    beyond, count = (fits.zero & (rows != 0)).any(axis=1), rows.shape[1]
+    for g in fits.dependent:
+        beyond[g] = (
+            len(select(np.vstack([factors[g], rows[g]]), 2 * noise[g, :count], range(count)).kept) > fits.ranks[g]
+        )
+    return beyond
