@@ -38,7 +38,7 @@ def summarise(result: Result, level: float = 0.95) -> Summary:
     names = ["term", "estimate", "std error", "t", "p", f"{50 * (1 - level):g}%", f"{50 * (1 + level):g}%"]
     columns = dict(zip(names, map(list, table.values()), strict=True))
     if result.covariance.term_df is not None:
-        columns["df"] = [round(df, 1) for df in result.df]
+        columns["df"] = [None if math.isnan(df) else f"{df:.1f}" for df in result.df]
     method = "Two-stage least squares" if result.design.spec.instruments else "Least squares"
     return Summary.of(columns, f"{method}: {result.design.spec.formula}", describe(result))
 

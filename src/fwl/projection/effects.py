@@ -18,7 +18,7 @@ from fwl.model.sample import Sample
 from fwl.model.spec import Absorbed
 from fwl.model.variable import Variable
 from fwl.projection.cg import Goal
-from fwl.projection.rank import Rank, intercept_rank
+from fwl.projection.rank import Rank, blocks, intercept_rank
 from fwl.projection.reduced import ReducedSolver
 from fwl.projection.schur import Schur
 from fwl.projection.slopes import Basis, orthogonalise, reciprocal
@@ -26,8 +26,8 @@ from fwl.threads import map_threads, worth
 
 # Errors in the fitted values, relative to the column: of an iterative solve, and of a second one on its residuals.
 _TOLERANCE, _TIGHT = 1e-11, 1e-13
-# Values that may be spent on random probes for the rank of varying slopes.
-_MOST_PROBED = 2e7
+# Cells times random probes that may be spent on the rank of varying slopes.
+_MOST_PROBED = 2e8
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,13 +155,24 @@ class Effects:
         return Rank(intercepts.value + slopes, intercepts.exact and (not slopes or len(self.effects) == 1))
 
     def _probed_nullity(self) -> int | None:
-        """The rank of enough random null vectors; None if that takes too many."""
-        probes, size = 8, self.solver.schur.size
-        while probes == 8 or probes * size <= _MOST_PROBED:
-            null = self.null_vectors(probes) * np.sqrt(self.solver.schur.masses)[:, None]
-            nullity = int((np.linalg.svd(null, compute_uv=False) > 1e-4).sum())
-            if nullity <= probes - 3:
-                return nullity
+        """The connected blocks, plus the rank of random null vectors net of those; None if that takes too many."""
+        schur, first = self.solver.schur, self.effects[0]
+        known = [
+            (start - first.width, blocks(first, effect)[1])
+            for effect, start in zip(self.effects[1:], self.layout.offsets[1:], strict=False)
+        ]
+        probes = 8
+        while probes == 8 or probes * max(schur.cells, 10 * schur.size) <= _MOST_PROBED:
+            null = self.null_vectors(probes)
+            for start, numbers in known:
+                rows = null[start : start + len(numbers)]
+                order = np.argsort(schur.masses[start : start + len(numbers)])
+                heaviest = np.empty(numbers.max() + 1, np.intp)
+                heaviest[numbers[order]] = order
+                rows -= rows[heaviest[numbers]]
+            further = int((np.linalg.svd(null * np.sqrt(schur.masses)[:, None], compute_uv=False) > 1e-4).sum())
+            if further <= probes - 3:
+                return further + sum(int(numbers.max()) + 1 for _, numbers in known)
             probes *= 4
         return None
 
