@@ -11,7 +11,7 @@ from checks import assert_same_fit
 
 import fwl
 from fwl.data.ids import factorize
-from fwl.model.cells import cells_of
+from fwl.model.cells import cells_of, one_row_each
 from fwl.model.heap import CellRows, Heap
 from fwl.model.union import Union
 from fwl.model.variable import column
@@ -62,3 +62,14 @@ def test_a_union_holds_each_label_a_few_times_and_finds_every_partitions(monkeyp
     assert levels.size == 100 and not len(levels.renumbering[90])
     for (labels,), places in zip(sets, levels.renumbering, strict=False):
         assert levels.labels[0].take(places).to_pylist() == labels.to_pylist()
+
+
+@pytest.mark.parametrize("kind", ["folder", "dask"])
+@pytest.mark.parametrize("repeated", [[], [3]])
+def test_a_repeated_pair_is_seen_across_partitions(repeated, kind, frame, tmp_path, monkeypatch):
+    frame = frame.assign(stock=frame.row % 23, date=frame.row // 23).iloc[[*range(600), *repeated]]
+    data, clusters = sources.build(kind, frame, tmp_path, monkeypatch), ["stock", "date"]
+    fit = fwl.regress("y ~ x", data, cluster=clusters)
+    sample = fit._result.design.sample
+    assert one_row_each(sample, sample.levels([(column(name),) for name in clusters])) == (not repeated)
+    assert_same_fit(fit, fwl.regress("y ~ x", frame, cluster=clusters))

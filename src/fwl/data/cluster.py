@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 # Results that one task merges.
 _FAN_IN = 8
+# Tasks whose ends stand for a pass's progress.
+_MOST_MARKS = 50
 
 
 class Sealed:
@@ -66,13 +68,17 @@ def reduce_tasks(tasks: list[Any], merge: Callable[[T, T], T], title: str, threa
     with progress.track(title, len(tasks), streamed=True) as advance:
         if client is None:
             keys = {task.key for task in tasks}
-            with Callback(posttask=lambda key, *_: advance(key in keys)):
-                return _compute(level, threads)[0]
+            # Passed, not registered: registered callbacks are shared by all threads.
+            ours = (None, None, None, lambda key, *_: advance(key in keys), None)
+            return _compute(level, threads, callbacks=[*Callback.active, ours])[0]
         from distributed import as_completed
 
-        with _submitted(client, [*level, *map(dask.delayed(_done, pure=False), tasks)]) as (total, *marks):
-            for _ in as_completed(marks, loop=client.loop, with_results=True):
-                advance(1)
+        watched = tasks[:: 1 + len(tasks) // _MOST_MARKS]
+        with _submitted(client, [*level, *map(dask.delayed(_done, pure=False), watched)]) as (total, *marks):
+            for future in as_completed([total, *marks], loop=client.loop):
+                if future is total or future.status != "finished":
+                    break
+                advance(len(tasks) / len(marks))
             return total.result()
 
 
@@ -96,8 +102,8 @@ def _current_client() -> Any:
     return owner if hasattr(owner, "scheduler_info") else None
 
 
-def _compute(tasks: list[Any], threads: int) -> Sequence[Any]:
-    return dask.compute(*tasks, num_workers=dask.config.get("num_workers", threads))
+def _compute(tasks: list[Any], threads: int, **options: Any) -> Sequence[Any]:
+    return dask.compute(*tasks, num_workers=dask.config.get("num_workers", threads), **options)
 
 
 @contextmanager
@@ -106,7 +112,8 @@ def _submitted(client: Any, tasks: list[Any]) -> Iterator[list[Any]]:
     with warnings.catch_warnings():
         # The tables of effects travel in the graph, from where Dask can resend them if a worker is lost.
         warnings.filterwarnings("ignore", "Sending large graph")
-        futures = client.compute(tasks)
+        # As one graph: given many collections, Dask optimises each with all that it depends on, in quadratic time.
+        futures = client.get(dask.delayed(list)(tasks).dask, [task.key for task in tasks], sync=False)
     try:
         yield futures
     finally:

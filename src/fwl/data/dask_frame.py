@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -17,6 +18,9 @@ from fwl.data.table import Table
 from fwl.errors import FwlError, unknown
 
 T = TypeVar("T")
+
+# Dask has one configuration for all threads.
+_configuring = threading.Lock()
 
 
 class DaskSource(Source):
@@ -46,7 +50,7 @@ class DaskSource(Source):
     def _partitions(self, needs: Needs) -> list[tuple[int, Any]]:
         labels = self._labels(needs)
         # Left alone, Dask joins partitions when it reads fewer columns, and every pass must see the same ones.
-        with dask.config.set({"optimization.tune.active": False}):
+        with _configuring, dask.config.set({"optimization.tune.active": False}):
             partitions = self._frame[labels].to_delayed()
             if len(partitions) != self._frame.npartitions:
                 partitions = self._frame.to_delayed()

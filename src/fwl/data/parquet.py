@@ -23,7 +23,7 @@ from fwl.data.stored import Segment, StoredSource
 from fwl.errors import FwlError
 
 # Without a buffer, Arrow holds the whole of a row group's column while it decodes it.
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 16
 _FEW_GROUPS = 16
 # Our threads cannot share a row group of more partitions than this, so Arrow's decode its columns.
 _LONG_SEGMENT = 16
@@ -114,7 +114,7 @@ class _Request:
                 values = pa.nulls(len(batch), field.type) if origin is None else pa.repeat(origin, len(batch))
             as_read = values.type == field.type or (isinstance(origin, str) and origin in self.encoded)
             columns.append(values if as_read else values.cast(field.type))
-        return pa.table(columns, self.schema.names) if columns else pa.Table.from_batches([batch])
+        return pa.table(columns, self.schema.names)
 
 
 class ParquetSource(StoredSource):
@@ -137,6 +137,7 @@ class ParquetSource(StoredSource):
     def _segments(self, needs: Needs) -> list[Segment]:
         if self.file.paths() != [stored.path for stored in self._files]:
             raise _changed(f"The list of files in '{self.file.path}'")
+        needs = needs or {self._files[0].header[0]: Role.TERM}  # a table without columns has no rows either
         origins = [[self._origin(index, name) for name in needs] for index in range(len(self._files))]
         return self._plan(list(needs), origins, [role in (Role.ID, Role.TIME) for role in needs.values()])
 

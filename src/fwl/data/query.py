@@ -195,6 +195,7 @@ class SpilledQuery(StoredSource):
         self._places: dict[str, list[tuple[int, int]]] = {}  # of each column: the offset and length in each partition
         self._sizes = self._write(tables, needs)
         self.rows = sum(self._sizes)
+        pa.default_memory_pool().release_unused()  # what was held until the result proved large
 
     def names(self, needs: Needs) -> list[str]:
         return self._query.names()

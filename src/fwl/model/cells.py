@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,3 +83,27 @@ def _gather(sample: Sample) -> Cells:
         for effect, one, codes, counted in zip(absorbed, levels, cells.codes, tallies, strict=True)
     }
     return Cells(effects, cells.weights, cells.counts)
+
+
+def one_row_each(sample: Sample, crossed: Sequence[Levels]) -> bool:
+    """Whether a bit for each combination of levels shows that no two rows share one; False if that takes too many.
+
+    It saves finding the levels of, say, stock by date, which would hold a pair of labels for every row.
+    """
+    combinations = math.prod(levels.size for levels in crossed)
+    if not sample.size <= combinations <= 64 * sample.size:
+        return False
+
+    def marked(chunks: Iterator[Chunk]) -> np.ndarray:
+        bits = np.zeros(combinations // 8 + 1, np.uint8)
+        for chunk in chunks:
+            places = np.zeros(chunk.size, np.int64)
+            for levels in crossed:
+                places *= levels.size
+                places += chunk.codes(levels)
+            np.bitwise_or.at(bits, places >> 3, np.uint8(1) << (places & 7).astype(np.uint8))
+        return bits
+
+    variables = [variable for levels in crossed for variable in levels.key]
+    bits = sample.fold(marked, np.bitwise_or, variables, threads=min(sample.threads, 2))
+    return int(np.bitwise_count(bits).sum()) == sample.size

@@ -42,6 +42,16 @@ def add(total: Any, more: Any) -> Any:
     return total
 
 
+def require_memory(source: Source, purpose: str) -> MemorySource:
+    """Refuse streamed data. `purpose` names what cannot be done on it."""
+    if not isinstance(source, MemorySource):
+        raise FwlError(
+            f"{purpose} needs all rows in memory, but this data is streamed. {source.how_to_load}. "
+            "The covariances that stream are iid, hc0, hc1, cr0, cr1 and Driscoll-Kraay."
+        )
+    return source
+
+
 class Sample:
     """The same rows and weights for every stage of a fit and for all that is asked of it later.
 
@@ -64,6 +74,9 @@ class Sample:
         self._held: dict[Key, list[np.ndarray]] = {}
         self._chunk: Chunk | None = None
         self._memo: dict[Any, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_held": {}}  # they are views of the cells, but would be pickled as copies
 
     @property
     def dropped_rows(self) -> dict[str, int]:
@@ -108,12 +121,7 @@ class Sample:
 
     def chunk(self, purpose: str = "This", needs: Needs | None = None) -> Chunk:
         """All the rows at once. `purpose` names, for the refusal, what cannot be done on streamed data."""
-        if not isinstance(self.source, MemorySource):
-            raise FwlError(
-                f"{purpose} needs all rows in memory, but this data is streamed. {self.source.how_to_load}. "
-                "The covariances that stream are iid, hc0, hc1, cr0, cr1 and Driscoll-Kraay."
-            )
-        values = Values(self.source.table(needs or {}), self.recipe.states)
+        values = Values(require_memory(self.source, purpose).table(needs or {}), self.recipe.states)
         if self.exposed and self not in _verified.get():
             verify(values, self.parts[0], self._needs, self.threads, streamed=False)
         if self._chunk is None:
