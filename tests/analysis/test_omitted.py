@@ -70,6 +70,14 @@ def test_shares_and_errors(seed, absorb, kept, groups):
         np.testing.assert_allclose([*bias.table().std_error, bias.std_error], np.sqrt(variances), rtol=1e-8)
 
 
+def test_a_kept_effect_that_an_omitted_one_spans():
+    design = designs.draw(1, shape="nested").but(absorb=("a", "b", "d"), controls=())
+    shares, scores = dense_decomposition(design.reference(), ["b"], [["x1"], ["d"], ["a"]])
+    table = design.fit(vcov="hc0").omitted_bias("x0", "x1 + d + a").table()
+    assert_close(table.share, shares)
+    assert_close(table.std_error, np.linalg.norm(scores, axis=0)[:-1])
+
+
 def test_errors_are_the_infinitesimal_jackknife():
     frame = designs.draw(0, rows=90, missing=False).frame.assign(w=1.0)
 

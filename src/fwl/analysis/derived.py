@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,39 +13,6 @@ from fwl.model.columns import Column, variables_of
 from fwl.model.spec import Absorbed
 from fwl.model.variable import Variable
 from fwl.projection.sweep import Reader, rows_of
-
-if TYPE_CHECKING:
-    from fwl.projection.effects import Layout
-
-
-@dataclass(frozen=True, eq=False)
-class _Sum(Column):
-    parts: tuple[Column, ...] = ()
-
-    @property
-    def variables(self) -> list[Variable]:
-        return variables_of(self.parts)
-
-    def window(self, chunk: Chunk, start: int, stop: int) -> np.ndarray:
-        first, *rest = (part.window(chunk, start, stop) for part in self.parts)
-        return sum(rest, first)
-
-
-def effect_values(layout: Layout, values: np.ndarray, effects: Collection[Absorbed]) -> Column | None:
-    """What some effects add to each row, given a value for every row of the layout's table. None if it has none."""
-    parts = []
-    for e, (effect, levels, basis) in enumerate(zip(layout.absorbed, layout.levels, layout.bases, strict=True)):
-        if effect in effects:
-            intercepts, *slopes = basis.natural(list(values[rows_of_effect(layout, e)].reshape(-1, levels.size)))
-            parts.append(Column(effect.name, lookups=((levels, intercepts),)))
-            for variable, slope in zip(effect.slopes, slopes, strict=True):
-                parts.append(Column(effect.name, numbers=((variable, ""),), lookups=((levels, slope),)))
-    return _Sum(parts[0].name, parts=tuple(parts)) if parts else None
-
-
-def rows_of_effect(layout: Layout, position: int) -> slice:
-    """Where an effect lies in a table of effects."""
-    return slice(layout.offsets[position], layout.offsets[position + 1])
 
 
 @dataclass(frozen=True, eq=False)

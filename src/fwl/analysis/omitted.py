@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fwl.analysis.coefficients import estimate_of
-from fwl.analysis.derived import effect_values, shorten
+from fwl.analysis.derived import shorten
+from fwl.analysis.effects import fitted_effects
 from fwl.analysis.names import Group, Names, every_group, groups_of, joined, regressor_of, require_least_squares
 from fwl.analysis.shares import Decomposition, Shares, share_errors
 from fwl.errors import FwlError, listing
@@ -89,12 +90,7 @@ def _check(groups: list[Group], column: int, term: str) -> None:
 
 def _decompose(result: Result, column: int, omitted: Group) -> Decomposition:
     design, long = result.design, estimate_of(result, [column])
-    reader, fitted = design.swept.reader, {}
-    if omitted.effects:
-        assert reader.layout is not None and reader.table is not None
-        table = reader.table[:, : len(long.residual)] @ long.residual
-        found = {effect: effect_values(reader.layout, table, [effect]) for effect in omitted.effects}
-        fitted = {effect: values for effect, values in found.items() if values is not None}
+    fitted = fitted_effects(design, long.residual, omitted.effects) if omitted.effects else {}
     short = shorten(design, omitted.effects, list(fitted.values()))
     # A column that was dropped as the base of a set with the term stays dropped, or the term would change meaning.
     base = [c for c, parts in result.estimate.dependent.items() if column in parts]
@@ -102,7 +98,7 @@ def _decompose(result: Result, column: int, omitted: Group) -> Decomposition:
     estimate = solve(short.design, short.design.outcome, short.regressors([*kept, column]), short.positions([column]))
     positions = dict(zip(fitted, short.design.focal, strict=False))
     ties = [c for c in result.estimate.dependent if c not in base]
-    return Decomposition(long, estimate, short, omitted.effects, positions, ties)
+    return Decomposition(long, estimate, short, positions, ties)
 
 
 def _identified(parts: Decomposition, groups: list[Group]) -> tuple[list[Group], list[str]]:

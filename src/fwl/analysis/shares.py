@@ -9,13 +9,15 @@ of the fit applies to them. docs/formulas.md has the derivation.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fwl.analysis.coefficients import uses_leverage
-from fwl.analysis.derived import Shortened, effect_values, rows_of_effect
+from fwl.analysis.derived import Shortened
+from fwl.analysis.effects import in_cells, level_sums, table_of, with_effect_columns
 from fwl.analysis.names import Group
 from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate, solve
@@ -23,9 +25,12 @@ from fwl.inference.cluster import Clustered
 from fwl.inference.covariance import Iid
 from fwl.inference.hetero import Hetero
 from fwl.inference.result import Result
-from fwl.model.columns import Column
+from fwl.kernels.layout import padded, zeros
 from fwl.model.spec import Absorbed
-from fwl.projection.sweep import Block, add_by_level, sweep_columns
+from fwl.projection.sweep import Block
+
+if TYPE_CHECKING:
+    from fwl.projection.effects import Effects
 
 
 @dataclass(frozen=True)
@@ -35,9 +40,9 @@ class Decomposition:
     long: Estimate
     short: Estimate
     shortened: Shortened
-    effects: tuple[Absorbed, ...]  # those left out
-    fitted: dict[Absorbed, int]  # the short design's column for each; one that a finer effect spans has none
+    fitted: dict[Absorbed, int]  # the short design's column for each omitted effect, unless a finer one spans it
     ties: list[int]  # columns that the long model dropped as redundant
+    _sums: dict[Group, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def every_slope(self) -> np.ndarray:
@@ -50,50 +55,33 @@ class Decomposition:
         """The same for the long design's columns, with 0 for the outcome."""
         return np.append(self.every_slope[self.shortened.positions(range(self.long.design.outcome))], 0.0)
 
-    @cached_property
+    @property
     def table(self) -> np.ndarray:
         """The absorbed effects of each of the long design's columns."""
-        table = self.long.design.swept.reader.table
-        assert table is not None
-        return table[:, : len(self.long.residual)]
+        return table_of(self.long.design)
+
+    @property
+    def effects(self) -> Effects:
+        """The long model's absorbed effects."""
+        effects = self.long.design.swept.effects
+        assert effects is not None
+        return effects
 
     @cached_property
-    def level_sums(self) -> np.ndarray:
-        """D'a, for the dummies D of the long model's effects."""
-        layout, weights = self.long.design.swept.reader.layout, self.short.influence[:, 0]
-        assert layout is not None
-        omitted = [e for e, effect in enumerate(layout.absorbed) if effect in self.effects]
-
-        def work(blocks: Iterator[Block]) -> np.ndarray:
-            sums = np.zeros((layout.offsets[-1], 1))
-            for block in blocks:
-                span, a = block.span, block.values @ weights
-                a = a if span.weights is None else a * span.weights
-                for e in omitted:
-                    codes, size = span.codes(layout.levels[e]), layout.levels[e].size
-                    slopes = [Column("", numbers=((slope, ""),)) for slope in layout.absorbed[e].slopes]
-                    for s, part in enumerate(layout.bases[e].values(codes, [_in_span(c, block) for c in slopes])):
-                        start = layout.offsets[e] + s * size
-                        add_by_level(sums[start : start + size], codes, (a if part is None else a * part)[:, None])
-            return sums[:, 0]
-
-        return self.short.design.swept.reduce(work, also=layout.variables, weighted=False, levels=layout.offsets[-1])
+    def _weight_in_cells(self) -> np.ndarray:
+        """What of `a` is not orthogonal to the long model's effects, in each cell and times the cell's weight."""
+        short, weights = self.short.design, self.short.influence[:, 0]
+        own = np.append(weights[self.shortened.positions(range(self.long.design.outcome))], 0.0)
+        values = in_cells(self.effects, self.table @ own) + weights[short.constant].sum()
+        if short.swept.effects:
+            values -= in_cells(short.swept.effects, table_of(short) @ weights)
+        return values if self.effects.weights is None else values * self.effects.weights
 
     def sums_of(self, group: Group) -> np.ndarray:
-        """`level_sums` for a group's effects, and 0 for the others."""
-        layout = self.long.design.swept.reader.layout
-        assert layout is not None
-        sums = np.zeros(layout.offsets[-1])
-        for e, effect in enumerate(layout.absorbed):
-            if effect in group.effects:
-                sums[rows_of_effect(layout, e)] = self.level_sums[rows_of_effect(layout, e)]
-        return sums
-
-
-def _in_span(column: Column, block: Block) -> np.ndarray:
-    span = block.span
-    values, rows = column.window(span.chunk, *span.window), span.chunk.rows
-    return values if rows is None else values[rows[span.start : span.stop] - span.window[0]]
+        """D'a for the dummies D of a group's effects, and 0 for the long model's other effects."""
+        if group not in self._sums:
+            self._sums[group] = level_sums(self.effects, self._weight_in_cells, group.effects)
+        return self._sums[group]
 
 
 class Shares:
@@ -147,44 +135,38 @@ class Shares:
                 return tied
         return []
 
-    def weights(self) -> tuple[np.ndarray, list[Column]]:
-        """b for each group, as combinations of the short design's columns and of some more."""
-        parts, long = self.parts, self.parts.long
+    def weights(self) -> tuple[Design, np.ndarray]:
+        """b for each group, as combinations of the short design's columns and, after them, of some more."""
+        parts, long, short = self.parts, self.parts.long, self.parts.short.design
         dense = long.basis @ (long.basis.T @ self._gradients)
         if self._rest is None:
-            return dense, []
+            return short, dense
         dense[:, self._rest] = 0.0
         dense[:, self._rest] = -long.influence[:, 0] - dense.sum(axis=1)
-        tables = -(dense.T @ parts.table.T)
+        lifted = np.column_stack([parts.shortened.lift(column) for column in dense.T])
+        tables = parts.table @ -dense
         for g, group in enumerate(self.groups):
             if group.effects and g != self._rest:
                 solved = self._solve(parts.sums_of(group))
-                tables[g] += solved
-                tables[self._rest] -= solved
-        layout = long.design.swept.reader.layout
-        assert layout is not None
-        more = [column for table in tables if (column := effect_values(layout, table, parts.effects))]
-        lifted = np.column_stack([parts.shortened.lift(column) for column in dense.T])
+                tables[:, g] += solved
+                tables[:, self._rest] -= solved
+        design = with_effect_columns(short, parts.effects.layout, tables, lifted)
         lifted[:, self._rest] += parts.short.influence[:, 0]
-        return np.vstack([lifted, np.eye(len(more), len(self.groups))]), more
+        return design, np.vstack([lifted, np.eye(len(self.groups))])
 
     def _solve(self, sums: np.ndarray) -> np.ndarray:
         """Effects t with D'D t = sums."""
-        from fwl.kernels.layout import padded
-
-        effects = self.parts.long.design.swept.effects
-        assert effects is not None
-        table, squares = np.zeros((len(sums), padded(1))), np.full(padded(1), np.inf)
+        table, squares = zeros(len(sums), padded(1)), np.full(padded(1), np.inf)
         # The sums carry the first solve's error, so this one cannot be held to the same accuracy.
         table[:, 0], squares[0] = sums, 100 * self.parts.short.bread[0, 0]
-        return effects.solve(table, squares)[:, 0]
+        return self.parts.effects.solve(table, squares)[:, 0]
 
 
 def share_errors(shares: Shares, result: Result) -> tuple[np.ndarray, float, str]:
     """The standard errors of the shares and then of their sum, their degrees of freedom, and their kind."""
     parts, short = shares.parts, shares.parts.short
-    b, more = shares.weights()
-    design, r = _with_columns(short.design, more), short.design.factor.r
+    (design, b), r = shares.weights(), short.design.factor.r
+    more = len(b) - len(r)
     v = shares.contributions - short.basis @ ((r @ short.basis).T @ (r @ shares.contributions))
     e = parts.shortened.lift(parts.long.residual)
     e[list(parts.fitted.values())] = -1.0
@@ -195,7 +177,7 @@ def share_errors(shares: Shares, result: Result) -> tuple[np.ndarray, float, str
         return np.sqrt(variances + squares * parts.long.rss / parts.long.df_resid), parts.long.df_resid, "iid"
 
     def widened(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values, np.zeros((len(more), *values.shape[1:]))])
+        return np.concatenate([values, np.zeros((more, *values.shape[1:]))])
 
     estimator, factor = result.estimator, result.covariance.factor
     if uses_leverage(estimator):  # leverage is not defined for a share, which rests on two regressions
@@ -211,14 +193,6 @@ def share_errors(shares: Shares, result: Result) -> tuple[np.ndarray, float, str
     )
     covariance = estimator.compute(scores)
     return np.sqrt(covariance.matrix.diagonal() * factor / covariance.factor), covariance.df, covariance.label
-
-
-def _with_columns(design: Design, more: list[Column]) -> Design:
-    """For passes over rows only: the factor does not cover the new columns."""
-    if not more:
-        return design
-    swept = sweep_columns(design.sample, [*design.columns, *more], design.swept.effects)
-    return replace(design, factor=replace(design.factor, swept=swept))
 
 
 def _squares(design: Design, combinations: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fwl.analysis.omitted import Omission
 from fwl.analysis.sensitivity import Confounding
@@ -25,7 +26,7 @@ def waterfall_height(omission: Omission) -> float:
 
 
 def draw_waterfall(ax: Axes, omission: Omission, level: float = 0.95) -> None:
-    """From the short coefficient to the long one, a step for each group that is put back."""
+    """From the short coefficient to the long one, a step for each group's share."""
     errors, df, _ = omission.uncertainty
     names, shares = [literal(group.name, 26) for group in omission.groups], omission.shares
     margins = t_critical(level, df) * errors[:-1]
@@ -43,7 +44,7 @@ def draw_waterfall(ax: Axes, omission: Omission, level: float = 0.95) -> None:
     ax.errorbar(levels[1:], rows, xerr=margins, fmt="none", ecolor=INK, elinewidth=1, capsize=2.5)
     ax.use_sticky_edges = False
     ax.margins(x=0.04)
-    ax.set_yticks(range(last + 1), ["short model", *(f"add {name}" for name in names), "long model"])
+    ax.set_yticks(range(last + 1), ["short model", *names, "long model"])
     ax.set_ylim(last + 0.6, -0.6)
     figures = [number(omission.short), *(f"{-share + 0.0:+.4g}" for share in shares), number(omission.long)]
     for row, text in enumerate(figures):
@@ -58,18 +59,19 @@ def draw_waterfall(ax: Axes, omission: Omission, level: float = 0.95) -> None:
 
 def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> None:
     """The adjusted estimate or t statistic for each strength of confounder, with the benchmarks' bounds."""
-    from matplotlib.ticker import MaxNLocator, PercentFormatter
+    from matplotlib.ticker import MaxNLocator
 
     if of not in ("estimate", "t"):
         raise unknown("quantity to plot", of, ("estimate", "t"))
     bounds = [bound for bound in confounding.bounds if np.isfinite(bound["r2_term"])]
     target, sign = (1 - confounding.q) * confounding.estimate, np.sign(confounding.estimate)
-    reach = max(2.2 * confounding.robustness_value, 0.01)
-    width, height = (min(max([reach, *(1.25 * b[name] for b in bounds)]), 0.99) for name in ("r2_term", "r2_outcome"))
+    strength = confounding.robustness_value
+    reach = max(min(2.2 * strength, (1 + strength) / 2), 0.01)
+    width, height = (min(max([reach, *(1.25 * b[name] for b in bounds)]), 0.999) for name in ("r2_term", "r2_outcome"))
     # The surface is steepest along the axes, so the grid is finest there.
     x, y = np.meshgrid(*(np.linspace(0, 1, 120) ** 2 * side for side in (width, height)))
 
-    def surface(r2_term: np.ndarray, r2_outcome: np.ndarray) -> np.ndarray:
+    def surface(r2_term: ArrayLike, r2_outcome: ArrayLike) -> np.ndarray:
         estimates, errors = confounding.adjusted(r2_term, r2_outcome)
         with np.errstate(divide="ignore"):
             return estimates if of == "estimate" else (estimates - target) / errors
@@ -77,7 +79,7 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
     values = surface(x, y)
     critical = target if of == "estimate" else sign * float(t_critical(1 - confounding.alpha, confounding.df - 1))
     if np.isfinite(values).all():
-        ticks = np.asarray(MaxNLocator(9).tick_values(*np.quantile(values, [0.02, 0.98])))
+        ticks = np.asarray(MaxNLocator(9).tick_values(*np.sort([values[0, 0], surface(0.9 * width, 0.7 * height)])))
         ticks = ticks[np.abs(ticks - critical) > 0.3 * (ticks[1] - ticks[0])]
         lines = ax.contour(x, y, values, ticks, colors="#9aa5b1", linewidths=0.8, linestyles="solid")
         edge = ax.contour(x, y, values, [critical], colors=ORANGE, linewidths=1.8, linestyles="dashed")
@@ -91,14 +93,16 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
             if spots:
                 ax.clabel(contours, manual=spots, fmt="%.3g", fontsize=8, colors=colour)
     marks = [(0.0, 0.0, "as estimated"), *((b["r2_term"], b["r2_outcome"], literal(b["bound"], 26)) for b in bounds)]
-    lowest = -np.inf
-    for across, up, name in sorted(marks, key=lambda mark: mark[1]):
+    marks.sort(key=lambda mark: (mark[1], mark[0]))
+    for (across, up, name), place in zip(marks, _apart([mark[1] / height for mark in marks]), strict=True):
         ax.plot(across, up, "D", color=BLUE, ms=5.5, clip_on=False, zorder=5)
-        lowest, side = max(up + 0.025 * height, lowest + 0.055 * height), -1 if across > 0.6 * width else 1
+        side = -1 if across > 0.6 * width else 1
         ax.annotate(
-            f"{name} ({float(surface(np.array(across), np.array(up))):.3g})",
+            f"{name} ({float(surface(across, up)):.3g})",
             (across, up),
-            (across + 0.025 * side * width, lowest),
+            (across + 0.03 * side * width, place * height),
+            va="center",
+            arrowprops={"arrowstyle": "-", "color": MUTED, "lw": 0.5, "relpos": (side < 0, 0.5), "shrinkA": 0},
             ha="left" if side > 0 else "right",
             color=INK,
             fontsize=8.5,
@@ -108,7 +112,7 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
     ax.set(xlim=(0, width), ylim=(0, height))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     value = confounding.robustness_value if of == "estimate" else confounding.robustness_value_alpha
     term, outcome = literal(confounding.term, 24), literal(confounding.outcome, 24)
     dress(
@@ -118,3 +122,9 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
         f"confounder's partial R² with {term}",
         f"partial R² with {outcome}",
     )
+
+
+def _apart(heights: list[float], gap: float = 0.06) -> np.ndarray:
+    """Places for labels near these rising heights, as shares of the frame, that keep apart and inside it."""
+    steps = gap * np.arange(len(heights))
+    return np.minimum(np.maximum.accumulate(np.maximum(heights, 0.04) - steps), 0.95 - steps[-1]) + steps

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -68,7 +69,7 @@ def _draw_cloud(ax: Axes, cloud: Cloud, colour: str) -> np.ndarray:
     sizes = typical * np.clip(points.weights / points.weights.mean(), 0.15, 8)
     name = f"weighted means of {len(points.x)} bins" if cloud.binned else None
     ax.scatter(points.x, points.y, sizes, SLATE, alpha=0.9 if few or cloud.binned else 0.45, lw=0, zorder=3, label=name)
-    movers = cloud.movers
+    movers = _within_reach(_named(cloud.movers), points) if cloud.binned else _named(cloud.movers)
     if len(movers.x):
         name = f"row{'s' * (len(movers.x) > 1)} that move{'s' * (len(movers.x) == 1)} the slope most"
         ax.scatter(movers.x, movers.y, 120, facecolors="none", edgecolors=ORANGE, lw=1.4, zorder=4, label=name)
@@ -79,8 +80,24 @@ def _draw_cloud(ax: Axes, cloud: Cloud, colour: str) -> np.ndarray:
     ax.axhline(0, color=GRID, lw=1, zorder=1)
     ax.axvline(line.x_mean, color=GRID, lw=1, zorder=1)
     ax.margins(0.07, 0.1)
-    _name_points(ax, points if few else movers)
+    _name_points(ax, _named(points) if few else movers)
     return ends
+
+
+def _named(points: Points) -> Points:
+    return replace(points, labels=[literal(label, 26) for label in points.labels])
+
+
+def _within_reach(movers: Points, bins: Points) -> Points:
+    """Far-out rows would squash the bins, so they are drawn at the edge, with their true place in the label."""
+    x, y = (
+        np.clip(values, own.min() - 0.35 * np.ptp(own), own.max() + 0.35 * np.ptp(own)) if np.ptp(own) else values
+        for values, own in ((movers.x, bins.x), (movers.y, bins.y))
+    )
+    moved = (x != movers.x) | (y != movers.y)
+    rows = zip(movers.labels, movers.x, movers.y, moved, strict=True)
+    labels: list[object] = [f"{name} at ({a:.3g}, {b:.3g})" if out else name for name, a, b, out in rows]
+    return replace(movers, x=x, y=y, labels=labels)
 
 
 def _name_points(ax: Axes, points: Points) -> None:
@@ -89,7 +106,7 @@ def _name_points(ax: Axes, points: Points) -> None:
     placed: list[tuple[float, float]] = []
     for x, y, label in zip(points.x, points.y, points.labels, strict=True):
         across, up = (x - left) / (right - left), (y - bottom) / (top - bottom)
-        text, step = literal(label, 26), 0
+        text, step = str(label), 0
         while any(abs(across - a) < 0.018 * (len(text) + 1) and abs(up - 0.045 * step - b) < 0.04 for a, b in placed):
             step += 1
         placed.append((across, up - 0.045 * step))

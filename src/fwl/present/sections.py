@@ -18,6 +18,7 @@ from fwl.present.summary import Summary
 
 # Above this many rows, a summary leaves out HC2 and HC3, whose leverage may take far longer than the fit.
 _MOST_ROWS_FOR_LEVERAGE = 100_000
+_MOST_SHARES = 30
 
 _ROUTES = {
     "full": "The whole model, with everything in it.",
@@ -160,6 +161,10 @@ def omission_sections(omission: Omission) -> list[Section]:
             )
     if len(largest) > 1:
         notes.append("The shares add up to the bias, and do not depend on any order (Gelbach's decomposition).")
+    if len(largest) > _MOST_SHARES:
+        rows = sorted(range(len(largest)), key=lambda row: -abs(columns["share"][row]))[:_MOST_SHARES]
+        columns = {name: [values[row] for row in rows] for name, values in columns.items()}
+        notes.append(f"These are the {_MOST_SHARES} largest of {len(largest):,} shares; table() and JSON hold all.")
     if all(map(math.isnan, columns["coefficient"])):
         del columns["slope_on_term"], columns["coefficient"]
     return [Section(f"Omitted-variable bias in the coefficient of {term}", columns, [*notes, *omission.notes])]
