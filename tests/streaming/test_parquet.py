@@ -46,10 +46,13 @@ def test_row_groups_are_joined_and_cut_to_size(group, frame, tmp_path, monkeypat
     assert_close(fit.resid(), expected.resid(), 1e-10)
 
 
-def test_text_ids_that_outgrow_the_dictionary_page(frame, tmp_path, monkeypatch):
+@pytest.mark.parametrize("small", [0, 10**6])
+def test_text_ids_that_outgrow_the_dictionary_page(small, frame, tmp_path, monkeypatch):
     sources.force_streaming(monkeypatch, 100)
-    frame.to_parquet(path := tmp_path / "a.parquet", dictionary_pagesize_limit=40, write_batch_size=8)
-    assert_same_fit(fwl.regress(FORMULA, path, cluster="name"), fwl.regress(FORMULA, frame, cluster="name"))
+    monkeypatch.setattr("fwl.data.parquet._SMALL_DICTIONARY", small)
+    frame[:200].to_parquet(tmp_path / "a.parquet", dictionary_pagesize_limit=40, write_batch_size=8)
+    frame[200:].to_parquet(tmp_path / "b.parquet")
+    assert_same_fit(fwl.regress(FORMULA, tmp_path, cluster="name"), fwl.regress(FORMULA, frame, cluster="name"))
 
 
 @pytest.mark.parametrize("formula", ["y ~ x | h + name", "y ~ x + h + name"])

@@ -24,6 +24,7 @@ from fwl.errors import FwlError
 
 # Without a buffer, Arrow holds the whole of a row group's column while it decodes it.
 _BUFFER_BYTES = 1 << 16
+_SMALL_DICTIONARY = 1 << 16
 _FEW_GROUPS = 16
 # Our threads cannot share a row group of more partitions than this, so Arrow's decode its columns.
 _LONG_SEGMENT = 16
@@ -39,6 +40,7 @@ class _Stored:
     header: list[str]
     types: dict[str, pa.DataType]
     groups: tuple[int, ...]  # the rows of each row group
+    repetitive: frozenset[str]  # text that is stored as a dictionary
 
     @classmethod
     def open(cls, path: Path) -> _Stored:
@@ -46,14 +48,25 @@ class _Stored:
             stamp = _stamp(path)
             with pq.ParquetFile(path) as file:
                 groups = tuple(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
-                schema = file.schema_arrow
-        return cls(path, stamp, *_layout(tuple(zip(schema.names, schema.types, strict=True))), groups)
+                schema, repetitive = file.schema_arrow, _repetitive(file.metadata, groups)
+        return cls(path, stamp, *_layout(tuple(zip(schema.names, schema.types, strict=True))), groups, repetitive)
 
     def check(self) -> None:
         if not self.path.exists():
             raise FwlError(f"{label(self.path)} has gone since it was first read, or is out of this machine's reach.")
         if _stamp(self.path) != self.stamp:
             raise _changed(label(self.path))
+
+
+def _repetitive(footer: pq.FileMetaData, groups: tuple[int, ...]) -> frozenset[str]:
+    """Writers give up on a dictionary that grows large, and rebuilding one as it is read costs more than it saves."""
+    if not any(groups):
+        return frozenset()
+    largest = footer.row_group(groups.index(max(groups)))
+    texts = [c for c in map(largest.column, range(largest.num_columns)) if c.physical_type == "BYTE_ARRAY"]
+    return frozenset(
+        c.path_in_schema for c in texts if c.total_uncompressed_size < 4 * c.num_values + _SMALL_DICTIONARY
+    )
 
 
 @lru_cache(maxsize=16)
@@ -166,7 +179,11 @@ class ParquetSource(StoredSource):
         segments, position, start = [], 0, 0
         for stored, found in zip(self._files, origins, strict=True):
             own = [(origin, is_id) for origin, is_id in zip(found, ids, strict=True) if isinstance(origin, str)]
-            encoded = [origin for origin, is_id in own if is_id and stored.types[origin] in _TEXT]
+            encoded = [
+                origin
+                for origin, is_id in own
+                if is_id and origin in stored.repetitive and stored.types[origin] in _TEXT
+            ]
             request = _Request(stored, schema, found, encoded)
             for groups, sizes in _cuts(stored.groups, most_rows or self._most_rows):
                 segments.append(Segment(position, start, sum(sizes), partial(request.tables, groups, sizes)))

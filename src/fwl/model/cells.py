@@ -105,5 +105,5 @@ def one_row_each(sample: Sample, crossed: Sequence[Levels]) -> bool:
         return bits
 
     variables = [variable for levels in crossed for variable in levels.key]
-    bits = sample.fold(marked, np.bitwise_or, variables, threads=min(sample.threads, 2))
+    bits = sample.fold(marked, lambda a, b: a | b, variables, threads=min(sample.threads, 2))
     return int(np.bitwise_count(bits).sum()) == sample.size
