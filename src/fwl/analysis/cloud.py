@@ -12,6 +12,7 @@ from fwl.errors import FwlError
 from fwl.estimation.design import Design
 from fwl.model.chunk import Levels, Span
 from fwl.model.formula import parse_keys
+from fwl.projection.factor import total_weight
 from fwl.projection.sweep import Block
 
 MOST_POINTS, MOST_LABELLED, BINS = 2000, 20, 40
@@ -27,7 +28,6 @@ class Line:
     y: np.ndarray
     slope: float
     x_mean: float = 0.0
-    y_mean: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,9 @@ class Points:
         return self.take(np.argsort(-np.abs(self.pull), kind="stable")[:count])
 
 
+_NO_POINTS = Points(np.empty(0), np.empty(0), np.empty(0), np.empty(0), [])
+
+
 @dataclass(frozen=True)
 class Cloud:
     """All that a scatter plot with its line needs."""
@@ -64,19 +67,20 @@ def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label:
     sample, levels = design.sample, _label_levels(design, label)
     binned, frequency = sample.size > MOST_POINTS, sample.recipe.frequency
     keep, pair = movers if binned else MOST_POINTS, np.stack([line.x, line.y])
+    spread = np.sqrt(squares / _total_weight(design))
     starts = [0, *accumulate(part.rows for part in sample.parts)]
 
     def work(blocks: Iterator[Block]) -> tuple[np.ndarray, Points]:
-        sums, kept = np.zeros((3, _CELLS)), Points(*np.empty((4, 0)), [])
+        sums, kept = np.zeros((3, _CELLS)), _NO_POINTS
         for block in blocks:
             x, y = pair @ block.values.T
             weights = np.ones(len(x)) if block.span.weights is None else block.span.weights
             if binned:
-                cells = _cells(x - line.x_mean, np.sqrt(squares / total) if total else 1.0)
+                cells = _cells(x - line.x_mean, spread)
                 for row, values in zip(sums, (weights, weights * x, weights * y), strict=True):
                     np.add.at(row, cells, values)
             if keep:
-                pull = _pull(x - line.x_mean, y - line.y_mean, 1.0 if frequency else weights, line.slope, squares)
+                pull = _pull(x - line.x_mean, y, 1.0 if frequency else weights, line.slope, squares)
                 floor = np.abs(kept.pull).min() if len(kept.x) == keep else -1.0
                 rows = np.flatnonzero(np.abs(pull) > floor)
                 rows = np.sort(rows[np.argsort(-np.abs(pull[rows]), kind="stable")[:keep]])
@@ -84,7 +88,6 @@ def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label:
                 kept = _both(kept, Points(x[rows], y[rows], weights[rows], pull[rows], labels), keep)
         return sums, kept
 
-    total = _total_weight(design)
     sums, rows = design.swept.reduce(
         work,
         merge=lambda a, b: (a[0] + b[0], _both(a[1], b[1], keep)),
@@ -98,13 +101,9 @@ def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label:
 
 
 def _total_weight(design: Design) -> float:
-    from fwl.projection.factor import total_weight
-
-    return total_weight(design.swept, design.factor.r) or _summed_weights(design)
-
-
-def _summed_weights(design: Design) -> float:
-    return sum(design.sample.map(lambda chunk: chunk.size if chunk.weights is None else chunk.weights.sum(), ()))
+    """The factor knows it, unless the model has no constant."""
+    known = total_weight(design.swept, design.factor.r)
+    return known or sum(design.sample.map(lambda c: c.size if c.weights is None else c.weights.sum(), ()))
 
 
 def _label_levels(design: Design, label: str | None) -> Levels | None:

@@ -15,7 +15,7 @@ def command(
     data: Input,
     formula: Annotated[str, Argument(metavar="FORMULA", help='One model, as in "y ~ x".')],
     model: Model,
-    other: Annotated[str | None, Argument(metavar="[OTHER]", help="A model that spans it, or that it spans.")] = None,
+    other: Annotated[str | None, Argument(metavar="OTHER", help="A model that spans it, or that it spans.")] = None,
     drop: Annotated[
         str | None, text_option("TERMS", 'Instead of OTHER: terms and effects to drop, as in "z + firm".', "--drop")
     ] = None,

@@ -6,6 +6,7 @@ import base64
 import io
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
@@ -149,9 +150,14 @@ def _absent(reason: FwlError) -> str:
 
 
 def _image(description: str, draw: Callable[[Any], None], width: float = 6.4, height: float = 4.4) -> str:
+    from matplotlib import rc_context
+
     figure, picture = new_figure(width, height, managed=False), io.BytesIO()
-    draw(figure.add_subplot())
-    figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
+    # The browser draws the text, and has fonts for scripts that matplotlib lacks.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "fwl"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        draw(figure.add_subplot())
+        figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
     return f'<img alt="{description}" src="data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}">'
 
 

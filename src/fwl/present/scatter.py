@@ -89,15 +89,12 @@ def _named(points: Points) -> Points:
 
 
 def _within_reach(movers: Points, bins: Points) -> Points:
-    """Far-out rows would squash the bins, so they are drawn at the edge, with their true place in the label."""
-    x, y = (
-        np.clip(values, own.min() - 0.35 * np.ptp(own), own.max() + 0.35 * np.ptp(own)) if np.ptp(own) else values
-        for values, own in ((movers.x, bins.x), (movers.y, bins.y))
-    )
-    moved = (x != movers.x) | (y != movers.y)
-    rows = zip(movers.labels, movers.x, movers.y, moved, strict=True)
-    labels: list[object] = [f"{name} at ({a:.3g}, {b:.3g})" if out else name for name, a, b, out in rows]
-    return replace(movers, x=x, y=y, labels=labels)
+    """Far-out rows would squash the bins. They are drawn nearer on their own ray, with their place in the label."""
+    reach = [2 * np.abs(values).max() or np.inf for values in (bins.x, bins.y)]
+    excess = np.maximum(np.maximum(np.abs(movers.x) / reach[0], np.abs(movers.y) / reach[1]), 1.0)
+    rows = zip(movers.labels, movers.x, movers.y, excess > 1, strict=True)
+    labels: list[object] = [f"{name}, out at ({x:.3g}, {y:.3g})" if out else name for name, x, y, out in rows]
+    return replace(movers, x=movers.x / excess, y=movers.y / excess, labels=labels)
 
 
 def _name_points(ax: Axes, points: Points) -> None:
