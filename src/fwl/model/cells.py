@@ -70,7 +70,7 @@ def _gather(sample: Sample) -> Cells:
 
     if sample.streamed:
         variables = [*(variable for effect in absorbed for variable in effect.key), *slopes]
-        cells = sample.fold(heaped, Heap.merge, variables).finish()
+        cells = sample.fold(heaped, Heap.merge, variables).finish(sample.threads)
         pairs = list(zip(cells.codes, levels, strict=True))
         if len(cells) == sample.size:
             sample.hold({one.key: codes for codes, one in pairs})

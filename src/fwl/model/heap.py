@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fwl.data.ids import cross, factorize
+from fwl.threads import map_threads
 
 # One cell in this many, chosen by its hash, is kept to estimate how many are distinct.
 _SAMPLED = 64
@@ -71,10 +72,10 @@ class Heap:
         self._take(later._pieces, later._hashes)
         return self
 
-    def finish(self) -> CellRows:
+    def finish(self, threads: int = 1) -> CellRows:
         """All the cells, with codes as uint32. This empties the heap."""
         self._thin()
-        return self._joined()
+        return self._joined(threads)
 
     def _narrow(self, rows: CellRows) -> CellRows:
         return replace(rows, codes=[codes.astype(kind) for codes, kind in zip(rows.codes, self._types, strict=True)])
@@ -93,7 +94,7 @@ class Heap:
             self._pieces = [self._narrow(self._joined().distinct())]
         self._size = self._judged = sum(map(len, self._pieces))
 
-    def _joined(self) -> CellRows:
+    def _joined(self, threads: int = 1) -> CellRows:
         pieces, self._pieces = self._pieces, []
 
         def totals(values: list[np.ndarray | None]) -> np.ndarray | None:
@@ -101,10 +102,11 @@ class Heap:
                 return None
             return np.concatenate([np.ones(len(p)) if v is None else v for v, p in zip(values, pieces, strict=True)])
 
+        by_effect = list(zip(*(piece.codes for piece in pieces), strict=True))
         weights = totals([piece.weights for piece in pieces])
         shared = all(piece.counts is piece.weights for piece in pieces)
         return CellRows(
-            [np.concatenate(arrays, dtype=np.uint32) for arrays in zip(*(p.codes for p in pieces), strict=True)],
+            map_threads(lambda arrays: np.concatenate(arrays, dtype=np.uint32), by_effect, threads),
             [np.concatenate(arrays) for arrays in zip(*(piece.slopes for piece in pieces), strict=True)],
             weights,
             weights if shared else totals([piece.counts for piece in pieces]),
