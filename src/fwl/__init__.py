@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fwl.fit import Fit as Fit
     from fwl.fit import regress as regress
     from fwl.fit.compare import compare as compare
+    from fwl.fit.fama_macbeth import FamaMacBeth as FamaMacBeth
     from fwl.fit.fama_macbeth import fama_macbeth as fama_macbeth
     from fwl.fit.table import table as table
     from fwl.inference.serial import DriscollKraay as DriscollKraay
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "DriscollKraay": "inference.serial",
+    "FamaMacBeth": "fit.fama_macbeth",
     "File": "data.files",
     "Fit": "fit",
     "FwlError": "errors",

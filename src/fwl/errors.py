@@ -14,6 +14,10 @@ class FwlError(ValueError):
     """A refusal. The message names the column or term, the cause and the way out."""
 
 
+class UnknownName(FwlError):
+    """A column, term or option that does not exist."""
+
+
 class FwlWarning(UserWarning):
     """A notice that does not stop the work."""
 
@@ -40,6 +44,6 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> FwlError:
     by_folded = {candidate.strip().casefold(): candidate for candidate in known}
     near = difflib.get_close_matches(str(name).strip().casefold(), by_folded, n=1)
     if near:
-        return FwlError(f"There is no {kind} '{name}'. Did you mean '{by_folded[near[0]]}'?")
+        return UnknownName(f"There is no {kind} '{name}'. Did you mean '{by_folded[near[0]]}'?")
     choices = f" Choose from {listing(by_folded.values(), 12)}." if by_folded else ""
-    return FwlError(f"There is no {kind} '{name}'.{choices}")
+    return UnknownName(f"There is no {kind} '{name}'.{choices}")

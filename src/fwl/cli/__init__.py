@@ -17,6 +17,9 @@ _COMMANDS = [
     "explain",
     "compare",
     "report",
+    "residualize",
+    "screen",
+    "fama-macbeth",
 ]
 
 

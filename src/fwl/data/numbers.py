@@ -32,8 +32,8 @@ class Numbers:
 
     @property
     def single_precision(self) -> bool:
-        """Whether the values were rounded to 32 bits when stored."""
-        return self.pieces[0].dtype == np.float32
+        """Whether the values were rounded to 32 bits, or fewer, when stored."""
+        return self.pieces[0].dtype in (np.float32, np.float16)
 
     def window(self, start: int, stop: int) -> np.ndarray:
         """Rows start..stop as contiguous doubles. Do not write to them; missing rows hold anything."""

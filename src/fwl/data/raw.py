@@ -26,16 +26,35 @@ def to_raw(values: Any, name: str) -> Raw:
         return _from_numpy(values, name)
     if is_from(values, "pandas"):
         return _from_pandas(values, name)
+    if is_from(values, "polars") and (values.dtype.is_object() or "128" in str(values.dtype)):
+        return to_raw(values.to_list(), name)
     if is_from(values, "pyarrow") or is_from(values, "polars"):
         import pyarrow as pa
 
-        return pa.chunked_array([values] if isinstance(values, pa.Array) else values)
+        return _plain(pa.chunked_array([values] if isinstance(values, pa.Array) else values))
     if isinstance(values, np.ma.MaskedArray):
         import pyarrow as pa
 
         return pa.chunked_array([pa.array(values)])
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     return _from_numpy(array, name)
+
+
+def _plain(column: Raw) -> Raw:
+    """An Arrow column in a type that can be hashed and sorted. What has no such type, a UUID or a tuple, is text."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    kind, types = column.type, pa.types
+    if types.is_run_end_encoded(kind):
+        return _plain(pc.run_end_decode(column))
+    if types.is_decimal(kind) and kind.bit_width < 128:
+        return column.cast(pa.decimal128(kind.precision, kind.scale))
+    if types.is_binary_view(kind):
+        return column.cast(pa.large_binary())
+    if types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        return pa.chunked_array([[None if value is None else str(value) for value in column.to_pylist()]], pa.string())
+    return column
 
 
 def _from_numpy(array: np.ndarray, name: str) -> Raw:
@@ -52,9 +71,9 @@ def _from_numpy(array: np.ndarray, name: str) -> Raw:
         return pa.chunked_array([pa.array(pd.Series(array))])
     try:
         converted = pa.array(array.astype(object, copy=False), from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, TypeError):
         return _from_mixed(array)
-    return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])
+    return to_raw(converted, name)
 
 
 def _from_mixed(array: np.ndarray) -> Raw:

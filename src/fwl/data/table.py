@@ -54,6 +54,8 @@ class Table:
         if name not in self._keys:
             if name not in self.names:
                 raise unknown("column", name, self.names)
+            if self.index.names.count(name) > 1:
+                raise FwlError(f"The index has several levels named '{name}'. Rename all but one.")
             return self.index.get_level_values(name)
         if self.kind == "pyarrow" and self._frame.column_names.count(name) > 1:
             raise FwlError(f"The data has several columns named '{name}'. Rename or drop all but one.")

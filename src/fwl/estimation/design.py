@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.model.columns import CONSTANT, Column, expand, numeric_column
+from fwl.model.columns import CONSTANT, Column, as_stored, expand, is_rounded, numeric_column
 from fwl.model.sample import Sample
 from fwl.model.spec import Absorbed, Spec, Term
 from fwl.projection.factor import Factor, factorise, total_weight
@@ -73,12 +73,15 @@ class Design:
 
 def build_design(spec: Spec, sample: Sample) -> Design:
     """Expand the terms, sweep out the effects and factor."""
-    expanded = expand(spec.terms, sample, spec.intercept or bool(spec.effects))
+    constant = spec.intercept or bool(spec.effects)
+    expanded = expand(spec.focal + spec.controls, sample, constant, spec.endogenous, spec.instruments)
+    rounded_slopes = any(is_rounded(sample, effect) for effect in spec.effects)
 
     def of(terms: Sequence[Term]) -> list[Column]:
-        return [column for term in terms for column in expanded[term]]
+        columns = [column for term in terms for column in expanded[term]]
+        return [replace(column, single_precision=True) for column in columns] if rounded_slopes else columns
 
-    groups = [of(spec.controls), of(spec.focal), of(spec.instruments), of(spec.endogenous)]
+    groups = [as_stored(of(spec.controls)), of(spec.focal), of(spec.instruments), of(spec.endogenous)]
     return design_of(spec, sample, groups, numeric_column(spec.outcome, sample))
 
 

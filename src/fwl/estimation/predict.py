@@ -10,11 +10,13 @@ import numpy as np
 from fwl.data.ids import cross, locate
 from fwl.data.opening import open_source
 from fwl.data.table import Table
+from fwl.errors import FwlError
 from fwl.estimation.solve import Estimate, solve
 from fwl.kernels.layout import Dummies
 from fwl.model.cells import cells_of
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.columns import CONSTANT
+from fwl.model.survey import Recipe, survey
 from fwl.model.values import Values
 from fwl.projection.slopes import multiply
 from fwl.projection.sweep import rows_of
@@ -23,7 +25,7 @@ from fwl.projection.sweep import rows_of
 def predict(estimate: Estimate, data: Any) -> Any:
     """One value per row of `data`, laid out as the caller would hold it."""
     predictor, sample = _Predictor(estimate), estimate.design.sample
-    needs = sample.needs([*predictor.numbers, *(variable for levels in predictor.levels for variable in levels.key)])
+    needs = sample.needs(predictor.recipe.roles())
     return open_source(data, needs).per_row(predictor, "predicted", needs, sample.threads)
 
 
@@ -35,11 +37,18 @@ class _Predictor:
         # New rows have no outcome and need no instruments: ones stand in, and are taken out again.
         used = {*estimate.regressors, *estimate.dependent}
         columns = tuple(column if j in used else CONSTANT for j, column in enumerate(design.columns))
-        self.reader, self.states = replace(design.swept.reader, columns=columns), sample.recipe.states
+        self.reader = replace(design.swept.reader, columns=columns)
         slopes = [slope for effect in design.spec.effects for slope in effect.slopes]
-        self.numbers = list(dict.fromkeys([*(v for column in columns for v, _ in column.numbers), *slopes]))
+        numbers = tuple(dict.fromkeys([*(v for column in columns for v, _ in column.numbers), *slopes]))
         absorbed = sample.levels([effect.key for effect in design.spec.effects])
         self.levels = list(dict.fromkeys([*(levels for column in columns for levels, _ in column.lookups), *absorbed]))
+        self.recipe = Recipe(numbers, keys=tuple(levels.key for levels in self.levels), states=sample.recipe.states)
+        for variable in self.recipe.roles():
+            if not variable.row_wise:
+                raise FwlError(
+                    f"'{variable.name}' may depend on other rows, so on new data it would not mean what it did in the "
+                    "fit. Use center(), scale() or poly(), or compute the column beforehand."
+                )
         # A column that was left out as collinear must be collinear in the same way in a new row.
         relations = [solve(design, column, estimate.regressors, []).residual for column in estimate.dependent]
         self.combinations = np.column_stack([estimate.residual, *relations])
@@ -52,11 +61,9 @@ class _Predictor:
             self.parents = design.swept.effects.parents(list(cells_of(sample).effects.values()))
 
     def __call__(self, _: int, table: Table) -> np.ndarray:
-        values = Values(table, self.states)
-        keep = np.ones(table.size, bool)
-        for numbers in (numbers for variable in self.numbers for numbers in values.numbers(variable).values()):
-            usable = numbers.inspect()[1]
-            keep &= True if usable is None else usable
+        values = Values(table, self.recipe.states)
+        keep = survey(values, self.recipe, 1, streamed=False).mask()
+        keep = np.ones(table.size, bool) if keep is None else keep
         codes = {levels: _codes(values, levels) for levels in self.levels}
         for found in codes.values():
             keep &= found >= 0
@@ -68,7 +75,9 @@ class _Predictor:
         for fine, coarse, parents in self.parents:
             unidentified |= parents[chunk.codes(fine)] != chunk.codes(coarse)
         if self.free is not None and self.reader.layout is not None:
-            unidentified |= _moves(self.reader.layout.dummies(chunk), self.free)
+            unidentified |= _moves(self.reader.layout.dummies(chunk), self.free) | self.reader.layout.unseen_slopes(
+                chunk
+            )
         return chunk.spread(np.where(unidentified, np.nan, 1 - swept[:, 0]))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fwl.data.ids import label_order
-from fwl.errors import FwlError
+from fwl.errors import FwlError, UnknownName
 from fwl.estimation.absorbed import effect_values
 from fwl.estimation.predict import predict
 from fwl.fit.understanding import Understanding
@@ -29,8 +29,15 @@ class Fit(Understanding):
         if vcov is None and cluster is None:
             raise FwlError("with_vcov needs vcov=, cluster= or both.")
         sample = self._result.design.sample
-        with sample.checked():
-            return Fit(infer(self._result.model, choose_estimator(vcov, cluster, sample.source)))
+        estimator = choose_estimator(vcov, cluster, sample.source)
+        try:
+            with sample.checked():
+                return Fit(infer(self._result.model, estimator))
+        except UnknownName as error:
+            raise UnknownName(
+                f"{error} A fit sees the data as it was when fitted, and a pickled fit only the columns that it used. "
+                "For any other column, call regress again."
+            ) from None
 
     def test(self, restrictions: str | Sequence[str]) -> Test:
         """The Wald F test of linear restrictions such as `"x = 0, z = 2*w"`, under the fit's covariance.

@@ -45,7 +45,9 @@ def choose_estimator(vcov: Vcov, cluster: Cluster, data: Any = None) -> Estimato
 
 
 def _clustered(kind: str, cluster: Cluster, data: Any) -> Estimator:
-    if not isinstance(cluster, str | list | tuple) or not cluster:
+    if not isinstance(cluster, str | list | tuple | None):
+        raise FwlError(f"cluster must name a column of the data, not be a {type(cluster).__name__}.")
+    if not cluster:
         raise FwlError(f"vcov='{kind}' needs cluster=: the name of a column, 'a^b', or a list of them.")
     keys = parse_keys(cluster, lambda: () if data is None else column_names(data, {}))
     if len(keys) > MOST_DIMENSIONS:

@@ -29,6 +29,11 @@ MOST_VALUES = 500_000_000
 _SLAB_VALUES = 200_000
 
 
+def flattened(stack: np.ndarray) -> np.ndarray:
+    """A slab's array with the clusters' rows end to end."""
+    return stack.reshape(stack.shape[0] * stack.shape[1], stack.shape[2])
+
+
 @dataclass
 class Cells:
     """The sparse part of a slab: a column for each component in each pair of a cluster and a level."""
@@ -62,7 +67,7 @@ class Slab:
         short = self.left.shape[1] <= min(2 * self.left.shape[2], 200)
         product = self._square @ vectors if short else self.left @ (self.right.mT @ vectors)
         if self.cells is not None:
-            flat = vectors.reshape(-1, vectors.shape[2])
+            flat = flattened(vectors)
             product += (self.cells.left @ (self.cells.right.T @ flat)).reshape(vectors.shape)
         return product
 

@@ -73,8 +73,8 @@ def _two_stage_changes(estimate: Estimate, instruments: list[int], cluster: Leve
 
     slopes, before, lost = stage(exogenous, estimate.reported)
     explained = before - stage(instruments, [])[1]
-    unit = np.sqrt(explained.mean(axis=0).diagonal()[:-1])
-    if np.linalg.eigvalsh(explained[:, :-1, :-1] / unit / unit[:, None]).min() < 1e-9:
+    unit = np.sqrt(np.abs(before).max(axis=0).diagonal()[:-1])
+    if np.linalg.eigvalsh(explained[:, :-1, :-1] / unit / unit[:, None]).min() < 1e-11:
         raise FwlError(f"CR3 is not defined: the instruments identify nothing without one '{cluster.name}'. Use 'cr1'.")
     endogenous = np.linalg.solve(explained[:, :-1, :-1], explained[:, :-1, -1:])
     refits = np.concatenate([slopes[:, :, -1:] - slopes[:, :, :-1] @ endogenous, endogenous], axis=1)[:, :, 0]

@@ -29,16 +29,24 @@ def period_ranks(sample: Sample, levels: Levels) -> np.ndarray:
 
 def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarray:
     """The rank of each number, date or date typed as text. Two spellings of one time share a rank."""
+    declared = None
     if kind_of(times) == "category":
-        times = times.cast(times.type.value_type)
+        declared, times = np.argsort(sort_order(times)), times.cast(times.type.value_type)
     if kind_of(times) == "text":
-        typed, times = times, to_raw(parse_times(times.combine_chunks(), name, dayfirst), name)
-        if times.null_count:
-            word = typed.filter(times.is_null())[0].as_py()
-            raise FwlError(
-                f"'{name}' holds {word!r}, which is not a time. Make such values missing, or drop their rows."
-            )
+        times = _parsed(times, name, dayfirst)
+    elif declared is not None and kind_of(times) == "number" and (declared != np.argsort(sort_order(times))).any():
+        raise FwlError(
+            f"The categories of '{name}' are in another order than its numbers. Convert it to numbers that rise with time."
+        )
     ids = factorize(times).compact()
     ranks = np.empty(ids.size, np.int64)
     ranks[sort_order(ids.labels[0])] = np.arange(ids.size)
     return ranks.take(ids.codes)
+
+
+def _parsed(text: Raw, name: str, dayfirst: bool | None) -> Raw:
+    times = to_raw(parse_times(text.combine_chunks(), name, dayfirst), name)
+    if times.null_count:
+        word = text.filter(times.is_null())[0].as_py()
+        raise FwlError(f"'{name}' holds {word!r}, which is not a time. Make such values missing, or drop their rows.")
+    return times

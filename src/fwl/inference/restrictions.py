@@ -21,6 +21,8 @@ def parse_restrictions(
 
     `groups` maps each name that may appear to the coefficients it stands for: `C(g) = 0` restricts them all.
     """
+    if not isinstance(text, Sequence) or not all(isinstance(one, str) for one in text):
+        raise FwlError(f"Cannot read {text!r}. {_ADVICE}")
     text = text if isinstance(text, str) else ", ".join(text)
     names: list[str] = []
 

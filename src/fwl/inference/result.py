@@ -56,8 +56,10 @@ class Result:
 
     def position(self, term: str) -> int:
         """Where a term is among the estimate's coefficients."""
+        if not isinstance(term, str):
+            raise FwlError(f"Name one term as text, not {term!r}.")
         if term not in self.terms:  # formulaic respaces code: I(x**2) is reported as I(x ** 2)
-            term = next((name for name in self.terms if name.replace(" ", "") == str(term).replace(" ", "")), term)
+            term = next((name for name in self.terms if name.replace(" ", "") == term.replace(" ", "")), term)
         if term in self.model.dropped:
             raise FwlError(f"'{term}' has no coefficient: it is {self.model.dropped[term]}.")
         if term not in self.terms:

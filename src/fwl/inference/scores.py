@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,9 +19,9 @@ def _products(estimate: Estimate) -> _Products:
     return [(estimate.residual, estimate.influence), *estimate.further_scores]
 
 
-def _combines_first(estimate: Estimate) -> bool:
+def _mostly_controls(estimate: Estimate) -> bool:
     """Summing the columns and combining them afterwards is faster, unless most of them are controls."""
-    return bool(estimate.further_scores) or len(estimate.residual) > max(16, 2 * len(estimate.loadings))
+    return len(estimate.residual) > max(16, 2 * len(estimate.loadings))
 
 
 def _scores(block: Block, products: _Products, factors: np.ndarray | float = 1.0) -> np.ndarray:
@@ -43,7 +44,7 @@ def score_squares(estimate: Estimate, row_factors: np.ndarray | None = None, rep
     residual, influence = products[0]
     repeats &= estimate.design.sample.recipe.frequency
 
-    combine_first = _combines_first(estimate) or not estimate.design.factor.well_conditioned
+    combine_first = len(products) > 1 or _mostly_controls(estimate) or not estimate.design.factor.well_conditioned
 
     def work(blocks: Iterator[Block]) -> np.ndarray:
         total = np.zeros((size if combine_first else len(residual),) * 2)
@@ -78,22 +79,29 @@ def score_rows(estimate: Estimate) -> np.ndarray:
 
 def score_sums(estimate: Estimate, groupings: Sequence[Levels]) -> list[np.ndarray]:
     """For each grouping, the sum of the scores in each level."""
-    swept, products = estimate.design.swept, _products(estimate)
-    reader, (residual, influence) = swept.reader, products[0]
-    combine_first = _combines_first(estimate)
+    swept, products, size = estimate.design.swept, _products(estimate), len(estimate.loadings)
+    reader, keys = swept.reader, [variable for levels in groupings for variable in levels.key]
 
-    def work(blocks: Iterator[Block]) -> list[np.ndarray]:
-        narrow = [np.zeros((levels.size, influence.shape[1]), order="F") for levels in groupings if combine_first]
-        tables = narrow or [reader.level_table(levels.size) for levels in groupings]
+    def narrow(blocks: Iterator[Block]) -> list[np.ndarray]:
+        tables = [np.zeros((levels.size, size), order="F") for levels in groupings]
         for block in blocks:
-            values = _scores(block, products).T if combine_first else block.times(residual)
+            scores = _scores(block, products).T
             for table, levels in zip(tables, groupings, strict=True):
-                if combine_first:
-                    add_by_level(table, block.span.codes(levels), values)
-                else:
-                    block.add_by_level(table, block.span.codes(levels), values)
+                add_by_level(table, block.span.codes(levels), scores)
         return tables
 
-    keys = [variable for levels in groupings for variable in levels.key]
-    tables = swept.reduce(work, also=keys, levels=sum(levels.size for levels in groupings))
-    return tables if combine_first else [table[:, : len(residual)] @ influence for table in tables]
+    def wide(blocks: Iterator[Block]) -> list[list[np.ndarray]]:
+        tables = [[reader.level_table(levels.size) for levels in groupings] for _ in products]
+        for block in blocks:
+            for own, (residual, _) in zip(tables, products, strict=True):
+                errors = block.times(residual)
+                for table, levels in zip(own, groupings, strict=True):
+                    block.add_by_level(table, block.span.codes(levels), errors)
+        return tables
+
+    height = sum(levels.size for levels in groupings)
+    if _mostly_controls(estimate):
+        return swept.reduce(narrow, also=keys, levels=height)
+    tables = swept.reduce(wide, also=keys, levels=height)
+    combined = ([table[:, : len(i)] @ i for table in own] for own, (_, i) in zip(tables, products, strict=True))
+    return functools.reduce(add, combined)

@@ -10,7 +10,7 @@ import numpy as np
 from fwl.estimation.solve import Estimate
 from fwl.inference.cluster import Clustered, cluster_label, cluster_levels
 from fwl.inference.covariance import Covariance
-from fwl.inference.hat import Hat, Slab
+from fwl.inference.hat import Hat, Slab, flattened
 from fwl.inference.powers import inverse_power
 from fwl.projection.slopes import reciprocal
 
@@ -51,7 +51,7 @@ def _adjust(slab: Slab) -> _Piece:
         np.matmul(adjusted.mT, side, out=out.transpose(1, 0, 2))
         return out
 
-    left, cells, flat = dense(slab.left), slab.cells, adjusted.reshape(-1, adjusted.shape[2])
+    left, cells, flat = dense(slab.left), slab.cells, flattened(adjusted)
     return _Piece(
         slab.clusters,
         (slab.extra.mT @ adjusted)[:, 0],

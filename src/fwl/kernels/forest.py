@@ -9,7 +9,6 @@ from __future__ import annotations
 from numpy import ndarray
 
 from fwl.kernels.jit import helper, kernel
-from fwl.kernels.lanes import code_at
 
 
 @helper
@@ -73,13 +72,6 @@ def descend(order: ndarray, above: ndarray, potentials: ndarray) -> None:
         potentials[order[i]] += potentials[above[order[i]]]
 
 
-@helper
-def _add_step(dummies: ndarray, plus: int, minus: int, out: ndarray, row: int) -> None:
-    for c in range(dummies.shape[0]):
-        out[row, dummies[c, 2] + code_at(dummies[c, 0], plus)] += 1.0
-        out[row, dummies[c, 2] + code_at(dummies[c, 0], minus)] -= 1.0
-
-
 @kernel
 def trace_cycles(
     cells: ndarray,
@@ -88,20 +80,28 @@ def trace_cycles(
     lower: ndarray,
     upper: ndarray,
     heights: ndarray,
-    dummies: ndarray,
-    out: ndarray,
-) -> None:
-    """Sum the further effects' `dummies`, with alternating signs, round the cycle that each cell closes.
+    cycles: ndarray,
+    plus: ndarray,
+    minus: ndarray,
+) -> tuple[int, int]:
+    """List the edges of the cycle that each cell closes, as a `plus` and a `minus` cell, while there is room.
 
-    `lower[node]` and `upper[node]` are the two cells of the node's edge upwards, its own first.
+    `lower[node]` and `upper[node]` are the two cells of the node's edge upwards, its own first. Returns the number
+    of cycles and of edges.
     """
-    for row in range(cells.size):
-        _add_step(dummies, cells[row], anchors[row], out, row)
-        a, b = second[cells[row]], second[anchors[row]]
+    size = 0
+    for cycle in range(cells.size):
+        if size + heights.size >= cycles.size:
+            return cycle, size
+        cycles[size], plus[size], minus[size] = cycle, cells[cycle], anchors[cycle]
+        size += 1
+        a, b = second[cells[cycle]], second[anchors[cycle]]
         while a != b:
             if heights[a] < heights[b]:
-                _add_step(dummies, upper[a], lower[a], out, row)
+                cycles[size], plus[size], minus[size] = cycle, upper[a], lower[a]
                 a = second[upper[a]]
             else:
-                _add_step(dummies, lower[b], upper[b], out, row)
+                cycles[size], plus[size], minus[size] = cycle, lower[b], upper[b]
                 b = second[upper[b]]
+            size += 1
+    return cells.size, size

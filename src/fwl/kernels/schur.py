@@ -8,7 +8,10 @@ import numpy as np
 from numpy import ndarray
 
 from fwl.kernels.jit import helper, kernel
-from fwl.kernels.lanes import code_at, flat_at, load, madd, scale, splat, store, value_at
+from fwl.kernels.lanes import code_at, flat_at, load, madd, prefetch, scale, splat, store, value_at
+
+# Rows of a table larger than this are fetched some cells ahead.
+_CACHED_VALUES, _AHEAD = 130_000, 24
 
 
 @helper
@@ -43,9 +46,15 @@ def eliminate(
     """
     stride, groups, solving = out.shape[1], starts.size - 1, own_sums.size > 0
     step = groups * stride if solving else stride
+    far, end = out.size > _CACHED_VALUES, starts[last_group]
     for panel in range(0, stride, len(lanes)):
         for group in range(first_group, last_group):
             start, stop = starts[group], starts[group + 1]
+            if far:
+                for cell in range(min(start + _AHEAD, end), min(stop + _AHEAD, end)):
+                    at = code_at(dummies[0][0], cell) * stride + panel
+                    prefetch(lanes, effects, at)
+                    prefetch(lanes, out, at)
             here = group * stride + panel if solving else panel
             effect = splat(lanes, 0.0)
             # Backwards, so that the intercept is what stays in `effect`.

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, product
+from itertools import chain, combinations, product
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fwl.errors import FwlError
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.contrasts import Contrast, contrasts_of
 from fwl.model.sample import Sample
-from fwl.model.spec import Term
+from fwl.model.spec import Absorbed, Term
 from fwl.model.variable import Variable
 
 MOST_COLUMNS = 5000
@@ -75,16 +75,31 @@ def numeric_column(variable: Variable, sample: Sample) -> Column:
     return _multiply(Term((variable,)), choices)
 
 
-def expand(terms: Sequence[Term], sample: Sample, intercept: bool) -> dict[Term, list[Column]]:
-    """The columns of each term. Categories lose their base level where terms of lower degree already span it."""
-    categorical = {v for term in terms for v in term.variables if sample.shape(v) is None}
-    sample.levels([(variable.plain,) for variable in sorted(categorical, key=lambda v: v.name)])
-    spanned: set[frozenset[Variable]] = {frozenset()} if intercept else set()
+def is_rounded(sample: Sample, effect: Absorbed) -> bool:
+    """Whether one of an effect's slopes was stored in single precision."""
+    return any(shape and shape.single_precision for shape in map(sample.shape, effect.slopes))
+
+
+def as_stored(columns: Iterable[Column]) -> list[Column]:
+    """Controls, taken at face value. Keeping one that is only rounding noise is harmless; dropping a real one is not."""
+    return [replace(column, single_precision=False) if column.single_precision else column for column in columns]
+
+
+def expand(terms: Sequence[Term], sample: Sample, intercept: bool, *later: Sequence[Term]) -> dict[Term, list[Column]]:
+    """The columns of each term. Categories lose their base level where terms of lower degree already span it.
+
+    Each of the `later` groups is coded given `terms`, but not given the others.
+    """
+    categorical = {v for term in chain(terms, *later) for v in term.variables if sample.shape(v) is None}
+    if categorical:
+        sample.levels([(variable.plain,) for variable in sorted(categorical, key=lambda v: v.name)])
     expanded: dict[Term, list[Column]] = {}
     count = 0
-    for term in sorted(terms, key=lambda term: len(term.variables)):
+
+    def add(term: Term, spanned: set[frozenset[Variable]]) -> None:
+        nonlocal count
         expanded[term] = []
-        for reduced in _codings(term, categorical, spanned):
+        for reduced in _codings(term, categorical, spanned) if categorical else [{}]:
             choices = [
                 _level_choices(v, sample, reduced[v]) if v in categorical else _numeric_choices(v, sample)
                 for v in term.variables
@@ -95,6 +110,12 @@ def expand(terms: Sequence[Term], sample: Sample, intercept: bool) -> dict[Term,
                 raise too_many_columns(term.name, count)
             # The first variable's levels change fastest, as in R and formulaic.
             expanded[term] += [_multiply(term, factors[::-1]) for factors in product(*choices[::-1])]
+
+    first: set[frozenset[Variable]] = {frozenset()} if intercept else set()
+    for i, group in enumerate((terms, *later)):
+        spanned = set(first) if i else first
+        for term in sorted(group, key=lambda term: len(term.variables)):
+            add(term, spanned)
     return _with_distinct_names(expanded, intercept)
 
 

@@ -19,6 +19,8 @@ def parse_model(formula: str, controls: str | Iterable[str] | None = None) -> Sp
     """Parse `outcome ~ focal | effects`, with instruments in either spelling, and the controls."""
     if not isinstance(formula, str):
         raise FwlError(f"The formula must be text, not {type(formula).__name__}. {_SHAPE}")
+    if not isinstance(controls, Iterable | None) or getattr(controls, "ndim", 1) != 1:
+        raise FwlError(f"controls must be a formula string or a list of column names, not {type(controls).__name__}.")
     return _parse_model(formula, controls if controls is None or isinstance(controls, str) else tuple(controls))
 
 
@@ -28,11 +30,13 @@ def _parse_model(formula: str, controls: str | tuple[str, ...] | None) -> Spec:
     sides = split_outside(model, "~")
     if len(sides) != 2 or not all(sides):
         raise FwlError(f"Cannot read '{formula}': it needs one outcome, one ~ and some terms. {_SHAPE}")
-    summands = split_outside(sides[1], "+")
-    stages = [text[1:-1] for text in summands if text.startswith("[") and text.endswith("]")]
-    exogenous = " + ".join(text for text in summands if not text.startswith("[") or not text.endswith("]"))
-    if rest and len(split_outside(rest[-1], "~")) > 1:
-        stages.append(rest.pop())
+    exogenous, stages = sides[1], []
+    while block := re.search(r"(?:^|\+)\s*\[(_*)\]", _outline(exogenous)):
+        stages.append(exogenous[block.start(1) : block.end(1)])
+        exogenous = (exogenous[: block.start()] + exogenous[block.end() :]).strip(" +")
+    if rest and "~" in _outline(last := rest[-1][1:-1] if re.fullmatch(r"\(_*\)", _outline(rest[-1])) else rest[-1]):
+        stages.append(last)
+        rest.pop()
     if len(rest) > 1 or len(stages) > 1 or not all(rest):
         raise FwlError(
             f"Cannot read '{formula}': it may have one list of absorbed effects after a bar and one block of "
@@ -116,7 +120,7 @@ def parse_effects(effects: str | Iterable[str] | None) -> tuple[Absorbed, ...]:
         return tuple(Absorbed((column(str(name)),)) for name in dict.fromkeys(() if effects is None else effects))
     found: dict[frozenset[Variable], Absorbed] = {}
     for text in split_outside(effects, "+"):
-        if text == "0":
+        if text in ("0", "1"):
             continue
         bracket = _outline(text).find("[")
         slopes = _parse_slopes(text[bracket:], text) if bracket >= 0 else ()

@@ -123,7 +123,7 @@ def _reads(values: Values, recipe: Recipe) -> list[tuple[Variable, bool]]:
     """Each variable and whether it is read as ids. Ids come first, as they take longest."""
     reads: dict[tuple[Variable, bool], None] = {}
     for variable, role in recipe.roles().items():
-        inputs = [] if variable.code is None else [(column(name), Role.TERM) for name in variable.columns]
+        inputs = [] if variable.code is None else [(column(name), Role.TERM) for name in variable.required]
         for one, use in [*inputs, (variable, role)]:
             kind = values.kind(one)
             as_term = use is Role.TERM and (kind in ("text", "category") or (kind == "time" and one is not variable))
@@ -145,7 +145,7 @@ def _look(values: Values, variable: Variable, as_ids: bool, streamed: bool) -> t
 def _own_gaps(variable: Variable, gaps: dict[Variable, np.ndarray]) -> int:
     """Rows where a variable is missing; for a transform, those where its columns are not."""
     lost = ~gaps[variable]
-    for name in variable.columns if variable.code else ():
+    for name in variable.required if variable.code else ():
         lost &= gaps.get(column(name), True)
     return int(np.count_nonzero(lost))
 
@@ -181,5 +181,8 @@ def _shape(values: Values, variable: Variable, rows: np.ndarray) -> Shape:
     columns = values.numbers(variable)
     start, stop = int(rows[0]), int(rows[-1]) + 1
     heads = {suffix: sorted(numbers.window(start, stop)[rows - start].tolist()) for suffix, numbers in columns.items()}
-    rounded = any(numbers.single_precision for numbers in columns.values())
+    # A transform inherits the rounding of its columns. Whole numbers, such as years, were not rounded.
+    inputs = [column(name) for name in variable.required] if variable.code else [variable]
+    stored = [values.number(one) for one in inputs if values.kind(one) == "number"]
+    rounded = any(one.single_precision and (one.window(start, stop)[rows - start] % 1).any() for one in stored)
     return Shape({suffix: head[len(head) // 2] for suffix, head in heads.items()}, rounded)

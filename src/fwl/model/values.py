@@ -19,6 +19,8 @@ from fwl.model.variable import Variable
 # The learnt form of each stateful call in a variable.
 States = Mapping[Variable, tuple[Callable[[Any], Any], ...]]
 
+_ARROW_KINDS = {"boo": "b", "int": "i", "uin": "u"}
+
 
 class Values:
     """Evaluates variables over all the rows of a table, each once."""
@@ -67,8 +69,17 @@ class Values:
         import pandas as pd
 
         raw = self.table.column(name)
-        # Doubles throughout, so that x**2 cannot overflow an integer type.
-        return pd.Series(Numbers(raw).at(None), copy=False) if kind_of(raw) == "number" else raw.to_pandas()
+        if kind_of(raw) != "number":
+            return raw.to_pandas()
+        # By kind alone, so that neither the frame's library nor a narrow type changes a result.
+        kind = raw.dtype.kind if isinstance(raw, np.ndarray) else _ARROW_KINDS.get(str(raw.type)[:3], "f")
+        if kind in "biu" and not getattr(raw, "null_count", 0):
+            whole = np.asarray(raw)
+            return pd.Series(whole.copy() if kind == "b" or whole.max(initial=0) >= 2**63 else whole.astype(np.int64))
+        values = Numbers(raw).at(None)
+        if kind in "iu" and (np.abs(values) >= 2**53).any():
+            return raw.to_pandas(types_mapper=pd.ArrowDtype)
+        return pd.Series(values, copy=False)
 
     def _split(self, variable: Variable, result: Any) -> dict[str, Raw]:
         result = getattr(result, "__wrapped__", result)
@@ -131,13 +142,35 @@ def _functions() -> dict[str, Any]:
     basics = {
         name: getattr(builtins, name) for name in ("abs", "round", "int", "float", "str", "bool", "range", "list")
     }
-    ours = {"_real": _real, "_truth": _truth, "_options": lambda *args, **keywords: (args, keywords), "sqrt": np.sqrt}
+    ours = {helper.__name__: helper for helper in (_real, _number, _product, _bits, _options)} | {"sqrt": np.sqrt}
     return {"__builtins__": {"__import__": __import__}} | basics | dict(TRANSFORMS) | ours
 
 
+def _options(*args: Any, **keywords: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return args, keywords
+
+
+def _kind(values: Any) -> str:
+    return "i" if type(values) is int else getattr(getattr(values, "dtype", None), "kind", "")
+
+
 def _real(values: Any) -> Any:
-    return values.astype(float) if getattr(values, "dtype", None) == np.bool_ else values
+    """Doubles, which a power cannot overflow."""
+    return values.astype(float) if hasattr(values, "astype") and _kind(values) in ("b", "i", "u") else values
 
 
-def _truth(values: Any) -> Any:
-    return values != 0
+def _number(values: Any) -> Any:
+    """Truth values as 0 and 1, so that adding them counts."""
+    return values.astype(np.int64) if _kind(values) == "b" else values
+
+
+def _product(a: Any, b: Any) -> Any:
+    """Exact for whole numbers, which may be ids, unless that would overflow."""
+    product = _real(a) * _real(b)
+    exact = _kind(a) == _kind(b) == "i" and not np.any(np.abs(product) >= 2**62)
+    return a * b if exact else product
+
+
+def _bits(values: Any) -> Any:
+    """What & and | can take. Truth values and whole numbers arrive as doubles if some are missing."""
+    return np.nan_to_num(values).astype(np.int64) if _kind(values) == "f" else values

@@ -32,11 +32,15 @@ class Summary(str):
         return self.html
 
 
+def headed(table: dict[str, Any], level: float) -> dict[str, list[Any]]:
+    """The columns of `tidy()` under headings for reading."""
+    names = ["term", "estimate", "std error", "t", "p", f"{50 * (1 - level):g}%", f"{50 * (1 + level):g}%"]
+    return dict(zip(names, map(list, table.values()), strict=True))
+
+
 def summarise(result: Result, level: float = 0.95) -> Summary:
     """The table, the covariance, the fit's statistics, and what was dropped and why."""
-    table = result.table(level)
-    names = ["term", "estimate", "std error", "t", "p", f"{50 * (1 - level):g}%", f"{50 * (1 + level):g}%"]
-    columns = dict(zip(names, map(list, table.values()), strict=True))
+    columns = headed(result.table(level), level)
     if result.covariance.term_df is not None:
         columns["df"] = [None if math.isnan(df) else f"{df:.1f}" for df in result.df]
     method = "Two-stage least squares" if result.design.spec.instruments else "Least squares"

@@ -14,6 +14,7 @@ from fwl.kernels.layout import Dummies, zeros
 from fwl.kernels.levels import find_parents
 from fwl.model.cells import Effect, cells_of
 from fwl.model.chunk import Chunk, Levels
+from fwl.model.columns import is_rounded
 from fwl.model.sample import Sample
 from fwl.model.spec import Absorbed
 from fwl.model.variable import Variable
@@ -54,6 +55,13 @@ class Layout:
 
         return chunk.remember(self, make)
 
+    def unseen_slopes(self, chunk: Chunk) -> np.ndarray:
+        """Which of a chunk's rows move a slope that did not vary in their level."""
+        components, moved = iter(self.dummies(chunk).components), np.zeros(chunk.size, bool)
+        for levels, basis in zip(self.levels, self.bases, strict=True):
+            moved |= basis.unseen(chunk.codes(levels), [next(components)[1] for _ in basis.masses])
+        return moved
+
     def join(self, codes: Sequence[np.ndarray], values: Sequence[Sequence[np.ndarray | None]]) -> Dummies:
         """The dummy matrix from each effect's codes and components."""
         return Dummies(
@@ -90,7 +98,10 @@ class Effects:
         # Largest first, and without those that a finer one spans.
         self.effects = _irredundant([cells.effects[one] for one in absorbed])
         threads = worth(sample.threads, sample.size * (cells.weights is not None))
-        bases, values = zip(*map_threads(lambda e: orthogonalise(e, cells.weights), self.effects, threads), strict=True)
+        found = map_threads(
+            lambda e: orthogonalise(e, cells.weights, is_rounded(sample, e.absorbed)), self.effects, threads
+        )
+        bases, values = zip(*found, strict=True)
         self.layout = Layout(
             tuple(effect.absorbed for effect in self.effects),
             tuple(effect.levels for effect in self.effects),
@@ -195,9 +206,7 @@ class Effects:
         if len(self.effects) > 1:
             free[own:] = self.null_vectors(2)
             self.solver.schur.multiply(free[own:], np.zeros((own, 2)), free[:own])
-        # A slope that does not vary in a level is free as well.
-        unit = np.sqrt(np.mean(self.masses[self.masses > 0]))
-        free[self.masses == 0] = 1 / unit
+        free[self.masses == 0] = 0.0
         return free
 
     def parents(self, effects: Sequence[Effect]) -> list[tuple[Levels, Levels, np.ndarray]]:

@@ -12,8 +12,9 @@ from fwl.projection.sweep import Block, Swept, refuse_overflow
 
 # Above this variance inflation, the Gram matrix would lose digits that Householder QR keeps.
 _MOST_INFLATION = 1e4
-# What rounding may have done to a column: as a share of its size when stored, and of its spread when swept.
-_STORED_DOUBLE, _STORED_SINGLE, _SWEPT = 1e-14, 2e-7, 1e-11
+# What rounding may have done to a column: as a share of its size, and of its spread if stored in single precision
+# or swept.
+_STORED_DOUBLE, _STORED_SINGLE, _SWEPT = 1e-14, 1e-6, 1e-11
 # The relative error that we accept in what is left of a column.
 _ACCURACY = 1e-9
 
@@ -65,7 +66,8 @@ def stored_error(columns: Sequence[Column]) -> np.ndarray:
 
 def noise_of(columns: Sequence[Column], size: np.ndarray, spread: np.ndarray, swept: bool) -> np.ndarray:
     """The norm of each column's rounding error, from its norms about zero and about its centre."""
-    return stored_error(columns) * size + _SWEPT * spread * swept
+    single = np.array([column.single_precision for column in columns])
+    return _STORED_DOUBLE * size + (_STORED_SINGLE * single + _SWEPT * swept) * spread
 
 
 def total_weight(swept: Swept, r: np.ndarray) -> float:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from fwl.kernels import forest
-from fwl.kernels.layout import Dummies
 from fwl.model.cells import Effect
 
 # The rank is exact while the effects beyond the two largest hold no more levels than this.
@@ -70,7 +70,7 @@ class _Cycles:
     def __init__(self, graph: _Forest, nodes: int, further: Sequence[Effect]) -> None:
         self.graph = graph
         *offsets, self.size = [0, *accumulate(effect.size for effect in further)]
-        self.dummies = Dummies([(effect.codes, None, offset) for effect, offset in zip(further, offsets, strict=True)])
+        self.further = [(effect.codes, offset) for effect, offset in zip(further, offsets, strict=True)]
         heads, tails = graph.edges, graph.anchors[graph.first[graph.edges]]
         uplinks, self.heights = np.zeros(nodes, np.int64), np.full(nodes, nodes)
         ends = [graph.second[cells].astype(np.int64) for cells in (heads, tails)]
@@ -83,39 +83,54 @@ class _Cycles:
         self.upper[self.children] = np.where(is_head, tails[edge], heads[edge])
 
     def nullity(self) -> int:
-        spanned, random = np.eye(self.size), np.random.default_rng(0)
-        cells, most = np.arange(0), 3 * self.size + 200
-        for attempt in range(self.size + 2):
-            # Each effect's constant is always spanned.
-            if spanned.shape[1] <= len(self.dummies.components):
+        random, most = np.random.default_rng(0), 3 * self.size + 100
+        spanned = _null_space(self._sums(random.integers(len(self.graph.first), size=most)))
+        for _ in range(self.size):
+            if spanned.shape[1] <= len(self.further):  # each effect's constant is always spanned
                 break
-            if attempt == 0:
-                cells = random.integers(len(self.graph.first), size=most)
-            elif not len(cells := self._violations(spanned @ random.standard_normal(spanned.shape[1]))):
+            cells = self._violations(spanned @ random.standard_normal(spanned.shape[1]))
+            if not len(cells):
                 break
-            spanned = spanned @ self._passing(random.permutation(cells)[:most], spanned, attempt > 0)
+            sums = self._sums(random.choice(cells, min(most, len(cells)), replace=False)) @ spanned
+            spanned = spanned @ _null_space(sums / np.linalg.norm(sums, axis=1, keepdims=True))
         return spanned.shape[1]
 
-    def _passing(self, cells: np.ndarray, spanned: np.ndarray, reduced: bool) -> np.ndarray:
-        graph, sums = self.graph, np.zeros((len(cells), self.size))
+    def _sums(self, cells: np.ndarray) -> Any:
+        """A row per cycle: the further effects' dummies summed round it. It is sparse unless it is narrow."""
+        graph, edges = self.graph, np.empty((3, len(self.heights) + 200 * len(cells)), np.int64)
         anchors = graph.anchors[graph.first[cells]]
-        forest.trace_cycles(
-            cells, anchors, graph.second, self.lower, self.upper, self.heights, self.dummies.index, sums
-        )
-        sums = sums @ spanned if reduced else sums
-        sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-300)
-        values, vectors = np.linalg.eigh(sums.T @ sums)
-        # A weak constraint that slips through here is met again, alone and so well scaled, in the next round.
-        return vectors[:, values <= 1e-6 * values[-1]]
+        count, used = forest.trace_cycles(cells, anchors, graph.second, self.lower, self.upper, self.heights, *edges)
+        rows = np.tile(edges[0, :used], 2 * len(self.further))
+        columns = np.concatenate([codes[edges[1:, :used]].ravel() + offset for codes, offset in self.further])
+        signs = np.tile(np.repeat([1.0, -1.0], used), len(self.further))
+        if self.size <= 100:
+            return np.bincount(rows * self.size + columns, signs, count * self.size).reshape(count, -1)
+        from scipy import sparse
+
+        return sparse.csr_array((signs, (rows, columns)), (count, self.size))
 
     def _violations(self, combination: np.ndarray) -> np.ndarray:
         """The cells whose cycles a combination fails."""
         graph = self.graph
-        values = sum(combination[offset:].take(codes) for codes, _, offset in self.dummies.components)
+        values = np.sum([combination[offset:].take(codes) for codes, offset in self.further], axis=0)
         potentials = np.zeros(len(self.heights))
-        potentials[self.children] = values[self.upper[self.children]] - values[self.lower[self.children]]  # type: ignore[index]
+        potentials[self.children] = values[self.upper[self.children]] - values[self.lower[self.children]]
         downwards = self.children[np.argsort(-self.heights[self.children])]
         forest.descend(downwards, graph.second[self.upper], potentials)
         totals = values + potentials.take(graph.second)
         totals -= totals[graph.anchors].take(graph.first)
         return np.flatnonzero(np.abs(totals) > 1e-7 * (1 + np.abs(potentials).max()))
+
+
+def _null_space(constraints: Any) -> np.ndarray:
+    """An orthonormal basis. A weak constraint that slips through is met again, well scaled, in the next round."""
+    from scipy.linalg import lapack
+
+    gram = constraints.T @ constraints
+    gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
+    factor, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-6 * gram.diagonal().max())
+    basis = np.zeros((len(gram), len(gram) - rank))
+    basis[pivots[rank:] - 1] = np.eye(len(gram) - rank)
+    if 0 < rank < len(gram):
+        basis[pivots[:rank] - 1] = -lapack.dtrtrs(factor[:rank, :rank], factor[:rank, rank:])[0]
+    return np.linalg.qr(basis)[0]

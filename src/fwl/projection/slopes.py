@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwl.errors import FwlError
 from fwl.kernels.layout import address
 from fwl.model.cells import Effect
 
 # A slope whose spread in a level is below these shares of its size, or of its own range, is rounding noise there.
-_OF_SIZE, _OF_RANGE = 1e-14, 1e-10
+_OF_SIZE, _OF_RANGE, _OF_RANGE_IF_ROUNDED = 1e-14, 1e-10, 1e-5
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Basis:
 
     origins: list[np.ndarray]
     loadings: list[list[np.ndarray]]
+    noises: list[np.ndarray]  # of each slope: the size below which its component is rounding error
     masses: list[np.ndarray]  # weighted sum of squares of each component, the intercept first; 0 where degenerate
 
     def values(self, codes: np.ndarray, slopes: Sequence[np.ndarray]) -> list[np.ndarray | None]:
@@ -32,6 +34,13 @@ class Basis:
             components.append(values)
         return components
 
+    def unseen(self, codes: np.ndarray, components: Sequence[np.ndarray | None]) -> np.ndarray:
+        """Which rows move a slope that did not vary in their level."""
+        moved = np.zeros(len(codes), bool)
+        for values, mass, noise in zip(components[1:], self.masses[1:], self.noises, strict=True):
+            moved |= (mass[codes] == 0) & (np.abs(np.asarray(values)) > 30 * noise[codes])
+        return moved
+
     def natural(self, coefficients: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Coefficients on the components as an intercept and a slope on each variable as given."""
         natural = [values.copy() for values in coefficients]
@@ -42,7 +51,7 @@ class Basis:
         return natural
 
 
-def orthogonalise(effect: Effect, weights: np.ndarray | None) -> tuple[Basis, list[np.ndarray | None]]:
+def orthogonalise(effect: Effect, weights: np.ndarray | None, rounded: bool) -> tuple[Basis, list[np.ndarray | None]]:
     """An effect's basis by Gram-Schmidt within levels, and its components' values in the cells."""
     from fwl.kernels.levels import sum_products
 
@@ -51,7 +60,7 @@ def orthogonalise(effect: Effect, weights: np.ndarray | None) -> tuple[Basis, li
         sum_products(effect.codes, address(weights), address(a), address(b), sums)
         return sums
 
-    basis = Basis([], [], [effect.tally.sizes if weights is None else inner(None, None)])
+    basis = Basis([], [], [], [effect.tally.sizes if weights is None else inner(None, None)])
     components: list[np.ndarray | None] = [None]
     codes = effect.codes.astype(np.intp) if effect.slopes else effect.codes
     for slope in effect.slopes:
@@ -67,7 +76,13 @@ def orthogonalise(effect: Effect, weights: np.ndarray | None) -> tuple[Basis, li
                 loading += step
         mass = inner(values, values)
         explained = sum(loading**2 * earlier for loading, earlier in zip(loadings, basis.masses, strict=True))
-        mass[mass <= _OF_SIZE**2 * origin**2 * basis.masses[0] + _OF_RANGE**2 * explained] = 0.0
+        if not np.isfinite(mass).all():
+            raise FwlError(f"A slope in '{effect.absorbed.name}' is too large to square. Rescale it.")
+        noise = np.hypot(
+            _OF_SIZE * origin, (_OF_RANGE_IF_ROUNDED if rounded else _OF_RANGE) * np.sqrt(explained / basis.masses[0])
+        )
+        mass[mass <= noise**2 * basis.masses[0]] = 0.0
+        basis.noises.append(noise)
         basis.origins.append(origin)
         basis.loadings.append(loadings)
         basis.masses.append(mass)

@@ -93,7 +93,10 @@ class Reader:
     def block_rows(self) -> int:
         """Rows per block: enough that Python's share of the work is small."""
         fitting = samples.BLOCK_BYTES // (8 * min(len(self.centres), 64))
-        return max(1, fitting if self.layout else fitting * (8 if len(self.centres) <= 128 else 2))
+        narrow = self.layout is not None and len(self.centres) <= 64
+        return max(
+            1, fitting * (1 if narrow else 8 if len(self.centres) <= 128 else 4 if len(self.centres) <= 1024 else 1)
+        )
 
     def level_table(self, levels: int) -> np.ndarray:
         """Zeros for `Block.add_by_level`."""
