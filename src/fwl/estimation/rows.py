@@ -72,7 +72,7 @@ def leverages(estimate: Estimate, purpose: str) -> np.ndarray:
         return 0
 
     swept.reduce(work)
-    return np.clip(leverage / weights if sample.recipe.frequency else leverage, 0.0, 1.0)
+    return np.clip(leverage / weights if weights is not None and sample.recipe.frequency else leverage, 0.0, 1.0)
 
 
 def leverage_rows(estimate: Estimate) -> Any:

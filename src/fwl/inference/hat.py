@@ -197,11 +197,12 @@ class Hat:
             dense, extra, sparse = dense * scale, extra * scale, sparse * scale
         influence = dense[:, : self._regressors] @ self._loadings.T
         dense_pair, sparse_pair = (dense, dense), (sparse, sparse)
-        if self._unscaled:
+        if self._unscaled and weights is not None:
             # E = F F'W + W F F' - F Q F' = F L' + L F', where L = W F - F Q / 2 with Q's cross block on one side.
             own = sparse.shape[1]
-            through = sum(table[levels] * part[:, None] for table, part in zip(self._q_sparse, sparse.T, strict=True))
-            through = through if own else np.zeros(dense.shape)
+            through = np.zeros((len(rows), own + self.width))
+            for table, part in zip(self._q_sparse, sparse.T, strict=True):
+                through += table[levels] * part[:, None]
             dense_pair = _both_ways(dense, weights * dense - dense @ self._q_dense / 2 - through[:, own:])
             sparse_pair = _both_ways(sparse, weights * sparse - through[:, :own] / 2)
             influence *= weights

@@ -36,7 +36,7 @@ def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarra
         times = _parsed(times, name, dayfirst)
     elif declared is not None and kind_of(times) == "number" and (declared != np.argsort(sort_order(times))).any():
         raise FwlError(
-            f"The categories of '{name}' are in another order than its numbers. Convert it to numbers that rise with time."
+            f"The categories of '{name}' are in another order than its numbers. Use numbers that rise with time."
         )
     ids = factorize(times).compact()
     ranks = np.empty(ids.size, np.int64)

@@ -35,12 +35,12 @@ def _series(times: Action, vectors: np.ndarray, power: float) -> np.ndarray | No
     units = np.tile(np.where(lengths > 0, lengths, 1.0), (vectors.shape[1], 1))
     # At unit length, one sum of squares can watch over all the vectors.
     result = term = vectors / units
-    previous = len(lengths)
+    previous = float(len(lengths))
     for k in range(60):
         term = times(term)
         term *= (power + k) / (k + 1)
         result += term
-        size = np.vdot(term, term)
+        size = float(np.vdot(term, term))
         if size <= _TOLERANCE**2:
             return np.multiply(result, units, out=result)
         if size > 0.3 * previous:

@@ -53,7 +53,7 @@ def parse_restrictions(
                     return right * left[0, -1]
         raise ValueError
 
-    rows = []
+    rows: list[np.ndarray] = []
     try:
         for restriction in re.split(r"[,;]", hidden):
             sides = [linear(ast.parse(side.strip(), mode="eval").body) for side in re.split("==?", restriction)]

@@ -58,7 +58,7 @@ def _adjust(slab: Slab) -> _Piece:
         np.einsum("gij,gij->jg", adjusted, adjusted),
         left,
         left if slab.right is slab.left else dense(slab.right),
-        cells and (cells.clusters, cells.columns, cells.left.T @ flat, cells.right.T @ flat),
+        None if cells is None else (cells.clusters, cells.columns, cells.left.T @ flat, cells.right.T @ flat),
     )
 
 

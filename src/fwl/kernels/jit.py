@@ -23,7 +23,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels in the same file call: the cache does not notice changes in other files."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True})(function)
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    return numba.njit(**options)(function)
 
 
 class _Notice(event.Listener):

@@ -81,7 +81,7 @@ def is_rounded(sample: Sample, effect: Absorbed) -> bool:
 
 
 def as_stored(columns: Iterable[Column]) -> list[Column]:
-    """Controls, taken at face value. Keeping one that is only rounding noise is harmless; dropping a real one is not."""
+    """Controls, at face value. Keeping one that is only rounding noise is harmless; dropping a real one is not."""
     return [replace(column, single_precision=False) if column.single_precision else column for column in columns]
 
 

@@ -53,6 +53,9 @@ class Variable:
     contrasts: str | None = None  # set by C(): source for its further arguments
     optional: frozenset[str] = frozenset()  # columns whose missing values the code deals with, as in x.fillna(0)
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def required(self) -> tuple[str, ...]:
         """The columns in which a missing value drops the row."""

@@ -18,7 +18,8 @@ def remainder_basis(
     whole: Effects, rest: Sequence[Effect], others: Effects | None
 ) -> list[tuple[np.ndarray, np.ndarray | None, np.ndarray]]:
     """The basis of `rest` net of `others`, in parts: a row is the sum of their values * table[codes]."""
-    components, masses = [], []
+    components = []
+    masses: list[np.ndarray] = []
     for effect, start in zip(whole.effects, whole.layout.offsets, strict=False):
         if any(effect is one for one in rest):
             shift = sum(map(len, masses)) - start
