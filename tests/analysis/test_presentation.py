@@ -108,6 +108,12 @@ def test_explain_command(run, tmp_path):
     assert "--term: one of 'x', 'z'" in run("explain", "y ~ x + z")[2]
 
 
+def test_dropped_rows_are_told(run, tmp_path):
+    with (tmp_path / "four.csv").open("a") as file:
+        file.write("4,1,\n")
+    assert "1 missing or infinite" in run("explain", "y ~ x | z")[2]
+
+
 def test_compare_command(run):
     for arguments in (["y ~ x", "y ~ x + z"], ["y ~ x | z", "--drop", "z"]):
         assert json.loads(run("compare", *arguments, "--format", "json")[1])["statistic"] == pytest.approx(1.8)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fwl.cli.options import text_option
+from fwl.cli.failures import notice
+from fwl.cli.options import Input, Model, text_option
 from fwl.cli.output import Table, show
 from fwl.errors import FwlError, listing
 
@@ -21,6 +22,15 @@ Multiples = Annotated[
     str | None, text_option("K,K", "A confounder's strength in benchmarks. Default: 1,2,3.", "--multiples")
 ]
 Label = Annotated[str | None, text_option("COLUMN", "The column that names the rows in plots.", "--label")]
+
+
+def fit_of(model: Model, formula: str, data: Input) -> Fit:
+    """Run the regression. These commands do not print its summary, so a notice tells of dropped rows."""
+    fit = model.fit(formula, data)
+    if fit.dropped_rows:
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in fit.dropped_rows.items())
+        notice(f"Rows dropped from '{formula}': {counts}.")
+    return fit
 
 
 def chosen_term(fit: Fit, term: str | None) -> str:

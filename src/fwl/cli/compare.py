@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fwl.cli.analysis_options import show_sections
+from fwl.cli.analysis_options import fit_of, show_sections
 from fwl.cli.options import Format, FormatOption, Input, Model, text_option
 from fwl.errors import FwlError
 
@@ -35,12 +35,12 @@ def command(
 
     if (other is None) == (drop is None):
         raise FwlError("Give either a second formula, or --drop with the terms and effects to test.")
-    fit = model.fit(formula, data)
+    fit = fit_of(model, formula, data)
     if drop is not None:
         test = fit.f_test(drop, alpha)
     else:
         try:
-            test = fwl.compare(fit, model.fit(str(other), data), alpha)
+            test = fwl.compare(fit, fit_of(model, str(other), data), alpha)
         except FwlError as error:
             hint = " On the command line, f_test is --drop." * ("f_test" in str(error))
             raise FwlError(f"{error}{hint}") from None

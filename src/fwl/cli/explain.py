@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from fwl.cli.analysis_options import Benchmark, Label, Multiples, Omit, Term, chosen_term, multiples_of, show_sections
+from fwl.cli.analysis_options import (
+    Benchmark,
+    Label,
+    Multiples,
+    Omit,
+    Term,
+    chosen_term,
+    fit_of,
+    multiples_of,
+    show_sections,
+)
 from fwl.cli.options import Force, Format, FormatOption, Formula, Input, Model, refuse_without, text_option
 
 Plot = Annotated[str | None, text_option("FILE", "Draw the two pictures to .png, .svg or .pdf.", "--plot")]
@@ -41,7 +51,7 @@ def command(
     if not benchmark:
         refuse_without("--benchmark", multiples=multiples)
     strengths = multiples_of(multiples)
-    fit = model.fit(formula, data)
+    fit = fit_of(model, formula, data)
     term = chosen_term(fit, term)
     explanation = fit.explain(term)
     more: dict[str, Any] = {}

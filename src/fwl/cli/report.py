@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fwl.cli.analysis_options import Benchmark, Label, Multiples, Omit, Term, chosen_term, multiples_of
+from fwl.cli.analysis_options import Benchmark, Label, Multiples, Omit, Term, chosen_term, fit_of, multiples_of
 from fwl.cli.failures import notice
 from fwl.cli.options import Force, Formula, Input, Level, Model, text_option
 
@@ -32,7 +32,7 @@ def command(
 
     check_report_path(output, force)
     strengths = multiples_of(multiples)
-    fit = model.fit(formula, data)
+    fit = fit_of(model, formula, data)
     term, benchmark = chosen_term(fit, term), benchmark or None
     fit.report(term, output, omit=omit, benchmark=benchmark, multiples=strengths, level=level, label=label, force=force)
     notice(f"Wrote {output}")

@@ -80,7 +80,7 @@ def _draw_cloud(ax: Axes, cloud: Cloud, colour: str) -> np.ndarray:
     ax.axhline(0, color=GRID, lw=1, zorder=1)
     ax.axvline(line.x_mean, color=GRID, lw=1, zorder=1)
     ax.margins(0.07, 0.1)
-    _name_points(ax, _named(points) if few else movers)
+    _name_points(ax, _named(points) if few else movers, beneath=cloud.binned)
     return ends
 
 
@@ -97,13 +97,13 @@ def _within_reach(movers: Points, bins: Points) -> Points:
     return replace(movers, x=movers.x / excess, y=movers.y / excess, labels=labels)
 
 
-def _name_points(ax: Axes, points: Points) -> None:
+def _name_points(ax: Axes, points: Points, beneath: bool) -> None:
     """Labels point inwards, so that none leaves the frame, and step aside where they would collide."""
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     placed: list[tuple[float, float]] = []
     for x, y, label in zip(points.x, points.y, points.labels, strict=True):
         across, up = (x - left) / (right - left), (y - bottom) / (top - bottom)
-        text, step = str(label), 0
+        text, step = str(label), 2 * beneath
         while any(abs(across - a) < 0.018 * (len(text) + 1) and abs(up - 0.045 * step - b) < 0.04 for a, b in placed):
             step += 1
         placed.append((across, up - 0.045 * step))
@@ -111,7 +111,7 @@ def _name_points(ax: Axes, points: Points) -> None:
         ax.annotate(
             text,
             (x, y),
-            (9 * side, 3 - 11 * step),
+            ((-30 if beneath else 9) * side, 3 - 11 * step),
             textcoords="offset points",
             ha="left" if side > 0 else "right",
             color=INK,
