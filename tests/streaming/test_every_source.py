@@ -65,6 +65,7 @@ MODELS = {
     "singletons kept": ("y ~ x | firm", {"singletons": "keep"}),
     "late levels": ("y ~ late * x + C(year) + C(region, contr.sum)", {}),
     "transforms": ("np.exp(y / 9) ~ scale(x) + poly(c, 2) + center(z):I(late > 'b') + bs(t, knots=[0]) | year", {}),
+    "filled gaps": ("y ~ scale(x.fillna(0)) + poly(c, 2, raw=True)", {}),
     "slopes": ("y ~ x | region[t] + year[c]", {"weights": "w", "cluster": "region"}),
     "slopes on few values": ("y ~ x | region[year] + late", {}),
     "instruments": ("y ~ x + [d ~ z + t] | firm", {"cluster": "date"}),

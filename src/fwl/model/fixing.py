@@ -116,7 +116,7 @@ def _with_states(source: Source, recipe: Recipe, threads: int) -> Recipe:
     from fwl.model.stateful import learn
 
     def inputs(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
-        return tuple(one for v in variables for one in (map(column, v.columns) if v.calls else [v]))
+        return tuple(one for v in variables for one in (map(column, v.required) if v.calls else [v]))
 
     slopes = tuple(slope for effect in recipe.effects for slope in effect.slopes)
     keys = tuple(inputs(key) for key in (*recipe.keys, *(effect.key for effect in recipe.effects)))

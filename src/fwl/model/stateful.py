@@ -14,6 +14,8 @@ from fwl.model.sample import Sample
 from fwl.model.values import Values, run_code
 from fwl.model.variable import StatefulCall, Variable
 
+_MOST_REPEATED = 10**8
+
 Transform = Callable[[Any], Any]
 # Gives a call's argument in a chunk's rows where it is finite, with the number of observations in each.
 _Argument = Callable[[Chunk], tuple[np.ndarray, np.ndarray]]
@@ -46,15 +48,20 @@ def _spline_values(sample: Sample, variable: Variable, argument: _Argument, by_r
         values = argument(chunk)[0]
         return values[[values.argmin(), values.argmax()]] if len(values) else values
 
+    if by_range:
+        return np.concatenate(sample.map(extremes, [variable]))
     if not sample.streamed:
         values, counts = argument(sample.chunk())
+        if counts.sum() > max(_MOST_REPEATED, len(counts)):
+            raise FwlError(
+                f"'{variable.name}' takes its knots from every observation, and the frequency weights count "
+                f"{counts.sum():,.0f}, above the limit of {_MOST_REPEATED:,}. Use bs() with knots=[...], or poly()."
+            )
         return np.repeat(values, counts.astype(np.intp))
-    if not by_range:
-        raise FwlError(
-            f"'{variable.name}' needs all rows in memory, but this data is streamed. Use bs() with knots=[...] "
-            f"instead of df=, or poly(). {sample.source.how_to_load} to keep it as it is."
-        )
-    return np.concatenate(sample.map(extremes, [variable]))
+    raise FwlError(
+        f"'{variable.name}' needs all rows in memory, but this data is streamed. Use bs() with knots=[...] "
+        f"instead of df=, or poly(). {sample.source.how_to_load} to keep it as it is."
+    )
 
 
 def _argument(variable: Variable, call: StatefulCall, inner: tuple[Transform, ...], frequency: bool) -> _Argument:
@@ -127,7 +134,7 @@ class _Polynomial:
     def __call__(self, values: Any) -> dict[int, np.ndarray]:
         x, degrees = np.asarray(values, float), range(1, len(self.means) + 1)
         if self.norms is None:
-            return {k: x**k for k in degrees}
+            return {k - 1: x**k for k in degrees}  # formulaic numbers these from 0
         columns = _polynomials(x, self.means, self.norms)
         return {k: columns[k] / np.sqrt(self.norms[k]) for k in degrees}
 
