@@ -14,35 +14,22 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from llvmlite import ir
-from numba import types, uint64
-from numba.extending import intrinsic
+from numba import uint64
 from numpy import ndarray
 
+from fwl.kernels.fetch import double_at, fetch_ahead
 from fwl.kernels.jit import helper, kernel
 from fwl.kernels.lanes import load, madd, scale, splat, store, value_at
+from fwl.kernels.lanes import total as lane_sum
 
 LANES = 16
 _L = (0,) * LANES
+# Signals that share a read of z; rows of z that stay in the nearest cache; rows that get their fitted values together.
+BUNDLE, _HOT_ROWS, PANEL_ROWS = 4, 128, 2048 + 64
 # A result is trusted only if this share of each sum of squares survives, which keeps about ten digits ...
 _SURVIVING = 1e-5
 # ... and if what survives is this many times the rounding of the stored values.
-_MARGIN = 30.0
-
-
-@intrinsic
-def _total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes, in a fixed order."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, width, index = args[0], vector.width, ir.IntType(32)
-        while width > 1:
-            width //= 2
-            masks = [ir.Constant(ir.VectorType(index, width), list(range(at, at + width))) for at in (0, width)]
-            value = builder.fadd(*(builder.shuffle_vector(value, value, mask) for mask in masks))
-        return builder.extract_element(value, index(0))
-
-    return types.float64(vector), build
+_MARGIN = 10.0
 
 
 @helper
@@ -68,7 +55,44 @@ def _dot(a: ndarray, at: int, b: ndarray, start: int, width: int) -> float:
     total = splat(_L, 0.0)
     for lane in range(0, width, LANES):
         total = madd(total, load(_L, a, at + lane), load(_L, b, start + lane))
-    return _total(total)
+    return lane_sum(total)
+
+
+@helper
+def _add_products(cross: ndarray, at: int, count: int, work: ndarray, z: ndarray, start: int, stop: int) -> None:
+    """Rows `at` onwards of `cross` += `work[:count] @ z`. One read of z serves the whole bundle."""
+    width = z.shape[1]
+    for lane in range(0, width, LANES):
+        a = b = c = d = splat(_L, 0.0)
+        for i in range(start, stop):
+            row, u = load(_L, z, i * width + lane), uint64(i)
+            a, b = madd(a, work[0, u], row), madd(b, work[1, u], row)
+            c, d = madd(c, work[2, u], row), madd(d, work[3, u], row)
+        _add_four(cross, at * width + lane, width, count, a, b, c, d)
+
+
+@helper
+def _add_squares(
+    gram: ndarray, at: int, count: int, z: ndarray, weights: int, places: ndarray, start: int, stop: int, listed: bool
+) -> None:
+    """Rows `at` onwards of `gram` += z' W z, over the rows start..stop or, if `listed`, those at these places."""
+    width = z.shape[1]
+    for top in range(0, count, BUNDLE):
+        for lane in range(0, width, LANES):
+            a = b = c = d = splat(_L, 0.0)
+            for place in range(start, stop):
+                i = int(places[uint64(place)]) if listed else place
+                row, u = scale(value_at(weights, i), load(_L, z, i * width + lane)), uint64(i)
+                a, b = madd(a, z[u, uint64(top)], row), madd(b, z[u, uint64(top + 1)], row)
+                c, d = madd(c, z[u, uint64(top + 2)], row), madd(d, z[u, uint64(top + 3)], row)
+            _add_four(gram, (at + top) * width + lane, width, count - top, a, b, c, d)
+
+
+@helper
+def _add_four(target: ndarray, at: int, step: int, count: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    for k in range(min(count, BUNDLE)):
+        vector = a if k == 0 else b if k == 1 else c if k == 2 else d
+        store(target, at + k * step, madd(load(_L, target, at + k * step), 1.0, vector))
 
 
 @kernel
@@ -89,9 +113,9 @@ def find_origins(
     for c in range(len(columns)):
         for r in range(len(runs)):
             wanted = first[runs[r, 0] + 1] - first[runs[r, 0]]
-            for i in range(runs[r, 1], runs[r, 2]):
+            for i in range(uint64(runs[r, 1]), uint64(runs[r, 2])):
                 if math.isnan(origins[c, cells[i]]):
-                    value = value_at(columns[c], order[i])
+                    value = double_at(columns[c], order[i])
                     if math.isfinite(value):
                         origins[c, cells[i]] = value
                         wanted -= 1
@@ -104,7 +128,7 @@ def find_gaps(columns: ndarray, order: ndarray, gappy: ndarray) -> None:
     """Mark the columns that lack a value."""
     for c in range(len(columns)):
         for i in range(0 if gappy[c] else len(order)):
-            if not math.isfinite(value_at(columns[c], order[i])):
+            if not math.isfinite(double_at(columns[c], order[i])):
                 gappy[c] = True
                 break
 
@@ -115,7 +139,7 @@ def share(columns: ndarray, order: ndarray, cells: ndarray, origins: ndarray, z:
     for i in range(len(order)):
         _clear(z, i * z.shape[1], z.shape[1])
         for c in range(len(columns)):
-            z[i, c] = value_at(columns[c], order[i]) - origins[c, cells[i]]
+            z[i, c] = double_at(columns[c], order[i]) - origins[c, cells[i]]
         z[i, len(columns)] = 1.0
 
 
@@ -126,13 +150,13 @@ def add_shared(
     """Add the shared columns to `sums[cell]`, and their cross products to `gram[group]`."""
     count, width = gram.shape[1], z.shape[1]
     for r in range(len(runs)):
-        for i in range(runs[r, 1], runs[r, 2]):
-            weight = value_at(weights, i)
-            _add(sums, cells[i] * width, weight, z, i * width, width)
-            for a in range(count if with_gram else 0):
-                _add(gram, (runs[r, 0] * count + a) * width, weight * z[i, a], z, i * width, width)
-        for i in range(runs[r, 1], runs[r, 2]):
+        start, stop = runs[r, 1], runs[r, 2]
+        for i in range(start, stop):
+            _add(sums, cells[uint64(i)] * width, value_at(weights, i), z, i * width, width)
+        for i in range(uint64(start), uint64(stop)):
             sums[cells[i], count + 1] += 1.0
+        for low in range(start, stop if with_gram else start, _HOT_ROWS):
+            _add_squares(gram, runs[r, 0] * count, count, z, weights, z[0], low, min(low + _HOT_ROWS, stop), False)
 
 
 @kernel
@@ -161,42 +185,34 @@ def add_signals(
     for r in range(len(runs)):
         g, start, stop = runs[r, 0], runs[r, 1], runs[r, 2]
         for j in range(signals):
-            address, squares, missing = columns[j], 0.0, 0
-            for i in range(start, stop):
-                value = value_at(address, order[i])
+            address, ahead, squares, missing = columns[j], columns[min(j + 1, signals - 1)], 0.0, uint64(0)
+            origin, total, weighted, places = origins[j], sums[j], work[j % BUNDLE], work[BUNDLE]
+            for i in range(uint64(start), uint64(stop)):
+                fetch_ahead(ahead, order[i])
+                value = double_at(address, order[i]) - origin[cells[i]]
                 if math.isfinite(value):
-                    value -= origins[j, cells[i]]
-                    weighted = value * value_at(weights, i)
-                    sums[j, cells[i]] += weighted
-                    squares += weighted * value
-                    work[0, i] = weighted
+                    weighted[i] = product = value * value_at(weights, i)
+                    total[cells[i]] += product
+                    squares += product * value
                 else:
-                    work[0, i] = 0.0
-                    work[1, missing] = i
-                    missing += 1
+                    weighted[i], places[missing] = 0.0, i
+                    missing += uint64(1)
             at = g * signals + j
-            for lane in range(0, width, LANES):
-                even, odd = load(_L, cross, at * width + lane), splat(_L, 0.0)
-                for i in range(start, stop - 1, 2):
-                    even = madd(even, work[0, i], load(_L, z, i * width + lane))
-                    odd = madd(odd, work[0, i + 1], load(_L, z, (i + 1) * width + lane))
-                if (stop - start) % 2:
-                    even = madd(even, work[0, stop - 1], load(_L, z, (stop - 1) * width + lane))
-                store(cross, at * width + lane, madd(even, 1.0, odd))
             cross[g, j, count + 1] += squares
+            if j % BUNDLE == BUNDLE - 1 or j == signals - 1:
+                _add_products(cross, at - j % BUNDLE, j % BUNDLE + 1, work, z, start, stop)
             if missing and len(lost_sums):
                 if gaps[g, j] == 0:
                     _clear(lost_sums, (j * sums.shape[1] + first[g]) * width, (first[g + 1] - first[g]) * width)
                     _clear(lost_gram, at * count * width, count * width)
-                gaps[g, j] += missing
+                gaps[g, j] += int(missing)
                 for gap in range(missing):
-                    i = int(work[1, gap])
-                    weight = value_at(weights, i)
-                    _add(lost_sums, (j * sums.shape[1] + cells[i]) * width, weight, z, i * width, width)
-                    for a in range(count):
-                        _add(lost_gram, (at * count + a) * width, weight * z[i, a], z, i * width, width)
+                    row = int(places[gap])
+                    cell = j * sums.shape[1] + cells[row]
+                    _add(lost_sums, cell * width, value_at(weights, row), z, row * width, width)
                 for gap in range(missing):
-                    lost_sums[j, cells[int(work[1, gap])], count + 1] += 1.0
+                    lost_sums[j, cells[uint64(places[gap])], count + 1] += 1.0
+                _add_squares(lost_gram, at * count, count, z, weights, places, 0, int(missing), True)
 
 
 @helper
@@ -344,21 +360,38 @@ def write_residuals(
     effects: ndarray,
     slopes: ndarray,
     targets: ndarray,
+    panel: ndarray,
     out: ndarray,
 ) -> None:
-    """Each signal's residuals, to the flat positions `targets[signal] + order` of `out`; NaN where it is missing."""
-    width = z.shape[1]
+    """Each signal's residuals, to the flat positions `targets[signal] + order` of `out`; NaN where it is missing.
+
+    `panel` is scratch space: `PANEL_ROWS` values of each control, and of the fitted values.
+    """
     for r in range(len(runs)):
-        for j in range(len(columns)):
-            address, target, at = columns[j], targets[j], (runs[r, 0] * len(columns) + j) * width
-            head = load(_L, slopes, at)
-            for i in range(runs[r, 1], runs[r, 2]):
-                fitted = madd(splat(_L, 0.0), head, load(_L, z, i * width))
-                for lane in range(LANES, width, LANES):
-                    fitted = madd(fitted, load(_L, slopes, at + lane), load(_L, z, i * width + lane))
-                value = value_at(address, order[i]) - origins[j, cells[i]]
-                # Infinity less itself is NaN.
-                out[uint64(target + order[i])] = (value - value) + (value - effects[j, cells[i]] - _total(fitted))
+        g, start, stop = runs[r, 0], runs[r, 1], runs[r, 2]
+        for low in range(start, stop, PANEL_ROWS):
+            high = min(low + PANEL_ROWS, stop)
+            for i in range(uint64(high - low)):
+                for c in range(uint64(len(panel) - 1)):
+                    panel[c, i] = z[uint64(low) + i, c]
+            fitted = panel[len(panel) - 1]
+            for j in range(len(columns)):
+                for row in range(0, high - low, 4 * LANES):
+                    a = b = d = e = splat(_L, 0.0)
+                    for k in range(len(panel) - 1):
+                        slope, at = slopes[g, j, k], k * PANEL_ROWS + row
+                        a, b = madd(a, slope, load(_L, panel, at)), madd(b, slope, load(_L, panel, at + LANES))
+                        d = madd(d, slope, load(_L, panel, at + 2 * LANES))
+                        e = madd(e, slope, load(_L, panel, at + 3 * LANES))
+                    _clear(fitted, row, 4 * LANES)
+                    _add_four(fitted, row, LANES, 4, a, b, d, e)
+                address, ahead, target = columns[j], columns[min(j + 1, len(columns) - 1)], uint64(targets[j])
+                origin, effect = origins[j], effects[j]
+                for i in range(uint64(low), uint64(high)):
+                    fetch_ahead(ahead, order[i])
+                    value = double_at(address, order[i]) - origin[cells[i]]
+                    # Infinity less itself is NaN.
+                    out[target + order[i]] = (value - value) + (value - effect[cells[i]] - fitted[i - uint64(low)])
 
 
 @kernel

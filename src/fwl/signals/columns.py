@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from fwl.errors import FwlError
 from fwl.model.chunk import Chunk
 from fwl.model.columns import Column
 from fwl.model.variable import Variable, column
+from fwl.projection.factor import noise_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +72,7 @@ def signal_of(source: Column) -> Signal:
     """A column of a model, such as an outcome, as a signal."""
 
     def read(chunk: Chunk) -> Raw:
-        values = source.window(chunk, 0, chunk.values.table.size)
-        return values.astype(np.float32) if source.single_precision and len(source.numbers) == 1 else values
+        return source.window(chunk, 0, chunk.values.table.size)
 
     return Signal(source.name, read=read, reads=tuple(source.variables))
 
@@ -96,7 +96,18 @@ def simplest(raw: Raw) -> Raw:
 
 def is_single(raw: Raw) -> bool:
     """Whether the values were rounded to 32 bits when stored."""
-    return raw.dtype == np.float32 if isinstance(raw, np.ndarray) else str(raw.type) == "float"
+    return str(raw.dtype if isinstance(raw, np.ndarray) else raw.type) in ("float32", "float16", "float", "halffloat")
+
+
+def rounding(columns: Sequence[Column], size: np.ndarray, spread: np.ndarray, swept: bool) -> np.ndarray:
+    """As `noise_of`, but a signal in single precision is judged by its size, lest its rounding be standardized."""
+    rounded = np.array([isinstance(one, Signal) and one.single_precision for one in columns], bool)
+    return noise_of(columns, size, np.where(rounded, size, spread), swept)
+
+
+def relative_rounding(columns: Sequence[Column]) -> np.ndarray:
+    """The most that this can be, as a share of each column's size."""
+    return noise_of(columns, np.ones(len(columns)), np.ones(len(columns)), False)
 
 
 def doubles(raw: Raw) -> np.ndarray:

@@ -19,9 +19,8 @@ from fwl.data.needs import Role
 from fwl.model.chunk import Chunk
 from fwl.model.columns import variables_of
 from fwl.model.sample import Sample
-from fwl.projection.factor import stored_error
 from fwl.signals import sums
-from fwl.signals.columns import Signal
+from fwl.signals.columns import Signal, relative_rounding
 from fwl.signals.merged import Seen, merged_sums
 from fwl.signals.moments import Found, Moments, no_moments
 from fwl.signals.panel import Plan
@@ -39,7 +38,7 @@ class Writer(Protocol):
 
 @dataclass
 class Job:
-    """Some signals to project, and what has been learnt of the merged groups. It is small enough to send to a worker."""
+    """Some signals to project, and what is known of the merged groups. It is small enough to send to a worker."""
 
     plan: Plan
     signals: Sequence[Signal]
@@ -94,10 +93,10 @@ class Job:
     ) -> list[Found]:
         plan, groups, numbers = self.plan, np.flatnonzero(here), np.arange(len(signals))
         columns = [*plan.shared, *signals]
-        direct, stored = direct_addresses(columns, chunk), stored_error(columns)
+        direct, stored = direct_addresses(columns, chunk), relative_rounding(columns)
         rows, starts = sorted_rows(plan.groups(chunk), plan.sizes * here), starts_of(plan.sizes[groups])
         cuts = np.flatnonzero(np.diff(self.costs[groups].cumsum() // sums.PIECE_VALUES)) + 1
-        plan.cells(chunk), chunk.weights  # noqa: B018 (made once, before the threads ask)
+        plan.cells(chunk), chunk.weights
 
         def one(bounds: tuple[int, int]) -> Found:
             some = groups[slice(*bounds)]

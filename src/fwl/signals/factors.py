@@ -15,9 +15,8 @@ from fwl.kernels.layout import address
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.columns import CONSTANT, Column
 from fwl.model.sample import Sample
-from fwl.projection.factor import noise_of
 from fwl.projection.sweep import Block, Reader, Swept, refuse_overflow, sweep_columns
-from fwl.signals.columns import Signal
+from fwl.signals.columns import Signal, rounding
 from fwl.signals.moments import Found, Moments, no_moments
 from fwl.signals.panel import Plan
 from fwl.signals.subsets import Choice, Scope, drop_singletons, places, profile, restrict, translated
@@ -75,12 +74,10 @@ def by_factors(
     plan: Plan, scope: Scope, signals: Sequence[Signal], wanted: np.ndarray
 ) -> Iterator[tuple[Found, Residualiser]]:
     """Project each signal in the groups where `wanted[group, signal]`."""
-    needed = np.flatnonzero(wanted.any(axis=0))
-    if not len(needed):
-        return
+    needed = np.flatnonzero(wanted.any(axis=0)).tolist()
     patterns: dict[bytes, dict[int, Signal]] = {}
     profiles = profile(scope, [Choice(plan, signals[j], wanted[:, j]) for j in needed])
-    for j, (digest, signal) in zip(needed.tolist(), profiles, strict=True):
+    for j, (digest, signal) in zip(needed, profiles, strict=True):
         patterns.setdefault(digest, {})[j] = signal
     for alike in patterns.values():
         numbers = np.array(list(alike))
@@ -143,7 +140,7 @@ class _Subset:
         means = tables.means + swept.reader.centres[: len(columns)]
         spreads = np.sqrt(tables.squares)
         sizes = np.hypot(spreads, means * np.sqrt(tables.masses)[:, None])
-        noise = noise_of(columns, sizes, spreads, swept.effects is not None)
+        noise = rounding(columns, sizes, spreads, swept.effects is not None)
         effects = swept.effects
         if effects and len(effects.effects) > 1 and len(groups) > 1 and not effects.solver.direct:
             together = np.sqrt(np.square(tables.factors[:, :-1]).sum(axis=(0, 1)) + tables.factors[:, -1].sum(axis=0))

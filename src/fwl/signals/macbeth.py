@@ -178,6 +178,5 @@ def _warn_of_losses(premia: Premia) -> None:
         warn(f"Not identified in any period, so reported as NaN: {listing(never)}. The other columns span it.")
     lost = [(label, reason) for label, reason in premia.skipped.items() if reason not in (NO_VALUES, TOO_SMALL)]
     if lost:
-        warn(
-            f"Skipped {len(lost):,} period{'s' * (len(lost) > 1)} of '{premia.time}', such as {lost[0][0]} ({lost[0][1]})."
-        )
+        count, (label, reason) = len(lost), lost[0]
+        warn(f"Skipped {count:,} period{'s' * (count > 1)} of '{premia.time}', such as {label} ({reason}).")

@@ -11,9 +11,8 @@ from fwl.kernels.groups import find_gaps
 from fwl.model.chunk import Chunk, Span
 from fwl.model.columns import Column, variables_of
 from fwl.model.sample import Sample
-from fwl.projection.factor import stored_error
 from fwl.signals import sums
-from fwl.signals.columns import Signal, is_single
+from fwl.signals.columns import Signal, is_single, relative_rounding
 from fwl.signals.moments import Found
 from fwl.signals.panel import Plan
 from fwl.signals.pieces import Piece, direct_addresses, sorted_rows, starts_of
@@ -113,6 +112,6 @@ def merged_sums(
             batch = Batch(plan, merged, numbers, some, seen.origins[[*range(count), *(count + numbers)]], gappy)
             variables, rows = [*plan.variables, *variables_of(some)], sums.piece_rows(plan, len(some))
             tables = sample.reduce(batch.add_up, variables, block_rows=rows, runs=runs, merge=sums.Sums.merge)
-            stored = stored_error([*plan.shared, *some])
+            stored = relative_rounding([*plan.shared, *some])
             found, coefficients = tables.solve(plan, groups, numbers, batch.origins, stored)
             yield found, replace(batch, coefficients=coefficients)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +16,7 @@ from fwl.data.opening import column_names, open_source
 from fwl.data.source import Source
 from fwl.errors import FwlError
 from fwl.model.chunk import Chunk, Levels, tally
-from fwl.model.columns import Column, expand, numeric_column, variables_of
+from fwl.model.columns import Column, as_stored, expand, numeric_column, variables_of
 from fwl.model.fixing import fix_sample, recipe_needs, weighting
 from fwl.model.formula import parse_controls, parse_effects, parse_keys
 from fwl.model.sample import Sample, add
@@ -23,6 +24,9 @@ from fwl.model.spec import Absorbed, Key, Term
 from fwl.model.survey import Recipe
 from fwl.model.variable import Variable
 from fwl.threads import thread_count
+
+# Effects beside the largest are faster as dummy columns, up to this many levels in all.
+_MOST_DUMMIES = 64
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,11 @@ class Model:
         if self.effects:
             return tuple(dict.fromkeys(replace(e, key=tuple(dict.fromkeys(self.by + e.key))) for e in self.effects))
         return (Absorbed(self.by),) if self.by and self.intercept else ()
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that it reads."""
+        return list(recipe_needs(self.recipe(Recipe())))
 
     def recipe(self, also: Recipe) -> Recipe:
         """What a row must have. `also` holds an outcome, or the ids of a covariance."""
@@ -144,15 +153,38 @@ def fix_rows(data: Any, recipe: Recipe, threads: int | None) -> Sample:
     return fix_sample(open_panel(data, recipe, ()), recipe, drop_singletons=False, threads=thread_count(threads))
 
 
-def control_columns(sample: Sample, model: Model) -> tuple[Column, ...]:
-    """The columns of the model's terms, in their order."""
+def _as_dummies(sample: Sample, model: Model) -> tuple[Recipe, list[Column]]:
+    """The recipe with only the largest effect, and the others as columns, if they are few enough for that to pay."""
+    recipe = sample.recipe
+    if len(recipe.effects) < 2 or any(effect.slopes for effect in recipe.effects):
+        return recipe, []
+    *small, largest = sorted(sample.levels([effect.key for effect in model.effects]), key=lambda levels: levels.size)
+    if sum(levels.size for levels in small) > _MOST_DUMMIES:
+        return recipe, []
+    counts = sample.fold(
+        lambda chunks: reduce(add, ([tally(c.codes(one), one.size).sizes for one in small] for c in chunks)),
+        add,
+        [variable for levels in small for variable in levels.key],
+    )
+    # The commonest level is the base, as a group that lacks the base has collinear dummies and takes the slow way.
+    dummies = [
+        Column(levels.name, lookups=((levels, level),))
+        for levels, sizes in zip(small, counts, strict=True)
+        for level in np.argsort(sizes)[:-1].tolist()
+    ]
+    effects = replace(model, effects=(Absorbed(largest.key),)).crossed
+    return replace(recipe, effects=effects, keys=(*recipe.keys, *(levels.key for levels in small))), dummies
+
+
+def make_plan(sample: Sample, model: Model, outcome: Variable | None = None, residuals_only: bool = False) -> Plan:
+    """Expand the controls, and find the groups' sizes, cells and partitions.
+
+    With `residuals_only`, effects may become controls, which changes what counts as a singleton or a parameter.
+    """
     expanded = expand(model.terms, sample, model.constant)
-    return tuple(column for term in model.terms for column in expanded[term])
-
-
-def make_plan(sample: Sample, model: Model, outcome: Variable | None = None) -> Plan:
-    """Expand the controls, and find the groups' sizes, cells and partitions."""
-    controls, effects = control_columns(sample, model), sample.recipe.effects
+    recipe, dummies = _as_dummies(sample, model) if residuals_only else (sample.recipe, [])
+    controls = (*dummies, *as_stored(column for term in model.terms for column in expanded[term]))
+    effects = recipe.effects
     keys = [model.by, *(effect.key for effect in effects), *(one.key for c in controls for one, _ in c.lookups)]
     levels = {one.key: one for one in sample.levels([key for key in keys if key])}
     groups = levels.get(model.by)
@@ -176,4 +208,4 @@ def make_plan(sample: Sample, model: Model, outcome: Variable | None = None) -> 
     counts, places = np.bincount(owners, minlength=count), np.empty(len(owners), np.uint32)
     places[np.argsort(owners, kind="stable")] = np.arange(len(owners)) - np.repeat(counts.cumsum() - counts, counts)
     outcomes = () if outcome is None else (numeric_column(outcome, sample),)
-    return Plan(model, sample.recipe, controls, outcomes, levels, sizes, homes > 1, counts, places)
+    return Plan(model, recipe, controls, outcomes, levels, sizes, homes > 1, counts, places)

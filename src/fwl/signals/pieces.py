@@ -59,7 +59,7 @@ class Piece:
     def addresses(self, columns: Sequence[Column], direct: np.ndarray) -> np.ndarray:
         """Where the values of some columns are. `direct` are the addresses of whole columns, or 0."""
         found = direct + 8 * self.start
-        for j in range(len(columns)) if self.picked is not None else np.flatnonzero(direct == 0):
+        for j in range(len(columns)) if self.picked is not None else np.flatnonzero(direct == 0).tolist():
             self._held.append(self._values(columns[j]))
             found[j] = address(self._held[-1])
         return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from fwl.estimation.model import estimate_model
 from fwl.inference.cluster import Clustered
 from fwl.inference.covariance import Estimator, Iid, covariance_of
 from fwl.inference.result import Result
+from fwl.model.cells import cells_of
 from fwl.model.chunk import Chunk
 from fwl.model.columns import Column
 from fwl.model.sample import Sample
@@ -71,7 +73,7 @@ class Pooler:
             if isinstance(self.estimator, Iid) and df > 0:
                 return Slope(estimate, (rss / df / xx) ** 0.5, df)
             if self._by_group:
-                count = np.count_nonzero(moments.rows > moments.singletons)
+                count = int(np.count_nonzero(moments.rows > moments.singletons))
                 if np.count_nonzero(moments.xx) < 2:
                     return Slope(estimate, status="it varies in only one cluster")
                 # The effects are nested in the clusters, so that they count as one parameter.
@@ -79,10 +81,7 @@ class Pooler:
                 variance = scores @ scores * (factor if getattr(self.estimator, "kind", "") == "cr1" else 1.0)
                 noise = variance <= 1e-16 * rss / nobs / xx
                 return Slope(estimate, status=CANCELLED) if noise else Slope(estimate, variance**0.5, count - 1)
-        try:
-            return self._fitted(signal, int(rank) - 1)
-        except FwlError as error:
-            return Slope(estimate, status=str(error))
+        return self._fitted(signal, int(rank) - 1, estimate)
 
     @property
     def _by_group(self) -> bool:
@@ -92,22 +91,34 @@ class Pooler:
             return False
         return [set(key) for key in estimator.clusters] == [set(model.by)]
 
-    def _fitted(self, signal: Signal, control_rank: int) -> Slope:
+    def _fitted(self, signal: Signal, control_rank: int, estimate: float) -> Slope:
         """Run the core on the signal's rows. Controls that vary by group are first taken out of both sides."""
         plan, scope = self.plan, Scope(self.sample)
         choice = Choice(plan, signal, np.ones(len(plan.sizes), bool))
+        controls: tuple[Column, ...]
         outcome: Column
         if plan.model.by:
             controls, (focal, outcome) = (), self._residualised(signal)
         else:
             controls, (outcome,), ((_, focal),) = plan.controls, plan.outcome, profile(scope, [choice])
         sample = drop_singletons(restrict(scope, choice, [focal, outcome])[0])
+        if plan.model.by and plan.recipe.effects:
+            cells_of(sample)
+            sample.hold({})  # the two sides are made from the ids, so every pass must read them
         spec = Spec("", plan.recipe.numbers[0], (), (), (), (), plan.recipe.effects, plan.model.intercept)
         design = design_of(spec, sample, [translated(controls, sample), [focal], [], []], outcome)
         if plan.model.by:
-            design = _Residualised(*(getattr(design, field.name) for field in fields(design)), control_rank)
-        model = estimate_model(design)
-        result = Result(model, self.estimator, covariance_of(model.estimate, self.estimator))
+            design = _Residualised(
+                **{f.name: getattr(design, f.name) for f in fields(design)}, control_rank=control_rank
+            )
+        try:
+            model = estimate_model(design)
+            result = Result(model, self.estimator, covariance_of(model.estimate, self.estimator))
+        except FwlError as refusal:
+            # Too few degrees of freedom, clusters or periods are the signal's own trouble. The rest would stop all.
+            if not re.search("degrees of freedom|only one cluster|too few|identified", str(refusal)):
+                raise
+            return Slope(estimate, status=str(refusal))
         estimate, error, df = result.coefficients[-1], result.std_errors[-1], result.df[-1]
         if not error > 0:
             return Slope(estimate, status=EXACT if error == 0 else " ".join(result.covariance.notes) or CANCELLED)

@@ -39,6 +39,7 @@ class Projection:
         window: Project each row on the last so many usable rows of its group, itself included. It needs `time`.
         time: The column that puts each group's rows in order.
         lag: End each window this many usable rows earlier. With 1, a row has no part in its own coefficients.
+        columns: Columns that will be residualized later, so that a file or query is read once and in the right parts.
         threads: How many threads to use; by default one per core.
     """
 
@@ -54,8 +55,8 @@ class Projection:
         window: int | None = None,
         time: str | None = None,
         lag: int = 0,
+        columns: Sequence[str] = (),
         threads: int | None = None,
-        _expected: Sequence[str] = (),
     ) -> None:
         model, self._window = parse_partialling(data, controls, absorb, weights, by, min_size), None
         if window is None and (time is not None or lag):
@@ -63,14 +64,16 @@ class Projection:
         if window is not None and not isinstance(time, str):
             raise FwlError("window= needs time=, the column that puts the rows in order.")
         recipe = model.recipe(Recipe(times=() if time is None else (column(time),)))
-        self._sample = fix_rows(open_panel(data, recipe, _expected), recipe, threads)
-        self._plan = make_plan(self._sample, model)
+        self._sample = fix_rows(
+            open_panel(data, recipe, column_list(columns, "columns") if len(columns) else ()), recipe, threads
+        )
+        self._plan = make_plan(self._sample, model, residuals_only=window is None)
         if window is not None:
             from fwl.signals.rolling import Windows
 
             length = whole(window, "window", 2)
             self._window = Windows(self._sample, self._plan, length, min_size or length, whole(lag, "lag", 0))
-        self._sample.exposed = not _expected
+        self._sample.exposed = True
 
     def __repr__(self) -> str:
         model = self._plan.model
@@ -233,5 +236,5 @@ def residualize(
     _finish(proportion, standardize)
     names = column_list(columns, "columns") if _are_names(columns) else []
     options: dict[str, Any] = {"min_size": min_size, "window": window, "time": time, "lag": lag, "threads": threads}
-    projection = Projection(data, controls=controls, absorb=absorb, weights=weights, by=by, _expected=names, **options)
+    projection = Projection(data, controls=controls, absorb=absorb, weights=weights, by=by, columns=names, **options)
     return projection.residualize(names or columns, proportion=proportion, standardize=standardize)

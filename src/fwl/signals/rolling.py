@@ -15,9 +15,9 @@ from fwl.kernels.givens import window_factors
 from fwl.model.chunk import Chunk
 from fwl.model.columns import CONSTANT, Column
 from fwl.model.sample import Sample
-from fwl.projection.factor import noise_of, select
+from fwl.projection.factor import select
 from fwl.projection.sweep import refuse_overflow
-from fwl.signals.columns import Signal
+from fwl.signals.columns import Signal, rounding
 from fwl.signals.finish import Finish
 from fwl.signals.panel import Plan
 from fwl.signals.pieces import values_at
@@ -125,7 +125,7 @@ class Windows:
             running = np.concatenate([[0.0], np.cumsum(roots**2)])
             weights, means = (running[stops] - running[starts])[:, None], origins
         sizes = np.sqrt(totals + weights * means**2)
-        noise = noise_of(columns, sizes, sizes, False)
+        noise = rounding(columns, sizes, np.sqrt(totals), False)
         fits, rows = regress_factors(factors, noise, count), values[own] - origins
         results = rows[:, count:] - np.einsum("gi,gij->gj", rows[:, :count], fits.slopes)
         if finish.kept:

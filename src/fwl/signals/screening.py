@@ -102,7 +102,13 @@ def run_screen(
     check_share("level", level)
     estimator = _estimator(data, model, vcov, cluster, serial)
     recipe = model.recipe(Recipe(tuple(map(column, outcomes)), keys=estimator.keys, times=estimator.times))
-    source, rows = open_panel(data, recipe, names), []
+    try:
+        source = open_panel(data, recipe, names)
+    except FwlError as error:
+        if not _blames(error, names):
+            raise
+        source = open_panel(data, recipe, ())  # a file's signals are then read as they are needed
+    rows = []
     for outcome in recipe.numbers:
         sample = fix_rows(source, replace(recipe, numbers=(outcome,)), threads)
         rows += _screen_outcome(sample, model, names, estimator, serial)
@@ -136,7 +142,7 @@ def _estimator(data: Any, model: Model, vcov: Vcov, cluster: Cluster, serial: Se
     if cluster is None and kind in ("cr0", "cr1"):
         return Clustered(kind, (model.by,))
     estimator = None if kind in ("cr2", "cr3") else choose_estimator(vcov, cluster, data)
-    if estimator is None or estimator.plain != estimator:
+    if estimator is None or getattr(estimator, "kind", "") in ("hc2", "hc3", "cr2", "cr3"):
         raise FwlError(
             f"vcov={vcov!r} needs the leverage of each group's controls, which a screen with by= does not have. "
             "Use 'cr1' or 'hc1', or test the signal with regress."
@@ -183,6 +189,12 @@ def _periods(sample: Sample, plan: Plan, serial: Serial) -> tuple[np.ndarray, Se
     return np.arange(len(plan.sizes)), Serial(0, 1)
 
 
+def _blames(error: FwlError, names: Iterable[str]) -> bool:
+    """Whether a refusal is about one of these signals' values. A misspelt name or changed data stops everything."""
+    subject = str(error).removeprefix("Column ")
+    return "has changed" not in subject and any(subject.startswith(f"'{name}'") for name in names)
+
+
 def _each_signal(sample: Sample, plan: Plan, signals: list[Signal]) -> Iterator[tuple[Signal, np.ndarray, str]]:
     """Each signal with its moments by group, or with the refusal that it alone causes."""
     from fwl.signals.engine import project
@@ -190,8 +202,7 @@ def _each_signal(sample: Sample, plan: Plan, signals: list[Signal]) -> Iterator[
     try:
         moments = project(sample, plan, signals).found.moments
     except FwlError as error:
-        # A refusal of a signal's own values starts with its name. A misspelt name or changed data stops everything.
-        if not any(str(error).startswith(f"'{signal.name}'") for signal in signals):
+        if not _blames(error, [signal.name for signal in signals]):
             raise
         if len(signals) == 1:
             yield signals[0], no_moments(len(plan.sizes), 1)[:, :, 0], str(error)

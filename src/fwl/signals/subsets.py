@@ -95,7 +95,7 @@ def restrict(scope: Scope, choice: Choice, columns: Iterable[Column]) -> tuple[S
         parts.append(replace(part, size=size, nobs=size, keep=keep, dropped={"not chosen": part.rows - size}))
     if counts[counts < least].any():
         return restrict(scope, replace(choice, groups=counts >= least), columns)[0], counts
-    sample = Sample(whole.source, whole.recipe, parts, whole.threads)
+    sample = Sample(whole.source, choice.plan.recipe, parts, whole.threads)
     sample.needs(variables_of(columns), Role.NUMBER)  # settles how the signals are read
     return sample, counts
 

@@ -106,7 +106,9 @@ class Sums:
                 self.gram[group] += (rows.T @ rows)[:count]
         tables = (self.signals, self.cross, self.gaps, self.lost, self.lost_gram)
         layout = (piece.order, piece.cells, weights, piece.runs, self.first)
-        kernels.add_signals(columns[count:], *layout, z, origins[count:], *tables, np.empty((2, len(z))))
+        kernels.add_signals(
+            columns[count:], *layout, z, origins[count:], *tables, np.zeros((kernels.BUNDLE + 1, len(z)))
+        )
 
     def solve(
         self, plan: Plan, groups: np.ndarray, signals: np.ndarray, origins: np.ndarray, stored: np.ndarray
@@ -122,13 +124,14 @@ class Sums:
             known.xx[known.control_rank < controls] = np.nan  # which slopes are identified is for `select` to say
         known.xx[known.rows < plan.model.min_size] = 0.0
         kept = slopes[:, :, :controls].copy() if plan.keep_slopes else None
-        return Found(groups, signals, moments, kept), Coefficients(origins, self.signals, slopes)
+        return Found(groups, signals, moments, kept), Coefficients(controls, origins, self.signals, slopes)
 
 
 @dataclass(frozen=True)
 class Coefficients:
     """What turns rows into residuals."""
 
+    controls: int
     origins: np.ndarray
     effects: np.ndarray  # by signal and cell
     slopes: np.ndarray  # by group, signal and lane
@@ -140,9 +143,10 @@ class Coefficients:
             buffer, targets = out, signals * out.shape[1] + piece.start
         else:
             buffer, targets = np.empty((len(signals), size)), np.arange(len(signals)) * size
-        tables = (self.origins[count:], self.effects, self.slopes)
+        tables = (self.origins[count:], self.effects, self.slopes, targets)
+        panel = _aligned((self.controls + 1, kernels.PANEL_ROWS), zeros=True)
         kernels.write_residuals(
-            columns[count:], piece.order, piece.cells, piece.runs, z, *tables, targets, buffer.reshape(-1)
+            columns[count:], piece.order, piece.cells, piece.runs, z, *tables, panel, buffer.reshape(-1)
         )
         if piece.picked is not None:
             for signal, values in zip(signals, buffer, strict=True):

@@ -26,7 +26,7 @@ def regress_factors(factors: np.ndarray, noise: np.ndarray, controls: int) -> Re
     count, diagonal = factors.shape[1] - 1, np.arange(controls)
     r, left = factors[:, :controls, :controls].copy(), factors[:, :count, controls:].copy()
     # A column of zeros leaves a row of zeros, and so can be given any diagonal.
-    zero = ~r.any(axis=1)
+    zero = np.asarray(~r.any(axis=1))
     r[:, diagonal, diagonal] += zero
     doubts = noise[:, :controls] * ~zero
     sure = (np.abs(r[:, diagonal, diagonal]) > doubts).all(axis=1)

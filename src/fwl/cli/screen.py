@@ -1,0 +1,64 @@
+"""`fwl screen`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Option
+
+from fwl.cli.options import Cluster, Force, Format, FormatOption, Input, Level, clusters, text_option
+from fwl.cli.output import Table, check_outputs, show
+from fwl.cli.signal_options import Horizon, Lags, Partialling
+from fwl.data.files import write_table
+
+
+def command(
+    data: Input,
+    y: Annotated[list[str], text_option("NAMES", "The outcome; several between commas, or a glob.", "--y")],
+    signals: Annotated[
+        list[str],
+        text_option("NAMES", 'Names between commas, or a glob such as "sig_*". May be repeated.', "--signals"),
+    ],
+    partialling: Partialling,
+    vcov: Annotated[
+        str | None, text_option("KIND", "As for regress. Default: clustered by --by, else iid.", "--vcov")
+    ] = None,
+    cluster: Cluster = None,
+    horizon: Horizon = 1,
+    lags: Lags = None,
+    adjust: Annotated[str, Option("--adjust", metavar="KIND", help="bh, by, holm, bonferroni or none.")] = "bh",
+    level: Level = 0.95,
+    output: Annotated[str | None, text_option("FILE", "Also write every column to a file.", "-o", "--output")] = None,
+    force: Force = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Test many signals, each net of the controls on its own rows.
+
+    \b
+    Examples:
+      fwl screen panel.parquet --y ret --signals "sig_*" --absorb sector --by date
+      fwl screen panel.parquet --y ret_21d --signals "sig_*" --controls "size + beta" --by date --horizon 21
+
+    The table is sorted by p-value. CSV, JSON and -o hold every column, with the signals in the order given.
+    """
+    from fwl.present.formats import records_of
+    from fwl.present.screening import digest
+    from fwl.signals.screening import run_screen
+    from fwl.signals.series import Serial
+
+    check_outputs(output, force=force)
+    model, serial = partialling.model(data), Serial.of(lags, horizon)
+    used = [*model.columns, *(cluster or ())]
+    outcomes = data.columns(y, used)
+    names = data.columns(signals, [*used, *outcomes])
+    options = (vcov, clusters(cluster), serial, adjust, level, partialling.threads)
+    screening = run_screen(data.file, outcomes, names, model, *options)
+    if output is not None:
+        import pyarrow as pa
+
+        table = pa.table({name: pa.array(values, from_pandas=True) for name, values in screening.table.items()})
+        write_table([table], output, force=force)
+    if output != "-":
+        about = {"vcov": screening.covariance, "adjust": screening.adjustment, "level": level}
+        shown = Table(screening.table) if format == Format.CSV else Table(*digest(screening))
+        show(format, {"coefficients": records_of(screening.table), **about}, shown)

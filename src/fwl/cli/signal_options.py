@@ -1,0 +1,37 @@
+"""What the commands that work group by group share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from fwl.cli.options import Controls, Input, Threads, Weights, text_option
+
+if TYPE_CHECKING:
+    from fwl.signals.panel import Model
+
+MinSize = Annotated[int | None, text_option("N", "Leave out groups with fewer usable rows.", "--min-size")]
+Horizon = Annotated[int, Option("--horizon", metavar="H", help="Periods that each return spans; above 1 they overlap.")]
+Lags = Annotated[int | None, text_option("N", "Newey-West lags; 0 is classical. Default: from the periods.", "--lags")]
+
+
+@dataclass(frozen=True)
+class Partialling:
+    """What is partialled out, and within which groups. The fields are arguments of `fwl.Projection`."""
+
+    controls: Controls = None
+    absorb: Annotated[
+        str | None, text_option("EFFECTS", 'Effects to absorb, as in "sector + country".', "--absorb")
+    ] = None
+    by: Annotated[str | None, text_option("COLUMN", "Project within each of its groups, such as dates.", "--by")] = None
+    weights: Weights = None
+    min_size: MinSize = None
+    threads: Threads = None
+
+    def model(self, data: Input) -> Model:
+        """The same, parsed."""
+        from fwl.signals.panel import parse_partialling
+
+        return parse_partialling(data.file, self.controls, self.absorb, self.weights, self.by, self.min_size)

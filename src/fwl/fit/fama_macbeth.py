@@ -1,0 +1,153 @@
+"""`fama_macbeth` and its result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from fwl.errors import FwlError, unknown
+from fwl.signals.macbeth import Premia, run_fama_macbeth
+from fwl.signals.series import Serial
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from fwl.present.summary import Summary
+
+
+class FamaMacBeth:
+    """The mean of each period's coefficients. Get one from `fama_macbeth`."""
+
+    def __init__(self, premia: Premia) -> None:
+        self._premia = premia
+
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """A row per term: `term, estimate, std_error, statistic, p_value, conf_low, conf_high`."""
+        import pandas as pd
+
+        return pd.DataFrame(self._premia.table(level))
+
+    def _column(self, name: str) -> pd.Series:
+        return self.tidy().set_index("term")[name]
+
+    def coef(self) -> pd.Series:
+        """Each term's mean over the periods in which it is identified."""
+        return self._column("estimate")
+
+    def se(self) -> pd.Series:
+        """The standard errors by term."""
+        return self._column("std_error")
+
+    def tstat(self) -> pd.Series:
+        """The t statistics by term."""
+        return self._column("statistic")
+
+    def pvalue(self) -> pd.Series:
+        """The two-sided p-values by term."""
+        return self._column("p_value")
+
+    def confint(self, level: float = 0.95) -> pd.DataFrame:
+        """Confidence intervals by term, as columns `conf_low` and `conf_high`."""
+        return self.tidy(level).set_index("term")[["conf_low", "conf_high"]]
+
+    def by_period(self, statistics: bool = False) -> pd.DataFrame:
+        """A row per period in use, in time order, and a column per term; NaN where a term is not identified.
+
+        With `statistics`, each period's `nobs` and `r2` follow.
+        """
+        import pandas as pd
+
+        premia = self._premia
+        index = pd.Index(premia.labels, name=premia.time)
+        slopes = pd.DataFrame(premia.slopes, index, premia.terms, copy=True)
+        more = pd.DataFrame({"nobs": premia.rows, "r2": premia.r2}, index)
+        return pd.concat([slopes, more], axis=1) if statistics else slopes
+
+    @property
+    def skipped(self) -> dict[Any, str]:
+        """The periods that gave no coefficient, with the reason."""
+        return dict(self._premia.skipped)
+
+    @property
+    def periods(self) -> int:
+        """The number of periods in use."""
+        return len(self._premia.labels)
+
+    @property
+    def nobs(self) -> int:
+        """The number of usable rows in those periods."""
+        return int(self._premia.rows.sum())
+
+    @property
+    def r2(self) -> float:
+        """The mean of the periods' R², controls and effects included."""
+        return self._premia.mean_r2
+
+    @property
+    def dropped_rows(self) -> dict[str, int]:
+        """The number of input rows that were not usable, by reason."""
+        return dict(self._premia.dropped_rows)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The table, the standard errors used, and the periods and rows left out and why, as text to print."""
+        from fwl.present.premia import summarise
+
+        return summarise(self._premia, level)
+
+    def to_dict(self, level: float = 0.95) -> dict[str, Any]:
+        """The summary as plain Python data; `coefficients` holds the rows of `tidy()`."""
+        from fwl.present.premia import as_dict
+
+        return as_dict(self._premia, level)
+
+    def plot(self, terms: str | Iterable[str] | None = None, ax: Axes | None = None) -> Figure:
+        """The running sum of each term's slopes. By default, the first ten terms beside the constant."""
+        from fwl.present.canvas import figure_of, panel
+        from fwl.present.premia import MOST_LINES, draw_cumulative
+
+        known = self._premia.terms
+        if terms is None:
+            terms = [term for term in known if term != "Intercept"][:MOST_LINES] or known
+        terms = [terms] if isinstance(terms, str) else list(terms)
+        for term in terms:
+            if term not in known:
+                raise unknown("reported term", term, known)
+        if not 0 < len(terms) <= MOST_LINES:
+            raise FwlError(f"One plot holds from 1 to {MOST_LINES} terms, not {len(terms)}.")
+        ax = panel(ax, 8.0)
+        draw_cumulative(ax, self._premia, terms)
+        return figure_of(ax)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+
+def fama_macbeth(
+    formula: str,
+    data: Any,
+    *,
+    time: str,
+    controls: str | Iterable[str] | None = None,
+    weights: str | None = None,
+    lags: int | None = None,
+    horizon: int = 1,
+    min_size: int | None = None,
+    threads: int | None = None,
+) -> FamaMacBeth:
+    """Run the regression in each period, and average the coefficients.
+
+    Args:
+        formula, data, controls, weights, threads: As for `regress`. Controls and effects are fitted in each period.
+        time: The column of periods: numbers, dates, or dates typed as text.
+        lags: Newey-West lags; by default 4 (T / 100)^(2/9). With 0 it is the classical estimator.
+        horizon: The number of periods that each outcome spans. Above 1, outcomes overlap, and the cosine estimator
+            replaces Newey-West.
+        min_size: Skip periods with fewer usable rows than this.
+    """
+    serial = Serial.of(lags, horizon)
+    return FamaMacBeth(run_fama_macbeth(formula, data, time, controls, weights, serial, min_size, threads))
