@@ -70,8 +70,8 @@ class Query:
 
         # By position, as polars takes some names for patterns.
         picked = self._lazy.select(pl.nth([self.names().index(name) for name in names]))
-        pieces = (piece.to_arrow() for piece in picked.collect_batches(chunk_size=self._rows))
-        return pl.DataFrame(schema=picked.collect_schema()).to_arrow(), pieces
+        empty = pl.DataFrame(schema=picked.collect_schema()).to_arrow()  # once the query runs, this can deadlock
+        return empty, (piece.to_arrow() for piece in picked.collect_batches(chunk_size=self._rows))
 
     def _from_duckdb(self, names: Sequence[str]) -> tuple[pa.Table, Iterator[pa.Table]]:
         picked = self._lazy.project(", ".join('"' + name.replace('"', '""') + '"' for name in names))

@@ -33,6 +33,10 @@ class Clustered(Estimator):
         return self.clusters
 
     @property
+    def unstreamable(self) -> str | None:
+        return self.kind.upper() if self.kind in ("cr2", "cr3") else None
+
+    @property
     def plain(self) -> Estimator:
         return Clustered("cr0", self.clusters)
 

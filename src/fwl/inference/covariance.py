@@ -45,6 +45,11 @@ class Estimator(ABC):
         return ()
 
     @property
+    def unstreamable(self) -> str | None:
+        """Its name, if it needs all the rows in memory."""
+        return None
+
+    @property
     def plain(self) -> Estimator:
         """The same kind without corrections for leverage."""
         return self

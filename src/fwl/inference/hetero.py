@@ -24,6 +24,10 @@ class Hetero(Estimator):
     kind: str
 
     @property
+    def unstreamable(self) -> str | None:
+        return self.kind.upper() if self.kind in ("hc2", "hc3") else None
+
+    @property
     def plain(self) -> Estimator:
         return replace(self, kind="hc0")
 

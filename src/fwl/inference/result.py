@@ -22,6 +22,7 @@ from fwl.inference.test import Test
 from fwl.inference.wald import restriction_test
 from fwl.model.fixing import fix_sample, recipe_needs, weighting
 from fwl.model.formula import parse_model
+from fwl.model.sample import require_memory
 from fwl.model.survey import Recipe
 from fwl.threads import single_blas, thread_count
 
@@ -165,6 +166,8 @@ def run_regression(
         (spec.outcome,), variables, spec.effects, estimator.keys, estimator.times, *weighting(weights, weight_kind)
     )
     source = open_source(data, recipe_needs(recipe))
+    if estimator.unstreamable:
+        require_memory(source, estimator.unstreamable)
     sample = fix_sample(source, recipe, drop_singletons=singletons == "drop", threads=thread_count(threads))
     with single_blas(sample.size * (1 + len(variables))):
         model = estimate_model(build_design(spec, sample))

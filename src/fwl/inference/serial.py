@@ -123,6 +123,10 @@ class NeweyWest(_OverTime):
     lags: int | None = None
 
     @property
+    def unstreamable(self) -> str | None:
+        return "Newey-West"
+
+    @property
     def keys(self) -> tuple[Key, ...]:
         keys = () if self.unit is None else parse_keys([self.unit])
         if len(keys) > 1:

@@ -59,11 +59,6 @@ def factorise(swept: Swept) -> Factor:
     return Factor(swept, r, noise_of(columns, size, spread, effects is not None), well_conditioned)
 
 
-def stored_error(columns: Sequence[Column]) -> np.ndarray:
-    """The share of each column's size that storing it may have lost."""
-    return np.array([_STORED_SINGLE if column.single_precision else _STORED_DOUBLE for column in columns])
-
-
 def noise_of(columns: Sequence[Column], size: np.ndarray, spread: np.ndarray, swept: bool) -> np.ndarray:
     """The norm of each column's rounding error, from its norms about zero and about its centre."""
     single = np.array([column.single_precision for column in columns])
