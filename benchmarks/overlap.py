@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+import warnings
 
 import numpy as np
 from scipy.signal import lfilter
@@ -57,6 +58,7 @@ def main() -> int:
     parser.add_argument("--persistence", type=float, default=1.0, help="the signal's autocorrelation; 1 is the worst")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
+    warnings.simplefilter("ignore", fwl.FwlWarning)
     rng, shape = np.random.default_rng(args.seed), (args.dates, args.stocks, args.horizon, args.persistence)
     draws = [pvalues(draw(rng, *shape), args.horizon) for _ in range(args.draws)]
     rates = {name: np.mean([one[name] < 0.05 for one in draws]) for name in draws[0]}

@@ -11,11 +11,11 @@ import argparse
 import sys
 import warnings
 from collections.abc import Callable
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 import fwl
 from benchmarks.measure import best_time, figure, in_new_process, machine, markdown_table, peak_memory, write_json
@@ -37,14 +37,15 @@ def panel(rows: int, seed: int, variant: str) -> pl.DataFrame:
 
 
 def loop_residualize(frame: pl.DataFrame) -> np.ndarray:
-    """Demean by date and industry in polars, then one least-squares solve per date for all the signals."""
-    columns = pl.col(*STYLES, *SIGNALS)
-    values = frame.select(columns - columns.mean().over("date", "industry")).to_numpy()
-    out = np.empty((len(frame), len(SIGNALS)), order="F")
-    bounds = np.concatenate([[0], np.flatnonzero(np.diff(frame["date"].to_numpy())) + 1, [len(frame)]])
-    for start, stop in pairwise(bounds):
-        styles, signals = values[start:stop, : len(STYLES)], values[start:stop, len(STYLES) :]
-        out[start:stop] = signals - styles @ np.linalg.solve(styles.T @ styles, styles.T @ signals)
+    """For each date, the normal equations of all the signals at once. It assumes sorted rows and no gaps."""
+    out, start = np.empty((len(frame), len(SIGNALS))), 0
+    for size in frame["date"].rle().struct.field("len"):
+        rows = frame.slice(start, size)
+        industries = rows["industry"].to_numpy()
+        design = np.column_stack([rows.select(STYLES).to_numpy(), industries[:, None] == np.unique(industries)])
+        signals = rows.select(SIGNALS).to_numpy()
+        np.subtract(signals, design @ np.linalg.solve(design.T @ design, design.T @ signals), out=out[start:][:size])
+        start += size
     return out
 
 
@@ -86,6 +87,8 @@ def measure(job: str, tool: str, variant: str, rows: int, seed: int, repeats: in
         call = linearmodels_fama_macbeth(frame)
     else:
         call = lambda: {"residualize": loop_residualize, "screen": loop_screen}[job](frame)  # noqa: E731
+    if tool == "peer" and job != "screen":
+        threadpool_limits(1, user_api="blas")  # on matrices this small, BLAS's threads only slow the peers down
     result = call()
     answer = [] if job == "screen" else np.asarray(result[:: max(1, len(result) // 50)]).ravel().tolist()
     del result

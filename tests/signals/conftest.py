@@ -15,5 +15,6 @@ def small_pieces(monkeypatch, split_finely):
     def shrink(values=2000):
         split_finely()
         monkeypatch.setattr("fwl.signals.sums.PIECE_VALUES", values)
+        monkeypatch.setattr("fwl.signals.moments._MOST_VALUES", 250)
 
     return shrink

@@ -150,6 +150,16 @@ def test_refusals(options, message):
         fwl.fama_macbeth(**{"formula": "y ~ s0", "data": panels.draw(0), "time": "date"} | options)
 
 
+def test_a_forgotten_horizon_is_noticed():
+    rng = np.random.default_rng(0)
+    returns = np.lib.stride_tricks.sliding_window_view(rng.normal(size=(209, 20)), 10, axis=0).sum(axis=2)
+    panel = {"ret": returns.ravel(), "date": np.repeat(np.arange(200), 20), "s": np.tile(rng.normal(size=20), 200)}
+    with pytest.warns(fwl.FwlWarning, match="horizon="):
+        fwl.screen(panel, "ret", "s", by="date")
+    with pytest.warns(fwl.FwlWarning, match="horizon="):
+        fwl.fama_macbeth("ret ~ s", panel, time="date")
+
+
 def test_overlapping_returns_do_not_inflate_rejections():
     """A fixed signal and unrelated 21-day returns. Each of many stocks' own dummy gives an independent test."""
     rng, dates, stocks = np.random.default_rng(0), 500, 100

@@ -157,3 +157,10 @@ def test_groups_that_are_not_times():
 def test_refusals(options, message):
     with pytest.raises(fwl.FwlError, match=message):
         fwl.screen(panels.draw(0), **{"y": "y", "signals": "s0", "by": "date"} | options)
+
+
+def test_pieces_and_threads_do_not_matter(small_pieces):
+    frame, model = panels.draw(9), MODELS["effect"][0] | {"by": "date", "weights": "w"}
+    expected = fwl.screen(frame, "y", SIGNALS, **model)
+    small_pieces()
+    pd.testing.assert_frame_equal(fwl.screen(frame, "y", SIGNALS, threads=3, **model), expected, rtol=1e-10)

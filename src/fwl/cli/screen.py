@@ -21,7 +21,7 @@ def command(
     ],
     partialling: Partialling,
     vcov: Annotated[
-        str | None, text_option("KIND", "As for regress. Default: clustered by --by, else iid.", "--vcov")
+        str | None, text_option("KIND", "iid, hc0 to hc3 or cr0 to cr3. Default: cr1 by --by, else iid.", "--vcov")
     ] = None,
     cluster: Cluster = None,
     horizon: Horizon = 1,

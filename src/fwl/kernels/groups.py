@@ -96,44 +96,6 @@ def _add_four(target: ndarray, at: int, step: int, count: int, a: Any, b: Any, c
 
 
 @kernel
-def sort_rows(groups: ndarray, next_place: ndarray, rows: ndarray) -> None:
-    """Counting sort: list each row at its group's next place. Groups whose place is negative are left out."""
-    for i in range(len(groups)):
-        place = next_place[groups[i]]
-        if place >= 0:
-            rows[place] = i
-            next_place[groups[i]] = place + 1
-
-
-@kernel
-def find_origins(
-    columns: ndarray, order: ndarray, cells: ndarray, runs: ndarray, first: ndarray, origins: ndarray
-) -> None:
-    """Replace each NaN in `origins[column, cell]` by the cell's first finite value."""
-    for c in range(len(columns)):
-        for r in range(len(runs)):
-            wanted = first[runs[r, 0] + 1] - first[runs[r, 0]]
-            for i in range(uint64(runs[r, 1]), uint64(runs[r, 2])):
-                if math.isnan(origins[c, cells[i]]):
-                    value = double_at(columns[c], order[i])
-                    if math.isfinite(value):
-                        origins[c, cells[i]] = value
-                        wanted -= 1
-                        if wanted == 0:
-                            break
-
-
-@kernel
-def find_gaps(columns: ndarray, order: ndarray, gappy: ndarray) -> None:
-    """Mark the columns that lack a value."""
-    for c in range(len(columns)):
-        for i in range(0 if gappy[c] else len(order)):
-            if not math.isfinite(double_at(columns[c], order[i])):
-                gappy[c] = True
-                break
-
-
-@kernel
 def share(columns: ndarray, order: ndarray, cells: ndarray, origins: ndarray, z: ndarray) -> None:
     """Fill `z`."""
     for i in range(len(order)):
@@ -392,11 +354,3 @@ def write_residuals(
                     value = double_at(address, order[i]) - origin[cells[i]]
                     # Infinity less itself is NaN.
                     out[target + order[i]] = (value - value) + (value - effect[cells[i]] - fitted[i - uint64(low)])
-
-
-@kernel
-def rescale(out: ndarray, groups: ndarray, values: int, kept: float, centres: ndarray, scales: ndarray) -> None:
-    """out = scales[group] * ((1 - kept) * out + kept * (values - centres[group])), with values at an address."""
-    for i in range(len(out)):
-        g = groups[i]
-        out[i] = scales[g] * ((1 - kept) * out[i] + kept * (value_at(values, i) - centres[g]))

@@ -68,7 +68,7 @@ class Finish:
         touched = np.flatnonzero(((scales != 1) & (moments.rows.T > 0)).any(axis=1) | bool(self.kept)).tolist()
 
         def apply(chunk: Chunk, out: np.ndarray, threads: int) -> np.ndarray:
-            from fwl.kernels.groups import rescale
+            from fwl.kernels.picking import rescale
 
             def one(j: int) -> None:
                 values = signals[j].window(chunk, 0, out.shape[1]) if self.kept else None
@@ -82,21 +82,24 @@ class Finish:
         return apply
 
 
-def warn_of_losses(plan: Plan, names: Sequence[str], moments: Moments) -> None:
-    """Say which columns have values that become NaN, where and why."""
+def losses(plan: Plan, names: Sequence[str], moments: Moments) -> list[str]:
+    """For each column that has values which become NaN: where, and why."""
     lost = (moments.rows > 0) & ((moments.xx == 0) | (moments.rows < plan.model.min_size))
     lost[0] |= ~moments.rows.any(axis=0)
-    columns = np.flatnonzero(lost.any(axis=0))
-    if not len(columns):
-        return
-    labels, causes = plan.group_names(), []
-    for j in columns[:3]:
+    causes = []
+    for j in np.flatnonzero(lost.any(axis=0)).tolist():
         groups = np.flatnonzero(lost[:, j])
         status = STATUSES[statuses(Moments(*(field[groups[:1], j] for field in moments)), plan.model.min_size)[0]]
-        where = f" in {len(groups):,} of {len(labels):,} groups, such as {labels[groups[0]]}"
+        where = f" in {len(groups):,} of {len(lost):,} groups, such as {plan.group_name(groups[0])}"
         causes.append(f"'{names[j]}'{where if plan.model.by and status != NO_VALUES else ''} ({status})")
-    more = f"; and {len(columns) - 3:,} more columns" if len(columns) > 3 else ""
-    warn(f"The result is NaN for {'; '.join(causes)}{more}.")
+    return causes
+
+
+def warn_of_losses(causes: Sequence[str]) -> None:
+    """One notice for them all."""
+    if causes:
+        more = f"; and {len(causes) - 3:,} more columns" if len(causes) > 3 else ""
+        warn(f"The result is NaN for {'; '.join(causes[:3])}{more}.")
 
 
 def group_table(plan: Plan, names: Sequence[str], moments: Moments) -> pd.DataFrame:
@@ -109,7 +112,7 @@ def group_table(plan: Plan, names: Sequence[str], moments: Moments) -> pd.DataFr
         shares = np.where(np.isin(codes, [1, 2, 4]), np.nan, moments.xx / moments.total)
     table = {"column": np.repeat(np.array(names, object), len(order))}
     if by:
-        table["group"] = pd.Series(plan.group_names()).take(np.tile(order, len(names))).array
+        table["group"] = pd.Series(plan.levels[by].names()).take(np.tile(order, len(names))).array
     table["nobs"] = moments.rows[order].T.ravel().astype(np.int64)
     table["surviving_share"] = shares[order].T.ravel()
     table["status"] = np.array(STATUSES, object)[codes[order].T.ravel()]

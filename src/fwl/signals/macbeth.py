@@ -23,7 +23,7 @@ from fwl.signals.columns import signal_of
 from fwl.signals.finish import NO_VALUES, TOO_FEW, TOO_SMALL
 from fwl.signals.moments import Found, Moments
 from fwl.signals.panel import Model, fix_rows, make_plan, whole
-from fwl.signals.series import Serial, group_periods
+from fwl.signals.series import Serial, group_periods, warn_of_overlap
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,8 @@ def run_fama_macbeth(
     if not isinstance(time, str):
         raise FwlError(f"time must name a column of the data, not be a {type(time).__name__}.")
     by, least = (column(time),), whole(min_size, "min_size", 1)
-    model = Model(spec.controls + spec.focal, spec.intercept, spec.effects, by, weighting(weights)[0], least)
+    weight = weighting(weights)[0]
+    model = Model(spec.controls + spec.focal, spec.intercept, spec.effects, by, weight, least, spec.focal)
     sample = fix_rows(data, model.recipe(Recipe((spec.outcome,), times=by)), threads)
     plan = replace(make_plan(sample, model), keep_slopes=True)
     groups, focal = plan.levels[by], np.array([one.term in spec.focal for one in plan.controls], bool)
@@ -128,6 +129,8 @@ def run_fama_macbeth(
     counts = moments.rows[order].astype(np.int64)
     premia = Premia(*described, slopes, counts, r2, means, errors, df, skipped, sample.dropped_rows)
     _warn_of_losses(premia)
+    if serial == Serial(None, 1):
+        any(map(warn_of_overlap, terms, slopes.T))  # one notice is enough
     return premia
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.kernels.groups import find_gaps
+from fwl.kernels.picking import find_gaps
 from fwl.model.chunk import Chunk, Span
 from fwl.model.columns import Column, variables_of
 from fwl.model.sample import Sample

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
+
+_MOST_VALUES = 1 << 23
 
 
 class Moments(NamedTuple):
@@ -22,6 +26,12 @@ class Moments(NamedTuple):
     xy: np.ndarray  # of their products with the outcome's residuals
     yy: np.ndarray  # of the outcome's residuals
     intercept: np.ndarray  # where nothing is absorbed
+
+
+def signal_batches(signals: list[T], groups: int) -> list[list[T]]:
+    """Signals in lots whose moments take little memory, however many groups there are."""
+    step = max(1, _MOST_VALUES // (len(Moments._fields) * groups))
+    return [signals[start : start + step] for start in range(0, len(signals), step)]
 
 
 def no_moments(groups: int, signals: int) -> np.ndarray:

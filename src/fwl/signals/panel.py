@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from fwl.data.ids import locate
 from fwl.data.needs import Role, combine
 from fwl.data.opening import column_names, open_source
+from fwl.data.raw import to_list
 from fwl.data.source import Source
 from fwl.errors import FwlError
 from fwl.model.chunk import Chunk, Levels, tally
@@ -39,6 +41,7 @@ class Model:
     by: Key
     weight: Variable | None
     min_size: int
+    focal: tuple[Term, ...] = ()  # those of the terms whose slopes are reported
 
     @property
     def constant(self) -> bool:
@@ -134,9 +137,10 @@ class Plan:
         """Each sample row's level of the first effect."""
         return _codes(chunk, self.levels[self.recipe.effects[0].key] if self.recipe.effects else None)
 
-    def group_names(self) -> list[Any]:
-        """Each group's label."""
-        return self.levels[self.model.by].names() if self.model.by else [None]
+    def group_name(self, group: int) -> str:
+        """A group's label, for a message."""
+        labels = self.levels[self.model.by].labels if self.model.by else ()
+        return ", ".join(str(to_list(column[group : group + 1])[0]).removesuffix(" 00:00:00") for column in labels)
 
 
 def _codes(chunk: Chunk, levels: Levels | None) -> np.ndarray:
@@ -183,7 +187,8 @@ def make_plan(sample: Sample, model: Model, outcome: Variable | None = None, res
     """
     expanded = expand(model.terms, sample, model.constant)
     recipe, dummies = _as_dummies(sample, model) if residuals_only else (sample.recipe, [])
-    controls = (*dummies, *as_stored(column for term in model.terms for column in expanded[term]))
+    columns = (expanded[term] if term in model.focal else as_stored(expanded[term]) for term in model.terms)
+    controls = tuple(chain(dummies, *columns))
     effects = recipe.effects
     keys = [model.by, *(effect.key for effect in effects), *(one.key for c in controls for one, _ in c.lookups)]
     levels = {one.key: one for one in sample.levels([key for key in keys if key])}

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fwl.kernels.layout import address
+from fwl.kernels.picking import pick, sort_rows
 from fwl.model.chunk import Chunk
 from fwl.model.columns import Column
 from fwl.signals.columns import Signal, doubles_at
@@ -16,8 +17,6 @@ from fwl.signals.panel import Plan
 
 def sorted_rows(groups: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The positions of the rows, group by group. `sizes` is 0 for a group that is to be left out."""
-    from fwl.kernels.groups import sort_rows
-
     rows = np.empty(int(sizes.sum()), np.uint32)
     sort_rows(groups, np.where(sizes > 0, sizes.cumsum() - sizes, -1), rows)
     return rows
@@ -45,21 +44,25 @@ class Piece:
         self.weights = None if chunk.weights is None else chunk.weights.take(members)
         rows = members if chunk.rows is None else chunk.rows.take(members)
         self.start, self.stop = int(rows.min()), int(rows.max()) + 1
-        # Rows that lie close together are read where they are. Others are first copied out, in rising order.
+        # Rows that lie close together are read where they are. Others are picked in rising order, and sorted.
         self.picked: np.ndarray | None = None
         if self.stop - self.start <= 2 * len(rows):
             self.order = (rows - self.start).astype(np.uint32)
         else:
             rising = np.argsort(rows, kind="stable")
             self.picked, self._members = rows.take(rising), members.take(rising)
-            self.order = np.empty(len(rows), np.uint32)
-            self.order[rising] = np.arange(len(rows))
+            self.order, self.places = np.arange(len(rows), dtype=np.uint32), rising.astype(np.uint32)
         self._held: list[np.ndarray] = []
 
     def addresses(self, columns: Sequence[Column], direct: np.ndarray) -> np.ndarray:
         """Where the values of some columns are. `direct` are the addresses of whole columns, or 0."""
         found = direct + 8 * self.start
-        for j in range(len(columns)) if self.picked is not None else np.flatnonzero(direct == 0).tolist():
+        if self.picked is not None and direct.any():
+            copies = np.empty((np.count_nonzero(direct), len(self.picked)))
+            pick(direct[direct != 0], self.picked, self.places, copies)
+            found[direct != 0] = address(copies) + copies.strides[0] * np.arange(len(copies))
+            self._held.append(copies)
+        for j in np.flatnonzero(direct == 0).tolist():
             self._held.append(self._values(columns[j]))
             found[j] = address(self._held[-1])
         return found
@@ -67,7 +70,9 @@ class Piece:
     def _values(self, column: Column) -> np.ndarray:
         if self.picked is None:
             return column.window(self.chunk, self.start, self.stop)
-        return values_at(column, self.chunk, self._members, self.picked)
+        values = np.empty(len(self.picked))
+        values[self.places] = values_at(column, self.chunk, self._members, self.picked)
+        return values
 
 
 def values_at(column: Column, chunk: Chunk, members: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -72,7 +72,7 @@ class Pooler:
             df = nobs - rank - moments.absorbed_rank.sum()
             if isinstance(self.estimator, Iid) and df > 0:
                 return Slope(estimate, (rss / df / xx) ** 0.5, df)
-            if self._by_group:
+            if self.by_group:
                 count = int(np.count_nonzero(moments.rows > moments.singletons))
                 if np.count_nonzero(moments.xx) < 2:
                     return Slope(estimate, status="it varies in only one cluster")
@@ -84,7 +84,7 @@ class Pooler:
         return self._fitted(signal, int(rank) - 1, estimate)
 
     @property
-    def _by_group(self) -> bool:
+    def by_group(self) -> bool:
         """Whether the clusters are the groups."""
         estimator, model = self.estimator, self.plan.model
         if type(estimator) is not Clustered or any(effect.slopes for effect in model.effects):

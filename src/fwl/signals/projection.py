@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +20,14 @@ from fwl.model.sample import Sample
 from fwl.model.survey import Recipe
 from fwl.model.variable import column
 from fwl.signals.columns import Signal, column_list, named_signal
-from fwl.signals.finish import Finish, group_table, warn_of_losses
+from fwl.signals.finish import Finish, group_table, losses, warn_of_losses
+from fwl.signals.moments import signal_batches
 from fwl.signals.panel import fix_rows, make_plan, open_panel, parse_partialling, whole
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from fwl.signals.engine import Projected
 
 
 class Projection:
@@ -107,10 +111,12 @@ class Projection:
         with self._sample.checked():
             sample, compute, variables = self._computer(signals, finish)
             if restore is not None:
-                parts = list(sample.batches(lambda chunk, _: compute(chunk), variables))
-                return restore(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
+                parts = list(sample.batches(lambda chunk, _: _joined(compute(chunk), 0), variables))
+                return restore(_joined(parts, 1))
             names = [signal.name for signal in signals]
-            return sample.frame(lambda chunk, _: dict(zip(names, compute(chunk), strict=True)), names, variables)
+            return sample.frame(
+                lambda chunk, _: dict(zip(names, chain(*compute(chunk)), strict=True)), names, variables
+            )
 
     def batches(
         self, columns: str | Iterable[str], *, proportion: float = 1.0, standardize: bool = False
@@ -119,7 +125,7 @@ class Projection:
         finish, names = _finish(proportion, standardize), column_list(columns, "columns")
         with self._sample.checked():
             sample, compute, variables = self._computer([named_signal(name) for name in names], finish)
-            return sample.batches(lambda chunk, _: dict(zip(names, compute(chunk), strict=True)), variables)
+            return sample.batches(lambda chunk, _: dict(zip(names, chain(*compute(chunk)), strict=True)), variables)
 
     def diagnose(self, columns: Any) -> pd.DataFrame:
         """A row per column and group: `nobs`, the `surviving_share` of its variance, and a `status`."""
@@ -133,24 +139,26 @@ class Projection:
                 self._plan, [s.name for s in signals], project(self._sample, self._plan, signals).moments
             )
 
-    def _computer(self, signals: list[Signal], finish: Finish) -> tuple[Sample, Callable[[Chunk], np.ndarray], list]:
-        """The sample to pass over, what gives a partition's results, and what that reads."""
+    def _computer(
+        self, signals: list[Signal], finish: Finish
+    ) -> tuple[Sample, Callable[[Chunk], list[np.ndarray]], list]:
+        """The sample to pass over, what gives a partition's results in lots of signals, and what that reads."""
         from fwl.signals.engine import project
 
         sample, plan = self._sample, self._plan
         if self._window is not None:
             chunk = sample.chunk(needs=sample.needs(variables_of(signals), Role.NUMBER))
             rolled = self._window.residuals([signal.tied(chunk) for signal in signals], finish)
-            return sample, lambda _: rolled, []
-        projected = project(sample, plan, signals, residuals=True)
-        job, ready = projected.job, projected.residuals
-        warn_of_losses(plan, [signal.name for signal in signals], projected.moments)
-        apply, threads = finish.of_groups(plan, job.signals, projected.moments), 1 if ready is None else sample.threads
-
-        def compute(chunk: Chunk) -> np.ndarray:
-            return apply(chunk, job.residuals(chunk) if ready is None else ready, threads)
-
-        return projected.sample, compute, job.variables
+            return sample, lambda _: [rolled], []
+        lots, causes = [], []
+        for some in signal_batches(signals, len(plan.sizes)):
+            projected = project(sample, plan, some, residuals=True)
+            sample = projected.sample
+            causes += losses(plan, [signal.name for signal in some], projected.moments)
+            lots.append(_finisher(projected, finish))
+        warn_of_losses(causes)
+        sample.needs(variables_of(signals), Role.NUMBER)  # settles how the last pass reads them
+        return sample, lambda chunk: [lot(chunk) for lot in lots], [*plan.variables, *variables_of(signals)]
 
     def _signals(self, columns: Any) -> tuple[list[Signal], Callable[[np.ndarray], Any] | None]:
         """The signals, and for values that the caller holds, what gives the results the same form."""
@@ -174,6 +182,20 @@ class Projection:
             return Signal(name, read=lambda chunk: raw[bounds[chunk.position] : bounds[chunk.position + 1]])
 
         return [signal(name, raw) for name, raw in raws.items()], restore
+
+
+def _finisher(projected: Projected, finish: Finish) -> Callable[[Chunk], np.ndarray]:
+    """What gives a partition's results for some signals. It is small enough to send to a worker."""
+    job, ready = projected.job, projected.residuals
+    apply = finish.of_groups(job.plan, job.signals, projected.moments)
+    if ready is None:
+        return lambda chunk: apply(chunk, job.residuals(chunk), 1)
+    apply(projected.sample.chunk(), ready, projected.sample.threads)
+    return lambda _: ready
+
+
+def _joined(arrays: list[np.ndarray], axis: int) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)
 
 
 def _are_names(columns: Any) -> bool:

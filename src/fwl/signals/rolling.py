@@ -50,7 +50,7 @@ class Windows:
         repeats = self.order[1:][np.diff(places[self.order]) == 0]
         if len(repeats):
             when, group = levels.names()[chunk.codes(levels)[repeats[0]]], plan.groups(chunk)[repeats[0]]
-            where = f"for {plan.group_names()[group]}" if plan.model.by else "in the data"
+            where = f"for {plan.group_name(int(group))}" if plan.model.by else "in the data"
             advice = "Remove the duplicates" if plan.model.by else "For a panel, name the unit with by="
             raise FwlError(f"'{time.name}' is {when} more than once {where}, so the rows have no order. {advice}.")
 

@@ -20,9 +20,9 @@ from fwl.model.variable import column
 from fwl.signals.adjust import adjusted, adjustment
 from fwl.signals.columns import Signal, column_list, named_signal
 from fwl.signals.finish import NO_VALUES, STATUSES, statuses
-from fwl.signals.moments import Moments, no_moments
+from fwl.signals.moments import Moments, no_moments, signal_batches
 from fwl.signals.panel import Model, Plan, fix_rows, make_plan, open_panel, parse_partialling
-from fwl.signals.series import Serial, group_periods
+from fwl.signals.series import Serial, group_periods, warn_of_overlap
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -166,11 +166,15 @@ def _screen_outcome(
     plan = make_plan(sample, model, sample.recipe.numbers[0])
     periods, serial = _periods(sample, plan, serial)
     order, pooler, rows = np.argsort(periods), Pooler(sample, plan, estimator, serial), []
-    projected = list(_each_signal(sample, plan, [named_signal(name) for name in names]))
-    with progress.track("Testing", len(names)) as advance:
-        for signal, moments, failure in projected:
-            rows.append(_row(pooler, signal, moments[:, order], periods[order], failure))
-            advance(1)
+    unwarned = serial == Serial(None, 1) and pooler.by_group
+    for some in signal_batches([named_signal(name) for name in names], len(periods)):
+        projected = list(_each_signal(sample, plan, some))
+        with progress.track("Testing", len(some)) as advance:
+            for signal, array, failure in projected:
+                rows.append(_row(pooler, signal, array[:, order], periods[order], failure))
+                moments = Moments(*array[:, order[Moments(*array).xx[order] > 0]])
+                unwarned = unwarned and not warn_of_overlap(signal.name, moments.xy / moments.xx)
+                advance(1)
     return rows
 
 

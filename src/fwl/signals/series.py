@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.errors import FwlError
+from fwl.errors import FwlError, warn
 from fwl.inference.cosine import cosine_terms, cosine_variance
 from fwl.inference.periods import period_ranks
 from fwl.inference.serial import bartlett, default_lags
@@ -77,6 +77,22 @@ class Serial:
         mean = float(values[known].mean())
         error, df = self.of_sum((values[known] - mean) / known.sum(), periods[known])
         return mean, 0.0 if error <= 1e-13 * abs(mean) else error, df
+
+
+def warn_of_overlap(name: str, slopes: np.ndarray) -> bool:
+    """Warn, and say so, if a term's slopes in time order follow each other far more closely than chance allows."""
+    known = slopes[~np.isnan(slopes)]
+    if len(known) <= 25 or np.ptp(known) <= 1e-10 * np.abs(known).max():
+        return False
+    known = known - known.mean()
+    correlation = known[1:] @ known[:-1] / (known @ known)
+    if correlation <= max(0.5, 5 / len(known) ** 0.5):
+        return False
+    warn(
+        f"The slopes of '{name}' have an autocorrelation of {correlation:.2f}, so its t statistic is too large. "
+        "If each outcome spans several periods, give their number as horizon=."
+    )
+    return True
 
 
 def group_periods(sample: Sample, groups: Levels) -> np.ndarray:

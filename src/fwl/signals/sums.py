@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.kernels import groups as kernels
+from fwl.kernels import picking
 from fwl.kernels.layout import address
 from fwl.signals.moments import Found, Moments, no_moments
 from fwl.signals.panel import Plan
@@ -49,7 +50,7 @@ def no_origins(plan: Plan, groups: np.ndarray, signals: int) -> np.ndarray:
 
 def find_origins(piece: Piece, columns: np.ndarray, first: np.ndarray, origins: np.ndarray) -> None:
     """Fill in the origins that a piece can supply. `columns` are the addresses of the shared ones and the signals."""
-    kernels.find_origins(columns, piece.order, piece.cells, piece.runs, first, origins)
+    picking.find_origins(columns, piece.order, piece.cells, piece.runs, first, origins)
 
 
 def shared_rows(plan: Plan, piece: Piece, columns: np.ndarray, origins: np.ndarray) -> np.ndarray:
@@ -149,5 +150,4 @@ class Coefficients:
             columns[count:], piece.order, piece.cells, piece.runs, z, *tables, panel, buffer.reshape(-1)
         )
         if piece.picked is not None:
-            for signal, values in zip(signals, buffer, strict=True):
-                out[signal][piece.picked] = values
+            picking.put_back(buffer, piece.picked, piece.places, signals, address(out), out)
