@@ -54,6 +54,8 @@ class Residualiser:
         for levels, codes in self.levels:
             subset.set_codes(levels, codes.take(chunk.codes(levels)[kept]))
         groups = plan.groups(chunk)[kept]
+        if reader.layout is not None:
+            reader.layout.dummies(subset)  # made once, before the threads take its addresses
 
         def fill(run: tuple[int, int]) -> None:
             for block in reader.blocks(subset.spans(reader.block_rows, *run), weighted=False):
