@@ -112,6 +112,12 @@ def test_degenerate_dates_are_listed_with_their_reasons():
     assert "Skipped 2 periods, no term varies" in result.summary()
 
 
+def test_an_exact_fit_has_no_t_statistics():
+    result = fwl.fama_macbeth("y ~ s0 + b", panels.draw(7).assign(y=lambda f: 2 * f.s0), time="date")
+    assert_close(result.coef(), [0, 2, 0])
+    assert result.tstat().isna().all()
+
+
 def test_terms_that_are_redundant_on_every_date():
     frame = panels.draw(7).assign(twice=lambda f: 2 * f.s0, mix=lambda f: f.s0 + f.a)
     expected = fwl.fama_macbeth("y ~ s0", frame, time="date").coef()

@@ -1,13 +1,13 @@
 """Seeded panels so thin that most groups have singletons, empty levels, collinear controls or no spare row."""
 
 import numpy as np
-import pytest
-
-import fwl
 import panels
+import pytest
 import sources
 from checks import assert_close
 from panels import MODELS, SIGNALS
+
+import fwl
 
 pytestmark = pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
 POOLED = {

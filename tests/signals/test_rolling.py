@@ -79,6 +79,7 @@ def test_a_control_that_never_moved_in_the_window_predicts_nothing(controls):
         ({"time": None}, "needs time="),
         ({"absorb": "sector"}, "cannot absorb"),
         ({"window": 3, "controls": "a + b"}, "no residual"),
+        ({"controls": "bs(a, df=4)"}, "later ones included"),
         ({"min_size": 10}, "more than window"),
         ({"lag": -1}, "lag must be a whole number"),
     ],

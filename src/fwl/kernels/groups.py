@@ -25,7 +25,7 @@ from fwl.kernels.lanes import total as lane_sum
 LANES = 16
 _L = (0,) * LANES
 # Signals that share a read of z; rows of z that stay in the nearest cache; rows that get their fitted values together.
-BUNDLE, _HOT_ROWS, PANEL_ROWS = 4, 128, 2048 + 64
+BUNDLE, _HOT_ROWS, PANEL_ROWS = 4, 128, 320
 # A result is trusted only if this share of each sum of squares survives, which keeps about ten digits ...
 _SURVIVING = 1e-5
 # ... and if what survives is this many times the rounding of the stored values.

@@ -50,14 +50,16 @@ def find_origins(
     columns: ndarray, order: ndarray, cells: ndarray, runs: ndarray, first: ndarray, origins: ndarray
 ) -> None:
     """Replace each NaN in `origins[column, cell]` by the cell's first finite value."""
-    for c in range(len(columns)):
-        for r in range(len(runs)):
+    for r in range(len(runs)):
+        for c in range(len(columns)):
+            origin, ahead = origins[c], columns[min(c + 2, len(columns) - 1)]
             wanted = first[runs[r, 0] + 1] - first[runs[r, 0]]
             for i in range(uint64(runs[r, 1]), uint64(runs[r, 2])):
-                if math.isnan(origins[c, cells[i]]):
+                fetch_ahead(ahead, order[i])
+                if math.isnan(origin[cells[i]]):
                     value = double_at(columns[c], order[i])
                     if math.isfinite(value):
-                        origins[c, cells[i]] = value
+                        origin[cells[i]] = value
                         wanted -= 1
                         if wanted == 0:
                             break

@@ -96,7 +96,7 @@ class Job:
         direct, stored = direct_addresses(columns, chunk), relative_rounding(columns)
         rows, starts = sorted_rows(plan.groups(chunk), plan.sizes * here), starts_of(plan.sizes[groups])
         cuts = np.flatnonzero(np.diff(self.costs[groups].cumsum() // sums.PIECE_VALUES)) + 1
-        plan.cells(chunk), chunk.weights
+        plan.cells(chunk)  # made once, before the threads ask
 
         def one(bounds: tuple[int, int]) -> Found:
             some = groups[slice(*bounds)]

@@ -158,6 +158,8 @@ class _Subset:
             known.xy[groups], known.yy[groups] = fits.products[:, own], fits.squares[:, :1]
         known.intercept[groups] = means[:, own] - np.einsum("gi,gij->gj", means[:, :controls], slopes)
         self._put_totals(known, signals, groups, tables, means)
+        if plan.keep_slopes:
+            known.intercept[groups] = _denoise(fits, known.intercept[groups], tables, noise)
         every = np.zeros((len(self.counts), *slopes.shape[1:]))
         every[groups] = slopes
         found = Found(seen, numbers, moments[:, seen])
@@ -228,6 +230,16 @@ class _Subset:
             codes[where] = np.arange(own.size)
             maps.append((levels, codes))
         return replace(writer, reader=_light(reader), levels=maps, slopes=slopes)
+
+
+def _denoise(fits: Regressions, intercepts: np.ndarray, tables: _Tables, noise: np.ndarray) -> np.ndarray:
+    """In an exact fit, zero the slopes that are only rounding noise, and give the intercepts likewise."""
+    controls = fits.slopes.shape[1]
+    doubt = noise[:, controls:] + np.einsum("gi,gij->gj", noise[:, :controls], np.abs(fits.slopes))
+    doubt[fits.squares > 0] = -1.0
+    lengths = np.linalg.norm(tables.factors[:, :controls, :controls], axis=1)
+    fits.slopes[np.abs(fits.slopes) * lengths[:, :, None] <= doubt[:, None]] = 0.0
+    return np.where(np.abs(intercepts) * np.sqrt(tables.masses)[:, None] > doubt, intercepts, 0.0)
 
 
 def _light(reader: Reader) -> Reader:

@@ -36,6 +36,12 @@ class Windows:
         self.controls = [*[CONSTANT] * plan.model.constant, *plan.controls]
         if plan.model.effects:
             raise FwlError("window= cannot absorb effects. Put a few categories among the controls, as C(name).")
+        for variable in sample.recipe.terms:
+            if variable.calls or not variable.row_wise:
+                raise FwlError(
+                    f"'{variable.name}' depends on other rows, later ones included, so window= cannot use it. "
+                    "Compute the column beforehand."
+                )
         if sample.streamed:
             raise FwlError(f"window= needs all rows in memory, but this data is streamed. {sample.source.how_to_load}.")
         if least > length:

@@ -138,7 +138,7 @@ def _estimator(data: Any, model: Model, vcov: Vcov, cluster: Cluster, serial: Se
         return choose_estimator(vcov, cluster, data)
     if serial.horizon > 1 and (vcov is not None or cluster is not None):
         raise FwlError(f"horizon={serial.horizon} sets the covariance. Leave out vcov= and cluster=.")
-    kind = "cr1" if vcov is None else str(vcov).lower()
+    kind = "cr1" if vcov is None else str(vcov).lower().replace("crv", "cr")
     if cluster is None and kind in ("cr0", "cr1"):
         return Clustered(kind, (model.by,))
     estimator = None if kind in ("cr2", "cr3") else choose_estimator(vcov, cluster, data)

@@ -5,6 +5,7 @@ It serves models with one intercept for each cell, and says where its answer is 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,7 +63,7 @@ def shared_rows(plan: Plan, piece: Piece, columns: np.ndarray, origins: np.ndarr
 
 def _aligned(shape: tuple[int, ...], zeros: bool = False) -> np.ndarray:
     """An array that starts on a cache line, so that no vector is split between two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     buffer = (np.zeros if zeros else np.empty)(size + 8)
     return buffer[-address(buffer) // 8 % 8 :][:size].reshape(shape)
 
