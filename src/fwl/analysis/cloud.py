@@ -113,7 +113,8 @@ def _label_levels(design: Design, label: str | None) -> Levels | None:
     try:
         return design.sample.levels([key])[0]
     except FwlError as error:
-        raise FwlError(f"Cannot label the rows by '{label}'. {error}") from None
+        cause = error if "is missing in" not in str(error) else "It needs a value in every row used: fill in its gaps."
+        raise FwlError(f"Cannot label the rows by '{label}'. {cause}") from None
 
 
 def _labels(span: Span, rows: np.ndarray, starts: list[int], levels: Levels | None) -> list[object]:

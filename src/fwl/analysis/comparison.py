@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from fwl.analysis.nested import NestedF, nested_test, ordered_last, without_bloc
 from fwl.errors import FwlError, listing
 from fwl.estimation.design import Design, build_design, design_of
 from fwl.estimation.solve import Estimate, solve
+from fwl.inference.covariance import Iid, covariance_of
 from fwl.inference.result import Result
 from fwl.model.columns import Column
 from fwl.model.fixing import fix_sample
@@ -27,9 +29,12 @@ def compare_fits(first: Result, second: Result, alpha: float) -> NestedF:
         require_least_squares(result, "The F test from residual sums of squares")
     small, big = sorted((first, second), key=lambda result: result.estimate.rank)
     _require_same_rows(small, big)
-    block = _block_by_name(small.design, big.design)
+    if isinstance(big.estimator, Iid) and not isinstance(small.estimator, Iid):
+        with suppress(FwlError):  # the bigger fit's data may lack the clusters
+            big = Result(big.model, small.estimator, covariance_of(big.estimate, small.estimator))
+    block, redefined = _block_by_name(small.design, big.design), set[str]()
     if block is None:
-        added = _added_by_span(small, big)
+        added, redefined = _added_by_span(small, big)
     else:
         again = without_block(big, block)
         _require_same_fit(again, small, big)
@@ -37,7 +42,7 @@ def compare_fits(first: Result, second: Result, alpha: float) -> NestedF:
     if small.estimate.rank == big.estimate.rank:
         raise FwlError("The two models span the same columns, so there is nothing to test. Add a term to one.")
     null = f"{_describe(small)} fits as well as {_describe(big)}"
-    return nested_test(small.estimate, big, null, alpha, added)
+    return nested_test(small.estimate, big, null, alpha, added, redefined)
 
 
 def _describe(result: Result) -> str:
@@ -63,7 +68,7 @@ def _require_same_fit(again: Estimate, own: Result, big: Result) -> None:
     """Refuse unless a model, run on the bigger fit's rows, outcome and weights, gives its own results."""
     estimate = own.estimate
     same = again.df_resid == estimate.df_resid and abs(again.rss - estimate.rss) <= 1e-8 * estimate.rss
-    if same and not (estimate.dependent or again.dependent):  # else each may have chosen another base
+    if same and estimate.rss and not (estimate.dependent or again.dependent):  # else each may have chosen another base
         found = dict(zip(again.names, again.coefficients, strict=True))
         errors = np.sqrt(estimate.bread.diagonal() * estimate.rss / estimate.df_resid)
         for name, value, error in zip(estimate.names, estimate.coefficients, errors, strict=True):
@@ -80,7 +85,7 @@ def _different(small: Result, big: Result) -> FwlError:
     elif weights[0] != weights[1]:
         cause = f"have different weights, {weights[0]} and {weights[1]}"
     else:
-        cause = "use different rows, or columns of the same name hold different values"
+        cause = "use different rows, or a column of the same name, perhaps the weights, holds different values"
     return FwlError(f"The fits {cause}, so their sums of squares cannot be compared. {_WAY_OUT}")
 
 
@@ -104,8 +109,11 @@ def _block_by_name(small: Design, big: Design) -> Group | None:
     return Group("", tuple(column for name, column in columns.items() if name not in names), effects)
 
 
-def _added_by_span(small: Result, big: Result) -> Estimate | None:
-    """Check the nesting on data that has both models' columns. Gives the bigger model, reporting what it adds."""
+def _added_by_span(small: Result, big: Result) -> tuple[Estimate | None, set[str]]:
+    """Check the nesting on data that has both models' columns.
+
+    Gives the bigger model, reporting what it adds, and those of its terms that make up another term of the smaller.
+    """
     sample = _joint_sample(small, big)
     designs = []
     for result in (small, big):
@@ -118,17 +126,19 @@ def _added_by_span(small: Result, big: Result) -> Estimate | None:
     joint = design_of(big.design.spec, sample, [inner, outer, _probes(designs[0]), []], designs[1].columns[-1])
     one, probes = joint.constant, joint.instruments
     spanning = one + joint.focal
-    outside = [c for c in joint.factor.select(spanning + joint.controls + probes).kept if c not in spanning]
+    chosen, names = joint.factor.select(spanning + joint.controls + probes), [c.name for c in joint.columns]
+    redefined = {names[p] for c in joint.controls for p in chosen.dependent.get(c, ()) if names[p] != names[c]}
+    outside = [c for c in chosen.kept if c not in spanning]
     if outside:
         raise FwlError(
             f"The models are not nested: {_describe(big)} does not span "
-            f"{listing(dict.fromkeys(joint.columns[c].name for c in outside))} of {_describe(small)}. "
+            f"{listing(dict.fromkeys(names[c] for c in outside))} of {_describe(small)}. "
             "Fit one model with the terms of both, and test each block with its f_test()."
         )
     # The constant is among what the bigger model adds if the smaller has none, and centring has moved it.
     unabsorbed = joint.factor.select(one + probes).kept == one and _has_constant(small.design) >= _has_constant(joint)
     added = solve(joint, joint.outcome, joint.exogenous, joint.focal)
-    return added if unabsorbed and len(added.reported) == big.estimate.rank - small.estimate.rank else None
+    return added if unabsorbed and len(added.reported) == big.estimate.rank - small.estimate.rank else None, redefined
 
 
 def _joint_sample(small: Result, big: Result) -> Sample:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,8 +61,13 @@ def ordered_last(result: Result, block: Group, small: Estimate) -> Estimate | No
     return solve(design, design.outcome, [*rest, *block.columns], block.columns)
 
 
-def nested_test(small: Estimate, result: Result, null: str, alpha: float, added: Estimate | None) -> NestedF:
-    """`added` is the bigger model reporting what it adds, for the robust test; None if some of that is absorbed."""
+def nested_test(
+    small: Estimate, result: Result, null: str, alpha: float, added: Estimate | None, redefined: Collection[str] = ()
+) -> NestedF:
+    """`added` is the bigger model reporting what it adds, for the robust test; None if some of that is absorbed.
+
+    `redefined` names terms of both models that do not mean the same in each.
+    """
     big, restrictions = result.estimate, result.estimate.rank - small.rank
     if big.rss == 0:
         raise FwlError("The bigger model fits the outcome exactly, so there is no error variance to test against.")
@@ -76,7 +82,7 @@ def nested_test(small: Estimate, result: Result, null: str, alpha: float, added:
         robust, note = _robust_test(result, null, added)
         notes.append(f"This F assumes iid errors, but the fit's covariance is {result.covariance.label}. {note}")
     statistic = gain / restrictions / (big.rss / big.df_resid)
-    method, costs = "F test of nested models", _costs(small, big)
+    method, costs = "F test of nested models", _costs(small, big, redefined)
     alpha = check_share("alpha", alpha)
     return NestedF(
         statistic, restrictions, big.df_resid, null, method, tuple(notes), small.rss, big.rss, alpha, robust, costs
@@ -103,9 +109,12 @@ def _robust_test(result: Result, null: str, added: Estimate | None) -> tuple[Tes
     return test, "Rely on the Wald test beside it."
 
 
-def _costs(small: Estimate, big: Estimate) -> dict[str, list[Any]]:
-    constant = [big.design.columns[column].name for column in big.design.constant]
-    terms = [name for name in big.names if name in small.names and name not in constant]
+def _costs(small: Estimate, big: Estimate, redefined: Collection[str]) -> dict[str, list[Any]]:
+    columns, kept = big.design.columns, {small.design.columns[column].name for column in small.regressors}
+    # A set of dummies whose base comes back in the smaller model is measured from another base there.
+    rebased = [part for column, parts in big.dependent.items() if columns[column].name in kept for part in parts]
+    apart = {*redefined, *(columns[column].name for column in big.design.constant + rebased)}
+    terms = [name for name in big.names if name in small.names and name not in apart]
     values, variances = [], []
     for estimate in (small, big):
         rows = [estimate.names.index(term) for term in terms]

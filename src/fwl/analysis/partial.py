@@ -146,5 +146,5 @@ class PartialRegression:
         if term is None and len(self.terms) > 1:
             raise FwlError(f"Say which of the block's terms is meant, as in term='{self.terms[0]}'.")
         rows = self.cloud(term, count, label).movers
-        index = pd.Index(rows.labels, name=label or "row", tupleize_cols=False)
+        index = pd.Index(rows.labels, name=label if isinstance(label, str) else "row", tupleize_cols=False)
         return pd.DataFrame({"rx": rows.x, "ry": rows.y, "pull": rows.pull}, index)

@@ -49,7 +49,7 @@ class Routes:
         residuals = combination_columns(design, {"rx": partial.x_combinations[:, 0], "ry": partial.y_combination})
         weighted = design.sample.recipe.weight is not None
         columns = [design.columns[column], *residuals, *(_unweighted_residuals(result, column) if weighted else [])]
-        spec = replace(design.spec, effects=(), intercept=bool(design.constant or design.spec.effects))
+        spec = replace(design.spec, effects=(), intercept=design.has_constant)
         self._design = simple = design_of(spec, design.sample, [[], columns, [], []], design.columns[design.outcome])
         x, rx, ry, *unweighted = simple.focal
         self._x, self._rx, self._ry, one = x, rx, ry, simple.constant
@@ -102,7 +102,7 @@ class Routes:
                 else:
                     table[name].append(_error(run, kind))
         pairs = zip(table["full"], table["residualised"], strict=True)
-        return table | {"same": [None if np.isnan(a - b) else bool(abs(a - b) <= _SAME * a) for a, b in pairs]}
+        return table | {"same": [None if np.isnan(a - b) or not a else bool(abs(a - b) <= _SAME * a) for a, b in pairs]}
 
     @cached_property
     def _hc0(self) -> tuple[float, float]:

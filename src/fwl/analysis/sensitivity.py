@@ -89,7 +89,10 @@ class Confounding:
 
     def adjusted(self, r2_term: ArrayLike, r2_outcome: ArrayLike) -> tuple[Any, Any]:
         """The estimate and its iid standard error, had a confounder this strong that inflates it been included."""
-        term, outcome = np.asarray(r2_term, float), np.asarray(r2_outcome, float)
+        try:
+            term, outcome = np.broadcast_arrays(np.asarray(r2_term, float), np.asarray(r2_outcome, float))
+        except (TypeError, ValueError):
+            raise FwlError("r2_term and r2_outcome must be numbers, or arrays of the same shape.") from None
         if ((term < 0) | (term >= 1) | (outcome < 0) | (outcome > 1)).any():
             raise FwlError("A partial R² lies between 0 and 1, and that with the term must be below 1.")
         bias = self.std_error * np.sqrt(self.df * outcome * term / (1 - term))

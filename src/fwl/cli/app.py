@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from fwl.cli.groups import with_groups
+from fwl.errors import FwlError
+
+
+class _Command(TyperCommand):
+    """Refuses an option that is given twice, of which only the last would count."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and not option.multiple:
+                raise FwlError(f'{option.opts[-1]} was given {count} times. Give it once; terms are joined as "a + b".')
+        return super().parse_args(ctx, args)
 
 
 def application(commands: Iterable[str]) -> typer.Typer:
@@ -23,7 +36,7 @@ def application(commands: Iterable[str]) -> typer.Typer:
     app.callback()(_overview)
     for name in commands:
         module = import_module(f"fwl.cli.{name.replace('-', '_')}")
-        app.command(name, no_args_is_help=True)(with_groups(module.command))
+        app.command(name, cls=_Command, no_args_is_help=True)(with_groups(module.command))
     return app
 
 

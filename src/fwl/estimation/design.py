@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from fwl.model.columns import CONSTANT, Column, as_stored, expand, is_rounded, n
 from fwl.model.sample import Sample
 from fwl.model.spec import Absorbed, Spec, Term
 from fwl.projection.factor import Factor, factorise, total_weight
-from fwl.projection.sweep import Swept, sweep_columns
+from fwl.projection.sweep import Block, Swept, sweep_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +64,40 @@ class Design:
         combination[column] = 1.0
         return combination
 
+    @cached_property
+    def _hidden_constant(self) -> np.ndarray | None:
+        """The combination of regressors that is a column of ones, as in `0 + C(g)`; None if there is none."""
+        if self.constant or self.spec.effects:
+            return None
+        size = len(self.columns)
+
+        def work(blocks: Iterator[Block]) -> np.ndarray:
+            sums = np.zeros(size + 1)
+            for block in blocks:
+                weights = np.ones(len(block.values)) if block.span.weights is None else block.span.weights
+                sums += np.append(weights @ block.values, weights.sum())
+            return sums
+
+        sums, chosen = self.swept.reduce(work, weighted=False), self.factor.select(self.exogenous + self.endogenous)
+        coordinates, combination = sums[chosen.kept] @ chosen.inverse, np.zeros(size)
+        combination[chosen.kept] = chosen.inverse @ coordinates
+        return combination if coordinates @ coordinates > (1 - 1e-10) * sums[-1] else None
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the model spans a constant, by an intercept, absorbed effects or a full set of dummies."""
+        return bool(self.constant or self.spec.effects) or self._hidden_constant is not None
+
     def total_squares(self, column: int) -> float:
-        """A column's weighted sum of squares before any effect is swept out: about its mean, if there is a constant."""
-        swept, r = self.swept, self.factor.r
+        """A column's weighted sum of squares before any effect is swept out: about its mean, if the rest span one."""
+        swept, r, hidden = self.swept, self.factor.r, self._hidden_constant
         if swept.squares is None or swept.totals is None:
-            return float(np.square(r[len(self.constant) :, column]).sum())
+            values = r[len(self.constant) :, column]
+            if hidden is not None and abs(hidden[column]) * np.linalg.norm(values) < 1e-7 * np.linalg.norm(
+                ones := r @ hidden
+            ):
+                values = values - ones * (ones @ values) / (ones @ ones)
+            return float(values @ values)
         return max(float(swept.squares[column] - swept.totals[column] ** 2 / self.total_weight), 0.0)
 
 

@@ -104,14 +104,13 @@ class Numbers:
 
     @property
     def r2(self) -> float:
-        """R² of the whole model: about the mean, or about zero if there is no intercept."""
+        """R² of the whole model: about the mean, or about zero if the model spans no constant."""
         return self._result.r2
 
     @property
     def r2_adjusted(self) -> float:
         """R² corrected for the rank of the whole design."""
-        spec = self._result.design.spec
-        return 1 - (1 - self.r2) * (self.nobs - bool(spec.intercept or spec.effects)) / self.df_resid
+        return 1 - (1 - self.r2) * (self.nobs - self._result.design.has_constant) / self.df_resid
 
     @property
     def r2_within(self) -> float:

@@ -31,13 +31,13 @@ def table(
     """
     if not isinstance(fits, Mapping):
         fits = {f"({i})": fit for i, fit in enumerate(fits if isinstance(fits, Iterable) else [fits], 1)}
-    if not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
+    if not fits or isinstance(format, Fit) or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise FwlError("table takes a list or a dict of fits from fwl.regress, as in fwl.table([fit1, fit2]).")
     format = str(format).lower()
     if format not in _FORMATS:
         raise unknown("format", format, _FORMATS)
     results = {str(name) or " ": fit._result for name, fit in fits.items()}
-    section = side_by_side(results, [terms] if isinstance(terms, str) else terms, stars)
+    section = side_by_side(results, terms, stars)
     text = Summary(render(section.columns, format, notes=section.notes))
     source = format in ("markdown", "latex")
     text.html = f"<pre>{html.escape(text)}</pre>" if source else render(section.columns, "html", notes=section.notes)

@@ -173,6 +173,7 @@ def run_regression(
         model = estimate_model(build_design(spec, sample))
     _warn_of_dropped_terms(model)
     result = infer(model, estimator)
+    _ = result.design.has_constant  # this may read rows, which a summary must never need to
     sample.exposed = True
     return result
 

@@ -117,7 +117,7 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
     term, outcome = literal(confounding.term, 24), literal(confounding.outcome, 24)
     dress(
         ax,
-        f"{'Estimate' if of == 'estimate' else 't statistic'} if a confounder were included",
+        f"{'Estimate' if of == 'estimate' else 't under iid errors,'} if a confounder were included",
         f"Robustness value {percent(value)}; beyond the dashed line the finding is lost",
         f"confounder's partial R² with {term}",
         f"partial R² with {outcome}",

@@ -23,7 +23,7 @@ from fwl.analysis.sensitivity import Benchmarks, Confounding, Multiples
 from fwl.data.files import PathLike, check_writable
 from fwl.data.files.atomic import atomic_file
 from fwl.errors import FwlError
-from fwl.inference.distributions import t_critical
+from fwl.inference.distributions import check_share, t_critical
 from fwl.inference.result import Result
 from fwl.present import sections as words
 from fwl.present.bias_plots import draw_contours, draw_waterfall, waterfall_height
@@ -64,7 +64,7 @@ def check_report_path(path: PathLike, force: bool) -> None:
 def _report(result: Result, term: str, choices: Choices) -> str:
     """The page as HTML. An analysis that the model does not allow is replaced by the reason."""
     routes = Routes(result, term)
-    partial, term, level, label = routes.partial, routes.term, choices.level, choices.label
+    partial, term, level, label = routes.partial, routes.term, check_share("level", choices.level), choices.label
     omission = _unless_impossible(lambda: Omission(result, term, choices.omit), asked=choices.omit is not None)
     benchmark = _strongest(omission) if choices.benchmark is None else choices.benchmark
     confounding = _unless_impossible(

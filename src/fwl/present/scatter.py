@@ -89,12 +89,12 @@ def _named(points: Points) -> Points:
 
 
 def _within_reach(movers: Points, bins: Points) -> Points:
-    """Far-out rows would squash the bins. They are drawn nearer on their own ray, with their place in the label."""
+    """Far-out rows would squash the bins. They are drawn at the edge, with their true place in the label."""
     reach = [2 * np.abs(values).max() or np.inf for values in (bins.x, bins.y)]
-    excess = np.maximum(np.maximum(np.abs(movers.x) / reach[0], np.abs(movers.y) / reach[1]), 1.0)
-    rows = zip(movers.labels, movers.x, movers.y, excess > 1, strict=True)
-    labels: list[object] = [f"{name}, out at ({x:.3g}, {y:.3g})" if out else name for name, x, y, out in rows]
-    return replace(movers, x=movers.x / excess, y=movers.y / excess, labels=labels)
+    x, y = np.clip(movers.x, -reach[0], reach[0]), np.clip(movers.y, -reach[1], reach[1])
+    rows = zip(movers.labels, movers.x, movers.y, (x != movers.x) | (y != movers.y), strict=True)
+    labels: list[object] = [f"{name}, out at ({a:.3g}, {b:.3g})" if out else name for name, a, b, out in rows]
+    return replace(movers, x=x, y=y, labels=labels)
 
 
 def _name_points(ax: Axes, points: Points, beneath: bool) -> None:
@@ -103,9 +103,10 @@ def _name_points(ax: Axes, points: Points, beneath: bool) -> None:
     placed: list[tuple[float, float]] = []
     for x, y, label in zip(points.x, points.y, points.labels, strict=True):
         across, up = (x - left) / (right - left), (y - bottom) / (top - bottom)
-        text, step = str(label), 2 * beneath
+        inwards = -1 if beneath and up < 0.5 else 1
+        text, step = str(label), 2 * beneath * inwards
         while any(abs(across - a) < 0.018 * (len(text) + 1) and abs(up - 0.045 * step - b) < 0.04 for a, b in placed):
-            step += 1
+            step += inwards
         placed.append((across, up - 0.045 * step))
         side = -1 if across > 0.6 else 1
         ax.annotate(

@@ -16,8 +16,8 @@ from fwl.inference.test import Test
 from fwl.present.formats import Columns, render
 from fwl.present.summary import Summary
 
-# Above this many rows, a summary leaves out HC2 and HC3, whose leverage may take far longer than the fit.
-_MOST_ROWS_FOR_LEVERAGE = 100_000
+# Above these, a summary leaves out HC2 and HC3, whose leverage may take far longer than the fit.
+_MOST_ROWS_FOR_LEVERAGE, _MOST_FURTHER_LEVELS = 100_000, 500
 _MOST_SHARES = 30
 
 _ROUTES = {
@@ -31,7 +31,7 @@ _ROUTES = {
     "regressor_only": "{y} as it is on residuals of {x}. The slope is right, but what the rest of the model explains "
     "stays in the residuals and distorts the standard error.",
     "unweighted_partialling": "Both sides residualised without weights, and only the last step weighted. The "
-    "residuals are then not orthogonal to the rest under the weights, so the slope is another number.",
+    "residuals are then not orthogonal to the rest under the weights, so the slope need not be the same.",
 }
 
 
@@ -98,8 +98,9 @@ def route_sections(routes: Routes) -> list[Section]:
     notes.append(f"Standard errors: {result.covariance.label}.")
     notes.append("The identity is algebra. It holds for any data, and proves nothing about cause and effect.")
     del columns["intercept"]
-    sample = result.design.sample
-    quick = sample.size <= _MOST_ROWS_FOR_LEVERAGE and not sample.streamed
+    sample, effects = result.design.sample, result.design.swept.effects
+    further = sum(effect.width for effect in effects.effects[1:]) if effects else 0
+    quick = sample.size <= _MOST_ROWS_FOR_LEVERAGE and further <= _MOST_FURTHER_LEVELS and not sample.streamed
     robust = routes.robust_errors(("hc0", "hc1", "hc2", "hc3") if quick else ("hc0", "hc1"))
     lesson = (
         "HC0 needs only the residuals, so the two agree. HC1 needs the rank of the whole design, and HC2 and HC3 "
@@ -144,23 +145,30 @@ def omission_sections(omission: Omission) -> list[Section]:
     largest = sorted(zip(omission.groups, omission.shares, strict=True), key=lambda pair: -abs(pair[1]))
     for group, share in largest[:3]:
         slope, coefficient = omission.factors(group)
+        size, alone = number(abs(share)), len(largest) == 1
         if abs(share) <= 1e-10 * max(abs(omission.short), abs(omission.long)):
-            notes.append(f"Leaving out {group.name} does not move the coefficient of {term}.")
+            notes.append(f"{group.name} adds nothing to the bias.")
             continue
-        push = f"pushes the coefficient of {term} {'up' if share > 0 else 'down'} by {number(abs(share))}"
+        # Among several, a share is not what would happen if that one alone were left out.
+        outcome = f"its share of the bias is {number(share)}"
+        if alone:
+            outcome = f"leaving it out pushes the coefficient of {term} {'up' if share > 0 else 'down'} by {size}"
         if math.isnan(slope):
             notes.append(
                 f"Where {term} is higher, what {group.name} adds to {omission.outcome} is "
-                f"{'higher' if share > 0 else 'lower'}, so leaving it out {push}."
+                f"{'higher' if share > 0 else 'lower'}, so {outcome}."
             )
         else:
             notes.append(
                 f"{group.name} {'rises' if slope > 0 else 'falls'} with {term} (slope {number(slope)}), and "
                 f"{omission.outcome} {'rises' if coefficient > 0 else 'falls'} with {group.name} (coefficient "
-                f"{number(coefficient)}), so leaving it out {push}, their product."
+                f"{number(coefficient)}), so {outcome}, their product."
             )
     if len(largest) > 1:
-        notes.append("The shares add up to the bias, and do not depend on any order (Gelbach's decomposition).")
+        notes.append(
+            "The shares divide the bias from leaving all of these out at once, and do not depend on any order "
+            "(Gelbach's decomposition). Leaving out one alone has another effect."
+        )
     if len(largest) > _MOST_SHARES:
         rows = sorted(range(len(largest)), key=lambda row: -abs(columns["share"][row]))[:_MOST_SHARES]
         columns = {name: [values[row] for row in rows] for name, values in columns.items()}

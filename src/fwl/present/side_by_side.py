@@ -7,19 +7,18 @@ from collections.abc import Sequence
 
 from fwl.errors import unknown
 from fwl.inference.result import Result
+from fwl.model.formula import split_outside
 from fwl.present.formats import format_value
 from fwl.present.sections import Section
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 
 
-def side_by_side(results: dict[str, Result], terms: Sequence[str] | None, stars: bool) -> Section:
+def side_by_side(results: dict[str, Result], terms: str | Sequence[str] | None, stars: bool) -> Section:
     """A column per fit: estimates over standard errors, what each fit holds besides, and its statistics."""
     fits = list(results.values())
     known = list(dict.fromkeys(term for result in fits for term in result.terms))
-    for term in terms or ():
-        if term not in known:
-            raise unknown("reported term", term, known)
+    terms = None if terms is None else _chosen(fits, known, terms)
     rows = [["Outcome", *(result.design.spec.outcome.name for result in fits)]]
     tables = [result.table() for result in fits]
     for term in sorted(known, key=lambda name: name == "Intercept") if terms is None else terms:
@@ -49,6 +48,19 @@ def side_by_side(results: dict[str, Result], terms: Sequence[str] | None, stars:
     ]
     notes += [", ".join(f"{mark} p < {size:g}" for size, mark in reversed(_STARS))] * stars
     return Section("", dict(zip(["", *results], map(list, zip(*rows, strict=True)), strict=True)), notes)
+
+
+def _chosen(fits: list[Result], known: list[str], terms: str | Sequence[str]) -> list[str]:
+    """Reported columns, named one by one or by their term, in a list or joined by +."""
+    if isinstance(terms, str):
+        terms = [terms] if terms in known else [name.strip("`") for name in split_outside(terms, "+")]
+    owners = {column.name: column.term.name for result in fits for column in result.design.columns if column.term}
+    chosen = []
+    for term in terms:
+        chosen += (found := [name for name in known if term in (name, owners.get(name))])
+        if not found:
+            raise unknown("reported term", term, known)
+    return chosen
 
 
 def _cells(table: dict, term: str, stars: bool) -> tuple[str, str]:
