@@ -78,7 +78,7 @@ def draw_cumulative(ax: Axes, premia: Premia, terms: Sequence[str]) -> None:
         lines += ax.plot(times, np.nancumsum(premia.slopes[:, j]), color=colour, linewidth=1.6)
         t = "" if np.isnan(statistics[j]) else f", t {statistics[j]:.1f}"
         about = "not identified" if np.isnan(premia.means[j]) else f"mean {premia.means[j]:.3g}{t}"
-        names.append(f"{literal(term, 28)}\n{about}")
+        names.append(f"{literal(term, 28)}\n{about}" if len(terms) <= 6 else literal(term, 24) + t)
     ax.legend(lines, names, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize=9, labelspacing=0.8)
     ax.grid(axis="y", color=GRID)
     ax.margins(x=0)
