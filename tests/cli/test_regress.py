@@ -190,3 +190,11 @@ def test_a_closed_pipe_ends_quietly(options):
     ended = subprocess.run(command, input=FOUR_ROWS, text=True, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (ended.returncode, ended.stderr) == (1, "")
+
+
+def test_new_columns_take_the_usual_decimal_mark(tmp_path):
+    rows = "".join(f"{i},5;{i * i},25;1.5\n" for i in range(6))
+    (tmp_path / "in.csv").write_text("x;y;version\n" + rows)
+    with pytest.raises(SystemExit):
+        main(["regress", str(tmp_path / "in.csv"), "y ~ x", "-o", str(tmp_path / "out.csv")])
+    assert all("," in cell for cell in (tmp_path / "out.csv").read_text().splitlines()[1].split(";")[3:])

@@ -127,6 +127,16 @@ def test_predictions_with_degenerate_slopes(frame):
     assert fwl.regress("y ~ x0 | unit[t, c0]", flat).predict(flat.head(1).assign(t=5, c0=-5)).isna().all()
 
 
+def test_a_control_named_like_a_formula(frame):
+    fit = fwl.regress("y ~ x0", frame.assign(**{"c0-c1": frame.x1}), controls="c0-c1")
+    assert_same(fit, fwl.regress("y ~ x0 + x1", frame))
+
+
+def test_a_term_that_only_the_rounding_of_a_control_tells_from_it(frame):
+    with pytest.warns(fwl.FwlWarning, match="'c0' is collinear"):
+        fwl.regress("y ~ x0 + c0", frame.assign(rounded=frame.c0.astype("f4")), controls="rounded")
+
+
 def test_cr2_with_nothing_to_report(frame):
     assert fwl.regress("y ~ 1 | unit", frame, vcov="cr2", cluster="c").tidy().empty
 
@@ -136,6 +146,7 @@ def test_cr2_with_nothing_to_report(frame):
     [
         (lambda d: fwl.regress("y ~ I(x0 - x0.mean())", d).predict(d), "other rows"),
         (lambda d: fwl.regress("y ~ x0", d).with_vcov(cluster="later"), "as it was when fitted"),
+        (lambda d: fwl.regress("y ~ x0", d.assign(c0=d.c0 * 1e-170), controls="c0"), "too small"),
         (lambda d: fwl.regress("y ~ i(c)", d), r"C\(g\)"),
         (lambda d: fwl.regress("y ~ x0", d, controls=5), "controls must"),
         (lambda d: fwl.regress("y ~ x0", d, cluster=d.c), "must name a column"),

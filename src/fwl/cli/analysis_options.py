@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fwl.cli.failures import notice
+from fwl.cli.failures import notice_of_dropped
 from fwl.cli.options import Input, Model, text_option
 from fwl.cli.output import Table, show
 from fwl.errors import FwlError, listing
@@ -27,9 +27,7 @@ Label = Annotated[str | None, text_option("COLUMN", "The column that names the r
 def fit_of(model: Model, formula: str, data: Input) -> Fit:
     """Run the regression. These commands do not print its summary, so a notice tells of dropped rows."""
     fit = model.fit(formula, data)
-    if fit.dropped_rows:
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in fit.dropped_rows.items())
-        notice(f"Rows dropped from '{formula}': {counts}.")
+    notice_of_dropped(fit.dropped_rows, f"Rows dropped from '{formula}'")
     return fit
 
 

@@ -73,3 +73,9 @@ def _discard_output() -> None:
     except OSError:
         with suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def notice_of_dropped(rows: dict[str, int], heading: str) -> None:
+    """Tell of rows that were not used, for a command that prints no summary."""
+    if rows:
+        notice(f"{heading}: {', '.join(f'{count:,} {reason}' for reason, count in rows.items())}.")

@@ -13,7 +13,6 @@ from fwl.data.needs import Role
 from fwl.errors import FwlError
 
 if TYPE_CHECKING:
-    import pandas as pd
     import pyarrow as pa
 
 
@@ -25,13 +24,6 @@ class Table:
     title: str = ""
     notes: Sequence[str] = ()
     text: str | None = None
-
-
-def frame_columns(frame: pd.DataFrame) -> dict[str, list[Any]]:
-    """A pandas frame as plain columns, with None for missing and its index first if that has a name."""
-    if any(frame.index.names):
-        frame = frame.reset_index()
-    return frame.astype(object).where(frame.notna(), None).to_dict("list")
 
 
 def show(format: str, data: Mapping[str, Any], *tables: Table) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from fwl.cli.failures import notice_of_dropped
 from fwl.cli.options import Force, Input, Output, text_option
 from fwl.cli.output import check_outputs, write_beside
 from fwl.cli.signal_options import Partialling
@@ -55,6 +56,7 @@ def command(
         if name + suffix in present:
             raise FwlError(f"The input already has a column '{name}{suffix}'. Choose another ending with --suffix.")
     projection = fwl.Projection(data.file, **vars(partialling), window=window, time=time, lag=lag, columns=names)
+    notice_of_dropped(projection.dropped_rows, "Rows left empty")
     batches = projection.batches(names, proportion=proportion, standardize=standardize)
     renamed = ({name + suffix: values for name, values in batch.items()} for batch in batches)
     write_beside(data.file, renamed, output or "-", force=force, used=[*used, *names])

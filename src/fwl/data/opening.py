@@ -34,6 +34,12 @@ def open_source(data: Any, needs: Needs) -> Source:
     return MemorySource(_as_table(data))
 
 
+def as_literal(text: Any, data: Any) -> Any:
+    """`[text]` if it is the very name of a column, such as `size-beta` or `Mkt Cap`, and so is not a formula."""
+    ambiguous = isinstance(text, str) and not text.isidentifier() and " + " not in text
+    return [text] if ambiguous and text in column_names(data, {}) else text
+
+
 def column_names(data: Any, needs: Needs) -> list[str]:
     """The columns of anything that `open_source` takes, without reading rows. `needs` helps to find a file's header."""
     if isinstance(data, Source):

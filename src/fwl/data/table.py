@@ -18,6 +18,7 @@ class Table:
 
     def __init__(self, frame: Any) -> None:
         self.index: Any = None
+        self._live = frame  # the caller's own, which may go on changing
         self._raw: dict[str, Raw] = {}
         self._memo: dict[Hashable, Any] = {}
         self.kind = next((library for library in ("pandas", "polars", "pyarrow") if is_from(frame, library)), "dict")
@@ -65,6 +66,29 @@ class Table:
         """Take in a column that was read later than the others."""
         self._keys[name], self._raw[name] = name, raw
 
+    def edited(self, name: str) -> bool:
+        """Whether the caller's frame has since gained this column, or other values in it."""
+        if self._live is None or self.kind == "pyarrow":
+            return False
+        key = self._keys.get(name, name)
+        if key not in self._live:
+            return False
+        return key not in self._frame or not _same(self._frame[key], self._live[key])
+
+    def refresh(self, name: str) -> None:
+        """Take in a column that the caller's frame has gained."""
+        if self.kind == "polars":
+            self._frame = self._frame.with_columns(self._live[name])
+        else:
+            self._frame[name] = self._live[name]
+        self._keys[name] = name
+
+    def reordered(self) -> bool:
+        """Whether the caller's frame has since got other rows, as far as its length and index tell."""
+        if self._live is None or self.kind == "dict":
+            return False
+        return len(self._live) != self.size or (self.index is not None and not self._live.index.equals(self.index))
+
     def place(self, row: int) -> str:
         """Where a row is, for a message."""
         return f"position {row:,}"
@@ -101,7 +125,14 @@ class Table:
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickled fit carries the columns it used and no others.
-        return self.__dict__ | {"_frame": None, "_keys": {name: name for name in self._raw}}
+        return self.__dict__ | {"_frame": None, "_live": None, "_keys": {name: name for name in self._raw}}
+
+
+def _same(a: Any, b: Any) -> bool:
+    if a is b or not hasattr(a, "equals"):
+        return a is b
+    shared = isinstance(a.dtype, np.dtype) and np.asarray(a).__array_interface__ == np.asarray(b).__array_interface__
+    return shared or bool(a.equals(b))
 
 
 def _common_length(columns: dict[Any, Any]) -> int:

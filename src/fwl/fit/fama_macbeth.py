@@ -55,7 +55,7 @@ class FamaMacBeth:
     def by_period(self, statistics: bool = False) -> pd.DataFrame:
         """A row per period in use, in time order, and a column per term; NaN where a term is not identified.
 
-        With `statistics`, each period's `nobs` and `r2` follow.
+        With `statistics`, each period's `nobs` and `r2` follow, with `period_` before a name that a term has taken.
         """
         import pandas as pd
 
@@ -63,6 +63,7 @@ class FamaMacBeth:
         index = pd.Index(premia.labels, name=premia.time)
         slopes = pd.DataFrame(premia.slopes, index, premia.terms, copy=True)
         more = pd.DataFrame({"nobs": premia.rows, "r2": premia.r2}, index)
+        more = more.rename(columns=lambda name: f"period_{name}" if name in premia.terms else name)
         return pd.concat([slopes, more], axis=1) if statistics else slopes
 
     @property

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from fwl.data.files import parse_times
 from fwl.data.ids import Ids, factorize, unite
 from fwl.data.needs import Role
-from fwl.data.raw import Raw, kind_of, sort_order, to_raw
+from fwl.data.raw import Raw, kind_of, sort_order, to_list, to_raw
 from fwl.errors import FwlError
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.sample import Sample
@@ -42,6 +44,29 @@ def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarra
     ranks = np.empty(ids.size, np.int64)
     ranks[sort_order(ids.labels[0])] = np.arange(ids.size)
     return ranks.take(ids.codes)
+
+
+def refuse_two_spellings(labels: Raw, name: str, dayfirst: bool | None) -> None:
+    """Refuse text that would split one date into two groups. Other text, and numbers typed as text, are just ids."""
+    labels = labels.cast(labels.type.value_type) if kind_of(labels) == "category" else labels
+    if kind_of(labels) != "text":
+        return
+    (distinct,) = factorize(labels).labels
+    try:
+        times = _parsed(distinct, name, dayfirst)
+    except FwlError:
+        return
+    if kind_of(times) == "time":
+        refuse_twins(factorize(times).codes, to_list(distinct), name)
+
+
+def refuse_twins(ranks: np.ndarray, labels: list[Any], name: str) -> None:
+    """Refuse labels of which two stand for one time."""
+    order = np.argsort(ranks, kind="stable")
+    twins = np.flatnonzero(np.diff(ranks[order]) == 0)
+    if len(twins):
+        first, second = (labels[i] for i in order[twins[0] : twins[0] + 2])
+        raise FwlError(f"'{name}' spells one time as both {first!r} and {second!r}. Convert it to dates.")
 
 
 def _parsed(text: Raw, name: str, dayfirst: bool | None) -> Raw:

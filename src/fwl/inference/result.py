@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fwl.data.opening import open_source
+from fwl.data.opening import as_literal, open_source
 from fwl.errors import FwlError, listing, unknown, warn
 from fwl.estimation.design import Design, build_design
 from fwl.estimation.model import Model, estimate_model
@@ -160,7 +160,7 @@ def run_regression(
     """A fit from start to end: spec, sample, design, estimate, covariance."""
     if singletons not in ("drop", "keep"):
         raise FwlError(f"singletons must be 'drop' or 'keep', not {singletons!r}.")
-    spec = parse_model(formula, controls)
+    spec = parse_model(formula, as_literal(controls, data))
     variables = tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables))
     recipe = Recipe(
         (spec.outcome,), variables, spec.effects, estimator.keys, estimator.times, *weighting(weights, weight_kind)

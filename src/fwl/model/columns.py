@@ -30,6 +30,7 @@ class Column:
     lookups: tuple[tuple[Levels, Contrast], ...] = ()
     centre: float = 0.0  # a typical value
     single_precision: bool = False
+    at_face_value: bool = False  # never taken for the rounding noise of single precision
 
     @property
     def variables(self) -> list[Variable]:
@@ -55,7 +56,7 @@ class Column:
             return math.prod(factors, start=np.ones(stop - start))
 
 
-CONSTANT = Column("Intercept")
+CONSTANT = Column("Intercept", at_face_value=True)
 
 
 def _spread_codes(chunk: Chunk, levels: Levels) -> np.ndarray:
@@ -82,7 +83,7 @@ def is_rounded(sample: Sample, effect: Absorbed) -> bool:
 
 def as_stored(columns: Iterable[Column]) -> list[Column]:
     """Controls, at face value. Keeping one that is only rounding noise is harmless; dropping a real one is not."""
-    return [replace(column, single_precision=False) if column.single_precision else column for column in columns]
+    return [replace(column, at_face_value=True) for column in columns]
 
 
 def expand(terms: Sequence[Term], sample: Sample, intercept: bool, *later: Sequence[Term]) -> dict[Term, list[Column]]:

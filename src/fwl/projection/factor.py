@@ -61,7 +61,9 @@ def factorise(swept: Swept) -> Factor:
 
 def noise_of(columns: Sequence[Column], size: np.ndarray, spread: np.ndarray, swept: bool) -> np.ndarray:
     """The norm of each column's rounding error, from its norms about zero and about its centre."""
-    single = np.array([column.single_precision for column in columns])
+    # The rounding of a control shows in what it leaves of the other columns.
+    inherited = any(column.single_precision and column.at_face_value for column in columns)
+    single = np.array([(inherited or column.single_precision) and not column.at_face_value for column in columns])
     return _STORED_DOUBLE * size + (_STORED_SINGLE * single + _SWEPT * swept) * spread
 
 

@@ -255,7 +255,12 @@ def rows_of(
 
 
 def refuse_overflow(columns: Sequence[Column], squares: np.ndarray) -> None:
-    """Refuse columns whose sum of squares is not a finite number."""
-    if not np.isfinite(squares).all():
-        name = columns[int(np.isfinite(squares).argmin())].name
-        raise FwlError(f"'{name}' or the weights are too large to square in double precision. Rescale them.")
+    """Refuse columns whose sum of squares is too large, or too small, for double precision."""
+    lost = ~np.isfinite(squares[: len(columns)])
+    if squares[: len(columns)].min() < 1e-280:
+        lost |= (squares[: len(columns)] < 1e-280) & np.array([0 < abs(column.centre) < 1e-140 for column in columns])
+    if lost.any():
+        name = columns[int(lost.argmax())].name
+        raise FwlError(
+            f"'{name}' or the weights are too large or too small to square in double precision. Rescale them."
+        )

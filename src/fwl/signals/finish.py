@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fwl.data.ids import label_order
-from fwl.errors import warn
+from fwl.errors import listing, warn
 from fwl.kernels.layout import address
 from fwl.model.chunk import Chunk
+from fwl.model.sample import Sample
+from fwl.model.survey import MISSING
 from fwl.signals.columns import Signal
 from fwl.signals.moments import Moments
 from fwl.signals.panel import Plan
@@ -95,11 +97,13 @@ def losses(plan: Plan, names: Sequence[str], moments: Moments) -> list[str]:
     return causes
 
 
-def warn_of_losses(causes: Sequence[str]) -> None:
-    """One notice for them all."""
+def warn_of_losses(causes: Sequence[str], sample: Sample) -> None:
+    """One notice for them all. Rows that lack a control, an effect or a group may be why too few are left."""
     if causes:
         more = f"; and {len(causes) - 3:,} more columns" if len(causes) > 3 else ""
-        warn(f"The result is NaN for {'; '.join(causes[:3])}{more}.")
+        gaps = listing(variable.name for variable in sample.missing)
+        unusable = f" {sample.dropped_rows[MISSING]:,} rows are unusable, as they lack {gaps}." if gaps else ""
+        warn(f"The result is NaN for {'; '.join(causes[:3])}{more}.{unusable}")
 
 
 def group_table(plan: Plan, names: Sequence[str], moments: Moments) -> pd.DataFrame:

@@ -13,10 +13,11 @@ import numpy as np
 
 from fwl.data.ids import locate
 from fwl.data.needs import Role, combine
-from fwl.data.opening import column_names, open_source
+from fwl.data.opening import as_literal, column_names, open_source
 from fwl.data.raw import to_list
 from fwl.data.source import Source
 from fwl.errors import FwlError
+from fwl.inference.periods import refuse_two_spellings
 from fwl.model.chunk import Chunk, Levels, tally
 from fwl.model.columns import Column, as_stored, expand, numeric_column, variables_of
 from fwl.model.fixing import fix_sample, recipe_needs, weighting
@@ -76,6 +77,7 @@ def parse_partialling(
     min_size: int | None,
 ) -> Model:
     """The model that the public arguments describe."""
+    controls, absorb = as_literal(controls, data), as_literal(absorb, data)
     effects = parse_effects(absorb if absorb is None or not isinstance(absorb, str) or absorb.strip() else None)
     terms, intercept = parse_controls(controls)
     return Model(terms, intercept, effects, group_key(by, data), weighting(weights)[0], whole(min_size, "min_size", 1))
@@ -188,12 +190,14 @@ def make_plan(sample: Sample, model: Model, outcome: Variable | None = None, res
     expanded = expand(model.terms, sample, model.constant)
     recipe, dummies = _as_dummies(sample, model) if residuals_only else (sample.recipe, [])
     columns = (expanded[term] if term in model.focal else as_stored(expanded[term]) for term in model.terms)
-    controls = tuple(chain(dummies, *columns))
+    controls = tuple(chain(as_stored(dummies), *columns))
     effects = recipe.effects
     keys = [model.by, *(effect.key for effect in effects), *(one.key for c in controls for one, _ in c.lookups)]
     levels = {one.key: one for one in sample.levels([key for key in keys if key])}
     groups = levels.get(model.by)
     count = groups.size if groups else 1
+    for variable, labels in zip(model.by, groups.labels if groups else (), strict=True):
+        refuse_two_spellings(labels, variable.name, sample.source.dayfirst)
 
     def census(chunks: Iterator[Chunk]) -> list[np.ndarray]:
         sizes, homes = np.zeros(count, np.int64), np.zeros(count, np.int64)

@@ -12,6 +12,7 @@ import numpy as np
 
 from fwl.data.needs import Role
 from fwl.data.raw import is_from, kind_of, to_raw
+from fwl.data.source import MemorySource
 from fwl.data.table import Table
 from fwl.errors import FwlError
 from fwl.model.chunk import Chunk
@@ -123,6 +124,7 @@ class Projection:
     ) -> Iterator[dict[str, np.ndarray]]:
         """What `residualize` gives for named columns, as consecutive batches of rows. Only a few are held at a time."""
         finish, names = _finish(proportion, standardize), column_list(columns, "columns")
+        self._catch_up(names)
         with self._sample.checked():
             sample, compute, variables = self._computer([named_signal(name) for name in names], finish)
             return sample.batches(lambda chunk, _: dict(zip(names, chain(*compute(chunk)), strict=True)), variables)
@@ -156,14 +158,36 @@ class Projection:
             sample = projected.sample
             causes += losses(plan, [signal.name for signal in some], projected.moments)
             lots.append(_finisher(projected, finish))
-        warn_of_losses(causes)
+        warn_of_losses(causes, sample)
         sample.needs(variables_of(signals), Role.NUMBER)  # settles how the last pass reads them
         return sample, lambda chunk: [lot(chunk) for lot in lots], [*plan.variables, *variables_of(signals)]
 
+    def _catch_up(self, names: list[str]) -> None:
+        """Take in columns that the caller's frame has gained, and refuse where its changes would go unnoticed."""
+        source = self._sample.source
+        if not isinstance(source, MemorySource):
+            return
+        table = source.table({})
+        edited = [name for name in names if table.edited(name)]
+        for name in set(edited).intersection(table.names):
+            raise FwlError(
+                f"Column '{name}' has changed since this Projection first saw it. Pass its values, as in "
+                f"residualize(data['{name}']), or build the Projection again."
+            )
+        # Values from outside the snapshot must still line up with its rows.
+        if edited or not names:
+            own = self._sample.needs(self._sample.recipe.roles())
+            if changed := next((f"column '{name}'" for name in own if table.edited(name)), "rows" * table.reordered()):
+                raise FwlError(f"The data's {changed} changed after this Projection was built. Build it again.")
+        for name in edited:
+            table.refresh(name)
+
     def _signals(self, columns: Any) -> tuple[list[Signal], Callable[[np.ndarray], Any] | None]:
         """The signals, and for values that the caller holds, what gives the results the same form."""
-        if _are_names(columns):
-            return [named_signal(name) for name in column_list(columns, "columns")], None
+        names = column_list(columns, "columns") if _are_names(columns) else []
+        self._catch_up(names)
+        if names:
+            return [named_signal(name) for name in names], None
         raws, index, restore = _unpack(columns)
         sample = self._sample
         bounds = np.cumsum([0, *(part.rows for part in sample.parts)]).tolist()
@@ -199,12 +223,14 @@ def _joined(arrays: list[np.ndarray], axis: int) -> np.ndarray:
 
 
 def _are_names(columns: Any) -> bool:
-    if isinstance(columns, str) or not isinstance(columns, Iterable):
+    if isinstance(columns, str) or not (isinstance(columns, Iterable) or is_from(columns, "pyarrow")):
         return True
     if isinstance(columns, np.ndarray):
         return columns.ndim == 1 and columns.dtype.kind in "UO" and all(isinstance(one, str) for one in columns)
     if is_from(columns, "pandas"):
-        return not hasattr(columns, "index")
+        return not hasattr(columns, "index") or (columns.ndim == 1 and all(isinstance(one, str) for one in columns))
+    if is_from(columns, "dask"):
+        raise FwlError("Name the columns of a Dask frame, as in residualize(frame, ['a', 'b']).")
     if is_from(columns, "polars") or is_from(columns, "pyarrow"):
         return False
     return not isinstance(columns, list | tuple) or all(isinstance(one, str) for one in columns)
@@ -220,6 +246,9 @@ def _unpack(values: Any) -> tuple[dict[str, Any], Any, Callable[[np.ndarray], An
     if is_from(values, "pandas"):
         name, index = values.name, values.index
         return {str(name): to_raw(values, name)}, index, lambda out: type(values)(out[0], index, name=name, copy=False)
+    if is_from(values, "polars"):
+        raws = {values.name: to_raw(values, values.name)}
+        return raws, None, lambda out: type(values)(values.name, out[0], nan_to_null=True)
     array = np.asarray(values) if isinstance(values, list | tuple) else values
     if getattr(array, "ndim", 1) == 1:
         return {"values": to_raw(array, "values")}, None, lambda out: out[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from fwl.errors import FwlError, warn
 from fwl.inference.cosine import cosine_terms, cosine_variance
-from fwl.inference.periods import period_ranks
+from fwl.inference.periods import period_ranks, refuse_twins
 from fwl.inference.serial import bartlett, default_lags
 from fwl.model.chunk import Levels
 from fwl.model.sample import Sample
@@ -100,9 +100,5 @@ def group_periods(sample: Sample, groups: Levels) -> np.ndarray:
     if len(groups.key) > 1:
         raise FwlError(f"The groups '{groups.name}' are cells of several columns, which have no order in time.")
     ranks = period_ranks(sample, groups)
-    order = np.argsort(ranks, kind="stable")
-    twins = np.flatnonzero(np.diff(ranks[order]) == 0)
-    if len(twins):
-        first, second = (groups.names()[g] for g in order[twins[0] : twins[0] + 2])
-        raise FwlError(f"'{groups.name}' spells one time as both {first!r} and {second!r}. Convert it to dates.")
+    refuse_twins(ranks, groups.names(), groups.name)
     return ranks

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.projection.factor import select
+from fwl.threads import single_blas
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Regressions:
     zero: np.ndarray  # by factor and control
 
 
+@single_blas()
 def regress_factors(factors: np.ndarray, noise: np.ndarray, controls: int) -> Regressions:
     """Solve them all at once, except where the rank is in doubt. `noise` is by factor and column."""
     count, diagonal = factors.shape[1] - 1, np.arange(controls)

@@ -38,18 +38,20 @@ class Notation:
     stated: str | None  # by the user
     shown: frozenset[str]  # by values in the first rows, such as 0.5, that can be read in only one way
     separator: str
+    usual: str = "."  # the mark that most of those values have
 
     @classmethod
     def of(cls, stated: str | None, sample: Iterable[list[str]], separator: str) -> Notation:
         """Gather the evidence from a file's first rows."""
         cells = strings(islice(chain.from_iterable(sample), _SAMPLE_CELLS))
-        shown = frozenset(mark for mark, only in _only_with(cells).items() if some(only))
-        return cls(stated, shown, separator)
+        counts = {mark: pc.sum(only).as_py() or 0 for mark, only in _only_with(cells).items()}
+        shown = frozenset(mark for mark, count in counts.items() if count)
+        return cls(stated, shown, separator, "," if counts[","] > counts["."] else ".")
 
     @property
     def decimal(self) -> str:
         """The mark that the file as a whole uses."""
-        return self.stated or ("," if self.shown == {","} else ".")
+        return self.stated or self.usual
 
     def is_decimal(self, mark: str) -> bool:
         """Whether `mark` is safely decimal in a column that holds only the likes of 1.234 or 1,234."""
