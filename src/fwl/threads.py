@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
@@ -16,7 +17,7 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 # Values a thread must have to work on before waking it pays.
-MIN_WORK = 100_000
+MIN_WORK = 300_000
 _MOST_THREADS = 256
 
 
@@ -27,6 +28,7 @@ class _Shared:
         self.pool = ThreadPoolExecutor(_MOST_THREADS, "fwl")
         self.lock = threading.Lock()
         self.blas: Any = None
+        self.with_scipy = False  # it brings a BLAS of its own
         self.limit: Any = None
         self.holders = 0
 
@@ -68,15 +70,16 @@ def split(size: int, pieces: int) -> list[tuple[int, int]]:
 @contextmanager
 def single_blas(values: float = float("inf")) -> Iterator[None]:
     """Hold BLAS to one thread, unless the job has too few values to wake it: idle, it spins on the cores we need."""
-    if values < MIN_WORK / 10:
+    if values < MIN_WORK / 20:
         yield
         return
     shared = _shared
     with shared.lock:
         if shared.holders == 0:
-            if shared.blas is None:
+            if shared.blas is None or shared.with_scipy != ("scipy.linalg" in sys.modules):
                 from threadpoolctl import ThreadpoolController
 
+                shared.with_scipy = "scipy.linalg" in sys.modules
                 shared.blas = ThreadpoolController().select(user_api="blas")
             shared.limit = shared.blas.limit(limits=1)
         shared.holders += 1

@@ -28,7 +28,7 @@ from fwl.threads import map_threads, split, worth
 T = TypeVar("T")
 
 # A block of this size stays in a core's cache.
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 20
 
 # The samples whose shared arrays the running call has already verified.
 _verified: ContextVar[tuple[Sample, ...]] = ContextVar("verified", default=())

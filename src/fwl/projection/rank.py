@@ -83,13 +83,14 @@ class _Cycles:
         self.upper[self.children] = np.where(is_head, tails[edge], heads[edge])
 
     def nullity(self) -> int:
-        random, most = np.random.default_rng(0), 3 * self.size + 100
-        spanned = _null_space(self._sums(random.integers(len(self.graph.first), size=most)))
+        random, most, count = np.random.default_rng(0), 3 * self.size + 100, len(self.graph.first)
+        spanned = _null_space(self._sums(random.integers(count, size=most)))
         for _ in range(self.size):
             if spanned.shape[1] <= len(self.further):  # each effect's constant is always spanned
                 break
-            cells = self._violations(spanned @ random.standard_normal(spanned.shape[1]))
-            if not len(cells):
+            combination = spanned @ random.standard_normal(spanned.shape[1])
+            cells = self._violations(combination, np.arange(0, count, 37))
+            if not len(cells) and not len(cells := self._violations(combination, np.arange(count))):
                 break
             sums = self._sums(random.choice(cells, min(most, len(cells)), replace=False)) @ spanned
             spanned = spanned @ _null_space(sums / np.linalg.norm(sums, axis=1, keepdims=True))
@@ -109,17 +110,20 @@ class _Cycles:
 
         return sparse.csr_array((signs, (rows, columns)), (count, self.size))
 
-    def _violations(self, combination: np.ndarray) -> np.ndarray:
-        """The cells whose cycles a combination fails."""
+    def _violations(self, combination: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Those of some cells whose cycles a combination fails."""
         graph = self.graph
-        values = np.sum([combination[offset:].take(codes) for codes, offset in self.further], axis=0)
+
+        def values(at: np.ndarray) -> np.ndarray:
+            return np.sum([combination[offset:].take(codes.take(at)) for codes, offset in self.further], axis=0)
+
         potentials = np.zeros(len(self.heights))
-        potentials[self.children] = values[self.upper[self.children]] - values[self.lower[self.children]]
+        potentials[self.children] = values(self.upper[self.children]) - values(self.lower[self.children])
         downwards = self.children[np.argsort(-self.heights[self.children])]
         forest.descend(downwards, graph.second[self.upper], potentials)
-        totals = values + potentials.take(graph.second)
-        totals -= totals[graph.anchors].take(graph.first)
-        return np.flatnonzero(np.abs(totals) > 1e-7 * (1 + np.abs(potentials).max()))
+        anchors = graph.anchors.take(graph.first.take(cells))
+        own, anchored = (values(at) + potentials.take(graph.second.take(at)) for at in (cells, anchors))
+        return cells[np.abs(own - anchored) > 1e-7 * (1 + np.abs(potentials).max())]
 
 
 def _null_space(constraints: Any) -> np.ndarray:

@@ -17,7 +17,7 @@ from fwl.model.chunk import Chunk, Span
 from fwl.model.columns import CONSTANT, Column, variables_of
 from fwl.model.sample import Sample, add
 from fwl.model.variable import Variable
-from fwl.threads import map_threads, split, worth
+from fwl.threads import map_threads, single_blas, split, worth
 
 if TYPE_CHECKING:
     from fwl.projection.effects import Effects, Layout
@@ -92,11 +92,10 @@ class Reader:
     @property
     def block_rows(self) -> int:
         """Rows per block: enough that Python's share of the work is small."""
-        fitting = samples.BLOCK_BYTES // (8 * min(len(self.centres), 64))
-        narrow = self.layout is not None and len(self.centres) <= 64
-        return max(
-            1, fitting * (1 if narrow else 8 if len(self.centres) <= 128 else 4 if len(self.centres) <= 1024 else 1)
-        )
+        width = len(self.centres)
+        # numpy, and columns beyond one panel, take a call from Python for each column or panel of each block.
+        blocks = 1 if self.layout is not None and width <= 64 else min(max(4, width // 32), 16)
+        return max(1, blocks * samples.BLOCK_BYTES // (8 * width))
 
     def level_table(self, levels: int) -> np.ndarray:
         """Zeros for `Block.add_by_level`."""
@@ -188,13 +187,14 @@ class Swept:
         """
         sample, reader = self.sample, self.reader
         runs = min(worth(sample.threads, sample.size * len(reader.columns)), max(2, sample.size // (2 * levels + 1)))
-        return sample.reduce(
-            lambda spans: work(reader.blocks(spans, weighted)),
-            [*self.variables, *also] if sample.streamed else (),
-            block_rows=reader.block_rows,
-            runs=runs,
-            merge=merge,
-        )
+        with single_blas(sample.size * len(reader.columns)):
+            return sample.reduce(
+                lambda spans: work(reader.blocks(spans, weighted)),
+                [*self.variables, *also] if sample.streamed else (),
+                block_rows=reader.block_rows,
+                runs=runs,
+                merge=merge,
+            )
 
     def refined(self) -> Swept:
         """The same with the effects of its own residuals swept out too, which removes the first solve's error."""
