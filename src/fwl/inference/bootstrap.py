@@ -15,7 +15,7 @@ from fwl.inference.cluster import cr1_factor
 from fwl.inference.distributions import check_share
 from fwl.inference.spillover import Spillover, spillover
 from fwl.model.chunk import Levels
-from fwl.threads import split
+from fwl.threads import single_blas, split
 
 _WEIGHTS = {"rademacher": np.array([-1.0, 1.0]), "webb": np.sqrt([1.5, 1, 0.5, 0.5, 1, 1.5]) * np.repeat([-1, 1], 3)}
 MOST_REPS = 10_000_000
@@ -72,7 +72,8 @@ def wild_bootstrap(
     # Draws go to clusters in the order of their labels, so that the order of the rows does not matter.
     places = np.argsort(label_order(cluster.labels))
     draws = _draws(support, size, reps, None if enumerated else np.random.default_rng(seed))
-    curve = _Curve(np.concatenate([_moments(sums, draw[:, places], spread) for draw in draws], axis=1), enumerated)
+    with single_blas():
+        curve = _Curve(np.concatenate([_moments(sums, draw[:, places], spread) for draw in draws], axis=1), enumerated)
     coefficient = float(estimate.coefficients[term])
     low, high = (coefficient - spread * curve.edge(side, alpha) for side in (1, -1))
     if np.isinf([low, high]).any():

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain, combinations, product
 
 import numpy as np
@@ -50,10 +51,10 @@ class Column:
         for levels, contrast in self.lookups:
             codes = _spread_codes(chunk, levels)[start:stop]
             factors.append((codes == contrast).astype(np.float64) if isinstance(contrast, int) else contrast[codes])
-        if len(factors) == 1:
-            return factors[0]
+        if len(factors) <= 1:
+            return factors[0] if factors else np.ones(stop - start)
         with np.errstate(all="ignore"):
-            return math.prod(factors, start=np.ones(stop - start))
+            return reduce(np.multiply, factors)
 
 
 CONSTANT = Column("Intercept", at_face_value=True)
