@@ -61,13 +61,14 @@ def write_beside(
     """
     import pyarrow as pa
 
+    from fwl.data.files.arrays import floats
     from fwl.data.parquet import ParquetSource
 
     stored = (
         ParquetSource(file, 1).verbatim() if file.streamable else [read_verbatim(file, dict.fromkeys(used, Role.ID))]
     )
     batches = [added] if isinstance(added, Mapping) else added
-    new = (pa.table({name: pa.array(values, from_pandas=True) for name, values in b.items()}) for b in batches)
+    new = (pa.Table.from_arrays(list(map(floats, batch.values())), list(batch)) for batch in batches)
     write_table(_side_by_side(file, stored, new), path, force=force, like=file)
 
 

@@ -76,14 +76,14 @@ def _from_numbers(values: np.ndarray, usable: np.ndarray | None) -> Ids:
             return Ids(codes, (np.arange(low, high + 1).astype(values.dtype),))
     # Adding zero makes -0.0 and 0.0 one id.
     ids = _hashed(to_arrow(values.astype(np.float64) + 0.0 if values.dtype.kind == "f" else values))
-    return Ids(ids.codes, (ids.labels[0].to_numpy(),))
+    return Ids(ids.codes, (shared_values(ids.labels[0].combine_chunks()),))
 
 
 def _indices(encoded: Raw) -> np.ndarray:
     parts = [shared_values(chunk.indices) for chunk in encoded.chunks] or [np.empty(0, np.int32)]
     codes = np.concatenate(parts, dtype=np.int32, casting="unsafe")
-    if encoded.null_count:
-        codes[~encoded.is_valid().to_numpy()] = -1
+    if (known := present(encoded)) is not None:
+        codes[~known] = -1
     return codes
 
 

@@ -49,7 +49,9 @@ class Numbers:
         values = self.window(0, len(self))
         if self.present is not None:
             values = np.where(self.present, values, np.nan)
-        return values.copy() if rows is None else values[rows]
+        elif rows is None:
+            values = values.copy()
+        return values if rows is None else values[rows]
 
     def inspect(self) -> tuple[int, np.ndarray | None]:
         """A fingerprint of the values and their order, and which rows are finite (None if all), in one read."""

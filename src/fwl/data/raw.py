@@ -143,7 +143,11 @@ def shared_values(chunk: Any) -> np.ndarray:
 
 def present(raw: Raw) -> np.ndarray | None:
     """Which rows of an Arrow column are not null; None if all."""
-    return raw.is_valid().to_numpy() if raw.null_count else None
+    if not raw.null_count:
+        return None
+    # Arrow's to_numpy would import pandas, which is a quarter of a small command's time.
+    flags = raw.is_valid().cast("uint8")
+    return np.concatenate([shared_values(chunk) for chunk in getattr(flags, "chunks", [flags])]).view(bool)
 
 
 def take(raw: Raw, positions: np.ndarray) -> Raw:
@@ -152,7 +156,7 @@ def take(raw: Raw, positions: np.ndarray) -> Raw:
         return raw[positions]
     import pyarrow as pa
 
-    # pa.array would import pandas, which is a third of a small command's time.
+    # As pa.array would import pandas.
     buffer = pa.py_buffer(np.ascontiguousarray(positions, np.int64))
     return raw.take(pa.Array.from_buffers(pa.int64(), len(positions), [None, buffer]))
 

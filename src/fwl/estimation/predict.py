@@ -93,8 +93,8 @@ def _codes(values: Values, levels: Levels) -> np.ndarray:
 
 def _moves(dummies: Dummies, free: np.ndarray) -> np.ndarray:
     """Whether a row's sum of effects changes along directions that leave every row of the fit unchanged."""
-    total = size = 0.0
-    for codes, values, offset in dummies.components:
-        part = multiply(free[offset:].take(codes, axis=0), None if values is None else values[:, None])
-        total, size = total + part, size + np.abs(part).sum(axis=1)
-    return np.abs(total).sum(axis=1) > 1e-5 * size
+    moved, size = 0.0, 0.0
+    for direction in np.ascontiguousarray(free.T):
+        parts = [multiply(direction[offset:].take(codes), values) for codes, values, offset in dummies.components]
+        moved, size = moved + np.abs(sum(parts)), size + sum(map(np.abs, parts))
+    return np.greater(moved, 1e-5 * size)

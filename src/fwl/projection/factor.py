@@ -121,15 +121,15 @@ def select(matrix: np.ndarray, noise: np.ndarray, order: Sequence[int]) -> Selec
     to be `total - p` even where the other two are a million times its size.
     """
     order, count = list(order), len(order)
-    leading = matrix[:, :count]
-    if (
-        order == list(range(count))
-        and not np.tril(leading, -1).any()
-        and (abs(leading.diagonal()) > noise[:count]).all()
-    ):
-        inverse = np.linalg.inv(leading[:count])
-        if (noise[:count] @ np.abs(inverse) < 1).all():
-            return Selection(order, {}, np.eye(len(matrix), count), inverse)
+    # The usual case, that nothing is dependent, shows in one factorisation.
+    if count <= len(matrix):
+        leading = matrix[:, order]
+        triangular = not np.tril(leading, -1).any()
+        q, r = (np.eye(len(matrix), count), leading[:count]) if triangular else np.linalg.qr(leading)
+        if (abs(r.diagonal()) > noise[order]).all():
+            inverse = np.linalg.inv(r)
+            if (noise[order] @ np.abs(inverse) < 1).all():
+                return Selection(order, {}, q, inverse)
     kept: list[int] = []
     dependent: dict[int, list[int]] = {}
     q, inverse = np.zeros((count, len(matrix))), np.zeros((count, count))

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fwl.data.raw import Raw, kind_of, shared_values
+from fwl.data.numbers import Numbers
+from fwl.data.raw import Raw, kind_of, shared_values, to_raw
 from fwl.errors import FwlError
 from fwl.model.chunk import Chunk
 from fwl.model.columns import Column
@@ -112,9 +113,10 @@ def relative_rounding(columns: Sequence[Column]) -> np.ndarray:
 
 def doubles(raw: Raw) -> np.ndarray:
     """Numbers as contiguous doubles, with NaN for nulls. Do not write to them."""
-    if not isinstance(raw, np.ndarray):
-        raw = (raw if str(raw.type) == "double" else raw.cast("float64", safe=False)).to_numpy(zero_copy_only=False)
-    return np.ascontiguousarray(raw, np.float64)
+    if isinstance(raw, np.ndarray):
+        return np.ascontiguousarray(raw, np.float64)
+    numbers = Numbers(to_raw(raw, ""))
+    return numbers.window(0, len(numbers)) if numbers.present is None else numbers.at(None)
 
 
 def doubles_at(raw: Raw, rows: np.ndarray) -> np.ndarray:

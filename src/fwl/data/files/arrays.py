@@ -5,8 +5,9 @@ from __future__ import annotations
 from array import array
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,6 +24,14 @@ def strings(values: Iterable[str | None]) -> pa.Array:
         return texts
     absent = pa.py_buffer(bytes(value is None for value in values))
     return null_where(pa.Array.from_buffers(pa.uint8(), len(values), [None, absent]).cast(pa.bool_()), texts)
+
+
+def floats(values: Any) -> pa.Array:
+    """An array of numbers, with null for NaN, without pandas."""
+    numbers = pa.Array.from_buffers(
+        pa.float64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values, float))]
+    )
+    return null_where(pc.is_nan(numbers), numbers)
 
 
 def scalar(value: object, kind: pa.DataType | None = None) -> pa.Scalar:
