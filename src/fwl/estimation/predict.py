@@ -93,7 +93,8 @@ def _codes(values: Values, levels: Levels) -> np.ndarray:
 
 def _moves(dummies: Dummies, free: np.ndarray) -> np.ndarray:
     """Whether a row's sum of effects changes along directions that leave every row of the fit unchanged."""
-    moved, size = 0.0, 0.0
+    moved: Any = 0.0
+    size: Any = 0.0
     for direction in np.ascontiguousarray(free.T):
         parts = [multiply(direction[offset:].take(codes), values) for codes, values, offset in dummies.components]
         moved, size = moved + np.abs(sum(parts)), size + sum(map(np.abs, parts))
