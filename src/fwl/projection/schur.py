@@ -41,7 +41,7 @@ class Schur:
         self.starts = np.zeros(first.size + 1, np.int64)
         np.cumsum(first.tally.sizes, out=self.starts[1:], dtype=np.int64)
         self.cells = len(first.codes)
-        self.threads = worth(threads, 2 * self.cells)
+        self.threads = worth(threads, 8 * self.cells)
         arrays = [weights, *(values for _, values, _ in dummies.components[:own])]
         arrays += [array for codes, values, _ in dummies.components[own:] for array in (codes, values)]
         if not first.tally.ascending:
@@ -64,7 +64,13 @@ class Schur:
             return grouped
 
         distinct = {id(array): array for array in arrays if array is not None}
-        grouped = dict(zip(distinct, map_threads(regroup, list(distinct.values()), self.threads), strict=True))
+        grouped = dict(
+            zip(
+                distinct,
+                map_threads(regroup, list(distinct.values()), worth(self.threads, 2 * self.cells)),
+                strict=True,
+            )
+        )
         return [grouped.get(id(array)) for array in arrays]
 
     def multiply(
@@ -95,7 +101,8 @@ class Schur:
             )
             return out
 
-        return functools.reduce(add, map_threads(run, self._ranges, self.threads))
+        threads = worth(self.threads, self.cells * effects.shape[1])
+        return functools.reduce(add, map_threads(run, self._ranges, threads))
 
     def columns(self, which: np.ndarray) -> np.ndarray:
         """Some columns of S."""
