@@ -6,6 +6,7 @@ result: from memory if it is small, and else from a temporary file.
 
 from __future__ import annotations
 
+import re
 import tempfile
 import threading
 import weakref
@@ -71,7 +72,10 @@ class Query:
         # By position, as polars takes some names for patterns.
         picked = self._lazy.select(pl.nth([self.names().index(name) for name in names]))
         empty = pl.DataFrame(schema=picked.collect_schema()).to_arrow()  # once the query runs, this can deadlock
-        return empty, (piece.to_arrow() for piece in picked.collect_batches(chunk_size=self._rows))
+        # Before 1.37.1, a query that fails in collect_batches just ends early, which would lose rows in silence.
+        streams = tuple(map(int, re.findall(r"\d+", pl.__version__)[:3])) >= (1, 37, 1)
+        pieces = picked.collect_batches(chunk_size=self._rows) if streams else [picked.collect()]
+        return empty, (piece.to_arrow() for piece in pieces)
 
     def _from_duckdb(self, names: Sequence[str]) -> tuple[pa.Table, Iterator[pa.Table]]:
         picked = self._lazy.project(", ".join('"' + name.replace('"', '""') + '"' for name in names))
