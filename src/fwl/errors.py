@@ -18,6 +18,10 @@ class UnknownName(FwlError):
     """A column, term or option that does not exist."""
 
 
+class IncompleteIds(FwlError):
+    """An id, asked for after the fit, that is missing in rows that the fit uses."""
+
+
 class FwlWarning(UserWarning):
     """A notice that does not stop the work."""
 

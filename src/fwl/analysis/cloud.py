@@ -8,11 +8,10 @@ from itertools import accumulate
 
 import numpy as np
 
-from fwl.errors import FwlError
+from fwl.errors import FwlError, IncompleteIds
 from fwl.estimation.design import Design
 from fwl.model.chunk import Levels, Span
 from fwl.model.formula import parse_keys
-from fwl.projection.factor import total_weight
 from fwl.projection.sweep import Block
 
 MOST_POINTS, MOST_LABELLED, BINS = 2000, 20, 40
@@ -102,7 +101,7 @@ def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label:
 
 def _total_weight(design: Design) -> float:
     """The factor knows it, unless the model has no constant."""
-    known = total_weight(design.swept, design.factor.r)
+    known = design.total_weight
     return known or sum(design.sample.map(lambda c: c.size if c.weights is None else c.weights.sum(), ()))
 
 
@@ -113,7 +112,7 @@ def _label_levels(design: Design, label: str | None) -> Levels | None:
     try:
         return design.sample.levels([key])[0]
     except FwlError as error:
-        cause = error if "is missing in" not in str(error) else "It needs a value in every row used: fill in its gaps."
+        cause = "It needs a value in every row used: fill in its gaps." if isinstance(error, IncompleteIds) else error
         raise FwlError(f"Cannot label the rows by '{label}'. {cause}") from None
 
 

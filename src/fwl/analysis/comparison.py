@@ -94,16 +94,12 @@ def _weighting(sample: Sample) -> str:
     return f"'{recipe.weight.name}' ({'frequency' if recipe.frequency else 'analytic'})" if recipe.weight else "none"
 
 
-def _has_constant(design: Design) -> bool:
-    return bool(design.constant or design.spec.effects)
-
-
 def _block_by_name(small: Design, big: Design) -> Group | None:
     """What the bigger model adds, if it has every column and effect of the smaller under the same name."""
     names = {small.columns[column].name for column in small.controls + small.focal}
     columns = {big.columns[column].name: column for column in big.controls + big.focal}
     inside = names <= columns.keys() and set(small.spec.effects) <= set(big.spec.effects)
-    if not inside or _has_constant(small) != _has_constant(big):
+    if not inside or small.centred != big.centred:
         return None
     effects = tuple(effect for effect in big.spec.effects if effect not in small.spec.effects)
     return Group("", tuple(column for name, column in columns.items() if name not in names), effects)
@@ -121,7 +117,7 @@ def _added_by_span(small: Result, big: Result) -> tuple[Estimate | None, set[str
         _require_same_fit(solve(design, design.outcome, design.exogenous, design.constant + design.focal), result, big)
         designs.append(design)
     inner, outer = ([design.columns[c] for c in design.controls + design.focal] for design in designs)
-    if _has_constant(small.design) and not _has_constant(big.design):
+    if small.design.centred and not big.design.centred:
         inner.insert(0, Column("Intercept"))
     joint = design_of(big.design.spec, sample, [inner, outer, _probes(designs[0]), []], designs[1].columns[-1])
     one, probes = joint.constant, joint.instruments
@@ -136,7 +132,7 @@ def _added_by_span(small: Result, big: Result) -> tuple[Estimate | None, set[str
             "Fit one model with the terms of both, and test each block with its f_test()."
         )
     # The constant is among what the bigger model adds if the smaller has none, and centring has moved it.
-    unabsorbed = joint.factor.select(one + probes).kept == one and _has_constant(small.design) >= _has_constant(joint)
+    unabsorbed = joint.factor.select(one + probes).kept == one and small.design.centred >= joint.centred
     added = solve(joint, joint.outcome, joint.exogenous, joint.focal)
     return added if unabsorbed and len(added.reported) == big.estimate.rank - small.estimate.rank else None, redefined
 

@@ -64,10 +64,15 @@ class Design:
         combination[column] = 1.0
         return combination
 
+    @property
+    def centred(self) -> bool:
+        """Whether the model has an intercept or absorbed effects, so that its columns are centred."""
+        return bool(self.constant or self.spec.effects)
+
     @cached_property
     def _hidden_constant(self) -> np.ndarray | None:
         """The combination of regressors that is a column of ones, as in `0 + C(g)`; None if there is none."""
-        if self.constant or self.spec.effects:
+        if self.centred:
             return None
         size = len(self.columns)
 
@@ -86,17 +91,17 @@ class Design:
     @property
     def has_constant(self) -> bool:
         """Whether the model spans a constant, by an intercept, absorbed effects or a full set of dummies."""
-        return bool(self.constant or self.spec.effects) or self._hidden_constant is not None
+        return self.centred or self._hidden_constant is not None
 
     def total_squares(self, column: int) -> float:
         """A column's weighted sum of squares before any effect is swept out: about its mean, if the rest span one."""
         swept, r, hidden = self.swept, self.factor.r, self._hidden_constant
         if swept.squares is None or swept.totals is None:
             values = r[len(self.constant) :, column]
-            if hidden is not None and abs(hidden[column]) * np.linalg.norm(values) < 1e-7 * np.linalg.norm(
-                ones := r @ hidden
-            ):
-                values = values - ones * (ones @ values) / (ones @ ones)
+            if hidden is not None:
+                ones = r @ hidden
+                if abs(hidden[column]) * np.linalg.norm(values) < 1e-7 * np.linalg.norm(ones):
+                    values = values - ones * (ones @ values) / (ones @ ones)
             return float(values @ values)
         return max(float(swept.squares[column] - swept.totals[column] ** 2 / self.total_weight), 0.0)
 

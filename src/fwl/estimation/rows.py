@@ -22,26 +22,30 @@ def among_input(chunk: Chunk, part: Part, values: np.ndarray, singleton: float) 
     return whole
 
 
-def _rows(design: Design, combination: np.ndarray) -> Callable[[Chunk, Part], dict[str, np.ndarray]]:
-    reader, outcome, threads = design.swept.reader, design.columns[design.outcome], design.sample.threads
+def _rows(design: Design, combination: np.ndarray) -> Callable[[Chunk, Part], np.ndarray]:
+    reader, threads = design.swept.reader, design.sample.threads
+    return lambda chunk, part: among_input(chunk, part, rows_of(reader, chunk, combination, threads), 0.0)
+
+
+def _fitted_and_resid(estimate: Estimate) -> Callable[[Chunk, Part], dict[str, np.ndarray]]:
+    design = estimate.design
+    outcome, rows = design.columns[design.outcome], _rows(design, estimate.residual)
 
     def compute(chunk: Chunk, part: Part) -> dict[str, np.ndarray]:
-        values = among_input(chunk, part, rows_of(reader, chunk, combination, threads), 0.0)
-        return {"fitted": outcome.window(chunk, 0, part.rows) - values, "resid": values}
+        resid = rows(chunk, part)
+        return {"fitted": outcome.window(chunk, 0, part.rows) - resid, "resid": resid}
 
     return compute
 
 
-def combination_rows(design: Design, combination: np.ndarray, name: str, fitted: bool = False) -> Any:
-    """A combination of the swept columns, such as a residual; with `fitted`, the outcome less that."""
-    compute, which = _rows(design, combination), "fitted" if fitted else "resid"
-    return design.sample.per_row(lambda chunk, part: compute(chunk, part)[which], name, design.swept.variables)
+def combination_rows(design: Design, combination: np.ndarray, name: str) -> Any:
+    """A combination of the swept columns, such as a residual."""
+    return design.sample.per_row(_rows(design, combination), name, design.swept.variables)
 
 
 def row_batches(estimate: Estimate) -> Iterator[dict[str, np.ndarray]]:
     """Fitted values and residuals, a partition at a time."""
-    design = estimate.design
-    return design.sample.batches(_rows(design, estimate.residual), design.swept.variables)
+    return estimate.design.sample.batches(_fitted_and_resid(estimate), estimate.design.swept.variables)
 
 
 def residuals(estimate: Estimate) -> Any:
@@ -51,7 +55,8 @@ def residuals(estimate: Estimate) -> Any:
 
 def fitted_values(estimate: Estimate) -> Any:
     """The fitted values, absorbed effects included."""
-    return combination_rows(estimate.design, estimate.residual, "fitted", fitted=True)
+    design, both = estimate.design, _fitted_and_resid(estimate)
+    return design.sample.per_row(lambda chunk, part: both(chunk, part)["fitted"], "fitted", design.swept.variables)
 
 
 def leverages(estimate: Estimate, purpose: str) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from fwl.data.ids import cross
 from fwl.data.needs import Needs
 from fwl.data.table import Table
-from fwl.errors import FwlError
+from fwl.errors import FwlError, IncompleteIds
 from fwl.model.chunk import Chunk, Levels, tally
 from fwl.model.spec import Key
 from fwl.model.survey import Part, Recipe, verify
@@ -80,7 +80,7 @@ def require_complete(chunk: Chunk, variable: Variable) -> None:
     """Refuse an id that is missing in a row of the sample."""
     ids = chunk.values.ids(variable)
     if not ids.complete and (ids.at(chunk.rows).codes < 0).any():
-        raise FwlError(
+        raise IncompleteIds(
             f"'{variable.name}' is missing in some rows that the fit uses, so the fit itself would change. "
             "Pass it to regress, which drops those rows at every stage."
         )
