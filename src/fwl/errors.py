@@ -1,17 +1,34 @@
-"""Refusals and notices."""
+"""Refusals and notices. Code tells one refusal from another by its type, never by its text."""
 
 from __future__ import annotations
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+# What a terminal would obey instead of showing: control codes, and marks that reorder or break a line.
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+# In a worker thread, whose own stack holds none of the user's code, the frame from which the user called fwl.
+worker_caller: ContextVar[FrameType | None] = ContextVar("worker_caller", default=None)
+
+
+def printable(text: str) -> str:
+    """The text with every control code but the line end spelt out, so that a terminal shows it as it is."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 class FwlError(ValueError):
     """A refusal. The message names the column or term, the cause and the way out."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(printable(str(message)))
 
 
 class UnknownName(FwlError):
@@ -22,16 +39,57 @@ class IncompleteIds(FwlError):
     """An id, asked for after the fit, that is missing in rows that the fit uses."""
 
 
+class DataChanged(FwlError):
+    """Data that differs from what an earlier pass read."""
+
+
+class NotEstimable(FwlError):
+    """A sound request that these rows cannot answer: too few are left, or they do not vary enough."""
+
+
+class BadValues(FwlError):
+    """A column whose values cannot serve as asked, such as text where numbers are needed. Other columns may be fine."""
+
+    def __init__(self, message: str, *, column: str) -> None:
+        super().__init__(message)
+        self.column = column
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker process sends its refusal back as a pickle, which by default passes no keywords.
+        return _bad_values, (str(self), self.column)
+
+
+def _bad_values(message: str, column: str) -> BadValues:
+    return BadValues(message, column=column)
+
+
 class FwlWarning(UserWarning):
     """A notice that does not stop the work."""
 
 
+def calling_frame() -> FrameType:
+    """The frame from which the user called fwl, whatever other libraries lie between fwl's own frames."""
+    if (inherited := worker_caller.get()) is not None:
+        return inherited
+    frame = caller = sys._getframe()
+    while frame.f_back is not None:
+        if frame.f_code.co_filename.startswith(_PACKAGE):
+            caller = frame.f_back
+        frame = frame.f_back
+    return caller
+
+
 def warn(message: str) -> None:
-    """Issue a notice that points at the caller's line, however deep in fwl it arises."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, FwlWarning, stacklevel=level)
+    """Issue a notice that points at the caller's line, however deep in fwl and on whichever thread it arises."""
+    caller = calling_frame()
+    warnings.warn_explicit(
+        printable(message),
+        FwlWarning,
+        filename=caller.f_code.co_filename,
+        lineno=caller.f_lineno,
+        module=caller.f_globals.get("__name__", "<unknown>"),
+        registry=caller.f_globals.setdefault("__warningregistry__", {}),
+    )
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, TypeVar
 
-from fwl.errors import FwlError
+from fwl.errors import FwlError, calling_frame, worker_caller
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -106,9 +106,11 @@ def map_threads(function: Callable[[A], T], items: Sequence[A], threads: int) ->
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     queue, stop = iter(range(len(items))), threading.Event()
+    caller = calling_frame()
 
     def drain() -> None:
         _task.stop = stop
+        token = worker_caller.set(caller)
         try:
             for i in queue:
                 checkpoint()
@@ -121,6 +123,7 @@ def map_threads(function: Callable[[A], T], items: Sequence[A], threads: int) ->
             raise
         finally:
             _task.stop = None
+            worker_caller.reset(token)
 
     with single_blas():
         others = [_shared.pool.submit(drain) for _ in range(threads - 1)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from fwl.data.needs import Needs
 from fwl.data.source import MemorySource, Partitions, Source
-from fwl.errors import FwlError, listing, warn
+from fwl.errors import BadValues, FwlError, NotEstimable, listing, warn
 from fwl.model.chunk import Chunk
 from fwl.model.sample import Sample
 from fwl.model.singletons import without_singletons
@@ -51,7 +51,7 @@ def fix_sample(source: Source, recipe: Recipe, *, drop_singletons: bool, threads
     if drop_singletons and recipe.effects:
         sample = without_singletons(sample)
         if not sample.size:
-            raise FwlError(
+            raise NotEstimable(
                 f"Every row is a singleton: the absorbed effects {listing(e.name for e in recipe.effects)} fit each "
                 "one exactly, so no residual degrees of freedom are left. Absorb coarser effects."
             )
@@ -66,11 +66,11 @@ def _surveyed(source: Source, recipe: Recipe, threads: int, with_levels: bool = 
         sample = _streamed_survey(source, recipe, threads, with_levels)
     parts = sample.parts
     if not sum(part.rows for part in parts):
-        raise FwlError("The data is empty: it has no rows.")
+        raise NotEstimable("The data is empty: it has no rows.")
     if not sample.size:
         worst = sorted(sample.missing.items(), key=lambda item: -item[1])[:3]
         causes = [f"'{variable.name}' is missing or infinite in {count:,}" for variable, count in worst]
-        raise FwlError(
+        raise NotEstimable(
             f"No usable rows are left of {sum(part.rows for part in parts):,}: "
             f"{', '.join(causes) or 'every weight is zero'}."
         )
@@ -107,7 +107,10 @@ def _streamed_survey(source: Source, recipe: Recipe, threads: int, with_levels: 
     numeric = [set(part.shapes) for part in parts if part.size]
     for variable in set().union(*numeric):
         if not all(variable in found for found in numeric):
-            raise FwlError(f"'{variable.name}' holds numbers in some partitions and text in others. Give it one type.")
+            raise BadValues(
+                f"'{variable.name}' holds numbers in some partitions and text in others. Give it one type.",
+                column=variable.name,
+            )
     return Sample(source, recipe, parts, threads, [union.levels(len(parts)) for union in unions.values()])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from fwl.data.ids import cross
 from fwl.data.needs import Needs
 from fwl.data.table import Table
-from fwl.errors import FwlError, IncompleteIds
+from fwl.errors import DataChanged, IncompleteIds
 from fwl.model.chunk import Chunk, Levels, tally
 from fwl.model.spec import Key
 from fwl.model.survey import Part, Recipe, verify
@@ -18,9 +18,9 @@ from fwl.model.values import Values
 from fwl.model.variable import Variable
 
 
-def changed(how: str) -> FwlError:
+def changed(how: str) -> DataChanged:
     """The refusal of data that differs between passes."""
-    return FwlError(f"The data has changed since it was first read: {how}. Fit again.")
+    return DataChanged(f"The data has changed since it was first read: {how}. Fit again.")
 
 
 class StreamedChunk(Chunk):
@@ -69,8 +69,8 @@ class Opener:
         values, part = Values(table, self.recipe.states), self.parts[position]
         try:
             verify(values, part, () if self.guarded else self.needs, 1, streamed=True)
-        except FwlError as error:
-            raise FwlError(f"{error} {self.advice}".strip()) from None
+        except DataChanged as error:
+            raise DataChanged(f"{error} {self.advice}".strip()) from None
         chunk = StreamedChunk(values, position, part.mask(), self.recipe.weight)
         chunk.compiled, chunk.held = bool(self.recipe.effects), self.held
         return chunk

@@ -18,8 +18,9 @@ from fwl.data.table import Table
 from fwl.errors import FwlError
 from fwl.model.chunk import Chunk, Levels, Span
 from fwl.model.rereading import Opener, changed, require_complete
+from fwl.model.shape import Shape
 from fwl.model.spec import Key
-from fwl.model.survey import Part, Recipe, Shape, needs_of, verify
+from fwl.model.survey import Part, Recipe, needs_of, verify
 from fwl.model.union import Union, merge_unions
 from fwl.model.values import Values
 from fwl.model.variable import Variable

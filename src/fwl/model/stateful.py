@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fwl.errors import FwlError
+from fwl.errors import FwlError, NotEstimable
 from fwl.model.chunk import Chunk
 from fwl.model.sample import Sample
 from fwl.model.values import Values, run_code
@@ -97,7 +97,7 @@ class _Moments:
         for k in range(degree + 1):
             norm, moment = self._sums(means, norms)
             if not norm > (1e-26 * norms[-1] * means[-1] ** 2 if k else 0):
-                raise FwlError(f"'{self.variable.name}' needs more than {k} distinct values in the rows used.")
+                raise NotEstimable(f"'{self.variable.name}' needs more than {k} distinct values in the rows used.")
             means, norms = (*means, moment / norm), (*norms, norm)
         return means[:degree], norms
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fwl.data.needs import Role, combine
-from fwl.errors import FwlError
+from fwl.errors import BadValues, DataChanged, FwlError
+from fwl.model.shape import Shape, shape_of
 from fwl.model.spec import Absorbed, Key
 from fwl.model.values import States, Values
 from fwl.model.variable import Variable, column
@@ -44,14 +45,6 @@ class Recipe:
 def needs_of(roles: Iterable[tuple[Variable, Role]]) -> dict[str, Role]:
     """The columns behind some variables."""
     return combine(*(dict.fromkeys(v.columns, role if v.code is None else Role.TERM) for v, role in roles))
-
-
-@dataclass(frozen=True)
-class Shape:
-    """The columns of a numeric variable."""
-
-    centres: dict[str, float]  # by suffix: a typical value, which is subtracted to keep the arithmetic accurate
-    single_precision: bool
 
 
 @dataclass(frozen=True)
@@ -98,7 +91,7 @@ def survey(values: Values, recipe: Recipe, threads: int, streamed: bool) -> Part
         {MISSING: rows - complete, ZERO_WEIGHT: complete - size},
         {variable: _own_gaps(variable, gaps) for variable in gaps},
         {read: fingerprint for read, (fingerprint, _) in zip(reads, looks, strict=True)},
-        {variable: _shape(values, variable, first) for variable, as_ids in reads if size and not as_ids},
+        {variable: shape_of(values, variable, first) for variable, as_ids in reads if size and not as_ids},
     )
 
 
@@ -112,11 +105,11 @@ def verify(values: Values, part: Part, names: Iterable[str], threads: int, strea
     ]
     advice = "Leave the data unchanged while the fit is in use, pass a copy, or fit again."
     if values.table.size != part.rows:
-        raise FwlError(f"The data has changed since it was first read: it has other rows. {advice}")
+        raise DataChanged(f"The data has changed since it was first read: it has other rows. {advice}")
     looks = map_threads(lambda read: _look(values, *read, streamed), reads, worth(threads, part.rows * len(reads)))
     for read, (fingerprint, _) in zip(reads, looks, strict=True):
         if fingerprint != part.fingerprints[read]:
-            raise FwlError(f"Column '{read[0].name}' has changed since it was first read. {advice}")
+            raise DataChanged(f"Column '{read[0].name}' has changed since it was first read. {advice}")
 
 
 def _reads(values: Values, recipe: Recipe) -> list[tuple[Variable, bool]]:
@@ -163,7 +156,8 @@ def _weigh(
     ):
         if wrong is not None and wrong.any():
             row = int(wrong.argmax())
-            raise FwlError(f"{cause}, but '{variable.name}' is {weights[row]:g} at {values.table.place(row)}.")
+            found = f"'{variable.name}' is {weights[row]:g} at {values.table.place(row)}"
+            raise BadValues(f"{cause}, but {found}.", column=variable.name)
     keep = weights > 0 if lowest == 0 else None
     size = len(weights) if keep is None else int(np.count_nonzero(keep))
     return keep, size, int(weights.sum()) if frequency else size
@@ -174,15 +168,3 @@ def _first_rows(keep: np.ndarray | None, rows: int) -> np.ndarray:
         return np.arange(min(rows, 31))
     start = int(keep.argmax()) if rows else 0
     return start + np.flatnonzero(keep[start : start + 31])
-
-
-def _shape(values: Values, variable: Variable, rows: np.ndarray) -> Shape:
-    # A median that is one of the values: whole numbers, and values close together, then subtract exactly.
-    columns = values.numbers(variable)
-    start, stop = int(rows[0]), int(rows[-1]) + 1
-    heads = {suffix: sorted(numbers.window(start, stop)[rows - start].tolist()) for suffix, numbers in columns.items()}
-    # A transform inherits the rounding of its columns. Whole numbers, such as years, were not rounded.
-    inputs = [column(name) for name in variable.required] if variable.code else [variable]
-    stored = [values.number(one) for one in inputs if values.kind(one) == "number"]
-    rounded = any(one.single_precision and (one.window(start, stop)[rows - start] % 1).any() for one in stored)
-    return Shape({suffix: head[len(head) // 2] for suffix, head in heads.items()}, rounded)

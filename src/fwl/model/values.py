@@ -13,7 +13,7 @@ from fwl.data.ids import Ids, factorize
 from fwl.data.numbers import Numbers
 from fwl.data.raw import Raw, kind_of, take, to_list, to_raw
 from fwl.data.table import Table
-from fwl.errors import FwlError, unknown
+from fwl.errors import BadValues, FwlError, unknown
 from fwl.model.variable import Variable
 
 # The learnt form of each stateful call in a variable.
@@ -43,7 +43,7 @@ class Values:
 
         def make() -> dict[str, Numbers]:
             if self.kind(variable) != "number":
-                raise self._not_numeric(variable)
+                raise BadValues(self._why_not_numeric(variable), column=variable.name)
             return {suffix: Numbers(raw) for suffix, raw in self.raw(variable).items()}
 
         return self._remember("numbers", variable, make)
@@ -91,19 +91,19 @@ class Values:
             raise FwlError(f"'{variable.name}' must give one value per row.")
         return {suffix: to_raw(values, variable.name) for suffix, values in columns.items()}
 
-    def _not_numeric(self, variable: Variable) -> FwlError:
+    def _why_not_numeric(self, variable: Variable) -> str:
         if self.kind(variable) == "time":
-            return FwlError(
+            return (
                 f"'{variable.name}' holds dates or times, not numbers. Convert it to a number such as days since "
                 f"the start, or use it as categories: C({variable.name}), or right of the bar."
             )
         ids = self.ids(variable)
         words = np.array([not looks_numeric(label) for label in to_list(ids.labels[0])] + [False])[ids.codes]
         if not words.any():
-            return FwlError(f"'{variable.name}' holds numbers stored as text or categories. Convert it to numbers.")
+            return f"'{variable.name}' holds numbers stored as text or categories. Convert it to numbers."
         row = int(words.argmax())
         value = to_list(take(ids.labels[0], ids.codes[row : row + 1]))[0]
-        return FwlError(f"'{variable.name}' must be numeric, but it holds {value!r} at {self.table.place(row)}.")
+        return f"'{variable.name}' must be numeric, but it holds {value!r} at {self.table.place(row)}."
 
 
 def looks_numeric(label: object) -> bool:

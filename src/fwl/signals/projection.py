@@ -14,7 +14,7 @@ from fwl.data.needs import Role
 from fwl.data.raw import is_from, kind_of, to_raw
 from fwl.data.source import MemorySource
 from fwl.data.table import Table
-from fwl.errors import FwlError
+from fwl.errors import BadValues, DataChanged, FwlError
 from fwl.model.chunk import Chunk
 from fwl.model.columns import variables_of
 from fwl.model.sample import Sample
@@ -170,7 +170,7 @@ class Projection:
         table = source.table({})
         edited = [name for name in names if table.edited(name)]
         for name in set(edited).intersection(table.names):
-            raise FwlError(
+            raise DataChanged(
                 f"Column '{name}' has changed since this Projection first saw it. Pass its values, as in "
                 f"residualize(data['{name}']), or build the Projection again."
             )
@@ -178,7 +178,7 @@ class Projection:
         if edited or not names:
             own = self._sample.needs(self._sample.recipe.roles())
             if changed := next((f"column '{name}'" for name in own if table.edited(name)), "rows" * table.reordered()):
-                raise FwlError(f"The data's {changed} changed after this Projection was built. Build it again.")
+                raise DataChanged(f"The data's {changed} changed after this Projection was built. Build it again.")
         for name in edited:
             table.refresh(name)
 
@@ -200,7 +200,7 @@ class Projection:
                     f"The values have {len(raw):,} rows, but the data has {bounds[-1]:,}. Pass one for each."
                 )
             if kind_of(raw) != "number":
-                raise FwlError(f"'{name}' must be numeric to be residualized. Convert it to numbers.")
+                raise BadValues(f"'{name}' must be numeric to be residualized. Convert it to numbers.", column=name)
 
         def signal(name: str, raw: Any) -> Signal:
             return Signal(name, read=lambda chunk: raw[bounds[chunk.position] : bounds[chunk.position + 1]])

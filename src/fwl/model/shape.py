@@ -1,0 +1,31 @@
+"""The columns of a numeric variable: their typical values, and how finely they were stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.model.values import Values
+from fwl.model.variable import Variable, column
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The columns of a numeric variable."""
+
+    centres: dict[str, float]  # by suffix: a typical value, which is subtracted to keep the arithmetic accurate
+    single_precision: bool
+
+
+def shape_of(values: Values, variable: Variable, rows: np.ndarray) -> Shape:
+    """A numeric variable's shape, judged by some usable rows that lie close together, in rising order."""
+    # A median that is one of the values: whole numbers, and values close together, then subtract exactly.
+    columns = values.numbers(variable)
+    start, stop = int(rows[0]), int(rows[-1]) + 1
+    heads = {suffix: sorted(numbers.window(start, stop)[rows - start].tolist()) for suffix, numbers in columns.items()}
+    # A transform inherits the rounding of its columns. Whole numbers, such as years, were not rounded.
+    inputs = [column(name) for name in variable.required] if variable.code else [variable]
+    stored = [values.number(one) for one in inputs if values.kind(one) == "number"]
+    rounded = any(one.single_precision and (one.window(start, stop)[rows - start] % 1).any() for one in stored)
+    return Shape({suffix: head[len(head) // 2] for suffix, head in heads.items()}, rounded)
