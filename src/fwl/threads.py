@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from numbers import Integral
+from functools import cache
 from typing import Any, TypeVar
 
-from fwl.errors import FwlError, calling_frame, worker_caller
+from fwl.checks import whole_number
+from fwl.errors import calling_frame, worker_caller
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -19,6 +22,7 @@ T = TypeVar("T")
 # Values a thread must have to work on before waking it pays.
 MIN_WORK = 300_000
 _MOST_THREADS = 256
+_CGROUPS, _OWN_CGROUPS = "/sys/fs/cgroup", "/proc/self/cgroup"
 
 
 class _Shared:
@@ -48,12 +52,37 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count(threads: int | None) -> int:
-    """The number of threads to use: as asked, or one per core that this process may run on."""
-    if threads is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not isinstance(threads, Integral) or threads < 1:
-        raise FwlError(f"threads must be a whole number of at least 1, not {threads!r}.")
-    return min(int(threads), _MOST_THREADS)
+    """The number of threads to use: as asked, or one per core that this process may run on, up to its CPU quota."""
+    if threads is not None:
+        return min(whole_number(threads, "threads", least=1), _MOST_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, cpu_quota(_CGROUPS, _OWN_CGROUPS), _MOST_THREADS)
+
+
+@cache
+def cpu_quota(root: str, membership: str) -> int:
+    """The cores' worth of time that Linux allows this process, rounded up; the most threads if there is no quota.
+
+    `root` is where control groups are mounted, and the file `membership` lists those that the process is in.
+    """
+    own = next((line[3:] for line in _text_of(membership).splitlines() if line.startswith("0::")), "")
+    steps = [step for step in own.split("/") if step]
+    # In version 2 each enclosing group may set a quota. In version 1 a container sees its own at the root.
+    limits = [_text_of(os.path.join(root, *steps[:depth], "cpu.max")) for depth in range(len(steps) + 1)]
+    limits.append(" ".join(_text_of(os.path.join(root, "cpu", f"cpu.cfs_{name}_us")) for name in ("quota", "period")))
+    quotas = [_MOST_THREADS]
+    for limit in limits:
+        if found := re.fullmatch(r"([1-9]\d*)\s+([1-9]\d*)\s*", limit):  # "max" or -1 is no quota
+            quotas.append(math.ceil(int(found[1]) / int(found[2])))
+    return min(quotas)
+
+
+def _text_of(path: str) -> str:
+    try:
+        with open(path, encoding="ascii", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
 
 
 def worth(threads: int, values: int) -> int:
