@@ -38,6 +38,8 @@ def name_list(value: Any, argument: str, *, allow_empty: bool = False) -> list[s
     holds_labels = isinstance(value, list | tuple | range) or type(value).__name__.endswith("Index")
     names: dict[str, None] = {}
     for one in value:
+        if hasattr(value, "shape") and str(one) in names and not holds_labels:
+            raise FwlError(f"{expected}, but this {type(value).__name__} repeats {one!r}. {_ADD_AS_COLUMN}")
         is_label = holds_labels and isinstance(one, Integral) and not isinstance(one, bool)
         if not (isinstance(one, str) or is_label):
             raise FwlError(f"{expected}, but this {type(value).__name__} holds {described(one)}. {_ADD_AS_COLUMN}")

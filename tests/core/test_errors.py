@@ -1,5 +1,7 @@
 """Each refusal is a FwlError that names what is wrong."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,3 +137,66 @@ def test_something_that_is_no_table():
 def test_a_missing_file(tmp_path):
     with pytest.raises(fwl.FwlError, match=r"absent\.csv"):
         fwl.regress("y ~ x", tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize(
+    ("terms", "cause"),
+    [
+        ("tenure * tenure", "times itself"),
+        ("np.log(tenure):np.log( tenure )", "times itself"),
+        ("np.log(tenure)**2", "write a power"),
+        ("(tenure)**2", "write a power"),
+        ("tenure - hours", "Write a difference"),
+        ("np.maximum(tenure, hours, wage)", "takes 2 arguments"),
+        ("I(city * 2)", "text cannot be multiplied"),
+        ("np.column_stack([tenure, city])", "must be numeric"),
+        ("I(2(tenure + 1))", "is a . missing"),
+        ("tenure | firm[C(city)]", "must be a number"),
+    ],
+)
+def test_what_would_be_fitted_as_something_else(frame, terms, cause):
+    with pytest.raises(fwl.FwlError, match=f"(?i){cause}"):
+        fwl.regress(f"wage ~ {terms}", frame)
+
+
+@pytest.mark.parametrize(
+    ("formula", "controls", "advice"),
+    [
+        ("y ~ m + d:m | g | d ~ z", None, "[d + d:m ~ z + z:m]"),
+        ("y ~ m + [d ~ z]", "d:m", "[d + d:m ~ z + z:m]"),
+        ("y ~ I(d**2) + [d ~ z]", None, "[d + I(d ** 2) ~ z + ...]"),
+        ("y ~ d + [np.log(d) ~ z]", None, "made from the endogenous term 'np.log(d)'"),
+        ("y ~ m + [d ~ z + d:m]", None, "instrument 'd:m' is made from the endogenous term"),
+        ("y ~ [d ~ I(y > 0)]", None, "is made from the outcome"),
+        ("y ~ y:m + [d ~ z]", None, "is made from the outcome"),
+        ("y ~ [d ~ z] | g[np.abs(d)]", None, "effect 'g[np.abs(d)]' is made from"),
+    ],
+)
+def test_nothing_made_from_an_endogenous_term_passes_for_exogenous(formula, controls, advice):
+    with pytest.raises(fwl.FwlError, match=re.escape(advice)):
+        fwl.regress(formula, {}, controls=controls)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "*".join(f"v{i}" for i in range(20)),
+        "(" + " + ".join(f"v{i}" for i in range(20)) + ")**5",
+        ":".join(f"C(v{i})" for i in range(20)),
+        "bs(v0, df=6000)",
+        "cr(v0, 3000) + bs(v1, df=3000)",
+        "bs(v0, knots=range(6000))",
+    ],
+    ids=lambda terms: terms[:16],
+)
+def test_too_many_columns_are_refused_before_they_are_built(terms, monkeypatch):
+    monkeypatch.setattr("fwl.model.splines.SplineRequest.learn", None)
+    data = {name: np.arange(10) % 2 for name in ["y", *(f"v{i}" for i in range(20))]}
+    with pytest.raises(fwl.FwlError, match="5,000"):
+        fwl.regress(f"y ~ {terms}", data)
+
+
+def test_numbers_as_text_are_named_however_many_there_are():
+    data = {"y": np.arange(6001.0), "rate": [".", *(f"{i}.5" for i in range(6000))]}
+    with pytest.raises(fwl.FwlError, match=r"'rate' holds numbers stored as text, with '\.' among them"):
+        fwl.regress("y ~ rate", data)

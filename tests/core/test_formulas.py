@@ -93,3 +93,29 @@ def test_tidy_and_summary(frame):
     np.testing.assert_array_equal(tidy.drop(columns="term"), parts)
     for text in (str(fit.summary()), repr(fit), fit._repr_html_()):
         assert all(word in text for word in ("x0", "x1", "cl"))
+
+
+@pytest.mark.parametrize(("operator", "total"), [(" + ", np.sum), (" * ", np.prod)])
+def test_a_long_sum_or_product(operator, total):
+    values = np.random.default_rng(0).uniform(0.9, 1.1, (251, 30))
+    data = {f"v{i}": column for i, column in enumerate(values)}
+    fit = fwl.regress(f"v250 ~ I({operator.join(list(data)[:250])})", data)
+    assert_close(fit.coef(), np.polyfit(total(values[:250], axis=0), values[250], 1)[::-1], 1e-7)
+    with pytest.raises(fwl.FwlError, match="limit is 250"):
+        fwl.regress(f"v250 ~ I({operator.join(['v0'] * 2000)})", data)
+
+
+def test_code_round_quoted_names(frame):
+    fit = fwl.regress("`y 1`.abs() ~ I(`a b`+`c`*2)", frame.rename(columns={"y": "y 1", "x0": "a b"}))
+    assert list(fit.coef().index) == ["Intercept", "I(`a b` + `c` * 2)"]
+    assert_close(fit.coef(), np.polyfit(frame.x0 + 2 * frame.c, frame.y.abs(), 1)[::-1])
+
+
+def test_knots_in_any_order(frame):
+    fits = [fwl.regress(f"y ~ bs(x0, knots={knots})", frame) for knots in ([0.5, -0.5], [-0.5, 0.5])]
+    assert_close(fits[0].fitted(), fits[1].fitted())
+
+
+@pytest.mark.parametrize("formula", ["y ~ x0 + [x1:x0 ~ t:x0]", "I(y - x0) ~ [x0 ~ t]", "y ~ [I(x0 - x1) ~ x1]"])
+def test_part_of_an_endogenous_term_may_be_exogenous(frame, formula):
+    assert fwl.regress(formula, frame).coef().notna().all()

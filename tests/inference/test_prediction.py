@@ -83,3 +83,21 @@ def test_refusals():
         fwl.regress("y ~ x0", frame).fixef()
     with pytest.raises(fwl.FwlError, match="'c' has another type"):
         fwl.regress("y ~ x0 | c", frame).predict(frame.assign(c=pd.Timestamp("2020-01-01")))
+
+
+def test_a_spline_goes_on_beyond_the_range_that_it_learnt():
+    frame = designs.draw(0, missing=False).frame
+    fit = fwl.regress("y ~ bs(x0, df=5)", frame)
+    for edge, outwards in ((frame.x0.min(), -1), (frame.x0.max(), 1)):
+        inside, outside = edge - outwards * np.linspace(0, 0.3, 4), edge + outwards * np.array([1e-9, 0.2])
+        end_piece = np.polynomial.Polynomial.fit(inside, fit.predict({"x0": inside}), 3)
+        assert_close(fit.predict({"x0": outside}), end_piece(outside))
+
+
+@pytest.mark.parametrize("term", ["np.log(w)", "bs(w, df=4, lower_bound=0)", "bs(w * (abs(w) >= 1), df=9)"])
+@pytest.mark.filterwarnings("ignore:Not identified")
+def test_a_row_that_a_transform_cannot_take_is_said(term):
+    frame = pd.DataFrame({"y": np.sin(np.arange(50)), "w": np.linspace(0.1, 2, 50)})
+    fit = fwl.regress(f"y ~ {term}", frame)
+    with pytest.warns(fwl.FwlWarning, match="1 rows, whose predictions are NaN"):
+        assert list(np.isnan(fit.predict({"w": [1.5, -1.0]}))) == [False, True]

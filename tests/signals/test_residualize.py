@@ -161,7 +161,7 @@ def test_a_pandas_index_supplies_the_groups():
         ({"columns": "sector"}, "'sector' must be numeric"),
         ({"columns": []}, "columns is empty"),
         ({"by": "dat"}, "Did you mean 'date'"),
-        ({"by": 3}, "named by a column"),
+        ({"by": 3}, "by must be a column name"),
         ({"proportion": 50}, "from 0 to 1"),
         ({"min_size": 0}, "min_size must be a whole number"),
         ({"time": "date"}, "without window="),

@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from fwl.data.ids import cross, locate
 from fwl.data.opening import open_source
 from fwl.data.table import Table
-from fwl.errors import FwlError
+from fwl.errors import FwlError, warn
 from fwl.estimation.solve import Estimate, solve
 from fwl.kernels.layout import Dummies
 from fwl.model.cells import cells_of
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.columns import CONSTANT
 from fwl.model.survey import Recipe, survey
-from fwl.model.values import Values
 from fwl.projection.slopes import multiply
 from fwl.projection.sweep import rows_of
 
@@ -61,10 +59,14 @@ class _Predictor:
             self.parents = design.swept.effects.parents(list(cells_of(sample).effects.values()))
 
     def __call__(self, _: int, table: Table) -> np.ndarray:
-        values = Values(table, self.recipe.states)
-        keep = survey(values, self.recipe, 1, streamed=False).mask()
+        values = self.recipe.values(table)
+        part = survey(values, self.recipe, 1, streamed=False)
+        for variable, count in part.missing.items():
+            if variable.code is not None and count:
+                warn(f"'{variable.name}' is not a finite number in {count:,} rows, whose predictions are NaN.")
+        keep = part.mask()
         keep = np.ones(table.size, bool) if keep is None else keep
-        codes = {levels: _codes(values, levels) for levels in self.levels}
+        codes = {levels: values.codes_among(levels.key, levels.labels) for levels in self.levels}
         for found in codes.values():
             keep &= found >= 0
         chunk = Chunk(values, 0, keep, None)
@@ -79,16 +81,6 @@ class _Predictor:
                 chunk
             )
         return chunk.spread(np.where(unidentified, np.nan, 1 - swept[:, 0]))
-
-
-def _codes(values: Values, levels: Levels) -> np.ndarray:
-    """Each new row's level in the fit; -1 if it is missing or was never seen."""
-    parts = [values.ids(variable) for variable in levels.key]
-    rows = np.flatnonzero(np.logical_and.reduce([part.codes >= 0 for part in parts]))
-    ids = cross([part.at(rows) for part in parts]).compact()
-    codes = np.full(values.table.size, -1, np.int32)
-    codes[rows] = locate(ids.labels, levels.labels, levels.name)[ids.codes]
-    return codes
 
 
 def _moves(dummies: Dummies, free: np.ndarray) -> np.ndarray:

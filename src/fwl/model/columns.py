@@ -7,18 +7,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import chain, combinations, product
+from itertools import chain, product
 
 import numpy as np
 
 from fwl.errors import FwlError
 from fwl.model.chunk import Chunk, Levels
-from fwl.model.contrasts import Contrast, contrasts_of
+from fwl.model.codings import codings_of
+from fwl.model.contrasts import Contrast, contrasts_of, refuse_numbers_as_text
 from fwl.model.sample import Sample
-from fwl.model.spec import Absorbed, Term
+from fwl.model.spec import MOST_COLUMNS, Absorbed, Term
 from fwl.model.variable import Variable
-
-MOST_COLUMNS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,14 +93,14 @@ def expand(terms: Sequence[Term], sample: Sample, intercept: bool, *later: Seque
     """
     categorical = {v for term in chain(terms, *later) for v in term.variables if sample.shape(v) is None}
     if categorical:
-        sample.levels([(variable.plain,) for variable in sorted(categorical, key=lambda v: v.name)])
+        _check_categories(chain(terms, *later), categorical, sample)
     expanded: dict[Term, list[Column]] = {}
     count = 0
 
     def add(term: Term, spanned: set[frozenset[Variable]]) -> None:
         nonlocal count
         expanded[term] = []
-        for reduced in _codings(term, categorical, spanned) if categorical else [{}]:
+        for reduced in codings_of(term, categorical, spanned, sample) if categorical else [{}]:
             choices = [
                 _level_choices(v, sample, reduced[v]) if v in categorical else _numeric_choices(v, sample)
                 for v in term.variables
@@ -129,28 +128,17 @@ def too_many_columns(name: str, count: int) -> FwlError:
     )
 
 
-def _codings(term: Term, categorical: set[Variable], spanned: set[frozenset[Variable]]) -> list[dict[Variable, bool]]:
-    """The products that add what this term spans and earlier ones do not; each says which categories are reduced."""
-    factors = [variable for variable in term.variables if variable in categorical]
-    numeric = frozenset(term.variables) - categorical
-    codings: list[dict[Variable, bool]] = []
-    for subset in (subset for size in range(len(factors) + 1) for subset in combinations(factors, size)):
-        if numeric.union(subset) not in spanned:
-            spanned.add(numeric.union(subset))
-            codings.append(dict.fromkeys(subset, True))
-    # A product, and the same product times a reduced category, together make that category in full.
-    while merge := next(
-        (
-            (short, long, variable)
-            for short, long in combinations(codings, 2)
-            for variable in long
-            if long[variable] and variable not in short and short | {variable: True} == long
-        ),
-        None,
-    ):
-        codings.remove(merge[0])
-        merge[1][merge[2]] = False
-    return codings
+def _check_categories(terms: Iterable[Term], categorical: set[Variable], sample: Sample) -> None:
+    """Refuse categories that are really numbers, or that have too many levels or cells, before any is coded."""
+    variables = sorted(categorical, key=lambda variable: variable.name)
+    sizes = {}
+    for variable, levels in zip(variables, sample.levels([(one.plain,) for one in variables]), strict=True):
+        refuse_numbers_as_text(variable, levels)
+        sizes[variable] = max(levels.size, 2)
+    for term in terms:
+        cells = math.prod(sizes.get(variable, 1) for variable in term.variables)
+        if cells > MOST_COLUMNS:
+            raise too_many_columns(term.name, cells)
 
 
 def _numeric_choices(variable: Variable, sample: Sample) -> list[Column]:
@@ -164,8 +152,6 @@ def _numeric_choices(variable: Variable, sample: Sample) -> list[Column]:
 
 def _level_choices(variable: Variable, sample: Sample, reduced: bool) -> list[Column]:
     (levels,) = sample.levels([(variable.plain,)])
-    if levels.size > MOST_COLUMNS:
-        raise too_many_columns(variable.name, levels.size)
     contrasts = contrasts_of(variable, levels, reduced)
     return [Column(variable.name + suffix, lookups=((levels, contrast),)) for suffix, contrast in contrasts]
 

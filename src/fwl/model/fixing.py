@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from fwl.checks import column_name, one_of
 from fwl.data.needs import Needs
 from fwl.data.source import MemorySource, Partitions, Source
 from fwl.errors import BadValues, FwlError, NotEstimable, listing, warn
 from fwl.model.chunk import Chunk
+from fwl.model.groups import Groups
 from fwl.model.sample import Sample
 from fwl.model.singletons import without_singletons
 from fwl.model.spec import Key
 from fwl.model.survey import Part, Recipe, needs_of, survey
 from fwl.model.union import Union, merge_unions
-from fwl.model.values import Values
 from fwl.model.variable import Variable, column
 
 
@@ -26,14 +27,10 @@ def recipe_needs(recipe: Recipe) -> Needs:
 
 def weighting(weights: str | None, weight_kind: str = "analytic") -> tuple[Variable | None, bool]:
     """The weight variable, and whether it counts observations."""
-    if str(weight_kind).lower() not in ("analytic", "frequency"):
-        raise FwlError(f"weight_kind must be 'analytic' or 'frequency', not {weight_kind!r}.")
-    frequency = weight_kind.lower() == "frequency"
+    frequency = one_of(weight_kind, "weight_kind", ("analytic", "frequency")) == "frequency"
     if weights is None and frequency:
         raise FwlError("weight_kind='frequency' needs weights=, the column that counts the observations.")
-    if not isinstance(weights, str | None):
-        raise FwlError(f"weights must name a column of the data, not be a {type(weights).__name__}.")
-    return None if weights is None else column(weights), frequency
+    return None if weights is None else column(column_name(weights, "weights")), frequency
 
 
 def fix_sample(source: Source, recipe: Recipe, *, drop_singletons: bool, threads: int) -> Sample:
@@ -60,7 +57,7 @@ def fix_sample(source: Source, recipe: Recipe, *, drop_singletons: bool, threads
 
 def _surveyed(source: Source, recipe: Recipe, threads: int, with_levels: bool = True) -> Sample:
     if isinstance(source, MemorySource):
-        values = Values(source.table(recipe_needs(recipe)), recipe.states)
+        values = recipe.values(source.table(recipe_needs(recipe)))
         sample = Sample(source, recipe, [survey(values, recipe, threads, False)], threads)
     else:
         sample = _streamed_survey(source, recipe, threads, with_levels)
@@ -91,7 +88,7 @@ def _streamed_survey(source: Source, recipe: Recipe, threads: int, with_levels: 
         parts: list[Part] = []
         unions: dict[Key, Union] = {}
         for position, table in partitions:
-            values = Values(table, recipe.states)
+            values = recipe.values(table)
             parts.append(part := survey(values, recipe, 1, fingerprint) if table.size else _NO_ROWS)
             if part.size and with_levels:
                 chunk = Chunk(values, position, part.mask(), recipe.weight)
@@ -116,7 +113,10 @@ def _streamed_survey(source: Source, recipe: Recipe, threads: int, with_levels: 
 
 def _with_states(source: Source, recipe: Recipe, threads: int) -> Recipe:
     """Learn on the rows that are complete, as if the others had been deleted first."""
-    from fwl.model.stateful import learn
+    from fwl.model.stateful import learn, refuse_wide_splines
+
+    learners = list(dict.fromkeys(variable.plain for variable in recipe.roles() if variable.calls))
+    refuse_wide_splines(learners)
 
     def inputs(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
         return tuple(one for v in variables for one in (map(column, v.required) if v.calls else [v]))
@@ -127,7 +127,10 @@ def _with_states(source: Source, recipe: Recipe, threads: int) -> Recipe:
         recipe, numbers=inputs(recipe.numbers + slopes), terms=inputs(recipe.terms), effects=(), keys=keys
     )
     sample = _surveyed(source, simpler, threads, with_levels=False)
-    return replace(recipe, states={v.plain: learn(v.plain, sample) for v in recipe.roles() if v.calls})
+    groups = recipe.groups
+    if groups is not None:
+        groups = Groups(groups.key, sample.levels([groups.key])[0].labels)
+    return replace(recipe, states={variable: learn(variable, sample, groups) for variable in learners}, groups=groups)
 
 
 def _refuse_unstreamable(variables: list[Variable]) -> None:

@@ -14,7 +14,6 @@ from fwl.errors import DataChanged, IncompleteIds
 from fwl.model.chunk import Chunk, Levels, tally
 from fwl.model.spec import Key
 from fwl.model.survey import Part, Recipe, verify
-from fwl.model.values import Values
 from fwl.model.variable import Variable
 
 
@@ -66,7 +65,7 @@ class Opener:
     def __call__(self, position: int, table: Table) -> Chunk:
         if position >= len(self.parts):
             raise changed("it has more rows")
-        values, part = Values(table, self.recipe.states), self.parts[position]
+        values, part = self.recipe.values(table), self.parts[position]
         try:
             verify(values, part, () if self.guarded else self.needs, 1, streamed=True)
         except DataChanged as error:

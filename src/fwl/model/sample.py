@@ -22,7 +22,6 @@ from fwl.model.shape import Shape
 from fwl.model.spec import Key
 from fwl.model.survey import Part, Recipe, needs_of, verify
 from fwl.model.union import Union, merge_unions
-from fwl.model.values import Values
 from fwl.model.variable import Variable
 from fwl.threads import map_threads, split, worth
 
@@ -41,6 +40,11 @@ def add(total: Any, more: Any) -> Any:
         return type(total)(add(a, b) for a, b in zip(total, more, strict=True))
     total += more
     return total
+
+
+def least(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Merge arrays by taking the smaller of each pair of entries."""
+    return np.minimum(first, second)
 
 
 def require_memory(source: Source, purpose: str) -> MemorySource:
@@ -103,6 +107,9 @@ class Sample:
 
     def needs(self, variables: Iterable[Variable], role: Role = Role.ID) -> Needs:
         """The columns to read for some variables. `role` is for those that the fit itself did not use."""
+        variables = list(variables)
+        if self.recipe.groups is not None and any(variable.reads_other_rows for variable in variables):
+            variables += self.recipe.groups.key
         wanted = needs_of((variable, role) for variable in variables)
         if self.streamed:
             # A column's role decides how it is read, and so how a partition numbers its ids: it must not vary.
@@ -122,7 +129,7 @@ class Sample:
 
     def chunk(self, purpose: str = "This", needs: Needs | None = None) -> Chunk:
         """All the rows at once. `purpose` names, for the refusal, what cannot be done on streamed data."""
-        values = Values(require_memory(self.source, purpose).table(needs or {}), self.recipe.states)
+        values = self.recipe.values(require_memory(self.source, purpose).table(needs or {}))
         if self.exposed and self not in _verified.get():
             verify(values, self.parts[0], self._needs, self.threads, streamed=False)
         if self._chunk is None:

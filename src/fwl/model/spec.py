@@ -9,6 +9,9 @@ from fwl.model.variable import Variable
 # Ids whose cells are the levels: (a,) for `a`, (a, b) for `a^b`.
 Key = tuple[Variable, ...]
 
+# The most columns of terms and controls that a model may have.
+MOST_COLUMNS = 5000
+
 
 def key_name(key: Key) -> str:
     """A key as it is written."""

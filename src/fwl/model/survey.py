@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fwl.data.needs import Role, combine
+from fwl.data.table import Table
 from fwl.errors import BadValues, DataChanged, FwlError
+from fwl.model.groups import Groups
 from fwl.model.shape import Shape, shape_of
 from fwl.model.spec import Absorbed, Key
 from fwl.model.values import States, Values
@@ -32,6 +34,11 @@ class Recipe:
     weight: Variable | None = None
     frequency: bool = False
     states: States = field(default_factory=dict)
+    groups: Groups | None = None  # within which transforms are computed and learnt; their key is among `keys`
+
+    def values(self, table: Table) -> Values:
+        """The variables' values in a partition."""
+        return Values(table, self.states, self.groups)
 
     def roles(self) -> dict[Variable, Role]:
         """Every variable, with the strictest of its uses."""

@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from fwl.data.ids import Ids, factorize
+from fwl.data.ids import Ids, cross, factorize, locate
 from fwl.data.numbers import Numbers
 from fwl.data.raw import Raw, kind_of, take, to_list, to_raw
 from fwl.data.table import Table
-from fwl.errors import BadValues, FwlError, unknown
+from fwl.errors import BadValues, FwlError
+from fwl.model.groups import Groups, rows_by_group
+from fwl.model.running import CodeFailed, run_code
+from fwl.model.spec import Key, key_name
 from fwl.model.variable import Variable
 
-# The learnt form of each stateful call in a variable.
-States = Mapping[Variable, tuple[Callable[[Any], Any], ...]]
+# The group of each row, or one number for them all. -1 is no group.
+GroupCodes = np.ndarray | int
+# The learnt form of a stateful call: from its argument and the rows' groups, a column or a dict of them.
+Transform = Callable[[Any, GroupCodes], Any]
+States = Mapping[Variable, tuple[Transform, ...]]
 
 _ARROW_KINDS = {"boo": "b", "int": "i", "uin": "u"}
 
 
 class Values:
-    """Evaluates variables over all the rows of a table, each once."""
+    """Evaluates variables over all the rows of a table, each once. With `groups`, none reads another group's rows."""
 
-    def __init__(self, table: Table, states: States) -> None:
-        self.table, self.states = table, states
+    def __init__(self, table: Table, states: States, groups: Groups | None = None) -> None:
+        self.table, self.states, self.groups = table, states, groups
 
     def raw(self, variable: Variable) -> dict[str, Raw]:
         """The variable's columns by the suffix of their names: just "" unless it gives several, as `poly` does."""
@@ -56,21 +61,72 @@ class Values:
         """The variable as ids."""
         return self._remember("ids", variable, lambda: factorize(_only(variable, self.raw(variable))))
 
+    def codes_among(self, key: Key, labels: tuple[Raw, ...] | None) -> np.ndarray:
+        """Each row's position among a key's labels, by default this table's own; -1 if it is missing or not there."""
+        parts = [self.ids(variable) for variable in key]
+        rows = np.flatnonzero(np.logical_and.reduce([part.codes >= 0 for part in parts]))
+        ids = cross([part.at(rows) for part in parts]).compact()
+        codes = np.full(self.table.size, -1, np.int32)
+        codes[rows] = ids.codes if labels is None else locate(ids.labels, labels, key_name(key))[ids.codes]
+        return codes
+
+    def group_codes(self) -> np.ndarray:
+        """Each row's group, or -1. There must be groups."""
+        groups = self.groups
+        assert groups is not None
+        return self.table.remember(groups, lambda: self.codes_among(groups.key, groups.labels))
+
     def evaluate(self, variable: Variable, code: str | None) -> Any:
         """Run some of a variable's code on this table."""
+        if self.groups is None or not variable.reads_other_rows:
+            return self._run(variable, code, self._series, 0)
+        if variable.row_wise:
+            return self._run(variable, code, self._series, self.group_codes())
+        return self._run_by_group(variable, code)
+
+    def _run(self, variable: Variable, code: str | None, read: Callable[[str], Any], groups: GroupCodes) -> Any:
         states = self.states.get(variable.plain, ())
-        return run_code(variable, code, _column=self._series, _state=lambda i, values: states[i](values))
+        return run_code(variable, code, _column=read, _state=lambda i, values, _: states[i](values, groups))
+
+    def _run_by_group(self, variable: Variable, code: str | None) -> Any:
+        """Run code on each group's rows alone. A group in which it fails is missing, unless it fails in all."""
+        whole = cache(self._series)
+
+        def read(rows: np.ndarray, name: str) -> Any:
+            return whole(name).take(rows)
+
+        members, results, failures = [], [], []
+        for group, rows in rows_by_group(self.group_codes()):
+            try:
+                result = self._run(variable, code, partial(read, rows), group)
+            except CodeFailed as failure:
+                failures.append(failure)
+            else:
+                members.append(rows)
+                results.append(_by_suffix(variable, result, len(rows)))
+        if not results:
+            if failures:
+                raise failures[0]
+            return np.full(self.table.size, np.nan)
+        if any(result.keys() != results[0].keys() for result in results):
+            raise FwlError(f"'{variable.name}' must give the same columns in every group.")
+        rows = np.concatenate(members)
+        columns = {key: _gathered([result[key] for result in results], rows, self.table.size) for key in results[0]}
+        return columns.get("", {suffix[1:-1]: values for suffix, values in columns.items()})
 
     def _remember(self, form: str, variable: Variable, make: Callable[[], Any]) -> Any:
-        states = self.states.get(variable.plain) if variable.calls else None
-        return self.table.remember((form, variable.code, variable.columns, states), make)
+        learnt = (self.states.get(variable.plain), self.groups) if variable.reads_other_rows else None
+        return self.table.remember((form, variable.code, variable.columns, learnt), make)
 
     def _series(self, name: str) -> Any:
         import pandas as pd
 
         raw = self.table.column(name)
         if kind_of(raw) != "number":
-            return raw.to_pandas()
+            series = raw.to_pandas()
+            if kind_of(raw) == "category" and not raw.type.ordered:  # its categories come in the order of the rows
+                return series.cat.reorder_categories(series.cat.categories.sort_values())
+            return series
         # By kind alone, so that neither the frame's library nor a narrow type changes a result.
         kind = raw.dtype.kind if isinstance(raw, np.ndarray) else _ARROW_KINDS.get(str(raw.type)[:3], "f")
         if kind in "biu" and not getattr(raw, "null_count", 0):
@@ -82,14 +138,11 @@ class Values:
         return pd.Series(values, copy=False)
 
     def _split(self, variable: Variable, result: Any) -> dict[str, Raw]:
-        result = getattr(result, "__wrapped__", result)
-        if getattr(result, "ndim", 1) == 2:
-            result = dict(result.items() if hasattr(result, "items") else enumerate(result.T))
-        several = isinstance(result, dict)
-        columns = {f"[{k}]": v for k, v in result.items() if not str(k).startswith("__")} if several else {"": result}
-        if any(np.shape(values) != (self.table.size,) for values in columns.values()):
-            raise FwlError(f"'{variable.name}' must give one value per row.")
-        return {suffix: to_raw(values, variable.name) for suffix, values in columns.items()}
+        columns = _by_suffix(variable, result, self.table.size)
+        raws = {suffix: to_raw(_without_objects(values), variable.name) for suffix, values in columns.items()}
+        if len(raws) > 1 and any(kind_of(raw) != "number" for raw in raws.values()):
+            raise FwlError(f"'{variable.name}' gives several columns, so all of them must be numeric.")
+        return raws
 
     def _why_not_numeric(self, variable: Variable) -> str:
         if self.kind(variable) == "time":
@@ -106,6 +159,39 @@ class Values:
         return f"'{variable.name}' must be numeric, but it holds {value!r} at {self.table.place(row)}."
 
 
+def _by_suffix(variable: Variable, result: Any, size: int) -> dict[str, Any]:
+    """What code gave for `size` rows, as columns by the suffix of their names."""
+    result = getattr(result, "__wrapped__", result)
+    if getattr(result, "ndim", 1) == 2:
+        result = dict(result.items() if hasattr(result, "items") else enumerate(result.T))
+    several = isinstance(result, dict)
+    columns = {f"[{k}]": v for k, v in result.items() if not str(k).startswith("__")} if several else {"": result}
+    if not columns or any(getattr(values, "shape", None) != (size,) for values in columns.values()):
+        raise FwlError(f"'{variable.name}' must give one value per row.")
+    return columns
+
+
+def _without_objects(values: Any) -> Any:
+    """Doubles for a mix of truth values and numbers, which pandas holds as objects, as after `x.fillna(flag)`."""
+    if values.dtype != object:
+        return values
+    kinds = set(map(type, values))
+    is_mix = len(kinds) > 1 and kinds <= {bool, np.bool_, int, np.int64, float, np.float64}
+    return np.asarray(values, float) if is_mix and not kinds.isdisjoint({bool, np.bool_}) else values
+
+
+def _gathered(pieces: list[Any], rows: np.ndarray, size: int) -> Any:
+    """Pieces of a column, which end to end belong to `rows`, as a whole column that is missing elsewhere."""
+    import pandas as pd
+
+    arrays = [np.asarray(piece) for piece in pieces]
+    is_numeric = all(array.dtype.kind in "biuf" for array in arrays)
+    joined = np.concatenate(arrays) if is_numeric else pd.concat(map(pd.Series, pieces)).array
+    positions = np.full(size, -1)
+    positions[rows] = np.arange(len(rows))
+    return pd.Series(pd.api.extensions.take(joined, positions, allow_fill=True), copy=False)
+
+
 def looks_numeric(label: object) -> bool:
     """Whether a label reads as a number, with a point or a comma."""
     try:
@@ -119,58 +205,3 @@ def _only(variable: Variable, columns: dict[str, Any]) -> Any:
     if len(columns) != 1:
         raise FwlError(f"'{variable.name}' gives {len(columns)} columns where one is needed.")
     return next(iter(columns.values()))
-
-
-def run_code(variable: Variable, code: str | None, **names: Any) -> Any:
-    """Evaluate code from the user's formula, turning what it raises into a refusal."""
-    try:
-        with np.errstate(all="ignore"):
-            return eval(str(code), _functions() | names)
-    except FwlError:
-        raise
-    except NameError as error:
-        known = [name for name in _functions() if not name.startswith("_")]
-        raise FwlError(f"In '{variable.name}': {unknown('function', error.name, known)}") from None
-    except Exception as error:
-        raise FwlError(f"Cannot evaluate '{variable.name}': {error}") from error
-
-
-@cache
-def _functions() -> dict[str, Any]:
-    from formulaic.transforms import TRANSFORMS
-
-    basics = {
-        name: getattr(builtins, name) for name in ("abs", "round", "int", "float", "str", "bool", "range", "list")
-    }
-    ours = {helper.__name__: helper for helper in (_real, _number, _product, _bits, _options)} | {"sqrt": np.sqrt}
-    return {"__builtins__": {"__import__": __import__}} | basics | dict(TRANSFORMS) | ours
-
-
-def _options(*args: Any, **keywords: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    return args, keywords
-
-
-def _kind(values: Any) -> str:
-    return "i" if type(values) is int else getattr(getattr(values, "dtype", None), "kind", "")
-
-
-def _real(values: Any) -> Any:
-    """Doubles, which a power cannot overflow."""
-    return values.astype(float) if hasattr(values, "astype") and _kind(values) in ("b", "i", "u") else values
-
-
-def _number(values: Any) -> Any:
-    """Truth values as 0 and 1, so that adding them counts."""
-    return values.astype(np.int64) if _kind(values) == "b" else values
-
-
-def _product(a: Any, b: Any) -> Any:
-    """Exact for whole numbers, which may be ids, unless that would overflow."""
-    product = _real(a) * _real(b)
-    exact = _kind(a) == _kind(b) == "i" and not np.any(np.abs(product) >= 2**62)
-    return a * b if exact else product
-
-
-def _bits(values: Any) -> Any:
-    """What & and | can take. Truth values and whole numbers arrive as doubles if some are missing."""
-    return np.nan_to_num(values).astype(np.int64) if _kind(values) == "f" else values

@@ -4,29 +4,23 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from fwl.errors import FwlError
+from fwl.model.reach import is_row_wise
+from fwl.model.vocabulary import CHOICES, FILLS, QUANTILES, STATEFUL, SUMMARIES, TABLES, TESTS, is_ufunc
 
-# Transforms whose result depends on all the rows, and so must be fixed once for the whole sample.
-STATEFUL = frozenset({"center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc"})
+# The further arguments of a call that has none.
+NO_OPTIONS = "_options()"
+# Python's own tools walk code by recursion, and a sum of n columns is n deep.
+_MOST_DEPTH = 250
 _MODULES = frozenset({"np", "contr"})
 _TYPES = frozenset({"int", "float", "str", "bool"})
 _ACCESSORS = frozenset({"str", "dt", "cat", "values"})
-# Functions that say what a missing value becomes, so that the columns inside them may have some.
-_FILLS = frozenset({"fillna", "nan_to_num", "combine_first", "fmax", "fmin"})
-_TESTS = frozenset({"isna", "isnull", "notna", "notnull", "isnan", "isfinite"})
-_CHOICES = frozenset({"where", "mask", "select"})
-_ROW_WISE = (
-    {"I", "log", "log2", "log10", "exp", "exp2", "exp10", "sqrt", "abs", "clip", "round", "hashed", "pow"}
-    | {"isin", "astype", "between", "map", "apply", "replace", "eq", "ne", "lt", "le", "gt", "ge"}
-    | _FILLS
-    | _TESTS
-    | _CHOICES
-)
+_LOGICAL = (ast.BitAnd, ast.BitOr)
 # numpy functions that are about whole numbers or bits, and cannot overflow.
 _INTEGRAL = re.compile("bitwise_|logical_|floor_divide|f?mod$|remainder|invert|(left|right)_shift|(not_)?equal")
 _QUOTED = re.compile(r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
@@ -47,7 +41,7 @@ class Variable:
 
     name: str
     columns: tuple[str, ...]
-    code: str | None = None  # reads `_column(name)` and `_state(i, values)`; None for a column as it is
+    code: str | None = None  # reads `_column(name)` and `_state(i, values, name)`; None for a bare column
     calls: tuple[StatefulCall, ...] = ()
     row_wise: bool = True  # each result depends on its own row alone
     contrasts: str | None = None  # set by C(): source for its further arguments
@@ -60,6 +54,11 @@ class Variable:
     def required(self) -> tuple[str, ...]:
         """The columns in which a missing value drops the row."""
         return tuple(name for name in self.columns if name not in self.optional)
+
+    @property
+    def reads_other_rows(self) -> bool:
+        """Whether its values are computed or learnt from other rows than their own."""
+        return bool(self.calls) or not self.row_wise
 
     @property
     def plain(self) -> Variable:
@@ -76,25 +75,70 @@ def column(name: str) -> Variable:
 
 def expression(text: str) -> Variable:
     """The variable for Python code such as `np.log(x)` or `C(g, contr.sum)`."""
-    quoted = _QUOTED.sub(lambda match: match[0] if match[1] is None else f"Q({match[1]!r})", text)
+    with _reading(text):
+        tree = _parse(_QUOTED.sub(lambda match: match[0] if match[1] is None else f"Q({match[1]!r})", text))
+        contrasts = None
+        if isinstance(tree, ast.Call) and _function_name(tree) == "C" and tree.args:
+            contrasts, tree = _options(tree), tree.args[0]
+        elif isinstance(tree, ast.Call) and _function_name(tree) == "hashed":
+            if len(tree.args) + len(tree.keywords) > 2:
+                raise FwlError(f"In '{text}', hashed takes a column and a count. For contrasts, put C() round it.")
+            contrasts = NO_OPTIONS
+        rewriter = _Rewriter(text)
+        tree = rewriter.visit(tree)
+        columns = tuple(dict.fromkeys(rewriter.columns))
+        if not columns:
+            raise FwlError(f"'{text}' uses no column of the data.")
+        code = ast.unparse(tree)
+        return Variable(
+            name=text,
+            columns=columns,
+            code=None if code == f"_column({columns[0]!r})" else code,
+            calls=tuple(rewriter.calls),
+            row_wise=is_row_wise(tree, text),
+            contrasts=contrasts,
+            optional=frozenset(rewriter.guarded - (rewriter.exposed - rewriter.tested)),
+        )
+
+
+def respaced(text: str) -> str:
+    """Code with Python's usual spaces and quotes, as formulaic names it."""
+    names: dict[str, str] = {}
+
+    def hide(match: re.Match[str]) -> str:
+        return match[0] if match[1] is None else names.setdefault(match[0], f"_quoted_{len(names)}_")
+
+    with _reading(text):
+        code = ast.unparse(_parse(_QUOTED.sub(hide, text)))
+    for quoted, stand_in in names.items():
+        code = code.replace(stand_in, quoted)
+    return code
+
+
+@contextmanager
+def _reading(text: str) -> Iterator[None]:
+    """Turn what Python's parser raises into a refusal."""
     try:
-        tree = ast.parse(quoted.strip(), mode="eval").body
-    except SyntaxError as error:
-        raise FwlError(f"Cannot read '{text}': {error.msg}.") from None
-    contrasts = None
-    if isinstance(tree, ast.Call) and _function_name(tree) == "C" and tree.args:
-        contrasts, tree = _options(tree), tree.args[0]
-    elif isinstance(tree, ast.Call) and _function_name(tree) == "hashed":
-        contrasts = "_options()"
-    rewriter = _Rewriter(text)
-    code = ast.unparse(rewriter.visit(tree))
-    columns = tuple(dict.fromkeys(rewriter.columns))
-    if not columns:
-        raise FwlError(f"'{text}' uses no column of the data.")
-    bare = code == f"_column({columns[0]!r})"
-    optional = frozenset(columns) - (rewriter.exposed - rewriter.tested)
-    calls = tuple(rewriter.calls)
-    return Variable(text, columns, None if bare else code, calls, rewriter.row_wise, contrasts, optional)
+        yield
+    except FwlError:
+        raise
+    except (SyntaxError, ValueError) as error:
+        raise FwlError(f"Cannot read '{text}': {getattr(error, 'msg', error)}.") from None
+    except (RecursionError, MemoryError):
+        raise FwlError(
+            f"Cannot read '{text[:60]}...': it is too long. The limit is {_MOST_DEPTH} operations in a row, and fewer "
+            "inside one another. Compute the column beforehand."
+        ) from None
+
+
+def _parse(code: str) -> ast.expr:
+    tree = ast.parse(code.strip(), mode="eval").body
+    level: list[ast.AST] = [tree]
+    for _ in range(_MOST_DEPTH + 4):  # with room for I() round the operations and a call inside them
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+        if not level:
+            return tree
+    raise RecursionError
 
 
 def _function_name(call: ast.Call) -> str:
@@ -116,15 +160,18 @@ class _Rewriter(ast.NodeTransformer):
         self.text = text
         self.columns: list[str] = []
         self.calls: list[StatefulCall] = []
-        self.row_wise = True
+        self.guarded: set[str] = set()  # columns read where something deals with a missing value
         self.exposed: set[str] = set()  # columns read where nothing deals with a missing value
         self.tested: set[str] = set()  # columns that are tested for being missing
         self._guarded = False
+        self._summarising = False  # a summary skips missing values, and leaves them missing
         self._bound = set(_TYPES)
 
     def _column(self, name: str) -> ast.expr:
         self.columns.append(name)
-        if not self._guarded:
+        if self._guarded:
+            self.guarded.add(name)
+        elif not self._summarising:
             self.exposed.add(name)
         return _call("_column", ast.Constant(name))
 
@@ -137,8 +184,11 @@ class _Rewriter(ast.NodeTransformer):
         return node if node.id in self._bound else self._column(node.id)
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
-        self._bound |= {argument.arg for argument in node.args.args}
-        return self.generic_visit(node)
+        outer = self._bound
+        self._bound = outer | {argument.arg for argument in node.args.args}
+        result = self.generic_visit(node)
+        self._bound = outer
+        return result
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         dotted = ast.unparse(node).split(".")
@@ -148,10 +198,6 @@ class _Rewriter(ast.NodeTransformer):
             return self._column(".".join(dotted))  # a name as R writes them, such as Sepal.Length
         return self.generic_visit(node)
 
-    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        self.row_wise &= _is_accessor(node.value)
-        return self.generic_visit(node)
-
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name, function, start = _function_name(node), node.func, len(self.columns)
         if isinstance(function, ast.Name):
@@ -159,34 +205,38 @@ class _Rewriter(ast.NodeTransformer):
                 return self._column(str(node.args[0].value))
             if name == "i":
                 raise FwlError(f"In '{self.text}': write categories as C(g), C(g, Treatment(base)) or C(g):x.")
+            if name.startswith("_"):
+                raise FwlError(f"In '{self.text}': There is no function '{name}'.")
             if name in STATEFUL and node.args:
                 argument = self.visit(node.args[0])
                 self.calls.append(StatefulCall(name, ast.unparse(argument), _options(node)))
-                return _call("_state", ast.Constant(len(self.calls) - 1), argument)
-        fills, chooses = name in _FILLS | _TESTS, name in _CHOICES
-        is_ufunc = isinstance(getattr(np, name, None), np.ufunc)
-        owner = function.value if isinstance(function, ast.Attribute) else None
-        self.row_wise &= name in _ROW_WISE or is_ufunc or _is_accessor(owner)
-        if owner is not None and getattr(owner, "id", None) not in _MODULES:
-            function = ast.Attribute(self._visit(owner, fills or chooses), name)
+                return _call("_state", ast.Constant(len(self.calls) - 1), argument, ast.Constant(name))
+        elif not isinstance(function, ast.Attribute):
+            raise FwlError(f"Cannot read '{self.text}': only a name can be called. Is a * missing before a bracket?")
+        fills, chooses = name in FILLS | TESTS, name in CHOICES
+        outer = self._summarising
+        self._summarising = outer or (name in SUMMARIES | QUANTILES | TABLES and not _starts_with_list(node))
+        if isinstance(function, ast.Attribute) and getattr(function.value, "id", None) not in _MODULES:
+            function = ast.Attribute(self._visit(function.value, fills or chooses), name)
         # Of a choice, only the condition, which comes first, must be known.
         arguments = [self._visit(one, fills or (chooses and i > 0)) for i, one in enumerate(node.args)]
-        if is_ufunc and not _INTEGRAL.match(name):
+        keywords = [self._visit(one, fills or (chooses and one.arg != "cond")) for one in node.keywords]
+        self._summarising = outer
+        if is_ufunc(name) and not _INTEGRAL.match(name):
             arguments = [_call("_real", argument) for argument in arguments]
-        if name in _TESTS:
+        if name in TESTS:
             self.tested.update(self.columns[start:])
-        return ast.Call(function, arguments, [self.visit(keyword) for keyword in node.keywords])
+        return ast.Call(function, arguments, keywords)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         if isinstance(node.op, ast.BitXor):
             raise FwlError(f"In '{self.text}', ^ is not a power. Write it as in I(x**2).")
-        self.row_wise &= not isinstance(node.op, ast.MatMult)
-        sides = [self.visit(node.left), self.visit(node.right)]
+        left, right = self.visit(node.left), self.visit(node.right)
         if isinstance(node.op, ast.Mult):
-            return _call("_product", *sides)
-        logical = isinstance(node.op, ast.BitAnd | ast.BitOr)
-        convert = "_bits" if logical else "_real" if isinstance(node.op, ast.Pow) else "_number"
-        return ast.BinOp(_call(convert, sides[0]), node.op, _call(convert, sides[1]))
+            is_product = isinstance(left, ast.Call) and _function_name(left) == "_product"
+            return _call("_product", *(left.args if is_product else [left]), right)
+        convert = "_bits" if isinstance(node.op, _LOGICAL) else "_real" if isinstance(node.op, ast.Pow) else "_number"
+        return ast.BinOp(_operand(convert, left), node.op, _operand(convert, right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         operand = self.visit(node.operand)
@@ -195,5 +245,13 @@ class _Rewriter(ast.NodeTransformer):
         return ast.UnaryOp(node.op, _call("_number", operand))
 
 
-def _is_accessor(node: ast.AST | None) -> bool:
-    return isinstance(node, ast.Attribute) and node.attr in ("str", "dt")
+def _operand(convert: str, node: ast.expr) -> ast.expr:
+    """An operand inside the function that converts it, unless it is a result that needs none, as in a long sum."""
+    if isinstance(node, ast.BinOp) and convert == ("_bits" if isinstance(node.op, _LOGICAL) else "_number"):
+        return node
+    return _call(convert, node)
+
+
+def _starts_with_list(call: ast.Call) -> bool:
+    """Whether a call is like `np.mean([a, b], axis=0)`, which summarises each row."""
+    return bool(call.args) and isinstance(call.args[0], ast.List | ast.Tuple) and _function_name(call) not in QUANTILES

@@ -6,22 +6,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from fwl.checks import whole_number
 from fwl.data.ids import locate
 from fwl.data.needs import Role, combine
 from fwl.data.opening import as_literal, column_names, open_source
-from fwl.data.raw import to_list
 from fwl.data.source import Source
-from fwl.errors import FwlError
 from fwl.inference.periods import refuse_two_spellings
 from fwl.model.chunk import Chunk, Levels, tally
 from fwl.model.columns import Column, as_stored, expand, numeric_column, variables_of
 from fwl.model.fixing import fix_sample, recipe_needs, weighting
 from fwl.model.formula import parse_controls, parse_effects, parse_keys
+from fwl.model.groups import Groups, label_text
 from fwl.model.sample import Sample, add
 from fwl.model.spec import Absorbed, Key, Term
 from fwl.model.survey import Recipe
@@ -65,7 +64,8 @@ class Model:
         """What a row must have. `also` holds an outcome, or the ids of a covariance."""
         variables = tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
         keys = (self.by, *also.keys) if self.by else also.keys
-        return replace(also, terms=variables, effects=self.crossed, keys=keys, weight=self.weight)
+        groups = Groups(self.by) if self.by else None
+        return replace(also, terms=variables, effects=self.crossed, keys=keys, weight=self.weight, groups=groups)
 
 
 def parse_partialling(
@@ -87,16 +87,13 @@ def group_key(by: str | Sequence[str] | None, data: Any) -> Key:
     """The ids whose cells are the groups."""
     if by is None:
         return ()
-    if not isinstance(by, str | list | tuple):
-        raise FwlError(f"Groups are named by a column of the data, or a list of them, not a {type(by).__name__}.")
-    return tuple(dict.fromkeys(v for key in parse_keys(by, lambda: column_names(data, {})) for v in key))
+    keys = parse_keys(by, lambda: column_names(data, {}), argument="by")
+    return tuple(dict.fromkeys(variable for key in keys for variable in key))
 
 
 def whole(value: int | None, name: str, least: int) -> int:
     """A count that the user gave; `least` if none."""
-    if value is not None and (not isinstance(value, Integral) or isinstance(value, bool) or value < least):
-        raise FwlError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return least if value is None else int(value)
+    return least if value is None else whole_number(value, name, least=least)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,8 +138,7 @@ class Plan:
 
     def group_name(self, group: int) -> str:
         """A group's label, for a message."""
-        labels = self.levels[self.model.by].labels if self.model.by else ()
-        return ", ".join(str(to_list(column[group : group + 1])[0]).removesuffix(" 00:00:00") for column in labels)
+        return label_text(self.levels[self.model.by].labels if self.model.by else (), group)
 
 
 def _codes(chunk: Chunk, levels: Levels | None) -> np.ndarray:

@@ -10,18 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fwl.checks import column_name, described, flag, name_list
 from fwl.data.needs import Role
-from fwl.data.raw import is_from, kind_of, to_raw
+from fwl.data.raw import kind_of
 from fwl.data.source import MemorySource
-from fwl.data.table import Table
 from fwl.errors import BadValues, DataChanged, FwlError
 from fwl.model.chunk import Chunk
 from fwl.model.columns import variables_of
 from fwl.model.sample import Sample
 from fwl.model.survey import Recipe
 from fwl.model.variable import column
-from fwl.signals.columns import Signal, column_list, named_signal
+from fwl.signals.columns import Signal, named_signal
 from fwl.signals.finish import Finish, group_table, losses, warn_of_losses
+from fwl.signals.given import names_in, unpack
 from fwl.signals.moments import signal_batches
 from fwl.signals.panel import fix_rows, make_plan, open_panel, parse_partialling, whole
 
@@ -64,20 +65,20 @@ class Projection:
         threads: int | None = None,
     ) -> None:
         model, self._window = parse_partialling(data, controls, absorb, weights, by, min_size), None
+        lag = whole(lag, "lag", 0)
         if window is None and (time is not None or lag):
             raise FwlError("time= and lag= have no effect without window=. For a projection per date, use by=.")
-        if window is not None and not isinstance(time, str):
+        if window is not None and time is None:
             raise FwlError("window= needs time=, the column that puts the rows in order.")
-        recipe = model.recipe(Recipe(times=() if time is None else (column(time),)))
-        self._sample = fix_rows(
-            open_panel(data, recipe, column_list(columns, "columns") if len(columns) else ()), recipe, threads
-        )
+        recipe = model.recipe(Recipe(times=() if time is None else (column(column_name(time, "time")),)))
+        names = () if columns is None else name_list(columns, "columns", allow_empty=True)
+        self._sample = fix_rows(open_panel(data, recipe, names), recipe, threads)
         self._plan = make_plan(self._sample, model, residuals_only=window is None)
         if window is not None:
             from fwl.signals.rolling import Windows
 
             length = whole(window, "window", 2)
-            self._window = Windows(self._sample, self._plan, length, min_size or length, whole(lag, "lag", 0))
+            self._window = Windows(self._sample, self._plan, length, min_size or length, lag)
         self._sample.exposed = True
 
     def __repr__(self) -> str:
@@ -88,8 +89,8 @@ class Projection:
             "by": "^".join(variable.name for variable in model.by),
         }
         groups = f" in {len(self._plan.sizes):,} groups" if model.by else ""
-        described = "".join(f", {name}={text!r}" for name, text in parts.items() if text)
-        return f"Projection({self._sample.size:,} rows{groups}{described})"
+        listed = "".join(f", {name}={text!r}" for name, text in parts.items() if text)
+        return f"Projection({self._sample.size:,} rows{groups}{listed})"
 
     @property
     def dropped_rows(self) -> dict[str, int]:
@@ -123,7 +124,7 @@ class Projection:
         self, columns: str | Iterable[str], *, proportion: float = 1.0, standardize: bool = False
     ) -> Iterator[dict[str, np.ndarray]]:
         """What `residualize` gives for named columns, as consecutive batches of rows. Only a few are held at a time."""
-        finish, names = _finish(proportion, standardize), column_list(columns, "columns")
+        finish, names = _finish(proportion, standardize), name_list(columns, "columns")
         self._catch_up(names)
         with self._sample.checked():
             sample, compute, variables = self._computer([named_signal(name) for name in names], finish)
@@ -184,11 +185,11 @@ class Projection:
 
     def _signals(self, columns: Any) -> tuple[list[Signal], Callable[[np.ndarray], Any] | None]:
         """The signals, and for values that the caller holds, what gives the results the same form."""
-        names = column_list(columns, "columns") if _are_names(columns) else []
+        names = names_in(columns)
         self._catch_up(names)
         if names:
             return [named_signal(name) for name in names], None
-        raws, index, restore = _unpack(columns)
+        raws, index, restore = unpack(columns)
         sample = self._sample
         bounds = np.cumsum([0, *(part.rows for part in sample.parts)]).tolist()
         own_index = None if sample.streamed else sample.chunk().values.table.index
@@ -222,45 +223,12 @@ def _joined(arrays: list[np.ndarray], axis: int) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)
 
 
-def _are_names(columns: Any) -> bool:
-    if isinstance(columns, str) or not (isinstance(columns, Iterable) or is_from(columns, "pyarrow")):
-        return True
-    if isinstance(columns, np.ndarray):
-        return columns.ndim == 1 and columns.dtype.kind in "UO" and all(isinstance(one, str) for one in columns)
-    if is_from(columns, "pandas"):
-        return not hasattr(columns, "index") or (columns.ndim == 1 and all(isinstance(one, str) for one in columns))
-    if is_from(columns, "dask"):
-        raise FwlError("Name the columns of a Dask frame, as in residualize(frame, ['a', 'b']).")
-    if is_from(columns, "polars") or is_from(columns, "pyarrow"):
-        return False
-    return not isinstance(columns, list | tuple) or all(isinstance(one, str) for one in columns)
-
-
-def _unpack(values: Any) -> tuple[dict[str, Any], Any, Callable[[np.ndarray], Any]]:
-    """Raw columns by name, the pandas index if any, and the way back from an array with a row for each column."""
-    if hasattr(values, "columns"):
-        table = Table(values)
-        names = table.names[: values.shape[1]]
-        raws = {name: table.column(name) for name in names}
-        return raws, table.index, lambda out: table.frame(dict(zip(names, out, strict=True)))
-    if is_from(values, "pandas"):
-        name, index = values.name, values.index
-        return {str(name): to_raw(values, name)}, index, lambda out: type(values)(out[0], index, name=name, copy=False)
-    if is_from(values, "polars"):
-        raws = {values.name: to_raw(values, values.name)}
-        return raws, None, lambda out: type(values)(values.name, out[0], nan_to_null=True)
-    array = np.asarray(values) if isinstance(values, list | tuple) else values
-    if getattr(array, "ndim", 1) == 1:
-        return {"values": to_raw(array, "values")}, None, lambda out: out[0]
-    if array.ndim != 2 or not array.shape[1]:
-        raise FwlError(f"The values must have one row per input row and at least one column, not shape {array.shape}.")
-    return {f"column {j}": to_raw(array[:, j], f"column {j}") for j in range(array.shape[1])}, None, np.transpose
-
-
 def _finish(proportion: float, standardize: bool) -> Finish:
     if not isinstance(proportion, Real) or not math.isfinite(proportion) or not 0 <= proportion <= 1:
-        raise FwlError(f"proportion is the share of the projection to subtract, from 0 to 1, not {proportion!r}.")
-    return Finish(1 - float(proportion), bool(standardize))
+        raise FwlError(
+            f"proportion is the share of the projection to subtract, from 0 to 1, not {described(proportion)}."
+        )
+    return Finish(1 - float(proportion), flag(standardize, "standardize"))
 
 
 def residualize(
@@ -285,7 +253,7 @@ def residualize(
     `residualize`.
     """
     _finish(proportion, standardize)
-    names = column_list(columns, "columns") if _are_names(columns) else []
+    names = names_in(columns)
     options: dict[str, Any] = {"min_size": min_size, "window": window, "time": time, "lag": lag, "threads": threads}
     projection = Projection(data, controls=controls, absorb=absorb, weights=weights, by=by, columns=names, **options)
     return projection.residualize(names or columns, proportion=proportion, standardize=standardize)

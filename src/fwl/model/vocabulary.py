@@ -1,0 +1,67 @@
+"""The functions and methods that a formula may apply to a column, by the rows that each one reads.
+
+What is in none of these sets is refused, so a function that reads the order of rows cannot be overlooked.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Learnt from all the rows, or from all those of a group, and then applied to each row.
+SPLINES = _names("bs cr cs cc")
+STATEFUL = _names("center scale standardize poly") | SPLINES
+
+# Functions that say what a missing value becomes, so that the columns inside them may have some.
+FILLS = _names("fillna nan_to_num combine_first fmax fmin")
+TESTS = _names("isna isnull notna notnull isnan isfinite")
+CHOICES = _names("where mask select")
+
+# Each result depends on its own row. So does that of every ufunc; see `is_ufunc`.
+ELEMENTWISE = (
+    _names("I exp10 clip round around fix sinc i0 isclose isposinf isneginf between")
+    | _names("eq ne lt le gt ge sub mul div truediv floordiv radd rsub rmul rdiv rtruediv rfloordiv rmod rpow")
+    | _names("astype to_numpy copy asarray array ones_like zeros_like full_like int float str bool")
+    | _names("float32 float64 int8 int16 int32 int64 datetime64 timedelta64")
+    | FILLS
+    | TESTS
+    | _names("where mask")
+)
+# The same, from lists of columns.
+OF_LISTS = _names("select choose case_when column_stack")
+# The same, by looking each row up in a table: the position of the argument that has the rows, a method's owner first.
+LOOKUPS = {"isin": 0, "map": 0, "replace": 0, "digitize": 0, "interp": 0, "hashed": 0, "searchsorted": 1, "polyval": 1}
+
+# One value from all the rows, in whatever order they come.
+SUMMARIES = (
+    _names("mean median std var sem skew kurt kurtosis min max sum prod count nunique any all corr cov dot")
+    | _names("nanmean nanmedian nanstd nanvar nanmin nanmax nansum nanprod average amin amax ptp count_nonzero")
+    | _names("size norm")
+)
+# One value for each share that is asked for.
+QUANTILES = _names("quantile percentile nanquantile nanpercentile")
+# A table from all the rows.
+TABLES = _names("mode value_counts")
+# Ways to rank that give tied rows the same rank.
+FAIR_RANKS = _names("average min max dense")
+
+# The functions that need no np. before them.
+BARE = _names("I log log2 log10 exp exp2 exp10 sqrt abs round int float str bool hashed") | STATEFUL
+
+# These only choose the words of a refusal.
+ORDER_READERS = (
+    _names("lag lead diff shift pct_change rolling expanding ewm ffill bfill pad backfill interpolate roll flip sort")
+    | _names("cumsum cumprod cummax cummin cumcount nancumsum nancumprod accumulate gradient ediff1d convolve")
+    | _names("first last nth head tail iloc iat loc at take argsort argmax argmin idxmax idxmin duplicated unique")
+    | _names("sort_values reset_index factorize ngroup index L F D l f d")
+)
+
+
+def is_ufunc(name: str) -> bool:
+    """Whether numpy has a function of this name that works on each element by itself."""
+    function = vars(np).get(name)
+    return isinstance(function, np.ufunc) and function.signature is None
