@@ -157,10 +157,10 @@ def bartlett(lag, lags):
     return np.clip(1 - np.abs(lag) / (lags + 1), 0, None)
 
 
-def inverse_root(matrix):
+def inverse_root(matrix, least=1e-9):
     """The symmetric square root of the pseudo-inverse."""
     values, vectors = np.linalg.eigh(matrix)
-    kept = values > 1e-9
+    kept = values > least
     return (vectors[:, kept] / np.sqrt(values[kept])) @ vectors[:, kept].T
 
 
@@ -246,10 +246,20 @@ class Reference:
                 matrix = matrix + (-1) ** (size + 1) * sums.T @ sums
         return Covariance(matrix, min(codes(self.sample, cluster).max() for cluster in clusters))
 
-    def cr1(self, *clusters):
+    def cr1(self, *clusters, textbook=False):
+        """With each term's effective clusters less one as its degrees of freedom, or the textbook's G - 1."""
         plain = self.cr0(*clusters)
         factor = (self.nobs - 1) / (self.nobs - self.rank_outside(clusters)) * (plain.df + 1) / plain.df
-        return Covariance(plain.matrix * factor, plain.df)
+        effective = np.min([self.effective_clusters(cluster) for cluster in clusters], axis=0)
+        df = plain.df if textbook else np.where(effective >= 1.5, effective - 1, np.nan)
+        return Covariance(plain.matrix * factor, df)
+
+    def effective_clusters(self, cluster):
+        """The geometric mean of the counts by shares of the squared row weights, and by those times cluster weight."""
+        members = dummies(self.sample, [cluster]).T
+        shares = members @ (self.influence**2 / self.w[:, None])
+        counts = [one.sum(axis=0) ** 2 / (one**2).sum(axis=0) for one in (shares, shares * (members @ self.w)[:, None])]
+        return np.sqrt(counts[0] * counts[1])
 
     def cr2(self, cluster, working="identity"):
         """Bell-McCaffrey, with Satterthwaite degrees of freedom per term.
@@ -257,6 +267,20 @@ class Reference:
         The working model matters only with weights: "identity" takes the errors to have equal variances, as estimatr
         does; "whitened" is the unweighted estimator on rows multiplied by the root of their weights.
         """
+        sums, loadings = self._cr2_scores(cluster, working)
+        by_term = np.swapaxes(loadings, 0, 1)
+        grams = by_term @ np.swapaxes(by_term, 1, 2)
+        return Covariance(sums.T @ sums, np.trace(grams, axis1=1, axis2=2) ** 2 / (grams**2).sum(axis=(1, 2)))
+
+    def hotelling_df(self, cluster, terms, working="identity"):
+        """Pustejovsky and Tipton's eta for the terms at some positions."""
+        loadings = self._cr2_scores(cluster, working)[1][:, terms]
+        loadings = inverse_root(np.einsum("gsi,gti->st", loadings, loadings), least=0) @ loadings
+        p = np.einsum("gsi,hti->ghst", loadings, loadings)
+        return len(terms) * (len(terms) + 1) / (np.einsum("ghst,ghts", p, p) + np.einsum("ghss,ghtt", p, p))
+
+    def _cr2_scores(self, cluster, working):
+        """Each cluster's adjusted scores, and their weights on the errors."""
         root = np.sqrt(self.w)
         annihilator = np.eye(self.nobs) - self.basis @ self.basis.T
         if working == "identity":
@@ -269,9 +293,7 @@ class Reference:
             adjusted = inverse_root(annihilator[rows] @ annihilator[rows].T) @ influence[rows]
             sums.append(e[rows] @ adjusted)
             loadings.append(adjusted.T @ annihilator[rows])
-        sums, by_term = np.array(sums), np.swapaxes(loadings, 0, 1)
-        grams = by_term @ np.swapaxes(by_term, 1, 2)
-        return Covariance(sums.T @ sums, np.trace(grams, axis1=1, axis2=2) ** 2 / (grams**2).sum(axis=(1, 2)))
+        return np.array(sums), np.array(loadings)
 
     def cr3(self, cluster):
         """Refit without each cluster; shifts are measured from the whole sample's estimate."""
@@ -301,12 +323,17 @@ class Reference:
         factor = (self.nobs - 1) / self.df_resid * count / (count - 1)
         return Covariance(self.scores.T @ kernel @ self.scores * factor, count - 1)
 
+    @property
+    def instrument_r2(self):
+        """The uncentred R² of the 2SLS residuals on all instruments."""
+        return 1 - self.rss_of(self.e, self.z) / self.rss
+
     def sargan(self):
-        """N times the uncentred R² of the 2SLS residuals on all instruments."""
-        return self.nobs * (1 - self.rss_of(self.e, self.z) / self.rss)
+        return (self.nobs - rank(dummies(self.sample, self.absorb))) * self.instrument_r2
 
     def covariance(self, vcov, cluster=None):
         """The covariance that fwl calls `vcov`, from "iid" to "cr3"."""
         if vcov.startswith("hc"):
             return self.hc(int(vcov[2]))
-        return getattr(self, vcov)(*([cluster] if isinstance(cluster, str) else cluster or []))
+        clusters = [cluster] if isinstance(cluster, str) else cluster or []
+        return self.cr1(*clusters, textbook=True) if vcov == "cr1" else getattr(self, vcov)(*clusters)

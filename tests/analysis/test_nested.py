@@ -66,13 +66,27 @@ def test_a_column_that_only_the_smaller_fit_has(data):
     assert_close(test.robust.statistic, big.test("x0 = x1").statistic)
 
 
-def test_a_robust_fit_gets_the_wald_test_beside_it(data):
+def test_a_robust_fit_is_decided_by_the_wald_test(data):
     fit = fwl.regress("y ~ x0 + x1 | b", data, controls="c0", cluster="cl")
     test, wald = fit.f_test("x1 + c0"), fwl.regress("y ~ x0 + x1 + c0 | b", data, cluster="cl").test("x1 = 0, c0 = 0")
     assert_close([test.robust.statistic, test.robust.pvalue], [wald.statistic, wald.pvalue])
+    assert (test.statistic, test.pvalue, test.rejects()) == (test.robust.statistic, test.robust.pvalue, wald.rejects())
+    assert_close(test.classical.statistic, fit.with_vcov("iid").f_test("x1 + c0").statistic)
     assert "assumes iid" in str(test)
-    assert fit.f_test("b").robust is None and "absorbed" in fit.f_test("b").notes[0]
     assert fit.with_vcov("iid").f_test("x1").robust is None
+
+
+def test_a_small_effect_has_the_robust_test_of_its_dummies(data):
+    for options in ({"vcov": "hc1"}, {"cluster": "cl2"}):
+        test = fwl.regress("y ~ x0 | a + d", data, **options).f_test("d")
+        wald = fwl.regress("y ~ x0 + C(d) | a", data, **options).test("C(d)")
+        assert_close([test.statistic, test.df_num, test.df_den], [wald.statistic, wald.df_num, wald.df_den])
+
+
+def test_no_decision_without_a_robust_test(data):
+    test = fwl.regress("y ~ x0 + x1 | a", data, cluster="cl").f_test("a")
+    assert test.robust is None and test.rejects() is None and np.isnan([test.statistic, test.pvalue]).all()
+    assert test.classical.rejects() and "no decision" in str(test) and "absorbed" in test.notes[0]
 
 
 def test_redundant_columns_are_not_counted(data):

@@ -58,10 +58,23 @@ def test_shares_and_errors(seed, absorb, kept, groups):
     shares, scores = dense_decomposition(ref, kept, groups)
     sums = oracle.dummies(ref.sample, ["cl"]).T @ scores
     factor = ref.cr1("cl").matrix[0, 0] / ref.cr0("cl").matrix[0, 0]
+
+    def added_by_levels(clusters):
+        """The products of scores in one level of a large omitted effect that the clusters do not already hold."""
+        same_cluster = np.equal.outer(*[oracle.codes(ref.sample, "cl") if clusters else np.arange(ref.nobs)] * 2)
+        added = np.zeros(len(groups) + 1)
+        for position, group in enumerate(groups):
+            for effect in set(group) & set(absorb):
+                level = oracle.codes(ref.sample, effect)
+                pairs = np.equal.outer(level, level) & ~same_cluster
+                products = np.einsum("ij,ik,kj->j", scores, pairs, scores, optimize=True).clip(0)
+                added[[position, -1]] += products[[position, -1]] * (1 + 1 / level.max()) * (level.max() >= 9)
+        return added
+
     for options, variances in (
-        ({"vcov": "hc0"}, (scores**2).sum(axis=0)),
-        ({"vcov": "hc3"}, (scores**2).sum(axis=0) * ref.nobs / ref.df_resid),
-        ({"cluster": "cl"}, (sums**2).sum(axis=0) * factor),
+        ({"vcov": "hc0"}, (scores**2).sum(axis=0) + added_by_levels(False)),
+        ({"vcov": "hc3"}, (scores**2).sum(axis=0) * ref.nobs / ref.df_resid + added_by_levels(False)),
+        ({"cluster": "cl"}, (sums**2).sum(axis=0) * factor + added_by_levels(True)),
     ):
         bias = design.fit(**options).omitted_bias("x0", omit)
         assert_close(bias.table().share, shares)

@@ -73,4 +73,4 @@ def test_an_absorbed_benchmark_equals_its_dummies():
 def test_an_impossible_multiple_is_said_to_be_so():
     found = designs.draw(0).but(controls=("c0",)).fit(vcov="hc1").sensitivity("x0", "c0", 1000)
     assert found.table().isna().all(axis=None)
-    assert "No confounder can be 1000x" in str(found) and "assume iid" in " ".join(found.notes)
+    assert "No confounder can be 1000x" in str(found) and "the fit's, HC1" in " ".join(found.notes)

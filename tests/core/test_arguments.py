@@ -1,5 +1,7 @@
 """Values are never taken for names: they are used, or refused in plain words."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -43,6 +45,9 @@ CALLS = {
     "fama_macbeth time": lambda value: fwl.fama_macbeth("y ~ x", FRAME, time=value),
     "fama_macbeth controls": lambda value: fwl.fama_macbeth("y ~ x", FRAME, time="g", controls=value),
     "screen controls": lambda value: fwl.screen(FRAME, "y", "x", controls=value),
+    "screen y": lambda value: fwl.screen(FRAME, value, "x"),
+    "screen signals": lambda value: fwl.screen(FRAME, "y", value),
+    "regress singletons": lambda value: fwl.regress("y ~ x", FRAME, singletons=value),
     "Projection columns": lambda value: fwl.Projection(FRAME, columns=value),
     "Projection time": lambda value: fwl.Projection(FRAME, window=5, time=value),
     "batches": lambda value: fwl.Projection(FRAME).batches(value),
@@ -57,6 +62,56 @@ def test_values_are_refused_where_names_belong(call):
     for value in (VALUES | NEITHER).values():
         with pytest.raises(fwl.FwlError, match=r"must|is the share"):
             CALLS[call](value)
+
+
+def public_calls():
+    """Every public function and method that takes arguments, with some that work."""
+    fit, iv = (fwl.regress(formula, FRAME, cluster="g") for formula in ("y ~ x + z", "y ~ [x ~ z]"))
+    premia, projection = fwl.fama_macbeth("y ~ x", FRAME, time="g"), fwl.Projection(FRAME, controls="z")
+    partial, term = fit.partial("x"), {"term": "x"}
+    return [
+        (fwl.regress, {"formula": "y ~ x", "data": FRAME}),
+        (fwl.screen, {"data": FRAME, "y": "y", "signals": "x", "by": "g"}),
+        (fwl.fama_macbeth, {"formula": "y ~ x", "data": FRAME, "time": "g"}),
+        (fwl.residualize, {"data": FRAME, "columns": "y"}),
+        (fwl.compare, {"small": fwl.regress("y ~ x", FRAME), "big": fit}),
+        (fwl.table, {"fits": [fit]}),
+        (fwl.NeweyWest, {"time": "g"}),
+        (fit.with_vcov, {"vcov": "cr1", "cluster": "g"}),
+        (fit.test, {"restrictions": "x"}),
+        (fit.wild_bootstrap, term | {"reps": 9}),
+        (fit.partial, {"terms": "x"}),
+        (fit.f_test, {"block": "z"}),
+        (fit.explain, term),
+        (fit.omitted_bias, term),
+        (fit.sensitivity, term),
+        (fit.sensitivity("x").adjusted, {"r2_term": 0.1, "r2_outcome": 0.1}),
+        (projection.diagnose, {"columns": "x"}),
+        *((method, {}) for method in (fit.tidy, fit.summary, fit.predict, iv.anderson_rubin, partial.influential)),
+        *((method, {}) for method in (premia.tidy, premia.by_period, fit.test("x").rejects)),
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
+def test_no_argument_gives_a_raw_exception():
+    raw = []
+    for call, good in public_calls():
+        call(**good)
+        for name in inspect.signature(call).parameters:
+            for kind, value in (VALUES | NEITHER | {"none": None, "word": "nothing", "negative": -1}).items():
+                try:
+                    call(**good | {name: value})
+                except fwl.FwlError:
+                    pass
+                except Exception as error:
+                    raw.append(f"{call.__name__}({name}={kind}): {error!r}")
+    assert not raw, "\n".join(raw)
+
+
+@pytest.mark.parametrize("method", ["partial", "explain", "f_test", "omitted_bias", "sensitivity"])
+def test_a_frame_does_not_name_a_term(method):
+    with pytest.raises(fwl.FwlError, match="Name terms"):
+        getattr(fwl.regress("y ~ x + z", FRAME), method)(VALUES["pandas frame"])
 
 
 @pytest.mark.parametrize("kind", VALUES)

@@ -12,6 +12,7 @@ def test_one_way(seed):
     cluster = ["cl", "cl2", "a", "c^d"][seed % 4]
     fit, ref = design.fit(cluster=cluster), design.reference(needs=[cluster])
     assert_covariance(fit, ref.cr1(cluster))
+    assert_covariance(fit.with_vcov(vcov="cr1", cluster=cluster), ref.cr1(cluster, textbook=True))
     assert_covariance(fit.with_vcov(vcov="cr0", cluster=cluster), ref.cr0(cluster))
 
 

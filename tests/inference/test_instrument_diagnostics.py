@@ -41,11 +41,13 @@ def test_first_stage_and_anderson_rubin(seed, vcov, cluster):
     found = fit.first_stage().loc["d0", ["f", "robust_f", "effective_f", "conditional_f"]]
     assert list(found) == pytest.approx([wald(coef, iid), wald(coef, robust), effective, wald(coef, iid)], rel=1e-8)
     test = fit.anderson_rubin(0.3, level=0.99)
-    assert test.statistic == pytest.approx(wald(*reduced_form(design, frame.y - 0.3 * frame.d0, vcov, cluster)[:2]))
+    scaling = test.df_den / (test.df_den + 2) if vcov == "cr2" else 1.0  # Hotelling's
+    at_null = wald(*reduced_form(design, frame.y - 0.3 * frame.d0, vcov, cluster)[:2])
+    assert test.statistic == pytest.approx(at_null * scaling)
     ((low, high),) = test.conf_set
     for edge in (low, high):
         at_edge = wald(*reduced_form(design, frame.y - edge * frame.d0, vcov, cluster)[:2])
-        assert at_edge == pytest.approx(test.critical_value(0.01), rel=1e-7)
+        assert at_edge * scaling == pytest.approx(test.critical_value(0.01), rel=1e-7)
 
 
 def test_a_weak_instrument_gives_an_unbounded_set():

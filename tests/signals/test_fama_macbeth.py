@@ -156,20 +156,34 @@ def test_refusals(options, message):
         fwl.fama_macbeth(**{"formula": "y ~ s0", "data": panels.draw(0), "time": "date"} | options)
 
 
-def test_a_forgotten_horizon_is_noticed():
+def test_a_forgotten_horizon_is_found():
     rng = np.random.default_rng(0)
     returns = np.lib.stride_tricks.sliding_window_view(rng.normal(size=(209, 20)), 10, axis=0).sum(axis=2)
     panel = {"ret": returns.ravel(), "date": np.repeat(np.arange(200), 20), "s": np.tile(rng.normal(size=20), 200)}
-    with pytest.warns(fwl.FwlWarning, match="horizon="):
-        fwl.screen(panel, "ret", "s", by="date")
-    with pytest.warns(fwl.FwlWarning, match="horizon="):
-        fwl.fama_macbeth("ret ~ s", panel, time="date")
+    row = fwl.screen(panel, "ret", "s", by="date").iloc[0]
+    assert 7 <= row.overlap <= 30
+    told = fwl.screen(panel, "ret", "s", by="date", horizon=row.overlap).iloc[0]
+    found = fwl.fama_macbeth("ret ~ 0 + s", panel | {"s": panel["s"] - panel["s"].mean()}, time="date")
+    assert [row.p_value, found.pvalue()["s"], row.fm_statistic] == pytest.approx([told.p_value] * 2 + [told.statistic])
+    assert f"overlap by about {row.overlap} periods" in found.summary()
+    assert fwl.screen(panel, "ret", "s", by="date", horizon=1).overlap[0] == 1
+
+
+def test_lags_apply_to_every_statistic():
+    panel = panels.draw(0)
+    table = fwl.screen(panel, "y", "s0", controls="a", by="date", lags=3)
+    slow = fwl.screen(panel, "y", "s0", controls="a", by="date", vcov=fwl.DriscollKraay("date", 3), lags=3)
+    other = fwl.screen(panel, "y", "s0", controls="a", by="date", vcov=fwl.DriscollKraay("date", 3))
+    assert [table.std_error[0], table.p_value[0]] == pytest.approx([other.std_error[0], other.p_value[0]], rel=1e-9)
+    assert table.fm_statistic[0] == slow.fm_statistic[0] != other.fm_statistic[0]
+    with pytest.raises(fwl.FwlError, match="lags=3 sets the covariance"):
+        fwl.screen(panel, "y", "s0", by="date", cluster="date", lags=3)
 
 
 def test_overlapping_returns_do_not_inflate_rejections():
     """A fixed signal and unrelated 21-day returns. Each of many stocks' own dummy gives an independent test."""
     rng, dates, stocks = np.random.default_rng(0), 500, 100
-    rejected = {"horizon": [], "lags": []}
+    rejected = {"horizon": [], "lags": [], "default": []}
     for _ in range(20):
         daily = rng.normal(size=(dates + 20, stocks))
         returns = np.lib.stride_tricks.sliding_window_view(daily, 21, axis=0).sum(axis=2)
@@ -177,7 +191,9 @@ def test_overlapping_returns_do_not_inflate_rejections():
         signals = {f"s{j}": np.tile(np.arange(stocks) == j, dates) * 1.0 for j in range(stocks)}
         table = fwl.screen(panel | signals, "ret", list(signals), by="date", horizon=21)
         rejected["horizon"] += list(table.p_value < 0.05)
+        rejected["default"] += list(fwl.screen(panel | signals, "ret", list(signals), by="date").p_value < 0.05)
         rejected["lags"] += list(
             fwl.screen(panel | signals, "ret", list(signals), by="date", lags=20).fm_statistic.abs() > 1.96
         )
     assert 0.04 < np.mean(rejected["horizon"]) <= 0.075 < 0.1 < np.mean(rejected["lags"])
+    assert 0.03 < np.mean(rejected["default"]) <= 0.075

@@ -108,7 +108,7 @@ def _total_weight(design: Design) -> float:
 def _label_levels(design: Design, label: str | None) -> Levels | None:
     if label is None:
         return None
-    key = tuple(variable for key in parse_keys(label) for variable in key)
+    key = tuple(variable for key in parse_keys(label, argument="label") for variable in key)
     try:
         return design.sample.levels([key])[0]
     except FwlError as error:

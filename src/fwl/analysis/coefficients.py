@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.estimation.solve import Estimate, solve
-from fwl.inference.covariance import Covariance, Estimator, covariance_of
+from fwl.inference.covariance import Covariance, Estimator
+from fwl.inference.reliable import covariance_of
 from fwl.inference.result import Result
 
 
@@ -33,10 +34,10 @@ def coefficients_of(result: Result, columns: list[int]) -> Coefficients:
         estimate = estimate_of(result, columns)
         covariance = covariance_of(estimate, result.estimator)
     rows = [estimate.reported.index(column) for column in columns]
-    df = np.full(len(rows), covariance.df) if covariance.term_df is None else covariance.term_df[rows]
+    df = covariance.each_df[rows]
     return Coefficients(estimate.coefficients[rows], np.sqrt(covariance.matrix.diagonal()[rows]), df, covariance)
 
 
 def uses_leverage(estimator: Estimator) -> bool:
     """Whether a covariance corrects each row or cluster, and not by one factor for all."""
-    return getattr(estimator, "kind", "") in ("hc2", "hc3", "cr2", "cr3")
+    return estimator.without_leverage != estimator

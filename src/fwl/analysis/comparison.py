@@ -13,14 +13,15 @@ from fwl.analysis.nested import NestedF, nested_test, ordered_last, without_bloc
 from fwl.errors import FwlError, listing
 from fwl.estimation.design import Design, build_design, design_of
 from fwl.estimation.solve import Estimate, solve
-from fwl.inference.covariance import Iid, covariance_of
+from fwl.inference.covariance import Iid
+from fwl.inference.reliable import covariance_of
 from fwl.inference.result import Result
 from fwl.model.columns import Column
 from fwl.model.fixing import fix_sample
 from fwl.model.sample import Sample
 from fwl.model.survey import SINGLETON
 
-_WAY_OUT = "Fit the bigger model alone and call its f_test(), which keeps the same rows, outcome and weights."
+_WAY_OUT = "Fit the bigger model alone and use its f_test() or --drop, which keep the same rows, outcome and weights."
 
 
 def compare_fits(first: Result, second: Result, alpha: float) -> NestedF:
@@ -129,7 +130,7 @@ def _added_by_span(small: Result, big: Result) -> tuple[Estimate | None, set[str
         raise FwlError(
             f"The models are not nested: {_describe(big)} does not span "
             f"{listing(dict.fromkeys(names[c] for c in outside))} of {_describe(small)}. "
-            "Fit one model with the terms of both, and test each block with its f_test()."
+            "Fit one model with the terms of both, and test each block with its f_test() or --drop."
         )
     # The constant is among what the bigger model adds if the smaller has none, and centring has moved it.
     unabsorbed = joint.factor.select(one + probes).kept == one and small.design.centred >= joint.centred

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from fwl.checks import described, is_names, name_list
 from fwl.errors import FwlError, listing, unknown
 from fwl.estimation.design import Design
 from fwl.inference.result import Result
@@ -57,9 +58,11 @@ def groups_of(design: Design, names: Names | Mapping[str, Names]) -> list[Group]
     """A group for each name. A mapping gives a group for each of its keys."""
     if isinstance(names, Mapping) and names:
         return [joined(groups_of(design, members), str(name)) for name, members in names.items()]
-    texts = [names] if isinstance(names, str) else list(names) if isinstance(names, Iterable) else []
-    if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
-        raise FwlError(f"Name terms or absorbed effects of the fit, as in 'z + firm', not {names!r}.")
+    if isinstance(names, Iterator):
+        names = list(names)
+    texts = name_list(names, "terms", allow_empty=True) if is_names(names) else []
+    if not texts or not all(text.strip() for text in texts):
+        raise FwlError(f"Name terms or absorbed effects of the fit, as in 'z + firm', not {described(names)}.")
     known = every_group(design)
     by_name = {design.columns[c].name: Group(design.columns[c].name, (c,)) for c in design.focal + design.controls}
     for group in known:  # a name may be both a term and an effect

@@ -10,24 +10,33 @@ import numpy as np
 
 from fwl.analysis.derived import shorten
 from fwl.analysis.names import Group, joined, require_least_squares
-from fwl.errors import FwlError, listing
+from fwl.errors import FwlError, NotEstimable, listing
 from fwl.estimation.solve import Estimate, solve
-from fwl.inference.covariance import Iid, covariance_of
+from fwl.inference.covariance import Iid
 from fwl.inference.distributions import check_share
+from fwl.inference.reliable import covariance_of
 from fwl.inference.result import Result
 from fwl.inference.test import Test
 from fwl.inference.wald import wald_test
+from fwl.model.cells import cells_of
+from fwl.model.columns import Column
+from fwl.model.sample import Sample
+from fwl.model.spec import Absorbed
+
+# The most dummies of absorbed effects that are written out for a robust test.
+_MOST_DUMMIES = 200
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class NestedF(Test):
-    """The classical F test of a smaller model within a bigger one."""
+    """The test of a smaller model within a bigger one, under the bigger one's covariance."""
 
-    rss_small: float = np.nan
-    rss_big: float = np.nan
-    alpha: float = 0.05  # the size at which the decision is printed
-    robust: Test | None = None  # the Wald test under the fit's covariance, where that is not iid
-    costs: dict[str, list[Any]] = field(default_factory=dict, hash=False)
+    classical: Test  # the F test from the residual sums of squares, which assumes iid errors
+    robust: Test | None  # the Wald test under the fit's covariance, where that is not iid and supports one
+    rss_small: float
+    rss_big: float
+    alpha: float  # the size at which the decision is printed
+    costs: dict[str, list[Any]] = field(hash=False)
 
 
 def without_block(result: Result, block: Group) -> Estimate:
@@ -53,12 +62,34 @@ def dropping_test(result: Result, groups: list[Group], alpha: float) -> NestedF:
 
 
 def ordered_last(result: Result, block: Group, small: Estimate) -> Estimate | None:
-    """The fit, reporting the columns that a block adds. None if the block's absorbed effects add anything."""
+    """The fit, reporting the columns that a block adds.
+
+    Absorbed effects that add something are written out as dummies, if a robust test needs them and could take so many.
+    Otherwise there is no such regression.
+    """
     design = result.design
-    if small.design.absorbed_rank + len(small.design.constant) < design.absorbed_rank + len(design.constant):
-        return None
     rest = [column for column in design.exogenous if column not in block.columns]
-    return solve(design, design.outcome, [*rest, *block.columns], block.columns)
+    if small.design.absorbed_rank + len(small.design.constant) >= design.absorbed_rank + len(design.constant):
+        return solve(design, design.outcome, [*rest, *block.columns], block.columns)
+    restrictions = result.estimate.rank - small.rank
+    width = sum(cells_of(design.sample).effects[effect].width for effect in block.effects)
+    if isinstance(result.estimator, Iid) or width > _MOST_DUMMIES or restrictions > result.covariance.most_restrictions:
+        return None
+    dummies = [column for effect in block.effects for column in _dummies(design.sample, effect)]
+    short = shorten(design, block.effects, dummies)
+    added = [*short.positions(block.columns), *short.design.focal]
+    return solve(short.design, short.design.outcome, [*short.regressors(rest), *added], added)
+
+
+def _dummies(sample: Sample, effect: Absorbed) -> list[Column]:
+    """An effect's intercept and slopes in each of its levels."""
+    (levels,) = sample.levels([effect.key])
+    factors = [(), *(((slope, ""),) for slope in effect.slopes)]
+    return [
+        Column(effect.name, numbers=numbers, lookups=((levels, level),))
+        for numbers in factors
+        for level in range(levels.size)
+    ]
 
 
 def nested_test(
@@ -74,18 +105,34 @@ def nested_test(
     gain = max(small.rss - big.rss, 0.0)
     if added is not None:  # the same difference without the cancellation
         gain = _explained_by_last(added)
-    notes, robust = [], None
+    statistic = gain / restrictions / (big.rss / big.df_resid)
+    classical = Test(statistic, restrictions, big.df_resid, null, "F test of nested models")
+    notes, robust, decisive = [], None, classical
     effects = [estimate.design.swept.effects for estimate in (small, big)]
     if not all(one is None or one.rank.exact for one in effects):
         notes.append("The rank of the absorbed effects is an upper bound, so the degrees of freedom are approximate.")
     if not isinstance(result.estimator, Iid):
-        robust, note = _robust_test(result, null, added)
-        notes.append(f"This F assumes iid errors, but the fit's covariance is {result.covariance.label}. {note}")
-    statistic = gain / restrictions / (big.rss / big.df_resid)
-    method, costs = "F test of nested models", _costs(small, big, redefined)
-    alpha = check_share("alpha", alpha)
+        label = result.covariance.label
+        try:
+            robust = decisive = _robust_test(result, null, added)
+            notes += [f"The decision is that of the Wald test under the fit's covariance, {label}.", *robust.notes]
+        except FwlError as refusal:
+            decisive = Test(np.nan, restrictions, np.nan, null, f"No test under {label}")
+            notes.append(f"There is no decision under the fit's covariance, {label}. {refusal}")
+        notes.append("The classical F assumes iid errors.")
     return NestedF(
-        statistic, restrictions, big.df_resid, null, method, tuple(notes), small.rss, big.rss, alpha, robust, costs
+        statistic=decisive.statistic,
+        df_num=decisive.df_num,
+        df_den=decisive.df_den,
+        null=null,
+        method=decisive.method,
+        notes=tuple(notes),
+        classical=classical,
+        robust=robust,
+        rss_small=small.rss,
+        rss_big=big.rss,
+        alpha=check_share("alpha", alpha),
+        costs=_costs(small, big, redefined),
     )
 
 
@@ -96,17 +143,13 @@ def _explained_by_last(added: Estimate) -> float:
     return float(np.square(design.factor.r[:, design.outcome] @ directions).sum())
 
 
-def _robust_test(result: Result, null: str, added: Estimate | None) -> tuple[Test | None, str]:
+def _robust_test(result: Result, null: str, added: Estimate | None) -> Test:
     if added is None:
-        return None, "There is no robust test of absorbed effects; to get one, write them as terms, C(g)."
-    count = len(added.reported)
-    try:
-        test = wald_test(
-            added.coefficients, covariance_of(added, result.estimator), np.eye(count), np.zeros(count), null
+        raise NotEstimable(
+            f"The absorbed effects that are dropped have too many levels for a robust test: it takes {_MOST_DUMMIES} "
+            "at most, and fewer than there are clusters or periods."
         )
-    except FwlError as error:
-        return None, f"There is no robust test: {error}"
-    return test, "Rely on the Wald test beside it."
+    return wald_test(added, result.estimator, covariance_of(added, result.estimator), null)
 
 
 def _costs(small: Estimate, big: Estimate, redefined: Collection[str]) -> dict[str, list[Any]]:

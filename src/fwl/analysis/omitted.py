@@ -13,7 +13,8 @@ from fwl.analysis.coefficients import estimate_of
 from fwl.analysis.derived import shorten
 from fwl.analysis.effects import fitted_effects
 from fwl.analysis.names import Group, Names, every_group, groups_of, joined, regressor_of, require_least_squares
-from fwl.analysis.shares import Decomposition, Shares, share_errors
+from fwl.analysis.share_errors import ShareErrors, share_errors
+from fwl.analysis.shares import Decomposition, Shares
 from fwl.errors import FwlError, listing
 from fwl.estimation.design import Design
 from fwl.estimation.solve import solve
@@ -45,8 +46,8 @@ class Omission:
         return self._shares.values
 
     @cached_property
-    def uncertainty(self) -> tuple[np.ndarray, float, str]:
-        """The standard errors of the shares and then of the bias, their degrees of freedom, and their kind."""
+    def uncertainty(self) -> ShareErrors:
+        """That of the shares, and then of the bias."""
         return share_errors(self._shares, self.result)
 
     def factors(self, group: Group) -> tuple[float, float]:
@@ -63,10 +64,11 @@ class Omission:
         return {
             "omitted": [group.name for group in self.groups],
             "share": self.shares.tolist(),
-            "std_error": self.uncertainty[0][:-1].tolist(),
+            "std_error": self.uncertainty.errors[:-1].tolist(),
             "fraction": (self.shares / (np.nan if negligible else self.bias)).tolist(),
             "slope_on_term": list(slopes),
             "coefficient": list(coefficients),
+            "df": self.uncertainty.df[:-1].tolist(),
         }
 
 

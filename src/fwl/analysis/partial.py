@@ -127,7 +127,7 @@ class PartialRegression:
         """The added-variable picture of one term, net of all others, those of its block included."""
         if not isinstance(movers, Integral) or movers < 0:
             raise FwlError(f"The number of rows to mark must be a whole number, 0 or more, not {movers!r}.")
-        if term is not None and term not in self.terms:
+        if term is not None and not (isinstance(term, str) and term in self.terms):
             raise unknown("term in this block", term, self.terms)
         design, column = self.result.design, self.columns[0 if term is None else self.terms.index(term)]
         others = others_than(self.result, [column])

@@ -16,8 +16,9 @@ from fwl.analysis.partial import PartialRegression
 from fwl.errors import FwlError
 from fwl.estimation.design import design_of
 from fwl.estimation.solve import Estimate, solve
-from fwl.inference.covariance import Covariance, Estimator, covariance_of
+from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.hetero import Hetero
+from fwl.inference.reliable import covariance_of
 from fwl.inference.result import Result
 from fwl.model.columns import Column
 from fwl.model.sample import Sample
@@ -124,9 +125,7 @@ class Routes:
 
 def _covariance(run: Estimate, estimator: Estimator) -> Covariance | None:
     """That of the slope alone; None where the route has no degrees of freedom."""
-    last = slice(-1, None)
-    run = replace(run, reported=run.reported[last], coefficients=run.coefficients[last], loadings=run.loadings[last])
-    return covariance_of(run, estimator) if run.df_resid > 0 else None
+    return covariance_of(run.only([-1]), estimator) if run.df_resid > 0 else None
 
 
 def _error(run: Estimate, kind: str) -> float:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fwl.analysis.coefficients import estimate_of
+from fwl.analysis.coefficients import coefficients_of, estimate_of
 from fwl.analysis.derived import shorten
 from fwl.analysis.names import Group, Names, groups_of, joined, others_than, regressor_of, require_least_squares
 from fwl.errors import FwlError
@@ -44,13 +44,18 @@ class Confounding:
         self.term, self.outcome = estimate.names[0], result.design.spec.outcome.name
         (self.q,), self.alpha = _positive("q", [q]), check_share("alpha", alpha)
         self.estimate, self.df = float(estimate.coefficients[0]), estimate.df_resid
-        # The classical error, whatever the fit's covariance: here it only stands for a ratio of residual norms.
-        self.std_error = math.sqrt(estimate.bread[0, 0] * estimate.rss / self.df)
+        # Whatever the fit's covariance, the bias depends on the classical error: it stands for a ratio of norms.
+        self._classical_error = math.sqrt(estimate.bread[0, 0] * estimate.rss / self.df)
+        own = coefficients_of(result, [self._column])
+        self.std_error = float(own.std_errors[0])
+        # The confounder costs one residual degree of freedom, but no cluster or period.
+        adjusted_df = self.df - 1 if own.df[0] == self.df else own.df[0]
+        self.critical_value = float(t_critical(1 - self.alpha, adjusted_df))
         self.notes: list[str] = []
         if not isinstance(result.estimator, Iid):
             self.notes.append(
-                f"The fit's covariance is {result.covariance.label}. Adjusted estimates and the robustness value hold "
-                "under any errors; the standard errors, intervals and significance here assume iid errors."
+                f"Standard errors are the fit's, {own.covariance.label}. A confounder is taken to change them by the "
+                "factor by which it changes classical ones."
             )
         on_term = _positive("multiples", multiples)
         on_outcome = on_term if outcome_multiples is None else _positive("outcome_multiples", outcome_multiples)
@@ -64,7 +69,7 @@ class Confounding:
 
     @property
     def _f(self) -> float:
-        return abs(self.estimate) / self.std_error / math.sqrt(self.df)
+        return abs(self.estimate) / self._classical_error / math.sqrt(self.df)
 
     @property
     def partial_r2(self) -> float:
@@ -79,23 +84,24 @@ class Confounding:
 
     @property
     def robustness_value_alpha(self) -> float:
-        """The same for making the estimate insignificant at size `alpha`; NaN with one degree of freedom."""
-        if self.df < 2:
+        """The same for making the estimate insignificant at size `alpha`; NaN if the estimate has no interval."""
+        margin = self.critical_value * self.std_error
+        if self.df < 2 or math.isnan(margin):
             return math.nan
-        f, critical = self.q * self._f, float(t_critical(1 - self.alpha, self.df - 1)) / math.sqrt(self.df - 1)
+        f, critical = self.q * self._f, margin / self._classical_error / math.sqrt(self.df - 1)
         if f > critical and f * critical > 1:  # a weaker tie to the outcome then does more harm than an equal one
             return (f**2 - critical**2) / (1 + f**2)
         return _equal_strength(max(f - critical, 0.0))
 
     def adjusted(self, r2_term: ArrayLike, r2_outcome: ArrayLike) -> tuple[Any, Any]:
-        """The estimate and its iid standard error, had a confounder this strong that inflates it been included."""
+        """The estimate and its standard error, had a confounder this strong that inflates it been included."""
         try:
             term, outcome = np.broadcast_arrays(np.asarray(r2_term, float), np.asarray(r2_outcome, float))
         except (TypeError, ValueError):
             raise FwlError("r2_term and r2_outcome must be numbers, or arrays of the same shape.") from None
         if ((term < 0) | (term >= 1) | (outcome < 0) | (outcome > 1)).any():
             raise FwlError("A partial R² lies between 0 and 1, and that with the term must be below 1.")
-        bias = self.std_error * np.sqrt(self.df * outcome * term / (1 - term))
+        bias = self._classical_error * np.sqrt(self.df * outcome * term / (1 - term))
         freedom = self.df / (self.df - 1) if self.df > 1 else math.nan
         error = self.std_error * np.sqrt((1 - outcome) / (1 - term) * freedom)
         return self.estimate - math.copysign(1, self.estimate) * bias, error
@@ -141,7 +147,7 @@ class Confounding:
                 term = math.nan
                 impossible.append(times)
             estimate, error = map(float, self.adjusted(term, outcome))
-            margin = float(t_critical(1 - self.alpha, self.df - 1)) * error
+            margin = self.critical_value * error
             figures = {"r2_term": term, "r2_outcome": outcome, "estimate": estimate, "std_error": error}
             interval = {"conf_low": estimate - margin, "conf_high": estimate + margin}
             rows.append({"bound": f"{times} {group.name}"} | figures | interval)

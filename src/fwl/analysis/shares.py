@@ -1,33 +1,24 @@
-"""The shares of Gelbach's decomposition, and their standard errors.
+"""The shares of Gelbach's decomposition.
 
 A group's share is a'h, where `a` holds each row's weight in the short coefficient and h is what the group adds to
-the long model's fitted values. Its error has two parts: a'v, with v the residual of h in the short model, and b'e,
-with e the long model's residual and b each row's weight in the share. Both are sums of scores, so every covariance
-of the fit applies to them. docs/formulas.md has the derivation.
+the long model's fitted values. docs/formulas.md has the derivation.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.analysis.coefficients import uses_leverage
 from fwl.analysis.derived import Shortened
 from fwl.analysis.effects import in_cells, level_sums, table_of, with_effect_columns
 from fwl.analysis.names import Group
 from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate, solve
-from fwl.inference.cluster import Clustered
-from fwl.inference.covariance import Iid
-from fwl.inference.hetero import Hetero
-from fwl.inference.result import Result
 from fwl.kernels.layout import padded, zeros
 from fwl.model.spec import Absorbed
-from fwl.projection.sweep import Block
 
 if TYPE_CHECKING:
     from fwl.projection.effects import Effects
@@ -136,7 +127,7 @@ class Shares:
         return []
 
     def weights(self) -> tuple[Design, np.ndarray]:
-        """b for each group, as combinations of the short design's columns and, after them, of some more."""
+        """Each row's weight in each share, as combinations of the short design's columns and of some more."""
         parts, long, short = self.parts, self.parts.long, self.parts.short.design
         dense = long.basis @ (long.basis.T @ self._gradients)
         if self._rest is None:
@@ -160,46 +151,3 @@ class Shares:
         # The sums carry the first solve's error, so this one cannot be held to the same accuracy.
         table[:, 0], squares[0] = sums, 100 * self.parts.short.bread[0, 0]
         return self.parts.effects.solve(table, squares)[:, 0]
-
-
-def share_errors(shares: Shares, result: Result) -> tuple[np.ndarray, float, str]:
-    """The standard errors of the shares and then of their sum, their degrees of freedom, and their kind."""
-    parts, short = shares.parts, shares.parts.short
-    (design, b), r = shares.weights(), short.design.factor.r
-    more = len(b) - len(r)
-    v = shares.contributions - short.basis @ ((r @ short.basis).T @ (r @ shares.contributions))
-    e = parts.shortened.lift(parts.long.residual)
-    e[list(parts.fitted.values())] = -1.0
-    b, v = (np.column_stack([matrix, matrix.sum(axis=1)]) for matrix in (b, v))
-    if isinstance(result.estimator, Iid):
-        variances = np.square(r @ v).sum(axis=0) / short.df_resid * short.bread[0, 0]
-        squares = _squares(design, b) if more else np.square(r @ b).sum(axis=0)
-        return np.sqrt(variances + squares * parts.long.rss / parts.long.df_resid), parts.long.df_resid, "iid"
-
-    def widened(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values, np.zeros((more, *values.shape[1:]))])
-
-    estimator, factor = result.estimator, result.covariance.factor
-    if uses_leverage(estimator):  # leverage is not defined for a share, which rests on two regressions
-        estimator = Clustered("cr1", estimator.keys) if estimator.keys else Hetero("hc1")
-        factor = estimator.compute(parts.long).factor
-    scores = replace(
-        short,
-        design=design,
-        residual=widened(e),
-        basis=b,
-        loadings=np.eye(b.shape[1]),
-        further_scores=((widened(short.influence[:, 0]), widened(v)),),
-    )
-    covariance = estimator.compute(scores)
-    return np.sqrt(covariance.matrix.diagonal() * factor / covariance.factor), covariance.df, covariance.label
-
-
-def _squares(design: Design, combinations: np.ndarray) -> np.ndarray:
-    def work(blocks: Iterator[Block]) -> np.ndarray:
-        total = np.zeros(combinations.shape[1])
-        for block in blocks:
-            total += np.square(combinations.T @ block.values.T).sum(axis=1)
-        return total
-
-    return design.swept.reduce(work)

@@ -39,9 +39,5 @@ def command(
     if drop is not None:
         test = fit.f_test(drop, alpha)
     else:
-        try:
-            test = fwl.compare(fit, fit_of(model, str(other), data), alpha)
-        except FwlError as error:
-            hint = " On the command line, f_test is --drop." * ("f_test" in str(error))
-            raise FwlError(f"{error}{hint}") from None
+        test = fwl.compare(fit, fit_of(model, str(other), data), alpha)
     show_sections(format, test.to_dict(), [test])

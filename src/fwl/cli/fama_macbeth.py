@@ -18,7 +18,7 @@ def command(
     controls: Controls = None,
     weights: Weights = None,
     lags: Lags = None,
-    horizon: Horizon = 1,
+    horizon: Horizon = None,
     min_size: MinSize = None,
     threads: Threads = None,
     level: Level = 0.95,

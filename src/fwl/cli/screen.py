@@ -21,10 +21,11 @@ def command(
     ],
     partialling: Partialling,
     vcov: Annotated[
-        str | None, text_option("KIND", "iid, hc0 to hc3 or cr0 to cr3. Default: cr1 by --by, else iid.", "--vcov")
+        str | None,
+        text_option("KIND", "iid, hc0 to hc3 or cr0 to cr3. Default: clustered by --by, else iid.", "--vcov"),
     ] = None,
     cluster: Cluster = None,
-    horizon: Horizon = 1,
+    horizon: Horizon = None,
     lags: Lags = None,
     adjust: Annotated[str, Option("--adjust", metavar="KIND", help="bh, by, holm, bonferroni or none.")] = "bh",
     level: Level = 0.95,
@@ -41,17 +42,17 @@ def command(
 
     The table is sorted by p-value. CSV, JSON and -o hold every column, with the signals in the order given.
     """
+    from fwl.inference.long_run import LongRun
     from fwl.present.formats import records_of
     from fwl.present.screening import digest
     from fwl.signals.screening import run_screen
-    from fwl.signals.series import Serial
 
     check_outputs(output, force=force)
-    model, serial = partialling.model(data), Serial.of(lags, horizon)
+    model, long_run = partialling.model(data), LongRun.of(lags, horizon)
     used = [*model.columns, *(cluster or ())]
     outcomes = data.columns(y, used)
     names = data.columns(signals, [*used, *outcomes])
-    options = (vcov, clusters(cluster), serial, adjust, level, partialling.threads)
+    options = (vcov, clusters(cluster), long_run, adjust, level, partialling.threads)
     screening = run_screen(data.file, outcomes, names, model, *options)
     if output is not None:
         import pyarrow as pa

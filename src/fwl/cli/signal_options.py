@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 from fwl.cli.options import Controls, Input, Threads, Weights, text_option
 
 if TYPE_CHECKING:
     from fwl.signals.panel import Model
 
 MinSize = Annotated[int | None, text_option("N", "Leave out groups with fewer usable rows.", "--min-size")]
-Horizon = Annotated[int, Option("--horizon", metavar="H", help="Periods that each return spans; above 1 they overlap.")]
+Horizon = Annotated[
+    int | None, text_option("H", "Periods that each return spans. Default: found from the slopes.", "--horizon")
+]
 Lags = Annotated[int | None, text_option("N", "Newey-West lags; 0 is classical. Default: from the periods.", "--lags")]
 
 

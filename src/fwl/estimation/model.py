@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fwl.errors import FwlError, listing
+from fwl.errors import NotEstimable, listing
 from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate, solve
 
@@ -27,11 +27,12 @@ def estimate_model(design: Design) -> Model:
     if reasons.keys() & set(estimate.reported):
         estimate = solve(design, design.outcome, regressors, [c for c in wanted if c not in reasons], instruments)
     dropped = {design.columns[column].name: reason for column, reason in sorted(reasons.items())}
-    if design.focal and estimate.reported == design.constant:
-        causes = "; ".join(f"'{design.columns[c].name}' is {reasons[c]}" for c in design.focal[:5])
-        raise FwlError(f"No term is identified: {causes}. Remove what spans it, or use data in which it varies.")
+    terms = design.focal + design.endogenous
+    if terms and estimate.reported == design.constant:
+        causes = "; ".join(f"'{design.columns[c].name}' is {reasons[c]}" for c in terms[:5])
+        raise NotEstimable(f"No term is identified: {causes}. Remove what spans it, or use data in which it varies.")
     if estimate.df_resid <= 0:
-        raise FwlError(
+        raise NotEstimable(
             f"There are no residual degrees of freedom: {estimate.nobs:,} observations are fitted by "
             f"{estimate.rank:,} parameters. Use fewer terms or effects, or more data."
         )
@@ -65,13 +66,15 @@ def _check_instruments(estimate: Estimate) -> dict[int, list[int]]:
     lost = [column for column in design.endogenous if column in estimate.dependent]
     if not lost:
         return useless
-    own = _reasons(design, design.factor.select(design.exogenous + design.endogenous).dependent)
-    if lost[0] in own:
-        raise FwlError(f"The endogenous term '{names[lost[0]]}' is not identified: it is {own[lost[0]]}.")
+    # An endogenous column that the other regressors span, such as one of zeros, is no fault of the instruments.
+    spanned = design.factor.select(design.exogenous + design.endogenous).dependent
+    lost = [column for column in lost if column not in spanned]
+    if not lost:
+        return useless | spanned
     reasons = _reasons(design, useless)
     causes = "".join(f" The instrument '{names[c]}' is {reasons[c]}." for c in design.instruments[:5] if c in useless)
     usable = sum(column not in useless for column in design.instruments)
-    raise FwlError(
+    raise NotEstimable(
         f"The instruments do not identify '{names[lost[0]]}': {usable} usable for {len(design.endogenous)} endogenous."
         f"{causes} Each endogenous term needs an instrument of its own that moves it."
     )

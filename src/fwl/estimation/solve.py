@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,8 +25,6 @@ class Estimate:
     loadings: np.ndarray  # coefficients = loadings @ (Z @ basis)' outcome
     rss: float  # 0 if the fit is exact up to rounding
     instruments: list[int] | None  # the kept instruments, exogenous regressors included
-    # More (residual, influence) products to add to the scores, for a coefficient that rests on several regressions.
-    further_scores: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -57,6 +55,15 @@ class Estimate:
     def df_resid(self) -> int:
         """Observations less the rank."""
         return self.nobs - self.rank
+
+    def only(self, rows: Sequence[int] | np.ndarray) -> Estimate:
+        """The same regression, reporting the coefficients at some positions."""
+        reported = [self.reported[row] for row in rows]
+        return replace(self, reported=reported, coefficients=self.coefficients[rows], loadings=self.loadings[rows])
+
+    def combined(self, matrix: np.ndarray) -> Estimate:
+        """The same regression, with `matrix @ coefficients` as its coefficients. They belong to no column."""
+        return replace(self, reported=[], coefficients=matrix @ self.coefficients, loadings=matrix @ self.loadings)
 
 
 def solve(

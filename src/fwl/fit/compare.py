@@ -9,7 +9,7 @@ from fwl.fit.views import NestedTest
 
 
 def compare(small: Fit, big: Fit, alpha: float = 0.05) -> NestedTest:
-    """The classical F test of a model against a bigger one that spans it. They may come in either order.
+    """The test of a model against a bigger one that spans it, under the fits' covariance. They may come in any order.
 
     The result prints its decision at size `alpha`, and what each mistake costs the terms that both report.
 

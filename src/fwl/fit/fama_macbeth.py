@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from fwl.checks import flag, name_list
 from fwl.errors import FwlError, unknown
+from fwl.inference.long_run import LongRun
 from fwl.signals.macbeth import Premia, run_fama_macbeth
-from fwl.signals.series import Serial
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +65,7 @@ class FamaMacBeth:
         slopes = pd.DataFrame(premia.slopes, index, premia.terms, copy=True)
         more = pd.DataFrame({"nobs": premia.rows, "r2": premia.r2}, index)
         more = more.rename(columns=lambda name: f"period_{name}" if name in premia.terms else name)
-        return pd.concat([slopes, more], axis=1) if statistics else slopes
+        return pd.concat([slopes, more], axis=1) if flag(statistics, "statistics") else slopes
 
     @property
     def skipped(self) -> dict[Any, str]:
@@ -111,7 +112,7 @@ class FamaMacBeth:
         known = self._premia.terms
         if terms is None:
             terms = [term for term in known if term != "Intercept"][:MOST_LINES] or known
-        terms = [terms] if isinstance(terms, str) else list(terms)
+        terms = name_list(terms, "terms", allow_empty=True)
         for term in terms:
             if term not in known:
                 raise unknown("reported term", term, known)
@@ -136,7 +137,7 @@ def fama_macbeth(
     controls: str | Iterable[str] | None = None,
     weights: str | None = None,
     lags: int | None = None,
-    horizon: int = 1,
+    horizon: int | None = None,
     min_size: int | None = None,
     threads: int | None = None,
 ) -> FamaMacBeth:
@@ -147,8 +148,8 @@ def fama_macbeth(
         time: The column of periods: numbers, dates, or dates typed as text.
         lags: Newey-West lags; by default 4 (T / 100)^(2/9). With 0 it is the classical estimator.
         horizon: The number of periods that each outcome spans. Above 1, outcomes overlap, and the cosine estimator
-            replaces Newey-West.
+            replaces Newey-West. With neither `lags` nor `horizon`, each term's slopes are examined for overlap.
         min_size: Skip periods with fewer usable rows than this.
     """
-    serial = Serial.of(lags, horizon)
-    return FamaMacBeth(run_fama_macbeth(formula, data, time, controls, weights, serial, min_size, threads))
+    long_run = LongRun.of(lags, horizon)
+    return FamaMacBeth(run_fama_macbeth(formula, data, time, controls, weights, long_run, min_size, threads))

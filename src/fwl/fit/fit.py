@@ -66,9 +66,9 @@ class Fit(Understanding):
         estimator = (
             result.estimator if cluster is None else choose_estimator(None, cluster, result.design.sample.source)
         )
-        if not isinstance(estimator, Clustered) or len(estimator.keys) != 1:
+        if not isinstance(estimator.without_leverage, Clustered) or len(estimator.keys) != 1:
             raise FwlError("The wild bootstrap needs one way of clustering. Pass cluster=, here or to regress.")
-        (levels,) = cluster_levels(result.design, estimator.keys)
+        (levels,) = cluster_levels(result.design.sample, estimator.keys)
         options: dict[str, Any] = {"reps": reps, "seed": seed, "weights": weights, "value": value, "level": level}
         return wild_bootstrap(result.estimate, result.position(term), levels, **options)
 
@@ -142,9 +142,10 @@ def regress(
         controls: Terms to partial out and not report: a formula string, or a list of literal column names.
         weights: The column of weights. Rows with weight zero are dropped.
         weight_kind: `"analytic"`, or `"frequency"`, which equals repeating rows.
-        vcov: `"iid"` (default) or `"hc0"` to `"hc3"`; with `cluster`, `"cr0"` to `"cr3"` (default `"cr1"`);
+        vcov: `"iid"` (default) or `"hc0"` to `"hc3"`; with `cluster`, `"cr0"` to `"cr3"`;
             or a `NeweyWest` or `DriscollKraay`.
-        cluster: A column, cells `"a^b"`, or a list of these for multiway clustering.
+        cluster: A column, cells `"a^b"`, or a list of these for multiway clustering. On its own it gives CR1's standard
+            errors, and each test has the degrees of freedom of the clusters that carry it.
         singletons: `"drop"` or `"keep"` the rows that are alone in a level of an absorbed effect.
         threads: How many threads to use; by default one per core.
 

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from fwl.fit.numbers import Numbers
+from fwl.inference.cluster import Clustered
 from fwl.model.spec import key_name
 
 if TYPE_CHECKING:
@@ -35,9 +36,13 @@ class Maketables(Numbers):
 
     @property
     def __maketables_fixef_string__(self) -> str | None:
-        return "+".join(effect.name for effect in self._result.design.spec.effects) or None
+        from fwl.present.side_by_side import effect_names
+
+        (names,) = effect_names([self._result.design.spec])
+        return "+".join(names) or None
 
     @property
     def __maketables_vcov_info__(self) -> dict[str, Any]:
-        clusters = "+".join(map(key_name, getattr(self._result.estimator, "clusters", ())))
+        estimator = self._result.estimator.without_leverage
+        clusters = "+".join(map(key_name, estimator.keys)) if isinstance(estimator, Clustered) else ""
         return {"vcov_type": self._result.covariance.label, "clustervar": clusters or None}

@@ -48,6 +48,10 @@ class Numbers:
         """The two-sided p-values by term."""
         return self._series(self._result.table()["p_value"], "p_value")
 
+    def df(self) -> pd.Series:
+        """The degrees of freedom of each t statistic. Under `cluster=` alone, its effective clusters less one."""
+        return self._series(self._result.df, "df")
+
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients. `with_vcov` gives another kind."""
         import pandas as pd

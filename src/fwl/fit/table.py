@@ -5,8 +5,10 @@ from __future__ import annotations
 import html
 from collections.abc import Iterable, Mapping, Sequence
 
+from fwl.checks import described, flag
 from fwl.errors import FwlError, unknown
 from fwl.fit.fit import Fit
+from fwl.inference.distributions import check_share
 from fwl.present.formats import render
 from fwl.present.side_by_side import side_by_side
 from fwl.present.summary import Summary
@@ -19,7 +21,7 @@ def table(
     format: str = "text",
     *,
     terms: str | Sequence[str] | None = None,
-    stars: bool = True,
+    stars: bool | Iterable[float] = True,
 ) -> Summary:
     """Several fits side by side, as a string that a notebook shows as a table.
 
@@ -27,7 +29,7 @@ def table(
         fits: The fits; a dict gives each column a heading.
         format: `"text"`, `"markdown"`, `"latex"` or `"html"`.
         terms: The terms to show, in order. By default all.
-        stars: Whether to mark p-values below 0.05, 0.01 and 0.001.
+        stars: The p-values that earn one star, two and so on; True for 0.05, 0.01 and 0.001, and False for none.
     """
     if not isinstance(fits, Mapping):
         fits = {f"({i})": fit for i, fit in enumerate(fits if isinstance(fits, Iterable) else [fits], 1)}
@@ -37,8 +39,19 @@ def table(
     if format not in _FORMATS:
         raise unknown("format", format, _FORMATS)
     results = {str(name) or " ": fit._result for name, fit in fits.items()}
-    section = side_by_side(results, terms, stars)
+    section = side_by_side(results, terms, _star_levels(stars))
     text = Summary(render(section.columns, format, notes=section.notes))
     source = format in ("markdown", "latex")
     text.html = f"<pre>{html.escape(text)}</pre>" if source else render(section.columns, "html", notes=section.notes)
     return text
+
+
+def _star_levels(stars: bool | Iterable[float] | None) -> list[float]:
+    """The p-values below which a further star is earned, falling."""
+    if isinstance(stars, str | Mapping):
+        raise FwlError(f"stars must be True, False or p-values such as [0.1, 0.05, 0.01], not {described(stars)}.")
+    if isinstance(stars, float):
+        stars = [stars]
+    if not isinstance(stars, Iterable):
+        return [0.05, 0.01, 0.001] if stars is not None and flag(stars, "stars") else []
+    return sorted({check_share("Each of stars", size) for size in stars}, reverse=True)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fwl.checks import flag
 from fwl.fit.maketables import Maketables
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class Understanding(Maketables):
             return Explanation(self._result, term)
 
     def f_test(self, block: Names, alpha: float = 0.05) -> NestedTest:
-        """The classical F test of dropping terms, controls or absorbed effects, as in `"z + firm"`.
+        """The test of dropping terms, controls or absorbed effects, as in `"z + firm"`, under the fit's covariance.
 
         It prints its decision at size `alpha`, and what leaving the block out or in costs the other terms.
         """
@@ -106,4 +107,5 @@ class Understanding(Maketables):
         from fwl.present.report import Choices, write_report
 
         with self._result.design.sample.checked():
-            return write_report(self._result, term, Choices(omit, benchmark, multiples, level, label), path, force)
+            choices = Choices(omit, benchmark, multiples, level, label)
+            return write_report(self._result, term, choices, path, flag(force, "force"))

@@ -132,9 +132,10 @@ class Explanation(_Shown, Routes):
 
 
 class NestedTest(_Shown, NestedF):
-    """The F test of nested models, a `Test`. Get one from `Fit.f_test` or `compare`.
+    """The test of nested models, a `Test`. Get one from `Fit.f_test` or `compare`.
 
-    `robust` is the Wald test under the fit's covariance, or None under iid errors and for absorbed effects.
+    It follows the fit's covariance: `classical` under iid errors, and otherwise `robust`, the Wald test. Where there is
+    no such test, `robust` is None, the figures are NaN, `rejects()` is None and `notes` say why.
     """
 
     @classmethod
@@ -158,8 +159,8 @@ class NestedTest(_Shown, NestedF):
             return plain | {"p_value": test.pvalue} | decision
 
         own = {name: getattr(self, name) for name in ("null", "alpha", "rss_small", "rss_big")}
-        robust = self.robust and figures(self.robust)
-        return figures(self) | own | {"robust": robust, "costs": records_of(self.costs), "notes": list(self.notes)}
+        both = {"classical": figures(self.classical), "robust": self.robust and figures(self.robust)}
+        return figures(self) | own | both | {"costs": records_of(self.costs), "notes": list(self.notes)}
 
 
 class OmittedBias(_Shown, Omission):
@@ -168,13 +169,13 @@ class OmittedBias(_Shown, Omission):
     @property
     def std_error(self) -> float:
         """The standard error of `bias`."""
-        return float(self.uncertainty[0][-1])
+        return float(self.uncertainty.errors[-1])
 
     def sections(self) -> list[Section]:
         return words.omission_sections(self)
 
     def table(self) -> pd.DataFrame:
-        """A row per omitted group: `share, std_error, fraction` of the bias.
+        """A row per omitted group: `share, std_error, fraction` of the bias, and the `df` of its error.
 
         For a single column, `share` is the product of `slope_on_term` and `coefficient`.
         """
@@ -186,7 +187,7 @@ class OmittedBias(_Shown, Omission):
         return figures | {"shares": records_of(self.columns_of_table())}
 
     def plot(self, ax: Axes | None = None, *, level: float = 0.95) -> Figure:
-        """A waterfall from the short coefficient to the long one."""
+        """A waterfall from the long coefficient to the short one, with a step for each share."""
         ax = panel(ax, height=bias_plots.waterfall_height(self))
         bias_plots.draw_waterfall(ax, self, level)
         return figure_of(ax)

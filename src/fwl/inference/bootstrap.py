@@ -9,10 +9,11 @@ from numbers import Integral, Real
 import numpy as np
 
 from fwl.data.ids import label_order
-from fwl.errors import FwlError, unknown, warn
+from fwl.errors import FwlError, printable, unknown, warn
 from fwl.estimation.solve import Estimate
-from fwl.inference.cluster import cr1_factor
+from fwl.inference.cluster import counted_parameters, cr1_factor
 from fwl.inference.distributions import check_share
+from fwl.inference.scores import Scores
 from fwl.inference.spillover import Spillover, spillover
 from fwl.model.chunk import Levels
 from fwl.threads import single_blas, split
@@ -41,7 +42,7 @@ class Bootstrap:
         draws = f"all {self.reps:,}" if self.enumerated else f"{self.reps:,} random"
         return (
             f"Wild cluster bootstrap: {self.clusters:,} clusters, {draws} draws of {self.weights.title()} weights\n"
-            f"Null: {self.term} = {self.value:g}\n"
+            f"Null: {printable(self.term)} = {self.value:g}\n"
             f"estimate = {self.estimate:.4g}, t = {self.statistic:.4g}, p = {self.pvalue:.4g}; "
             f"{100 * self.level:g}% interval [{self.conf_int[0]:.4g}, {self.conf_int[1]:.4g}]"
         )
@@ -79,7 +80,8 @@ def wild_bootstrap(
     if np.isinf([low, high]).any():
         warn(f"With {size} clusters and {reps:,} draws no value can be rejected. Use weights='webb' or a lower level.")
     distance = (coefficient - value) / spread
-    statistic = distance / float(np.sqrt(cr1_factor(estimate, [cluster])))
+    factor = cr1_factor(estimate.nobs, counted_parameters(Scores.of(estimate), [cluster]), size)
+    statistic = distance / float(np.sqrt(factor))
     pvalue = curve.pvalue(distance)
     return Bootstrap(name, coefficient, value, statistic, pvalue, (low, high), level, reps, enumerated, weights, size)
 

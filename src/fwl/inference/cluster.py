@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from fwl.errors import FwlError
-from fwl.estimation.design import Design
-from fwl.estimation.solve import Estimate
+from fwl.errors import NotEstimable
+from fwl.inference.cluster_sums import ClusterTotals, cluster_sums, cluster_totals
 from fwl.inference.covariance import Covariance, Estimator
-from fwl.inference.scores import score_squares, score_sums
+from fwl.inference.effective_clusters import effective_clusters, effective_df, joint_df
+from fwl.inference.scores import Scores
 from fwl.model.cells import cells_of, one_row_each
 from fwl.model.chunk import Chunk, Levels
-from fwl.model.spec import Absorbed, Key
+from fwl.model.sample import Sample
+from fwl.model.spec import Absorbed, Key, key_name
 from fwl.threads import single_blas
 
 MOST_DIMENSIONS = 6
@@ -23,77 +24,124 @@ MOST_DIMENSIONS = 6
 
 @dataclass(frozen=True)
 class Clustered(Estimator):
-    """CR0, and CR1, which multiplies it by (N - 1) / (N - K') x G / (G - 1)."""
+    """CR0, and CR1, which multiplies it by (N - 1) / (N - K') x G / (G - 1).
+
+    With `effective`, each test takes its degrees of freedom from the clusters that carry it; without, from all G.
+    """
 
     kind: str
     clusters: tuple[Key, ...]
+    effective: bool = False
 
     @property
     def keys(self) -> tuple[Key, ...]:
         return self.clusters
 
     @property
-    def unstreamable(self) -> str | None:
-        return self.kind.upper() if self.kind in ("cr2", "cr3") else None
+    def clusters_within(self) -> tuple[Key, ...]:
+        return self.clusters
 
     @property
-    def plain(self) -> Estimator:
-        return Clustered("cr0", self.clusters)
+    def ways(self) -> tuple[Estimator, ...]:
+        return tuple(replace(self, clusters=(key,)) for key in self.clusters)
 
-    def compute(self, estimate: Estimate) -> Covariance:
-        clusters = cluster_levels(estimate.design, self.clusters)
-        fewest = min(levels.size for levels in clusters)
-        with single_blas(estimate.design.sample.size * len(estimate.residual)):
-            one_way, overlap = _meats(estimate, clusters)
-        matrix, notes = one_way + overlap, []
-        if len(clusters) > 1 and (matrix.diagonal() < 0).any():
-            matrix = one_way
-            notes.append(
-                "Multiway clustering gave a negative variance. It is repaired by leaving out the correction for the "
-                "overlap between dimensions, which errs on the large side."
+    def compute(self, scores: Scores) -> Covariance:
+        clusters = cluster_levels(scores.sample, self.clusters)
+        with single_blas(scores.sample.size * len(scores.swept.reader.columns)):
+            totals, overlap = _totals_and_overlap(scores, clusters)
+        return self.from_totals(
+            totals,
+            overlap,
+            sizes=[levels.size for levels in clusters],
+            nobs=scores.sample.nobs,
+            parameters=counted_parameters(scores, clusters) if self.kind == "cr1" else 0,
+        )
+
+    def from_totals(
+        self,
+        totals: Sequence[ClusterTotals],
+        overlap: np.ndarray | None,
+        *,
+        sizes: Sequence[int],
+        nobs: int,
+        parameters: int,
+    ) -> Covariance:
+        """The covariance from each way's totals and number of clusters, and the correction for their overlap."""
+        fewest = min(sizes)
+        factor = cr1_factor(nobs, parameters, fewest) if self.kind == "cr1" else 1.0
+        label = cluster_label(self.kind, self.clusters, sizes)
+
+        def covariance(matrix: np.ndarray, carrying: np.ndarray) -> Covariance:
+            return Covariance(
+                matrix=matrix,
+                label=label,
+                df=fewest - 1,
+                term_df=effective_df(carrying) if self.effective else None,
+                effective_clusters=carrying,
+                most_restrictions=fewest - 1,
+                factor=factor,
             )
-        factor = cr1_factor(estimate, clusters) if self.kind == "cr1" else 1.0
-        label = cluster_label(self.kind, clusters)
-        return Covariance(matrix * factor, label, fewest - 1, None, fewest - 1, tuple(notes), factor)
+
+        counts = [effective_clusters(way.moments) for way in totals]
+        ways = tuple(covariance(way.meat * factor, count) for way, count in zip(totals, counts, strict=True))
+        if overlap is None:
+            return ways[0]
+        summed = np.sum([way.matrix for way in ways], axis=0)
+        unrepaired = summed + overlap * factor
+        negative = unrepaired.diagonal() < 0
+        matrix = np.where(negative & negative[:, None], summed, unrepaired)
+        return replace(covariance(matrix, np.min(counts, axis=0)), ways=ways, unrepaired=unrepaired)
+
+    def joint_df(self, scores: Scores) -> float:
+        clusters = cluster_levels(scores.sample, self.clusters)
+        found = []
+        for levels, sums in zip(clusters, cluster_sums(scores, clusters), strict=True):
+            shares = sums.squares[:, : scores.count].sum(axis=1)
+            found.append(joint_df(scores, levels, shares, sums.masses / scores.typical_weight))
+        return min(found)
 
 
-def cluster_levels(design: Design, keys: Sequence[Key]) -> list[Levels]:
-    """The clusters of each dimension, of which there must be at least two."""
-    clusters = design.sample.levels(keys)
+def cluster_levels(sample: Sample, keys: Sequence[Key]) -> list[Levels]:
+    """The clusters of each way, of which there must be at least two."""
+    clusters = sample.levels(keys)
     for levels in clusters:
         if levels.size < 2:
-            raise FwlError(
+            raise NotEstimable(
                 f"'{levels.name}' has only one cluster in the rows used, and clustering needs at least two. "
                 "Cluster on something finer, or use vcov='hc1'."
             )
     return clusters
 
 
-def cluster_label(kind: str, clusters: Sequence[Levels]) -> str:
+def cluster_label(kind: str, keys: Sequence[Key], sizes: Sequence[int]) -> str:
     """How a clustered covariance is named in a summary."""
-    return f"{kind.upper()} clustered by " + " and ".join(f"{one.name} ({one.size:,} clusters)" for one in clusters)
+    ways = (f"{key_name(key)} ({size:,} clusters)" for key, size in zip(keys, sizes, strict=True))
+    return f"{kind.upper()} clustered by {' and '.join(ways)}"
 
 
-def cr1_factor(estimate: Estimate, clusters: Sequence[Levels]) -> float:
-    """The small-sample factor. Intercepts nested in a cluster cost no degrees of freedom beyond the constant."""
-    design, fewest = estimate.design, min(levels.size for levels in clusters)
-    nested, parameters = nested_effects(design, clusters), estimate.rank
-    if nested:
-        from fwl.projection.effects import rank_of_intercepts
-
-        parameters -= rank_of_intercepts(design.sample, nested) - 1
-    return (estimate.nobs - 1) / (estimate.nobs - parameters) * fewest / (fewest - 1)
+def cr1_factor(nobs: int, parameters: int, clusters: int) -> float:
+    """The small-sample factor of CR1."""
+    return (nobs - 1) / (nobs - parameters) * clusters / (clusters - 1)
 
 
-def nested_effects(design: Design, clusters: Sequence[Levels]) -> list[Absorbed]:
-    """The absorbed effects of which each level lies inside one cluster, in some dimension."""
-    return [effect for effect in design.spec.effects if any(_inside(design, effect.key, one) for one in clusters)]
+def counted_parameters(scores: Scores, clusters: Sequence[Levels]) -> int:
+    """K', the rank of the design in which all intercepts that are nested in a cluster count as one."""
+    nested = nested_effects(scores.sample, scores.effects, clusters)
+    if not nested:
+        return scores.rank
+    from fwl.projection.effects import rank_of_intercepts
+
+    return scores.rank - rank_of_intercepts(scores.sample, nested) + 1
 
 
-def _inside(design: Design, key: Key, cluster: Levels) -> bool:
+def nested_effects(sample: Sample, effects: Sequence[Absorbed], clusters: Sequence[Levels]) -> list[Absorbed]:
+    """Those of some effects of which each level lies inside one cluster, in some way of clustering."""
+    return [effect for effect in effects if any(_inside(sample, effect.key, one) for one in clusters)]
+
+
+def _inside(sample: Sample, key: Key, cluster: Levels) -> bool:
     from fwl.kernels.levels import find_parents
 
-    sample = design.sample
     (fine,) = sample.levels([key])
     if set(cluster.key) <= set(key) or fine.size < cluster.size:
         return set(cluster.key) <= set(key)
@@ -108,31 +156,31 @@ def _inside(design: Design, key: Key, cluster: Levels) -> bool:
         return None if a is None or b is None or ((a != b) & (a >= 0) & (b >= 0)).any() else np.maximum(a, b)
 
     def check() -> bool:
-        codes = {effect.levels: effect.codes for effect in cells_of(sample).effects.values()}
-        if cluster in codes:
+        effects = cells_of(sample).effects.values() if sample.recipe.effects else ()
+        codes = {effect.levels: effect.codes for effect in effects}
+        if cluster in codes and fine in codes:
             return bool(find_parents(codes[fine], codes[cluster], np.full(fine.size, -1)))
         return sample.fold(work, merge, [*key, *cluster.key]) is not None
 
     return sample.remember(("nested", key, cluster.key), check)
 
 
-def _meats(estimate: Estimate, clusters: Sequence[Levels]) -> tuple[np.ndarray, np.ndarray | float]:
-    """The sum of the one-way covariances, and the inclusion-exclusion correction for their overlap."""
-    sample = estimate.design.sample
-    subsets = [subset for size in range(1, len(clusters) + 1) for subset in combinations(clusters, size)]
-    # Where every row is its own cell, no table of sums is needed.
-    keys = [
-        None if s[1:] and one_row_each(sample, s) else tuple(dict.fromkeys(v for one in s for v in one.key))
-        for s in subsets
-    ]
-    found = iter(sample.levels([key for key in keys if key]))
-    cells = [next(found) if key else None for key in keys]
-    grouped = [levels for levels in dict.fromkeys(cells) if levels and levels.size < sample.size]
-    meats: dict[Levels | None, np.ndarray] = {
-        one: sums.T @ sums for one, sums in zip(grouped, score_sums(estimate, grouped) if grouped else [], strict=True)
-    }
-    by_row = score_squares(estimate, repeats=False) if set(cells) - set(grouped) else None
-    signed = [
-        (-1) ** (len(subset) + 1) * meats.get(levels, by_row) for subset, levels in zip(subsets, cells, strict=True)
-    ]
-    return np.sum(signed[: len(clusters)], axis=0), np.sum(signed[len(clusters) :], axis=0)
+def _totals_and_overlap(scores: Scores, clusters: Sequence[Levels]) -> tuple[list[ClusterTotals], np.ndarray | None]:
+    """Each way's totals, and the inclusion-exclusion correction for the overlap of several ways."""
+    subsets = [subset for size in range(2, len(clusters) + 1) for subset in combinations(clusters, size)]
+    cells = [_cells(scores.sample, subset) for subset in subsets]
+    groupings = list(dict.fromkeys([*clusters, *filter(None, cells)]))
+    totals = dict(zip(groupings, cluster_totals(scores, groupings), strict=True))
+    overlap = np.zeros_like(scores.bread) if subsets else None
+    by_row = scores.squares(repeats=False) if None in cells else None
+    for subset, levels in zip(subsets, cells, strict=True):
+        overlap += (-1) ** (len(subset) + 1) * (by_row if levels is None else totals[levels].meat)
+    return [totals[levels] for levels in clusters], overlap
+
+
+def _cells(sample: Sample, crossed: Sequence[Levels]) -> Levels | None:
+    """The cells of several ways of clustering; None if each row is its own, when no table of sums is needed."""
+    if one_row_each(sample, crossed):
+        return None
+    (cells,) = sample.levels([tuple(dict.fromkeys(variable for levels in crossed for variable in levels.key))])
+    return cells if cells.size < sample.size else None

@@ -1,4 +1,4 @@
-"""What every covariance estimator is given and gives back."""
+"""What every covariance estimator is given and gives back, and the simplest of them."""
 
 from __future__ import annotations
 
@@ -7,28 +7,44 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.errors import listing
 from fwl.estimation.solve import Estimate
+from fwl.inference.scores import Scores
 from fwl.model.spec import Key
 from fwl.model.variable import Variable
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Covariance:
-    """The covariance of an estimate's coefficients, and what tests under it need."""
+    """The covariance of some estimates, and what tests under it need."""
 
     matrix: np.ndarray
     label: str
     df: float  # of t statistics, and the denominator of F statistics
-    term_df: np.ndarray | None = None  # where each coefficient has its own
+    term_df: np.ndarray | None = None  # where each estimate has its own; NaN for one that has no test
+    effective_clusters: np.ndarray | None = None  # of each estimate, under CR0 and CR1
     most_restrictions: float = np.inf  # the matrix's rank cannot exceed this
     notes: tuple[str, ...] = ()  # what the user should know
+    withheld: tuple[tuple[np.ndarray, str], ...] = ()  # masks of the estimates that have no variance, with the reason
     factor: float = 1.0  # the small-sample factor that the matrix includes
+    # Under multiway clustering: the covariance of each way alone, and the matrix before any variance was repaired.
+    ways: tuple[Covariance, ...] = ()
+    unrepaired: np.ndarray | None = None
 
-    def without(self, terms: np.ndarray, note: str) -> Covariance:
-        """The same with no variance for the terms in a mask."""
-        matrix = np.where(terms | terms[:, None], np.nan, self.matrix)
-        return replace(self, matrix=matrix, notes=(*self.notes, note))
+    @property
+    def each_df(self) -> np.ndarray:
+        """The degrees of freedom of each estimate's t statistic."""
+        return np.full(len(self.matrix), float(self.df)) if self.term_df is None else self.term_df
+
+    def noting(self, note: str) -> Covariance:
+        """The same with one more thing to tell the user."""
+        return replace(self, notes=(*self.notes, note))
+
+    def without(self, mask: np.ndarray, reason: str) -> Covariance:
+        """The same with no variance for the estimates in a mask, if there are any."""
+        if not mask.any():
+            return self
+        matrix = np.where(mask | mask[:, None], np.nan, self.matrix)
+        return replace(self, matrix=matrix, withheld=(*self.withheld, (mask, reason)))
 
 
 class Estimator(ABC):
@@ -45,41 +61,52 @@ class Estimator(ABC):
         return ()
 
     @property
+    def clusters_within(self) -> tuple[Key, ...]:
+        """The groups of rows inside which it allows any correlation."""
+        return ()
+
+    @property
     def unstreamable(self) -> str | None:
         """Its name, if it needs all the rows in memory."""
         return None
 
     @property
-    def plain(self) -> Estimator:
-        """The same kind without corrections for leverage."""
+    def without_leverage(self) -> Estimator:
+        """Itself, unless it corrects each row or cluster for leverage: then its kin with one factor for all."""
         return self
 
+    @property
+    def ways(self) -> tuple[Estimator, ...]:
+        """Itself, or under multiway clustering the estimator of each way alone."""
+        return (self,)
+
     @abstractmethod
-    def compute(self, estimate: Estimate) -> Covariance:
-        """The covariance of any regression among a design's columns."""
+    def compute(self, scores: Scores) -> Covariance:
+        """The covariance of the estimates that have these scores."""
+
+    def joint_df(self, scores: Scores) -> float:
+        """The degrees of freedom of Hotelling's test of all these estimates, whose bread must be the identity.
+
+        Only an estimator whose covariance has a `term_df` is asked.
+        """
+        raise NotImplementedError
+
+
+def regression_behind(scores: Scores) -> Estimate:
+    """The regression whose leverage a covariance corrects for. Scores that have none use `without_leverage`."""
+    assert scores.regression is not None
+    return scores.regression
 
 
 @dataclass(frozen=True)
 class Iid(Estimator):
     """Independent errors of equal variance."""
 
-    def compute(self, estimate: Estimate) -> Covariance:
-        df = estimate.df_resid
-        return Covariance(estimate.bread * (estimate.rss / df), "iid", df, factor=estimate.nobs / df)
+    def compute(self, scores: Scores) -> Covariance:
+        return iid_covariance(scores.bread, rss=scores.rss, nobs=scores.sample.nobs, rank=scores.rank)
 
 
-def covariance_of(estimate: Estimate, estimator: Estimator) -> Covariance:
-    """The covariance, with nothing reported where it would be only rounding noise."""
-    covariance = estimator.compute(estimate)
-    if estimate.rss == 0:
-        design = estimate.design
-        name = design.columns[design.outcome].name
-        absorbed = np.linalg.norm(design.factor.r[:, design.outcome]) <= design.factor.noise[design.outcome]
-        cause = "the absorbed effects" if absorbed and design.spec.effects else "the model"
-        note = f"The outcome '{name}' is wholly explained by {cause}: the fit is exact, so there are no t statistics."
-        return replace(covariance, matrix=np.zeros_like(covariance.matrix), notes=(note,))
-    noise = np.abs(covariance.matrix.diagonal()) <= 1e-16 * estimate.bread.diagonal() * estimate.rss / estimate.df_resid
-    if noise.any():
-        names = listing(np.array(estimate.names)[noise])
-        return covariance.without(noise, f"No standard error for {names}: the scores cancel under this covariance.")
-    return covariance
+def iid_covariance(bread: np.ndarray, *, rss: float, nobs: int, rank: int) -> Covariance:
+    """The bread times the variance of the errors."""
+    df = nobs - rank
+    return Covariance(matrix=bread * (rss / df), label="iid", df=df, factor=nobs / df)

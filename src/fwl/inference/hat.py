@@ -10,14 +10,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from fwl.errors import FwlError
 from fwl.estimation.solve import Estimate
-from fwl.inference.cluster import nested_effects
+from fwl.inference.cluster import Clustered, nested_effects
+from fwl.inference.covariance import Estimator
 from fwl.model.chunk import Levels
+from fwl.model.spec import Key
 from fwl.projection.slopes import multiply, reciprocal
 from fwl.projection.sweep import add_by_level, rows_of
 from fwl.threads import checkpoint, map_threads, split, worth
@@ -27,6 +29,26 @@ T = TypeVar("T")
 MOST_DENSE_COLUMNS = 5000
 MOST_VALUES = 500_000_000
 _SLAB_VALUES = 200_000
+
+
+@dataclass(frozen=True)
+class LeverageCorrected(Estimator):
+    """One-way clustering that corrects each cluster for its leverage."""
+
+    kind: ClassVar[str]
+    cluster: Key
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        return (self.cluster,)
+
+    @property
+    def unstreamable(self) -> str | None:
+        return self.kind.upper()
+
+    @property
+    def without_leverage(self) -> Estimator:
+        return Clustered("cr1", self.keys, effective=True)
 
 
 def flattened(stack: np.ndarray) -> np.ndarray:
@@ -114,7 +136,7 @@ class Hat:
         design, effects = estimate.design, estimate.design.swept.effects
         assert effects is not None
         first, *others = effects.effects
-        swept = nested_effects(design, [cluster])
+        swept = nested_effects(design.sample, design.spec.effects, [cluster])
         rest = [effect for effect in effects.effects if effect.absorbed not in swept]
         if (swept and self._unscaled) or sum(e.width for e in rest) > sum(e.width for e in others) + 30:
             swept, rest = [first.absorbed], others

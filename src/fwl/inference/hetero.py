@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.errors import listing
 from fwl.estimation.rows import leverages
-from fwl.estimation.solve import Estimate
-from fwl.inference.covariance import Covariance, Estimator
-from fwl.inference.scores import score_squares
+from fwl.inference.covariance import Covariance, Estimator, regression_behind
+from fwl.inference.scores import Scores
 from fwl.projection.sweep import rows_of
 
 # A row whose leverage is this close to one is fitted exactly.
@@ -28,29 +26,27 @@ class Hetero(Estimator):
         return self.kind.upper() if self.kind in ("hc2", "hc3") else None
 
     @property
-    def plain(self) -> Estimator:
-        return replace(self, kind="hc0")
+    def without_leverage(self) -> Estimator:
+        return Hetero("hc1") if self.kind in ("hc2", "hc3") else self
 
-    def compute(self, estimate: Estimate) -> Covariance:
+    def compute(self, scores: Scores) -> Covariance:
         if self.kind in ("hc2", "hc3"):
-            return self._by_leverage(estimate)
-        factor = estimate.nobs / estimate.df_resid if self.kind == "hc1" else 1.0
-        return Covariance(score_squares(estimate) * factor, self.kind.upper(), estimate.df_resid, factor=factor)
+            return self._by_leverage(scores)
+        factor = scores.sample.nobs / scores.df_resid if self.kind == "hc1" else 1.0
+        return Covariance(matrix=scores.squares() * factor, label=self.kind.upper(), df=scores.df_resid, factor=factor)
 
-    def _by_leverage(self, estimate: Estimate) -> Covariance:
+    def _by_leverage(self, scores: Scores) -> Covariance:
+        estimate = regression_behind(scores)
         design, label = estimate.design, self.kind.upper()
         room = 1 - leverages(estimate, label)
         exact = np.flatnonzero(room < _EXACT)
         room[exact] = np.inf
         factors = 1 / (np.sqrt(room) if self.kind == "hc2" else room)
-        covariance = Covariance(score_squares(estimate, factors), label, estimate.df_resid)
+        covariance = Covariance(matrix=scores.squares(factors), label=label, df=scores.df_resid)
         if not len(exact):
             return covariance
         chunk = design.sample.chunk()
         weights = 1.0 if chunk.weights is None else chunk.weights[exact, None]
         influence = rows_of(design.swept.reader, chunk, estimate.influence, design.sample.threads, only=exact)
         resting = (influence**2 * weights).sum(axis=0) > 1e-12 * estimate.bread.diagonal()
-        if not resting.any():
-            return covariance
-        names = listing(np.array(estimate.names)[resting])
-        return covariance.without(resting, f"No standard error for {names}, which rests on a row of leverage one.")
+        return covariance.without(resting, "it rests on a row of leverage one")

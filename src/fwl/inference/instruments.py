@@ -10,12 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fwl.errors import FwlError, listing
+from fwl.errors import FwlError, NotEstimable, listing
 from fwl.estimation.solve import Estimate, solve
-from fwl.inference.covariance import Covariance, Estimator, covariance_of
+from fwl.inference.cancelling import is_rounding
+from fwl.inference.cluster import Clustered, cluster_levels, counted_parameters
+from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.distributions import check_share, f_critical
+from fwl.inference.reliable import covariance_of
+from fwl.inference.scores import ScoreProduct, Scores
 from fwl.inference.test import Test
-from fwl.inference.wald import quadratic_form, wald_test
+from fwl.inference.wald import quadratic_form, restricted_variance, wald_test
+
+# As a share of the observations.
+_FEW_REGRESSORS = 0.05
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,8 +62,8 @@ class Stages:
         rows, count = [], len(self.excluded)
         for column in self.endogenous:
             first = self._reduced(column)
-            explained, covariance = self._explained(first), covariance_of(first, self.estimator)
-            noise = float(np.trace(np.linalg.solve(first.bread, covariance.matrix)))
+            explained, covariance = self._explained(first), self.estimator.compute(Scores.of(first))
+            noise = float(np.trace(np.linalg.solve(first.bread, covariance.matrix))) if first.rss else 0.0
             row = {
                 "term": self.design.columns[column].name,
                 "f": _ratio(explained / count, first.rss / first.df_resid),
@@ -71,10 +78,18 @@ class Stages:
         return rows
 
     def _robust_f(self, first: Estimate, covariance: Covariance) -> float:
+        """The Wald statistic over the number of instruments; NaN if the covariance cannot support that many."""
+        if not first.rss:
+            return np.inf
+        # Another group's instrument has neither a coefficient nor a variance in this group's first stage.
+        classical = first.bread.diagonal() * first.rss / first.df_resid
+        idle = is_rounding(covariance.matrix.diagonal(), classical) & is_rounding(first.coefficients**2, classical)
+        active = np.flatnonzero(~idle)
+        variance = covariance.matrix[np.ix_(active, active)]
         try:
-            return quadratic_form(first.coefficients, covariance.matrix, covariance) / len(self.excluded)
-        except FwlError:
-            return np.nan if first.rss else np.inf
+            return quadratic_form(first.coefficients[active], variance, covariance) / len(self.excluded)
+        except NotEstimable:
+            return np.nan
 
     def _conditional_f(self, column: int) -> float:
         """Sanderson and Windmeijer's F: the strength that is left once the other endogenous terms have had theirs."""
@@ -91,15 +106,36 @@ class Stages:
         whole = self._reduced(self.design.outcome).basis
         # The directions among the instruments that the estimate does not use.
         unused = whole @ np.linalg.svd((r @ whole).T @ (r @ estimate.basis))[0][:, -spare:]
-        covariance = self.estimator.plain.compute(replace(estimate, basis=unused, loadings=np.eye(spare)))
+        scores = replace(Scores.of(estimate), products=(ScoreProduct(estimate.residual, unused),), bread=np.eye(spare))
+        estimator = self.estimator.without_leverage
+        covariance = estimator.compute(scores)
+        variance, notes = restricted_variance(covariance, np.eye(spare))
         moments = (r @ unused).T @ (r @ estimate.residual)
-        statistic = quadratic_form(moments, covariance.matrix / covariance.factor * bool(estimate.rss), covariance)
+        statistic = quadratic_form(moments, variance / covariance.factor * bool(estimate.rss), covariance)
+        statistic *= 1 - self._spent_observations(estimator) / estimate.nobs
         method = "Sargan test" if covariance.label == "iid" else f"Hansen J test, {covariance.label}"
-        return Test(statistic, spare, np.inf, "all the instruments are uncorrelated with the error", method)
+        return Test(statistic, spare, np.inf, "all the instruments are uncorrelated with the error", method, notes)
+
+    def _spent_observations(self, estimator: Estimator) -> int:
+        """What the overidentification test takes off N, since each parameter shrinks the residuals.
+
+        That is the rank of the absorbed effects and of categories, less that of effects nested in a cluster. The
+        textbook statistic ignores other regressors, and so does this one while they are few.
+        """
+        estimate, design = self.estimate, self.design
+        categories = sum(bool(design.columns[column].lookups) for column in estimate.regressors)
+        levels = design.absorbed_rank + categories + len(design.constant) * bool(categories)
+        spent = levels if estimate.rank - levels <= _FEW_REGRESSORS * estimate.nobs else estimate.rank
+        if isinstance(estimator, Clustered):
+            clusters = cluster_levels(design.sample, estimator.keys)
+            spent -= estimate.rank - counted_parameters(Scores.of(estimate), clusters)
+        return spent
 
     def anderson_rubin(self, values: ArrayLike, level: float) -> AndersonRubin:
         """The test that the endogenous terms have these coefficients."""
         names, alpha = [self.design.columns[c].name for c in self.endogenous], 1 - check_share("level", level)
+        if not names:
+            raise NotEstimable("No endogenous term is identified, so there is nothing to test.")
         try:
             null_values = np.broadcast_to(np.asarray_chkfinite(values, float), len(names))
         except (TypeError, ValueError):
@@ -109,10 +145,11 @@ class Stages:
         reduced, count = self._reduced(outcome), len(self.excluded)
         covariance = covariance_of(reduced, self.estimator)
         null = ", ".join(f"{name} = {value:g}" for name, value in zip(names, null_values, strict=True))
-        test = wald_test(reduced.coefficients, covariance, np.eye(count), np.zeros(count), null)
+        test = wald_test(reduced, self.estimator, covariance, null)
         intervals, notes = None, []
         if len(names) == 1:
-            intervals = self._accepted(count * f_critical(alpha, count, test.df_den))
+            hotelling = 1.0 if covariance.term_df is None else (test.df_den + count - 1) / test.df_den
+            intervals = self._accepted(count * hotelling * f_critical(alpha, count, test.df_den))
             shown = " and ".join(f"[{low:.4g}, {high:.4g}]" for low, high in intervals) or "empty"
             notes.append(f"{100 * level:g}% confidence set: {shown}")
         method = f"Anderson-Rubin test, {covariance.label}"
@@ -131,14 +168,13 @@ class Stages:
         def gap(step: float) -> np.ndarray:
             reduced = self._reduced(estimate.residual - step * unit * self.design.unit(column))
             scale = np.sqrt(reduced.bread.diagonal() * estimate.rss / estimate.df_resid)
-            covariance = self.estimator.compute(reduced)
-            if covariance.notes:
-                raise FwlError(f"The Anderson-Rubin set is not defined under this covariance. {covariance.notes[0]}")
-            return (
-                (bar * covariance.matrix - np.outer(reduced.coefficients, reduced.coefficients))
-                / scale
-                / scale[:, None]
-            )
+            variance, repairs = restricted_variance(self.estimator.compute(Scores.of(reduced)), np.eye(len(scale)))
+            if repairs or np.isnan(variance).any():
+                raise NotEstimable(
+                    "The Anderson-Rubin set is not defined under this covariance, which gives the instruments no "
+                    "positive variance at some values. Use fewer instruments, or cluster in one way."
+                )
+            return (bar * variance - np.outer(reduced.coefficients, reduced.coefficients)) / scale / scale[:, None]
 
         if not estimate.rss:
             return ((centre, centre),)

@@ -6,33 +6,38 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.errors import FwlError, listing
+from fwl.errors import NotEstimable
 from fwl.estimation.solve import Estimate, solve
-from fwl.inference.cluster import Clustered, cluster_label, cluster_levels
-from fwl.inference.covariance import Covariance
-from fwl.inference.hat import Hat, Slab
+from fwl.inference.cluster import cluster_label, cluster_levels
+from fwl.inference.covariance import Covariance, regression_behind
+from fwl.inference.hat import Hat, LeverageCorrected, Slab
 from fwl.inference.powers import inverse_power
+from fwl.inference.scores import Scores
 from fwl.model.chunk import Levels
 
 
 @dataclass(frozen=True)
-class Jackknife(Clustered):
+class Jackknife(LeverageCorrected):
     """(G - 1) / G times the sum of squares of the changes in the coefficients."""
 
-    def compute(self, estimate: Estimate) -> Covariance:
-        (cluster,) = cluster_levels(estimate.design, self.clusters)
+    kind = "cr3"
+
+    def compute(self, scores: Scores) -> Covariance:
+        estimate = regression_behind(scores)
+        (cluster,) = cluster_levels(scores.sample, self.keys)
         if estimate.instruments is None:
             shifts, _, lost = _leave_out(estimate, cluster, estimate.residual[:, None])
             changes = shifts[:, :, 0]
         else:
             changes, lost = _two_stage_changes(estimate, estimate.instruments, cluster)
         size = cluster.size
-        matrix = changes.T @ changes * ((size - 1) / size)
-        covariance = Covariance(matrix, cluster_label("cr3", [cluster]), size - 1, most_restrictions=size - 1)
-        if not lost.any():
-            return covariance
-        names = listing(np.array(estimate.names)[lost])
-        return covariance.without(lost, f"No standard error for {names}, which is not identified without one cluster.")
+        covariance = Covariance(
+            matrix=changes.T @ changes * ((size - 1) / size),
+            label=cluster_label(self.kind, self.keys, [size]),
+            df=size - 1,
+            most_restrictions=size - 1,
+        )
+        return covariance.without(lost, "it is not identified without one cluster")
 
 
 def _leave_out(estimate: Estimate, cluster: Levels, residuals: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -75,7 +80,9 @@ def _two_stage_changes(estimate: Estimate, instruments: list[int], cluster: Leve
     explained = before - stage(instruments, [])[1]
     unit = np.sqrt(np.abs(before).max(axis=0).diagonal()[:-1])
     if np.linalg.eigvalsh(explained[:, :-1, :-1] / unit / unit[:, None]).min() < 1e-11:
-        raise FwlError(f"CR3 is not defined: the instruments identify nothing without one '{cluster.name}'. Use 'cr1'.")
+        raise NotEstimable(
+            f"CR3 is not defined: the instruments identify nothing without one '{cluster.name}'. Use 'cr1'."
+        )
     endogenous = np.linalg.solve(explained[:, :-1, :-1], explained[:, :-1, -1:])
     refits = np.concatenate([slopes[:, :, -1:] - slopes[:, :, :-1] @ endogenous, endogenous], axis=1)[:, :, 0]
     order = [column for column in estimate.reported if column in exogenous] + outcomes[:-1]

@@ -29,6 +29,15 @@ def period_ranks(sample: Sample, levels: Levels) -> np.ndarray:
     return time_ranks(times, variable.name, sample.source.dayfirst)[places]
 
 
+def group_periods(sample: Sample, groups: Levels) -> np.ndarray:
+    """Each group's position in time. Groups that are not distinct times are refused."""
+    if len(groups.key) > 1:
+        raise FwlError(f"The groups '{groups.name}' are cells of several columns, which have no order in time.")
+    ranks = period_ranks(sample, groups)
+    refuse_twins(ranks, groups.names(), groups.name)
+    return ranks
+
+
 def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarray:
     """The rank of each number, date or date typed as text. Two spellings of one time share a rank."""
     declared = None

@@ -33,14 +33,17 @@ def parse_restrictions(
     known = "".join(f"{re.escape(name)}|" for name in sorted(groups, key=len, reverse=True) if not name[0].isdigit())
     hidden = re.sub(rf"`[^`]+`|(?<![\w.])(?:{known}[^\W\d][\w.]*(?:\([^=]*?\))?(?:\[.*?\])?)(?![\w.])", hide, text)
 
+    def unit_rows(positions: list[int]) -> np.ndarray:
+        return (np.array(positions)[:, None] == np.arange(size + 1)).astype(float)
+
     def linear(node: ast.expr) -> np.ndarray:
         """Rows of weights on the coefficients, then a constant."""
         match node:
             case ast.Name(id=name):
                 label = names[int(name[1:])]
-                return np.eye(size + 1)[[position(term) for term in groups.get(label, [label])]]
+                return unit_rows([position(term) for term in groups.get(label, [label])])
             case ast.Constant(value=int() | float() as value):
-                return np.eye(size + 1)[-1:] * value
+                return unit_rows([size]) * value
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign):
                 return linear(node.operand) * (-1 if isinstance(sign, ast.USub) else 1)
             case ast.BinOp(op=ast.Add() | ast.Sub() as sign):
@@ -60,7 +63,7 @@ def parse_restrictions(
             rows += [left - right for left, right in pairwise(sides)] or sides
     except FwlError:
         raise
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
         raise FwlError(f"Cannot read '{text}'. {_ADVICE}") from None
     stacked = np.concatenate(rows)
     if not stacked[:, :-1].any(axis=1).all() or not np.isfinite(stacked).all():

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from fwl.checks import described, one_of
 from fwl.data.opening import as_literal, open_source
 from fwl.errors import FwlError, listing, unknown, warn
 from fwl.estimation.design import Design, build_design
 from fwl.estimation.model import Model, estimate_model
 from fwl.estimation.solve import Estimate
-from fwl.inference.covariance import Covariance, Estimator, covariance_of
+from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.distributions import t_critical, t_pvalue
 from fwl.inference.instruments import Stages
+from fwl.inference.reliable import covariance_of
 from fwl.inference.restrictions import parse_restrictions
 from fwl.inference.test import Test
 from fwl.inference.wald import restriction_test
@@ -55,17 +57,23 @@ class Result:
         """The diagnostics of a model with instruments."""
         return Stages(self.estimate, self.estimator)
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.estimate.names)}
+
     def position(self, term: str) -> int:
         """Where a term is among the estimate's coefficients."""
         if not isinstance(term, str):
-            raise FwlError(f"Name one term as text, not {term!r}.")
+            raise FwlError(f"Name one term as text, not {described(term)}.")
+        if term in self._positions:
+            return self._positions[term]
         if term not in self.terms:  # formulaic respaces code: I(x**2) is reported as I(x ** 2)
             term = next((name for name in self.terms if name.replace(" ", "") == term.replace(" ", "")), term)
         if term in self.model.dropped:
             raise FwlError(f"'{term}' has no coefficient: it is {self.model.dropped[term]}.")
         if term not in self.terms:
             raise unknown("reported term", term, self.terms)
-        return self.estimate.names.index(term)
+        return self._positions[term]
 
     def test(self, restrictions: str | Sequence[str]) -> Test:
         """The Wald test of restrictions written as text."""
@@ -106,7 +114,7 @@ class Result:
     @property
     def df(self) -> np.ndarray:
         """The degrees of freedom of each t statistic."""
-        return self.by_term(self.covariance.df if self.covariance.term_df is None else self.covariance.term_df)
+        return self.by_term(self.covariance.each_df)
 
     def table(self, level: float = 0.95) -> dict[str, Any]:
         """The columns of `tidy()`."""
@@ -158,8 +166,7 @@ def run_regression(
     threads: int | None = None,
 ) -> Result:
     """A fit from start to end: spec, sample, design, estimate, covariance."""
-    if singletons not in ("drop", "keep"):
-        raise FwlError(f"singletons must be 'drop' or 'keep', not {singletons!r}.")
+    singletons = one_of(singletons, "singletons", ("drop", "keep"))
     spec = parse_model(formula, as_literal(controls, data))
     variables = tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables))
     recipe = Recipe(

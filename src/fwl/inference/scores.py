@@ -1,107 +1,132 @@
-"""Passes over the scores: each row's residual times its weight in each coefficient."""
+"""Scores: what each row adds to the error of some estimates. Every covariance is computed from them."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fwl.estimation.solve import Estimate
-from fwl.model.chunk import Levels
-from fwl.model.sample import add
-from fwl.projection.sweep import Block, add_by_level
-
-_Products = Sequence[tuple[np.ndarray, np.ndarray]]
-
-
-def _products(estimate: Estimate) -> _Products:
-    return [(estimate.residual, estimate.influence), *estimate.further_scores]
+from fwl.model.columns import numeric_column
+from fwl.model.sample import Sample
+from fwl.model.spec import Absorbed
+from fwl.projection.sweep import Block, Swept
 
 
-def _mostly_controls(estimate: Estimate) -> bool:
-    """Summing the columns and combining them afterwards is faster, unless most of them are controls."""
-    return len(estimate.residual) > max(16, 2 * len(estimate.loadings))
+class ScoreProduct(NamedTuple):
+    """With Z for the swept, weighted columns, row i adds `(Z @ residual)[i] * (Z @ influence)[i]` to the errors."""
+
+    residual: np.ndarray
+    influence: np.ndarray  # a column per estimate
 
 
-def _scores(block: Block, products: _Products, factors: np.ndarray | float = 1.0) -> np.ndarray:
-    """A row per coefficient and a column per row of the block."""
-    total = None
-    for residual, influence in products:
-        scores = influence.T @ block.values.T
-        scores *= block.times(residual) * factors
-        total = scores if total is None else add(total, scores)
-    assert total is not None
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The scores of some estimates, and the counts that small-sample factors need."""
+
+    swept: Swept
+    products: tuple[ScoreProduct, ...]  # they are added up; an estimate that rests on one regression has one
+    bread: np.ndarray  # the covariance if the errors were independent with variance one
+    rss: float
+    rank: int  # of the whole design, absorbed effects included
+    well_conditioned: bool = False  # whether cross products of the swept columns keep their digits
+    regression: Estimate | None = None  # what corrections for leverage need
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Scores:
+        """Those of a regression's reported coefficients."""
+        factor = estimate.design.factor
+        return cls(
+            swept=factor.swept,
+            products=(ScoreProduct(estimate.residual, estimate.influence),),
+            bread=estimate.bread,
+            rss=estimate.rss,
+            rank=estimate.rank,
+            well_conditioned=factor.well_conditioned,
+            regression=estimate,
+        )
+
+    @property
+    def count(self) -> int:
+        """The number of estimates."""
+        return len(self.bread)
+
+    @property
+    def sample(self) -> Sample:
+        """The rows."""
+        return self.swept.sample
+
+    @property
+    def effects(self) -> tuple[Absorbed, ...]:
+        """The absorbed effects that `rank` counts."""
+        return self.swept.effects.absorbed if self.swept.effects else ()
+
+    @property
+    def typical_weight(self) -> float:
+        """The weight of some row."""
+        weight = self.sample.recipe.weight
+        return 1.0 if weight is None else numeric_column(weight, self.sample).centre
+
+    @property
+    def df_resid(self) -> int:
+        """Observations less the rank."""
+        return self.sample.nobs - self.rank
+
+    def squares(self, row_factors: np.ndarray | None = None, repeats: bool = True) -> np.ndarray:
+        """The sum over rows of score times score'.
+
+        Each score is first multiplied by its entry in `row_factors`, which needs the rows in memory. With `repeats`,
+        a row with a frequency weight counts as that many separate observations.
+        """
+        products = self.products
+        residual, influence = products[0]
+        repeats &= self.sample.recipe.frequency
+        # Summing products of the columns and combining them afterwards is faster, unless most columns are controls.
+        mostly_controls = len(residual) > max(16, 2 * self.count)
+        combine_first = len(products) > 1 or mostly_controls or not self.well_conditioned
+        size = self.count if combine_first else len(residual)
+
+        def work(blocks: Iterator[Block]) -> np.ndarray:
+            total = np.zeros((size, size))
+            for block in blocks:
+                span = block.span
+                factors = 1.0 if row_factors is None else row_factors[span.start : span.stop]
+                if repeats and span.weights is not None:
+                    factors = factors / np.sqrt(span.weights)
+                if combine_first:
+                    scores = _block_scores(block, products, factors)
+                    total += scores @ scores.T
+                else:
+                    total += block.gram(block.times(residual) * factors)
+            return total
+
+        total = self.swept.reduce(work)
+        return total if combine_first else influence.T @ total @ influence
+
+    def rows(self) -> np.ndarray:
+        """The score of every sample row, which needs the rows in memory."""
+        scores = np.empty((self.sample.size, self.count))
+
+        def work(blocks: Iterator[Block]) -> int:
+            for block in blocks:
+                scores[block.span.start : block.span.stop] = _block_scores(block, self.products).T
+            return 0
+
+        self.swept.reduce(work)
+        return scores
+
+
+def _block_scores(block: Block, products: tuple[ScoreProduct, ...], factors: np.ndarray | float = 1.0) -> np.ndarray:
+    """A row per estimate and a column per row of the block."""
+
+    def part(product: ScoreProduct) -> np.ndarray:
+        scores = product.influence.T @ block.values.T
+        scores *= block.times(product.residual) * factors
+        return scores
+
+    total = part(products[0])
+    for product in products[1:]:
+        total += part(product)
     return total
-
-
-def score_squares(estimate: Estimate, row_factors: np.ndarray | None = None, repeats: bool = True) -> np.ndarray:
-    """The sum over rows of score times score', each score first multiplied by its factor (in memory only).
-
-    With `repeats`, a row with a frequency weight counts as that many separate observations.
-    """
-    products, size = _products(estimate), len(estimate.loadings)
-    residual, influence = products[0]
-    repeats &= estimate.design.sample.recipe.frequency
-
-    combine_first = len(products) > 1 or _mostly_controls(estimate) or not estimate.design.factor.well_conditioned
-
-    def work(blocks: Iterator[Block]) -> np.ndarray:
-        total = np.zeros((size if combine_first else len(residual),) * 2)
-        for block in blocks:
-            span = block.span
-            factors = 1.0 if row_factors is None else row_factors[span.start : span.stop]
-            if repeats and span.weights is not None:
-                factors = factors / np.sqrt(span.weights)
-            if combine_first:
-                scores = _scores(block, products, factors)
-                total += scores @ scores.T
-            else:
-                total += block.gram(block.times(residual) * factors)
-        return total
-
-    total = estimate.design.swept.reduce(work)
-    return total if combine_first else influence.T @ total @ influence
-
-
-def score_rows(estimate: Estimate) -> np.ndarray:
-    """The score of every sample row (in memory only)."""
-    products, scores = _products(estimate), np.empty((estimate.design.sample.size, len(estimate.loadings)))
-
-    def work(blocks: Iterator[Block]) -> int:
-        for block in blocks:
-            scores[block.span.start : block.span.stop] = _scores(block, products).T
-        return 0
-
-    estimate.design.swept.reduce(work)
-    return scores
-
-
-def score_sums(estimate: Estimate, groupings: Sequence[Levels]) -> list[np.ndarray]:
-    """For each grouping, the sum of the scores in each level."""
-    swept, products, size = estimate.design.swept, _products(estimate), len(estimate.loadings)
-    reader, keys = swept.reader, [variable for levels in groupings for variable in levels.key]
-
-    def narrow(blocks: Iterator[Block]) -> list[np.ndarray]:
-        tables = [np.zeros((levels.size, size), order="F") for levels in groupings]
-        for block in blocks:
-            scores = _scores(block, products).T
-            for table, levels in zip(tables, groupings, strict=True):
-                add_by_level(table, block.span.codes(levels), scores)
-        return tables
-
-    def wide(blocks: Iterator[Block]) -> list[list[np.ndarray]]:
-        tables = [[reader.level_table(levels.size) for levels in groupings] for _ in products]
-        for block in blocks:
-            for own, (residual, _) in zip(tables, products, strict=True):
-                errors = block.times(residual)
-                for table, levels in zip(own, groupings, strict=True):
-                    block.add_by_level(table, block.span.codes(levels), errors)
-        return tables
-
-    height = sum(levels.size for levels in groupings)
-    if _mostly_controls(estimate):
-        return swept.reduce(narrow, also=keys, levels=height)
-    tables = swept.reduce(wide, also=keys, levels=height)
-    combined = ([table[:, : len(i)] @ i for table in own] for own, (_, i) in zip(tables, products, strict=True))
-    return functools.reduce(add, combined)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from numbers import Integral
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fwl.checks import column_name, whole_number
 from fwl.data.needs import Role
-from fwl.errors import FwlError
-from fwl.estimation.solve import Estimate
+from fwl.errors import FwlError, NotEstimable
+from fwl.inference.cluster_sums import cluster_sums
 from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.periods import period_ranks
-from fwl.inference.scores import score_rows, score_sums
+from fwl.inference.scores import Scores
 from fwl.model.chunk import Levels
 from fwl.model.formula import parse_keys
 from fwl.model.spec import Key
@@ -67,35 +67,33 @@ class _OverTime(Estimator):
     lags: int | None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.time, str):
-            raise FwlError(f"time must name a column of the data, not be a {type(self.time).__name__}.")
-        if self.lags is not None and (not isinstance(self.lags, Integral) or self.lags < 0):
-            raise FwlError(f"lags must be a whole number, 0 or more, not {self.lags!r}.")
+        column_name(self.time, "time")
+        if self.lags is not None:
+            whole_number(self.lags, "lags", least=0)
 
     @property
     def times(self) -> tuple[Variable, ...]:
         return (column(self.time),)
 
-    def _periods(self, estimate: Estimate, panel: bool) -> tuple[Levels, np.ndarray, int, int]:
+    def _periods(self, scores: Scores, panel: bool) -> tuple[Levels, np.ndarray, int, int]:
         """The times, their ranks, how many there are, and the lags to use."""
-        sample = estimate.design.sample
+        sample = scores.sample
         (levels,) = sample.levels([self.times], Role.TIME)
         ranks = period_ranks(sample, levels)
         count = int(np.count_nonzero(np.bincount(ranks)))
         lags = default_lags(count, panel) if self.lags is None else int(self.lags)
         if count < 2 or lags > np.ptp(ranks):
-            raise FwlError(
+            raise NotEstimable(
                 f"'{self.time}' has {count:,} period{'s' * (count > 1)} in the rows used, too few for {lags:,} lags. "
                 "There must be at least two periods, and more periods than lags."
             )
         return levels, ranks, count, lags
 
-    def _covariance(
-        self, estimate: Estimate, meat: np.ndarray, name: str, count: int, lags: int, most: float
-    ) -> Covariance:
-        factor = (estimate.nobs - 1) / estimate.df_resid * count / (count - 1)
-        label = f"{name} over {self.time} ({count:,} periods, {lags} lag{'s' * (lags != 1)})"
-        return Covariance(meat * factor, label, count - 1, most_restrictions=most, factor=factor)
+    def from_meat(self, meat: np.ndarray, *, name: str, periods: int, lags: int, nobs: int, rank: int) -> Covariance:
+        """The covariance from the Bartlett-weighted products of the scores."""
+        factor = (nobs - 1) / (nobs - rank) * periods / (periods - 1)
+        label = f"{name} over {self.time} ({periods:,} periods, {lags} lag{'s' * (lags != 1)})"
+        return Covariance(matrix=meat * factor, label=label, df=periods - 1, factor=factor)
 
 
 @dataclass(frozen=True)
@@ -105,10 +103,17 @@ class DriscollKraay(_OverTime):
     time: str
     lags: int | None = None
 
-    def compute(self, estimate: Estimate) -> Covariance:
-        levels, ranks, count, lags = self._periods(estimate, panel=True)
-        meat = bartlett(score_sums(estimate, [levels])[0], ranks, lags)
-        return self._covariance(estimate, meat, "Driscoll-Kraay", count, lags, count - 1)
+    @property
+    def clusters_within(self) -> tuple[Key, ...]:
+        return (self.times,)
+
+    def compute(self, scores: Scores) -> Covariance:
+        levels, ranks, count, lags = self._periods(scores, panel=True)
+        (sums,) = cluster_sums(scores, [levels])
+        meat = bartlett(sums.scores[:, : scores.count], ranks, lags)
+        nobs, rank = scores.sample.nobs, scores.rank
+        covariance = self.from_meat(meat, name="Driscoll-Kraay", periods=count, lags=lags, nobs=nobs, rank=rank)
+        return replace(covariance, most_restrictions=count - 1)
 
 
 @dataclass(frozen=True)
@@ -128,15 +133,15 @@ class NeweyWest(_OverTime):
 
     @property
     def keys(self) -> tuple[Key, ...]:
-        keys = () if self.unit is None else parse_keys([self.unit])
+        keys = () if self.unit is None else parse_keys(column_name(self.unit, "unit"))
         if len(keys) > 1:
             raise FwlError(f"unit must be one column, or cells such as 'a^b', not '{self.unit}'.")
         return keys
 
-    def compute(self, estimate: Estimate) -> Covariance:
-        sample = estimate.design.sample
+    def compute(self, scores: Scores) -> Covariance:
+        sample = scores.sample
         chunk = sample.chunk("Newey-West")
-        levels, ranks, count, lags = self._periods(estimate, panel=self.unit is not None)
+        levels, ranks, count, lags = self._periods(scores, panel=self.unit is not None)
         # Units lie end to end on one time line, further apart than any lag reaches.
         places = ranks.take(chunk.codes(levels))
         for units in sample.levels(self.keys):
@@ -147,6 +152,6 @@ class NeweyWest(_OverTime):
                 f"A value of '{self.time}' occurs more than once {where}, but Newey-West needs one observation per "
                 f"period. {'Remove the duplicates' if self.unit else 'For a panel pass unit='}, or use DriscollKraay."
             )
-        meat = bartlett(score_rows(estimate), places, lags, sample.threads)
+        meat = bartlett(scores.rows(), places, lags, sample.threads)
         name = "Newey-West" + (f" within {self.unit}" if self.unit else "")
-        return self._covariance(estimate, meat, name, count, lags, np.inf)
+        return self.from_meat(meat, name=name, periods=count, lags=lags, nobs=sample.nobs, rank=scores.rank)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from fwl.errors import printable
 from fwl.inference.distributions import check_share, f_critical, f_pvalue
 
 
@@ -34,9 +35,10 @@ class Test:
         """The statistic above which a test of size `alpha` rejects."""
         return f_critical(alpha, self.df_num, self.df_den) * self._unit
 
-    def rejects(self, alpha: float = 0.05) -> bool:
-        """Whether a test of size `alpha` rejects the null."""
-        return self.pvalue < check_share("alpha", alpha)
+    def rejects(self, alpha: float = 0.05) -> bool | None:
+        """Whether a test of size `alpha` rejects the null; None if there is no test, which `notes` then explain."""
+        alpha = check_share("alpha", alpha)
+        return None if math.isnan(self.statistic) else self.pvalue < alpha
 
     @property
     def distribution(self) -> str:
@@ -47,12 +49,8 @@ class Test:
 
     def __repr__(self) -> str:
         verdict = "rejected" if self.rejects() else "not rejected"
-        return "\n".join(
-            [
-                self.method,
-                f"Null: {self.null}",
-                f"{self.distribution} = {self.statistic:.4g}, p = {self.pvalue:.4g}; "
-                f"{verdict} at 5% (critical value {self.critical_value():.4g})",
-                *self.notes,
-            ]
+        figures = (
+            f"{self.distribution} = {self.statistic:.4g}, p = {self.pvalue:.4g}; "
+            f"{verdict} at 5% (critical value {self.critical_value():.4g})"
         )
+        return printable("\n".join([self.method, f"Null: {self.null}", figures, *self.notes]))

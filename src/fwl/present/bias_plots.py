@@ -26,32 +26,32 @@ def waterfall_height(omission: Omission) -> float:
 
 
 def draw_waterfall(ax: Axes, omission: Omission, level: float = 0.95) -> None:
-    """From the short coefficient to the long one, a step for each group's share."""
-    errors, df, _ = omission.uncertainty
+    """From the long coefficient to the short one, a step for each group's share."""
+    uncertainty = omission.uncertainty
     names, shares = [literal(group.name, 26) for group in omission.groups], omission.shares
-    margins = t_critical(level, df) * errors[:-1]
+    margins = (t_critical(level, uncertainty.df) * uncertainty.errors)[:-1]
     if len(shares) > _MOST_BARS:
         order = np.argsort(-np.abs(shares))
         kept, rest = order[: _MOST_BARS - 1], order[_MOST_BARS - 1 :]
         names = [*(names[i] for i in kept), f"{len(rest)} others"]
         shares, margins = np.append(shares[kept], shares[rest].sum()), np.append(margins[kept], np.nan)
-    levels = omission.short - np.concatenate([[0.0], np.cumsum(shares)])
+    levels = omission.long + np.concatenate([[0.0], np.cumsum(shares)])
     rows, last = np.arange(1, len(shares) + 1), len(shares) + 1
-    ax.barh([0, last], [omission.short, omission.long], 0.6, color=[SLATE, BLUE])
-    ax.barh(rows, -shares, 0.6, levels[:-1], color=np.where(shares > 0, ORANGE, "#e9b44c").tolist())
+    ax.barh([0, last], [omission.long, omission.short], 0.6, color=[BLUE, SLATE])
+    ax.barh(rows, shares, 0.6, levels[:-1], color=np.where(shares > 0, ORANGE, "#e9b44c").tolist())
     ax.vlines(levels, np.arange(last) + 0.3, np.arange(last) + 0.7, color=MUTED, lw=0.8)
     ax.axvline(0, color=MUTED, lw=0.8)
     ax.errorbar(levels[1:], rows, xerr=margins, fmt="none", ecolor=INK, elinewidth=1, capsize=2.5)
     ax.use_sticky_edges = False
     ax.margins(x=0.04)
-    ax.set_yticks(range(last + 1), ["short model", *names, "long model"])
+    ax.set_yticks(range(last + 1), ["long model", *names, "short model"])
     ax.set_ylim(last + 0.6, -0.6)
-    figures = [number(omission.short), *(f"{-share + 0.0:+.4g}" for share in shares), number(omission.long)]
+    figures = [number(omission.long), *(f"{share + 0.0:+.4g}" for share in shares), number(omission.short)]
     for row, text in enumerate(figures):
         place = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
         ax.annotate(text, (1, row), (6, 0), va="center", color=INK, fontsize=9.5, **place)  # type: ignore[arg-type]
     subtitle = f"Bias {number(omission.bias)}; whiskers are each step's {100 * level:g}% interval"
-    dress(ax, "From the short model to the long", subtitle, f"coefficient of {literal(omission.term)}", "")
+    dress(ax, "From the long model to the short", subtitle, f"coefficient of {literal(omission.term)}", "")
     ax.tick_params(axis="y", length=0, labelcolor=INK, labelsize=9.5)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="x", color=GRID)
@@ -77,8 +77,8 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
             return estimates if of == "estimate" else (estimates - target) / errors
 
     values = surface(x, y)
-    critical = target if of == "estimate" else sign * float(t_critical(1 - confounding.alpha, confounding.df - 1))
-    if np.isfinite(values).all():
+    critical = target if of == "estimate" else sign * confounding.critical_value
+    if np.isfinite(values).all() and np.isfinite(critical):
         ticks = np.asarray(MaxNLocator(9).tick_values(*np.sort([values[0, 0], surface(0.9 * width, 0.7 * height)])))
         ticks = ticks[np.abs(ticks - critical) > 0.3 * (ticks[1] - ticks[0])]
         lines = ax.contour(x, y, values, ticks, colors="#9aa5b1", linewidths=0.8, linestyles="solid")
@@ -117,7 +117,7 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
     term, outcome = literal(confounding.term, 24), literal(confounding.outcome, 24)
     dress(
         ax,
-        f"{'Estimate' if of == 'estimate' else 't under iid errors,'} if a confounder were included",
+        f"{'Estimate' if of == 'estimate' else 't statistic'} if a confounder were included",
         f"Robustness value {percent(value)}; beyond the dashed line the finding is lost",
         f"confounder's partial R² with {term}",
         f"partial R² with {outcome}",

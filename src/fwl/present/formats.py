@@ -14,13 +14,12 @@ from numbers import Integral, Real
 from typing import Any
 
 from fwl.data.files.formulas import defuse
-from fwl.errors import unknown
+from fwl.errors import printable, unknown
 
 Columns = Mapping[str, Sequence[Any]]
 
 FORMATS = ("table", "json", "csv", "markdown", "latex", "html")
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~$&]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = str.maketrans(
     {
@@ -86,7 +85,7 @@ def format_value(value: object) -> str:
 
 def escape(text: str, format: str = "table") -> str:
     """One line of text that shows as written in `format`, and that a terminal will not obey."""
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    text = printable(text).replace("\n", "\\n")
     if format == "markdown":
         return _MARKDOWN.sub(r"\\\g<0>", text)
     if format == "latex":

@@ -34,8 +34,11 @@ def summarise(premia: Premia, level: float) -> Summary:
     if uneven:
         columns["periods"] = premia.counts.tolist()
     df = "each term over its own periods" if uneven else f"t({premia.df[0]:,.0f})"
+    if len(set(filter(None, premia.covariances))) > 1:
+        columns["df"] = [None if np.isnan(count) else int(count) for count in premia.df]
+        df = "each term on its own degrees of freedom"
     lines = [
-        f"Standard errors: {premia.serial.label(count)}; {df}",
+        f"Standard errors: {premia.covariance}; {df}",
         f"Periods: {count:,} of {premia.time}, {_label(premia.labels[0])} to {_label(premia.labels[-1])}",
         f"Observations: {premia.rows.sum():,}; mean R²: {format_value(premia.mean_r2) or 'none'}",
     ]
@@ -61,7 +64,7 @@ def as_dict(premia: Premia, level: float) -> dict[str, Any]:
         "nobs": int(premia.rows.sum()),
         "periods": len(premia.labels),
         "r2": premia.mean_r2,
-        "vcov": premia.serial.label(len(premia.labels)),
+        "vcov": premia.covariance,
         "level": level,
         "skipped": {_label(label): reason for label, reason in premia.skipped.items()},
         "dropped_rows": dict(premia.dropped_rows),

@@ -114,16 +114,17 @@ def route_sections(routes: Routes) -> list[Section]:
 
 def nested_sections(test: NestedF) -> list[Section]:
     """The test, the robust one beside it, and the cost of each mistake."""
-    tests: list[Test] = [test, *([test.robust] if test.robust else [])]
+    tests: list[Test] = [*([test.robust] if test.robust else []), test.classical]
+    verdict = {True: "rejected", False: "not rejected", None: "no decision"}[test.rejects(test.alpha)]
     columns: Columns = {
-        "test": [one.distribution + (", iid" if one is test else ", robust Wald") for one in tests],
+        "test": [one.distribution + (", iid" if one is test.classical else ", robust Wald") for one in tests],
         "statistic": [one.statistic for one in tests],
         "p_value": [one.pvalue for one in tests],
         "critical_value": [one.critical_value(test.alpha) for one in tests],
-        f"at {100 * test.alpha:g}%": ["rejected" if one.rejects(test.alpha) else "not rejected" for one in tests],
+        f"at {100 * test.alpha:g}%": [verdict, ""][: len(tests)],
     }
     sums = f"Residual sum of squares: {test.rss_small:.6g} without the block, {test.rss_big:.6g} with it."
-    sections = [Section(test.method, columns, [f"Null: {test.null}.", sums, *test.notes])]
+    sections = [Section("Test of nested models", columns, [f"Null: {test.null}.", sums, *test.notes])]
     if test.costs["term"]:
         notes = [
             "shift: how far the coefficient moves if the block is left out. It is a bias if the block belongs.",
@@ -136,8 +137,9 @@ def nested_sections(test: NestedF) -> list[Section]:
 
 def omission_sections(omission: Omission) -> list[Section]:
     """The shares, and their signs in words."""
-    term, (errors, _, label) = omission.term, omission.uncertainty
+    term, errors, label = omission.term, omission.uncertainty.errors, omission.uncertainty.label
     columns = omission.columns_of_table()
+    columns["df"] = [None if math.isnan(df) else f"{df:,.0f}" if df > 100 else f"{df:.1f}" for df in columns["df"]]
     notes = [
         f"Short {number(omission.short)} - long {number(omission.long)} = bias {number(omission.bias)} "
         f"(standard error {number(errors[-1])}; {label})."
@@ -193,6 +195,8 @@ def confounding_sections(confounding: Confounding) -> list[Section]:
         notes.append(f"To bring that value inside the confidence interval at size {level}, {percent(significant)}.")
     elif significant == 0:
         notes.append(f"That value is inside the confidence interval at size {level} with no confounder at all.")
+    else:
+        notes.append(f"The fit gives {term} no confidence interval, so it has no significance to lose.")
     notes.append(
         f"One that explained all that is left of {outcome} would need {percent(confounding.partial_r2)} of {term} "
         "to remove the estimate."

@@ -5,17 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from fwl.checks import name_list
 from fwl.errors import unknown
 from fwl.inference.result import Result
 from fwl.model.formula import split_outside
+from fwl.model.spec import Spec, key_name
+from fwl.model.variable import Variable
 from fwl.present.formats import format_value
 from fwl.present.sections import Section
 
-_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 
+def side_by_side(results: dict[str, Result], terms: str | Sequence[str] | None, stars: Sequence[float]) -> Section:
+    """A column per fit: estimates over standard errors, what each fit holds besides, and its statistics.
 
-def side_by_side(results: dict[str, Result], terms: str | Sequence[str] | None, stars: bool) -> Section:
-    """A column per fit: estimates over standard errors, what each fit holds besides, and its statistics."""
+    A p-value gets a star for each of `stars`, which fall, that it is below.
+    """
     fits = list(results.values())
     known = list(dict.fromkeys(term for result in fits for term in result.terms))
     terms = None if terms is None else _chosen(fits, known, terms)
@@ -24,8 +28,13 @@ def side_by_side(results: dict[str, Result], terms: str | Sequence[str] | None, 
     for term in sorted(known, key=lambda name: name == "Intercept") if terms is None else terms:
         estimates, errors = zip(*(_cells(table, term, stars) for table in tables), strict=True)
         rows += [[term, *estimates], ["", *errors]]
-    for label, part in (("Control", "controls"), ("Absorbed", "effects"), ("Instrument", "instruments")):
-        held = [[one.name for one in getattr(result.design.spec, part)] for result in fits]
+    specs = [result.design.spec for result in fits]
+    parts = {
+        "Control": [[term.name for term in spec.controls] for spec in specs],
+        "Absorbed": effect_names(specs),
+        "Instrument": [[term.name for term in spec.instruments] for spec in specs],
+    }
+    for label, held in parts.items():
         names = list(dict.fromkeys(name for own in held for name in own))
         if len(names) > 8:
             rows.append([f"{label} terms", *(str(len(own)) for own in held)])
@@ -46,8 +55,22 @@ def side_by_side(results: dict[str, Result], terms: str | Sequence[str] | None, 
         f"Standard errors in brackets{'' if len(kinds) == 1 else ' for ' + ', '.join(names)}: {label}."
         for label, names in kinds.items()
     ]
-    notes += [", ".join(f"{mark} p < {size:g}" for size, mark in reversed(_STARS))] * stars
+    if stars:
+        notes.append(", ".join(f"{'*' * count} p < {size:g}" for count, size in enumerate(stars, 1)))
     return Section("", dict(zip(["", *results], map(list, zip(*rows, strict=True)), strict=True)), notes)
+
+
+def effect_names(specs: list[Spec]) -> list[list[str]]:
+    """Each fit's absorbed intercepts and slopes, one by one, under one spelling for all the fits."""
+    spellings: dict[frozenset[Variable], str] = {}
+    held = []
+    for spec in specs:
+        names = []
+        for effect in spec.effects:
+            name = spellings.setdefault(frozenset(effect.key), key_name(effect.key))
+            names += [name, *(f"{name}[{slope.name}]" for slope in effect.slopes)]
+        held.append(names)
+    return held
 
 
 def _chosen(fits: list[Result], known: list[str], terms: str | Sequence[str]) -> list[str]:
@@ -56,18 +79,18 @@ def _chosen(fits: list[Result], known: list[str], terms: str | Sequence[str]) ->
         terms = [terms] if terms in known else [name.strip("`") for name in split_outside(terms, "+")]
     owners = {column.name: column.term.name for result in fits for column in result.design.columns if column.term}
     chosen = []
-    for term in terms:
+    for term in name_list(terms, "terms", allow_empty=True):
         chosen += (found := [name for name in known if term in (name, owners.get(name))])
         if not found:
             raise unknown("reported term", term, known)
     return chosen
 
 
-def _cells(table: dict, term: str, stars: bool) -> tuple[str, str]:
+def _cells(table: dict, term: str, stars: Sequence[float]) -> tuple[str, str]:
     if term not in table["term"]:
         return "", ""
     estimate, error, p = (table[name][table["term"].index(term)] for name in ("estimate", "std_error", "p_value"))
     if math.isnan(estimate):
         return "dropped", ""
-    mark = next((mark for size, mark in _STARS if stars and p < size), "")
+    mark = "*" * sum(p < size for size in stars)
     return format_value(estimate) + mark, "" if math.isnan(error) else f"({format_value(error)})"

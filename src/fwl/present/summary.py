@@ -41,8 +41,11 @@ def headed(table: dict[str, Any], level: float) -> dict[str, list[Any]]:
 def summarise(result: Result, level: float = 0.95) -> Summary:
     """The table, the covariance, the fit's statistics, and what was dropped and why."""
     columns = headed(result.table(level), level)
-    if result.covariance.term_df is not None:
-        columns["df"] = [None if math.isnan(df) else f"{df:.1f}" for df in result.df]
+    covariance = result.covariance
+    if covariance.term_df is not None:
+        clustered = covariance.effective_clusters is not None
+        counts = result.by_term(covariance.effective_clusters) if clustered else result.df
+        columns["clusters" if clustered else "df"] = [None if math.isnan(n) else f"{n:,.1f}" for n in counts]
     method = "Two-stage least squares" if result.design.spec.instruments else "Least squares"
     return Summary.of(columns, f"{method}: {result.design.spec.formula}", describe(result))
 
@@ -51,7 +54,10 @@ def describe(result: Result) -> list[str]:
     """The lines beneath the table."""
     design, estimate, covariance = result.design, result.estimate, result.covariance
     spec, sample, effects = design.spec, design.sample, design.swept.effects
-    df = f"t({covariance.df:,})" if covariance.term_df is None else "Satterthwaite degrees of freedom"
+    df = f"t({covariance.df:,})"
+    if covariance.term_df is not None:
+        clustered = covariance.effective_clusters is not None
+        df = "t on each term's effective clusters less one" if clustered else "Satterthwaite degrees of freedom"
     shares = {"R²": result.r2, "within R²": result.r2_within}
     lines = [
         f"Standard errors: {covariance.label}; {df}",
@@ -94,6 +100,8 @@ def as_dict(result: Result, level: float = 0.95) -> dict[str, Any]:
     """The fit as plain Python data."""
     estimate, effects = result.estimate, result.design.swept.effects
     columns = {name: values if name == "term" else values.tolist() for name, values in result.table(level).items()}
+    counts = result.covariance.effective_clusters
+    per_term = {"df": result.df} | ({} if counts is None else {"effective_clusters": result.by_term(counts)})
     return {
         "formula": result.design.spec.formula,
         "coefficients": records_of(columns),
@@ -104,6 +112,7 @@ def as_dict(result: Result, level: float = 0.95) -> dict[str, Any]:
         "r2": result.r2,
         "r2_within": result.r2_within,
         "vcov": result.covariance.label,
+        **{name: dict(zip(result.terms, values.tolist(), strict=True)) for name, values in per_term.items()},
         "level": level,
         "dropped_terms": dict(result.model.dropped),
         "dropped_rows": result.design.sample.dropped_rows,

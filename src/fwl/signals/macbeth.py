@@ -8,9 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from fwl.checks import column_name, whole_number
 from fwl.data.ids import label_order, locate
+from fwl.data.opening import as_literal
 from fwl.errors import FwlError, listing, warn
 from fwl.inference.distributions import t_critical, t_pvalue
+from fwl.inference.long_run import LongRun
+from fwl.inference.periods import group_periods
 from fwl.model.chunk import Levels
 from fwl.model.columns import CONSTANT, numeric_column
 from fwl.model.fixing import weighting
@@ -22,8 +26,7 @@ from fwl.model.variable import column
 from fwl.signals.columns import signal_of
 from fwl.signals.finish import NO_VALUES, TOO_FEW, TOO_SMALL
 from fwl.signals.moments import Found, Moments
-from fwl.signals.panel import Model, fix_rows, make_plan, whole
-from fwl.signals.series import Serial, group_periods, warn_of_overlap
+from fwl.signals.panel import Model, fix_rows, make_plan
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Premia:
     spec: Spec
     time: str
     weights: str | None
-    serial: Serial
+    covariances: list[str]  # how each term's error was found
     terms: list[str]
     labels: list[Any]
     slopes: np.ndarray  # NaN where a term is not identified in a period
@@ -49,6 +52,17 @@ class Premia:
     def counts(self) -> np.ndarray:
         """The periods behind each term's mean."""
         return np.count_nonzero(~np.isnan(self.slopes), axis=0)
+
+    @property
+    def covariance(self) -> str:
+        """How the errors were found, with the terms where that differs."""
+        terms_by_kind: dict[str, list[str]] = {}
+        for term, kind in zip(self.terms, self.covariances, strict=True):
+            if kind:
+                terms_by_kind.setdefault(kind, []).append(term)
+        if len(terms_by_kind) <= 1:
+            return next(iter(terms_by_kind), "none")
+        return "; ".join(f"{kind} for {listing(terms, 4)}" for kind, terms in terms_by_kind.items())
 
     @property
     def mean_r2(self) -> float:
@@ -77,25 +91,24 @@ def run_fama_macbeth(
     time: str,
     controls: str | Iterable[str] | None,
     weights: str | None,
-    serial: Serial,
+    long_run: LongRun,
     min_size: int | None,
     threads: int | None,
 ) -> Premia:
     """From start to end."""
     from fwl.signals.engine import project
 
-    spec = parse_model(formula, controls)
+    spec = parse_model(formula, as_literal(controls, data))
     if spec.instruments:
         raise FwlError("fama_macbeth takes no instruments. Use regress, with cluster= or DriscollKraay.")
-    if not isinstance(time, str):
-        raise FwlError(f"time must name a column of the data, not be a {type(time).__name__}.")
-    by, least = (column(time),), whole(min_size, "min_size", 1)
+    by = (column(column_name(time, "time")),)
+    least = 1 if min_size is None else whole_number(min_size, "min_size", least=1)
     weight = weighting(weights)[0]
     model = Model(spec.controls + spec.focal, spec.intercept, spec.effects, by, weight, least, spec.focal)
     sample = fix_rows(data, model.recipe(Recipe((spec.outcome,), times=by)), threads)
     plan = replace(make_plan(sample, model), keep_slopes=True)
     groups, focal = plan.levels[by], np.array([one.term in spec.focal for one in plan.controls], bool)
-    periods = _periods(sample, groups, serial)
+    periods = _periods(sample, groups, long_run)
     found = project(sample, plan, [signal_of(numeric_column(spec.outcome, sample))]).found
     moments = Moments(*found.moments[:, :, 0])
     fitted = (moments.rows >= least) & ((moments.rows > moments.singletons) | (not plan.controls))
@@ -120,26 +133,25 @@ def run_fama_macbeth(
             "within a period, net of the controls and effects."
         )
     order = order[used[order]]
-    serial.check(len(order), time)
+    long_run.check(len(order), time)
     slopes = coefficients[order]
-    means, errors, df = np.array([serial.of_mean(series, periods[order]) for series in slopes.T]).T
+    averaged = [long_run.of_mean(series, periods[order]) for series in slopes.T]
+    means, errors, df = np.array([(mean, found.error, found.df) for mean, found in averaged]).T
     with np.errstate(all="ignore"):
         r2 = np.where(moments.total > 0, 1 - moments.xx / moments.total, np.nan)[order]
-    described = (spec, time, weights, serial, terms, [labels[g] for g in order])
+    described = (spec, time, weights, [found.label for _, found in averaged], terms, [labels[g] for g in order])
     counts = moments.rows[order].astype(np.int64)
     premia = Premia(*described, slopes, counts, r2, means, errors, df, skipped, sample.dropped_rows)
     _warn_of_losses(premia)
-    if serial == Serial(None, 1):
-        any(map(warn_of_overlap, terms, slopes.T))  # one notice is enough
     return premia
 
 
-def _periods(sample: Sample, groups: Levels, serial: Serial) -> np.ndarray:
+def _periods(sample: Sample, groups: Levels, long_run: LongRun) -> np.ndarray:
     """Each period's position. The classical estimator does not depend on it, and so takes any labels."""
     try:
         return group_periods(sample, groups)
     except FwlError:
-        if serial.lags != 0:
+        if long_run.lags != 0:
             raise
         return np.argsort(label_order(groups.labels))
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fwl.errors import FwlError
+from fwl.errors import NotEstimable
 from fwl.estimation.design import Design, design_of
 from fwl.estimation.model import estimate_model
+from fwl.inference.cancelling import is_rounding
 from fwl.inference.cluster import Clustered
-from fwl.inference.covariance import Estimator, Iid, covariance_of
-from fwl.inference.result import Result
+from fwl.inference.cluster_sums import ClusterTotals
+from fwl.inference.covariance import Covariance, Estimator, Iid, iid_covariance
+from fwl.inference.long_run import LongRun
+from fwl.inference.reliable import covariance_of
+from fwl.inference.serial import DriscollKraay, bartlett
 from fwl.model.cells import cells_of
 from fwl.model.chunk import Chunk
 from fwl.model.columns import Column
@@ -24,72 +27,93 @@ from fwl.signals.engine import project
 from fwl.signals.finish import OK
 from fwl.signals.moments import Moments
 from fwl.signals.panel import Plan
-from fwl.signals.series import Serial
 from fwl.signals.subsets import Choice, Scope, drop_singletons, profile, restrict, translated
 
 EXACT, CANCELLED = "the fit is exact", "the scores cancel under this covariance"
-# Where less of the outcome than this is left, the difference of sums that gives it has lost too many digits.
+ONE_CLUSTER = "it rests on about one cluster"
+# Where less of the outcome than this is left, the difference of sums that gives it has lost too many digits ...
 _NEARLY_EXACT = 1e-4
+# ... and where less than this is left, all of them.
+_EXACT = 1e-12
 
 
 class Slope(NamedTuple):
-    """An estimate, and why it has no standard error if it has none."""
+    """An estimate, and why it has no test if it has none."""
 
     estimate: float = np.nan
     error: float = np.nan
     df: float = np.nan
     status: str = OK
+    overlap: int = 1  # the periods that each outcome was taken to span
+
+    @classmethod
+    def under(cls, estimate: float, covariance: Covariance) -> Slope:
+        """With the error and degrees of freedom of a covariance's last estimate."""
+        error, df = float(np.sqrt(covariance.matrix[-1, -1])), float(covariance.each_df[-1])
+        if not error > 0:
+            return cls(estimate, status=EXACT if error == 0 else " ".join(covariance.notes) or CANCELLED)
+        return cls(estimate, error, df, ONE_CLUSTER if np.isnan(df) else OK)
 
 
 @dataclass(frozen=True)
 class Pooler:
-    """Gives each signal's slope under one covariance: from the groups' moments if they settle it, else by a fit."""
+    """Gives each signal's slope and its error: from the groups' moments if they settle it, else by a fit."""
 
     sample: Sample
     plan: Plan
     estimator: Estimator
-    serial: Serial
+    long_run: LongRun | None  # if it finds overlap, it overrides the estimator; None if the user chose the estimator
 
     def slope(self, signal: Signal, moments: Moments, periods: np.ndarray) -> Slope:
         """`moments` are the signal's own, by group in time order, with zeros for a group that is not used."""
         xx, yy = moments.xx.sum(), moments.yy.sum()
         estimate = float(moments.xy.sum() / xx)
-        rss, scores = yy - estimate**2 * xx, (moments.xy - estimate * moments.xx) / xx
-        nobs, rank = (moments.rows - moments.singletons).sum(), moments.control_rank.sum() + 1
         if yy == 0:
             return Slope(estimate, status="the outcome is spanned by the controls and effects")
-        if self.serial.horizon > 1:
-            varies = moments.xx > 0
-            if varies.sum() < self.serial.fewest:
+        rss, scores = yy - estimate**2 * xx, (moments.xy - estimate * moments.xx) / xx
+        varies = moments.xx > 0
+        if self.long_run and self.long_run.overlaps and rss <= _EXACT * yy:
+            return Slope(estimate, status=EXACT)
+        if self.long_run and rss > _EXACT * yy and self.long_run.overlap_in(scores[varies]) > 1:
+            found = self.long_run.of_sum(scores[varies], periods[varies])
+            if np.isnan(found.error):
                 return Slope(estimate, status="too few periods for the horizon")
-            exact = rss <= 1e-12 * yy
-            return (
-                Slope(estimate, status=EXACT)
-                if exact
-                else Slope(estimate, *self.serial.of_sum(scores[varies], periods))
-            )
-        if rss > _NEARLY_EXACT * yy:
-            df = nobs - rank - moments.absorbed_rank.sum()
-            if isinstance(self.estimator, Iid) and df > 0:
-                return Slope(estimate, (rss / df / xx) ** 0.5, df)
-            if self.by_group:
-                count = int(np.count_nonzero(moments.rows > moments.singletons))
-                if np.count_nonzero(moments.xx) < 2:
-                    return Slope(estimate, status="it varies in only one cluster")
-                # The effects are nested in the clusters, so that they count as one parameter.
-                factor = (nobs - 1) / (nobs - rank - bool(self.plan.recipe.effects)) * count / (count - 1)
-                variance = scores @ scores * (factor if getattr(self.estimator, "kind", "") == "cr1" else 1.0)
-                noise = variance <= 1e-16 * rss / nobs / xx
-                return Slope(estimate, status=CANCELLED) if noise else Slope(estimate, variance**0.5, count - 1)
-        return self._fitted(signal, int(rank) - 1, estimate)
+            return Slope(estimate, found.error, found.df, OK, found.overlap)
+        if self._clusters_are_groups and varies.sum() < 2:
+            return Slope(estimate, status="it varies in only one cluster")
+        covariance = self._from_moments(moments, scores, rss, periods) if rss > _NEARLY_EXACT * yy else None
+        if covariance is None:
+            return self._fitted(signal, int(moments.control_rank.sum()), estimate)
+        if is_rounding(covariance.matrix[0], rss / xx / moments.rows.sum()):
+            return Slope(estimate, status=CANCELLED)
+        return Slope.under(estimate, covariance)
 
     @property
-    def by_group(self) -> bool:
-        """Whether the clusters are the groups."""
-        estimator, model = self.estimator, self.plan.model
-        if type(estimator) is not Clustered or any(effect.slopes for effect in model.effects):
-            return False
-        return [set(key) for key in estimator.clusters] == [set(model.by)]
+    def _clusters_are_groups(self) -> bool:
+        estimator, groups = self.estimator, set(self.plan.model.by)
+        return isinstance(estimator, Clustered) and [set(key) for key in estimator.clusters] == [groups]
+
+    def _from_moments(self, moments: Moments, scores: np.ndarray, rss: float, periods: np.ndarray) -> Covariance | None:
+        """The covariance, if it needs only each group's sum of scores."""
+        estimator, model, xx = self.estimator, self.plan.model, moments.xx.sum()
+        used = moments.rows > moments.singletons
+        nobs, groups = (moments.rows - moments.singletons).sum(), int(used.sum())
+        columns = moments.control_rank.sum() + 1
+        rank = columns + moments.absorbed_rank.sum()  # NaN where that of the effects was not counted
+        if isinstance(estimator, Iid) and nobs > rank:
+            return iid_covariance(np.array([[1 / xx]]), rss=rss, nobs=nobs, rank=rank)
+        if isinstance(estimator, Clustered) and self._clusters_are_groups and not any(e.slopes for e in model.effects):
+            masses = moments.weight * (1 - moments.singletons / np.maximum(moments.rows, 1))
+            totals = ClusterTotals.of(scores[:, None], moments.xx[:, None] / xx, masses / masses.max())
+            # The effects are nested in the clusters, so that they count as one parameter.
+            parameters = columns + bool(self.plan.recipe.effects)
+            return estimator.from_totals([totals], None, sizes=[groups], nobs=nobs, parameters=parameters)
+        if isinstance(estimator, DriscollKraay) and self.long_run and self.long_run.lags and nobs > rank:
+            lags = self.long_run.lags
+            if (moments.xx > 0).sum() > lags:
+                meat = bartlett(scores[:, None], periods, lags)
+                return estimator.from_meat(meat, name="Driscoll-Kraay", periods=groups, lags=lags, nobs=nobs, rank=rank)
+        return None
 
     def _fitted(self, signal: Signal, control_rank: int, estimate: float) -> Slope:
         """Run the core on the signal's rows. Controls that vary by group are first taken out of both sides."""
@@ -112,17 +136,10 @@ class Pooler:
                 **{f.name: getattr(design, f.name) for f in fields(design)}, control_rank=control_rank
             )
         try:
-            model = estimate_model(design)
-            result = Result(model, self.estimator, covariance_of(model.estimate, self.estimator))
-        except FwlError as refusal:
-            # Too few degrees of freedom, clusters or periods are the signal's own trouble. The rest would stop all.
-            if not re.search("degrees of freedom|only one cluster|too few|identified", str(refusal)):
-                raise
+            regression = estimate_model(design).estimate
+            return Slope.under(float(regression.coefficients[-1]), covariance_of(regression, self.estimator))
+        except NotEstimable as refusal:  # the signal's own trouble, such as too few clusters; the rest stops all
             return Slope(estimate, status=str(refusal))
-        estimate, error, df = result.coefficients[-1], result.std_errors[-1], result.df[-1]
-        if not error > 0:
-            return Slope(estimate, status=EXACT if error == 0 else " ".join(result.covariance.notes) or CANCELLED)
-        return Slope(estimate, error, df)
 
     def _residualised(self, signal: Signal) -> tuple[Signal, Signal]:
         """The signal and the outcome, each net of the controls and effects on the signal's rows."""

@@ -1,0 +1,90 @@
+"""Estimates whose scores cancel by construction, so that a robust covariance cannot see their error.
+
+Least squares makes the residuals sum to zero against each regressor. If a term has regressors of its own in each of its
+clusters, as `C(year):treated` has under clustering by year, its scores sum to zero there whatever the outcome. What is
+left comes from the other regressors and says nothing of the term. The same befalls the dummy of one row under HC1.
+
+A variance far below that of independent errors may be real, or may be this. Fitting pure noise in place of the outcome
+tells which, since the true variance is then known.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fwl.estimation.design import factor_of
+from fwl.estimation.solve import Estimate
+from fwl.inference.covariance import Covariance, Estimator
+from fwl.inference.scores import Scores
+from fwl.model.chunk import Chunk
+from fwl.model.columns import Column
+
+# A variance below this share of the classical one is rounding error ...
+_ROUNDING = 1e-16
+# ... and one that shows less than this share of the true variance of noise is of no use.
+_LEAST_SHOWN = 0.2
+# The outcomes of noise that are tried at most, and at a time.
+_PROBES, _PROBES_AT_ONCE = 16, 4
+
+
+def is_rounding(variances: np.ndarray, classical: np.ndarray) -> np.ndarray:
+    """Which variances are only rounding error, given those under independent errors."""
+    return np.abs(variances) <= _ROUNDING * classical
+
+
+def cancelling(estimate: Estimate, estimator: Estimator, covariance: Covariance) -> np.ndarray:
+    """Which of a regression's reported coefficients have scores that cancel, in any way of clustering."""
+    classical = estimate.bread.diagonal() * estimate.rss / estimate.df_resid
+    cancelled = is_rounding(covariance.matrix.diagonal(), classical)
+    for way, own in zip(estimator.ways, covariance.ways or (covariance,), strict=True):
+        variances = own.matrix.diagonal()
+        cancelled |= is_rounding(variances, classical)
+        least = np.full(len(variances), _LEAST_SHOWN * estimate.df_resid / estimate.nobs)
+        if own.effective_clusters is not None:  # the estimate itself always costs one cluster, as its df say
+            least *= 1 - 1 / own.effective_clusters
+        suspects = np.flatnonzero(~cancelled & (variances < least * classical))
+        if len(suspects):
+            cancelled[suspects] = _shows_less(estimate.combined(np.eye(len(least))[suspects]), way, least[suspects])
+    return cancelled
+
+
+def _shows_less(estimate: Estimate, estimator: Estimator, least: np.ndarray) -> np.ndarray:
+    """For each coefficient, whether the estimator finds less than the share `least` of the variance due to noise."""
+    shown, enough = np.zeros(len(least)), least * _PROBES
+    for first in range(0, _PROBES, _PROBES_AT_ONCE):
+        for probe in _fits_of_noise(estimate, range(first, first + _PROBES_AT_ONCE)):
+            shown += estimator.compute(Scores.of(probe)).matrix.diagonal() / estimate.bread.diagonal()
+            if (shown >= enough).all():
+                return np.zeros(len(least), bool)
+    return shown < enough
+
+
+def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
+    """The same regressors, fitted to outcomes of noise."""
+    design, sample = estimate.design, estimate.design.sample
+    noise = [_Noise("noise", seed=seed, scaled=not sample.recipe.frequency) for seed in seeds]
+    wider = replace(design, factor=factor_of(sample, [*design.columns, *noise], design.spec.effects))
+    basis, r = np.pad(estimate.basis, [(0, len(noise)), (0, 0)]), wider.factor.r
+    fits = []
+    for column in range(len(design.columns), len(wider.columns)):
+        residual = wider.unit(column) - basis @ ((r @ basis).T @ r[:, column])
+        fits.append(replace(estimate, design=wider, basis=basis, residual=residual, instruments=None))
+    return fits
+
+
+@dataclass(frozen=True, eq=False)
+class _Noise(Column):
+    """Independent values of variance one, which follow from a row's position alone so that every pass sees the same."""
+
+    seed: int = 0
+    scaled: bool = True  # whether the variance is one after the row is multiplied by the root of its weight
+
+    def window(self, chunk: Chunk, start: int, stop: int) -> np.ndarray:
+        stream = np.random.PCG64([self.seed, chunk.position]).advance(start)
+        values = (np.random.Generator(stream).random(stop - start) - 0.5) * np.sqrt(12)
+        weights = chunk.weights
+        if weights is None or not self.scaled:
+            return values
+        return values / chunk.remember(_Noise, lambda: chunk.spread(np.sqrt(weights), 1.0))[start:stop]
