@@ -36,8 +36,5 @@ def command(
     if (other is None) == (drop is None):
         raise FwlError("Give either a second formula, or --drop with the terms and effects to test.")
     fit = fit_of(model, formula, data)
-    if drop is not None:
-        test = fit.f_test(drop, alpha)
-    else:
-        test = fwl.compare(fit, fit_of(model, str(other), data), alpha)
+    test = fwl.compare(fit, fit_of(model, other, data), alpha) if other is not None else fit.f_test(str(drop), alpha)
     show_sections(format, test.to_dict(), [test])
