@@ -12,6 +12,7 @@ from fwl.analysis.derived import shorten
 from fwl.analysis.names import Group, joined, require_least_squares
 from fwl.errors import FwlError, NotEstimable, listing
 from fwl.estimation.solve import Estimate, solve
+from fwl.inference.cluster import nested_effects
 from fwl.inference.covariance import Iid
 from fwl.inference.distributions import check_share
 from fwl.inference.reliable import covariance_of
@@ -74,6 +75,8 @@ def ordered_last(result: Result, block: Group, small: Estimate) -> Estimate | No
     restrictions = result.estimate.rank - small.rank
     width = sum(cells_of(design.sample).effects[effect].width for effect in block.effects)
     if isinstance(result.estimator, Iid) or width > _MOST_DUMMIES or restrictions > result.covariance.most_restrictions:
+        return None
+    if nested_effects(design.sample, block.effects, design.sample.levels(result.estimator.clusters_within)):
         return None
     dummies = [column for effect in block.effects for column in _dummies(design.sample, effect)]
     short = shorten(design, block.effects, dummies)
@@ -146,8 +149,8 @@ def _explained_by_last(added: Estimate) -> float:
 def _robust_test(result: Result, null: str, added: Estimate | None) -> Test:
     if added is None:
         raise NotEstimable(
-            f"The absorbed effects that are dropped have too many levels for a robust test: it takes {_MOST_DUMMIES} "
-            "at most, and fewer than there are clusters or periods."
+            f"A robust test takes absorbed effects of up to {_MOST_DUMMIES} levels in all, which must be fewer than "
+            "the clusters or periods and must cross them."
         )
     return wald_test(added, result.estimator, covariance_of(added, result.estimator), null)
 

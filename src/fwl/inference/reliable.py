@@ -23,7 +23,7 @@ def covariance_of(estimate: Estimate, estimator: Estimator) -> Covariance:
         return replace(covariance, matrix=np.zeros_like(covariance.matrix), notes=(_exact_fit(estimate),))
 
     def named(mask: np.ndarray) -> str:
-        return listing(np.array(estimate.names)[mask])
+        return listing(np.array(estimate.names)[mask], 4)
 
     cancelled = cancelling(estimate, estimator, covariance)
     covariance = covariance.without(cancelled, "the scores cancel under this covariance")
