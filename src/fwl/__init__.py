@@ -7,38 +7,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fwl.api.compare import compare as compare
+    from fwl.api.fama_macbeth import FamaMacBeth as FamaMacBeth
+    from fwl.api.fama_macbeth import fama_macbeth as fama_macbeth
+    from fwl.api.fit import Fit as Fit
+    from fwl.api.regress import regress as regress
+    from fwl.api.screen import screen as screen
+    from fwl.api.table import table as table
     from fwl.data.files import File as File
     from fwl.errors import FwlError as FwlError
     from fwl.errors import FwlWarning as FwlWarning
-    from fwl.fit import Fit as Fit
-    from fwl.fit import regress as regress
-    from fwl.fit.compare import compare as compare
-    from fwl.fit.fama_macbeth import FamaMacBeth as FamaMacBeth
-    from fwl.fit.fama_macbeth import fama_macbeth as fama_macbeth
-    from fwl.fit.table import table as table
     from fwl.inference.serial import DriscollKraay as DriscollKraay
     from fwl.inference.serial import NeweyWest as NeweyWest
     from fwl.inference.test import Test as Test
-    from fwl.signals import Projection as Projection
-    from fwl.signals import residualize as residualize
-    from fwl.signals import screen as screen
+    from fwl.signals.projection import Projection as Projection
+    from fwl.signals.projection import residualize as residualize
 
 _HOMES = {
     "DriscollKraay": "inference.serial",
-    "FamaMacBeth": "fit.fama_macbeth",
+    "FamaMacBeth": "api.fama_macbeth",
     "File": "data.files",
-    "Fit": "fit",
+    "Fit": "api.fit",
     "FwlError": "errors",
     "FwlWarning": "errors",
     "NeweyWest": "inference.serial",
-    "Projection": "signals",
+    "Projection": "signals.projection",
     "Test": "inference.test",
-    "compare": "fit.compare",
-    "fama_macbeth": "fit.fama_macbeth",
-    "regress": "fit",
-    "residualize": "signals",
-    "screen": "signals",
-    "table": "fit.table",
+    "compare": "api.compare",
+    "fama_macbeth": "api.fama_macbeth",
+    "regress": "api.regress",
+    "residualize": "signals.projection",
+    "screen": "api.screen",
+    "table": "api.table",
 }
 
 __all__ = list(_HOMES)

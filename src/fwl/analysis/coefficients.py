@@ -2,24 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-import numpy as np
-
 from fwl.estimation.solve import Estimate, solve
-from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.reliable import covariance_of
-from fwl.inference.result import Result
-
-
-@dataclass(frozen=True)
-class Coefficients:
-    """Estimates, with standard errors and degrees of freedom under the fit's covariance."""
-
-    values: np.ndarray
-    std_errors: np.ndarray
-    df: np.ndarray
-    covariance: Covariance
+from fwl.inference.table import CoefficientTable
+from fwl.models.regress import Result
 
 
 def estimate_of(result: Result, columns: list[int]) -> Estimate:
@@ -27,17 +13,9 @@ def estimate_of(result: Result, columns: list[int]) -> Estimate:
     return solve(result.design, result.design.outcome, result.estimate.regressors, columns)
 
 
-def coefficients_of(result: Result, columns: list[int]) -> Coefficients:
-    """Rows are read only if a control is among the columns."""
-    estimate, covariance = result.estimate, result.covariance
-    if not set(columns) <= set(estimate.reported):
-        estimate = estimate_of(result, columns)
-        covariance = covariance_of(estimate, result.estimator)
-    rows = [estimate.reported.index(column) for column in columns]
-    df = covariance.each_df[rows]
-    return Coefficients(estimate.coefficients[rows], np.sqrt(covariance.matrix.diagonal()[rows]), df, covariance)
-
-
-def uses_leverage(estimator: Estimator) -> bool:
-    """Whether a covariance corrects each row or cluster, and not by one factor for all."""
-    return estimator.without_leverage != estimator
+def coefficients_of(result: Result, columns: list[int]) -> CoefficientTable:
+    """The table of some columns under the fit's covariance. Rows are read only if a control is among them."""
+    if set(columns) <= set(result.estimate.reported):
+        return result.table.select([result.design.columns[column].name for column in columns])
+    estimate = estimate_of(result, columns)
+    return CoefficientTable.of(estimate, covariance_of(estimate, result.estimator))

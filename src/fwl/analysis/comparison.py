@@ -15,11 +15,11 @@ from fwl.estimation.design import Design, build_design, design_of
 from fwl.estimation.solve import Estimate, solve
 from fwl.inference.covariance import Iid
 from fwl.inference.reliable import covariance_of
-from fwl.inference.result import Result
 from fwl.model.columns import Column
 from fwl.model.fixing import fix_sample
 from fwl.model.sample import Sample
 from fwl.model.survey import SINGLETON
+from fwl.models.regress import Result
 
 _WAY_OUT = "Fit the bigger model alone and use its f_test() or --drop, which keep the same rows, outcome and weights."
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from fwl.checks import described, is_names, name_list
 from fwl.errors import FwlError, listing, unknown
 from fwl.estimation.design import Design
-from fwl.inference.result import Result
 from fwl.model.formula import parse_effects, parse_terms, split_outside
 from fwl.model.spec import Absorbed
+from fwl.models.regress import Result
 
 # One name, names joined by +, or a list of these.
 Names = str | Sequence[str]

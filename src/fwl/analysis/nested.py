@@ -16,13 +16,13 @@ from fwl.inference.cluster import nested_effects
 from fwl.inference.covariance import Iid
 from fwl.inference.distributions import check_share
 from fwl.inference.reliable import covariance_of
-from fwl.inference.result import Result
 from fwl.inference.test import Test
 from fwl.inference.wald import wald_test
 from fwl.model.cells import cells_of
 from fwl.model.columns import Column
 from fwl.model.sample import Sample
 from fwl.model.spec import Absorbed
+from fwl.models.regress import Result
 
 # The most dummies of absorbed effects that are written out for a robust test.
 _MOST_DUMMIES = 200

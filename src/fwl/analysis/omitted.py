@@ -18,7 +18,7 @@ from fwl.analysis.shares import Decomposition, Shares
 from fwl.errors import FwlError, listing
 from fwl.estimation.design import Design
 from fwl.estimation.solve import solve
-from fwl.inference.result import Result
+from fwl.models.regress import Result
 
 
 class Omission:

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.analysis.cloud import Cloud, Line, cloud_of
-from fwl.analysis.coefficients import Coefficients, coefficients_of, estimate_of
+from fwl.analysis.coefficients import coefficients_of, estimate_of
 from fwl.analysis.names import Names, others_than, regressors_of, require_least_squares
 from fwl.errors import FwlError, unknown
 from fwl.estimation.rows import among_input, combination_rows
 from fwl.estimation.solve import solve
-from fwl.inference.result import Result
+from fwl.inference.table import CoefficientTable
 from fwl.model.chunk import Chunk
+from fwl.models.regress import Result
 from fwl.projection.sweep import rows_of
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class PartialRegression:
         return combination_rows(self.result.design, self.y_combination, self.outcome)
 
     @cached_property
-    def coefficients(self) -> Coefficients:
+    def coefficients(self) -> CoefficientTable:
         """The full model's estimates for these terms."""
         return coefficients_of(self.result, self.columns)
 
@@ -93,7 +94,7 @@ class PartialRegression:
     @property
     def std_error(self) -> Any:
         """The full model's standard error, under the fit's covariance."""
-        return self._labelled(self.coefficients.std_errors, "std_error")
+        return self._labelled(self.coefficients.errors, "std_error")
 
     @property
     def surviving(self) -> Any:
@@ -120,7 +121,7 @@ class PartialRegression:
 
     def columns_of_table(self) -> dict[str, list[Any]]:
         """A row per term, as plain lists."""
-        figures = {"slope": self._figures["slope"], "std_error": self.coefficients.std_errors} | self._figures
+        figures = {"slope": self._figures["slope"], "std_error": self.coefficients.errors} | self._figures
         return {"term": self.terms} | {name: values.tolist() for name, values in figures.items()}
 
     def cloud(self, term: str | None, movers: int, label: str | None) -> Cloud:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fwl.analysis.cloud import Cloud, Line, cloud_of
-from fwl.analysis.coefficients import estimate_of, uses_leverage
+from fwl.analysis.coefficients import estimate_of
 from fwl.analysis.derived import combination_columns
 from fwl.analysis.names import others_than, regressor_of, require_least_squares
 from fwl.analysis.partial import PartialRegression
@@ -19,9 +19,9 @@ from fwl.estimation.solve import Estimate, solve
 from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.hetero import Hetero
 from fwl.inference.reliable import covariance_of
-from fwl.inference.result import Result
 from fwl.model.columns import Column
 from fwl.model.sample import Sample
+from fwl.models.regress import Result
 
 # Two routes agree if they differ by less than this share of what is left of the outcome.
 _SAME = 1e-8
@@ -65,7 +65,7 @@ class Routes:
 
     def _routes(self) -> dict[str, Route]:
         full, estimate = self.partial.coefficients, self.result.estimate
-        slope, error, r = float(full.values[0]), float(full.std_errors[0]), self._design.factor.r
+        slope, error, r = float(full.estimates[0]), float(full.errors[0]), self._design.factor.r
         residuals, noise = r[:, self._ry] - slope * r[:, self._rx], self._design.factor.noise[self._design.outcome]
         tolerance = _SAME * np.linalg.norm(r[:, self._ry]) + noise
         routes = {"full": Route(slope, error, estimate.df_resid, True, True, np.nan)}
@@ -81,8 +81,8 @@ class Routes:
             )
             if name == "both_naive_df":
                 # The short regression has the full model's scores. It needs only that model's corrections.
-                if covariance is not None and not uses_leverage(self.result.estimator):
-                    error = route.std_error * float(np.sqrt(full.covariance.factor / covariance.factor))
+                if covariance is not None and self.result.estimator.without_leverage == self.result.estimator:
+                    error = route.std_error * float(np.sqrt(self.result.covariance.factor / covariance.factor))
                 routes["both"] = replace(route, std_error=error, df=estimate.df_resid)
             routes[name] = route
         return routes

@@ -17,7 +17,7 @@ from fwl.errors import FwlError
 from fwl.estimation.solve import solve
 from fwl.inference.covariance import Iid
 from fwl.inference.distributions import check_share, t_critical
-from fwl.inference.result import Result
+from fwl.models.regress import Result
 
 Benchmarks = Names | Mapping[str, Names] | None
 Multiples = float | Iterable[float]
@@ -47,15 +47,15 @@ class Confounding:
         # Whatever the fit's covariance, the bias depends on the classical error: it stands for a ratio of norms.
         self._classical_error = math.sqrt(estimate.bread[0, 0] * estimate.rss / self.df)
         own = coefficients_of(result, [self._column])
-        self.std_error = float(own.std_errors[0])
+        self.std_error = float(own.errors[0])
         # The confounder costs one residual degree of freedom, but no cluster or period.
         adjusted_df = self.df - 1 if own.df[0] == self.df else own.df[0]
         self.critical_value = float(t_critical(1 - self.alpha, adjusted_df))
         self.notes: list[str] = []
         if not isinstance(result.estimator, Iid):
             self.notes.append(
-                f"Standard errors are the fit's, {own.covariance.label}. A confounder is taken to change them by the "
-                "factor by which it changes classical ones."
+                f"Standard errors are the fit's, {result.covariance.label}. A confounder is taken to change them by "
+                "the factor by which it changes classical ones."
             )
         on_term = _positive("multiples", multiples)
         on_outcome = on_term if outcome_multiples is None else _positive("outcome_multiples", outcome_multiples)

@@ -18,9 +18,9 @@ from fwl.estimation.design import Design
 from fwl.inference.cluster import Clustered, nested_effects
 from fwl.inference.covariance import Estimator, Iid
 from fwl.inference.hetero import Hetero
-from fwl.inference.result import Result
 from fwl.inference.scores import ScoreProduct, Scores
 from fwl.model.spec import Absorbed, Key, key_name
+from fwl.models.regress import Result
 from fwl.projection.sweep import Block, Swept
 
 # A category with fewer levels, such as sex or region, is taken to list them all and not to be a sample of them.

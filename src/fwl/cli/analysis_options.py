@@ -11,7 +11,7 @@ from fwl.cli.output import Table, show
 from fwl.errors import FwlError, listing
 
 if TYPE_CHECKING:
-    from fwl.fit import Fit
+    from fwl.api.fit import Fit
 
 Term = Annotated[str | None, text_option("TERM", "The term or control. Default: the formula's only term.", "--term")]
 Omit = Annotated[str | None, text_option("TERMS", 'Terms and effects to leave out, as in "z + firm".', "--omit")]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fwl.cli.options import Controls, Force, Format, FormatOption, Formula, Input, Level, Threads, Weights, text_option
 from fwl.cli.output import Table, check_outputs, show
@@ -45,8 +45,17 @@ def command(
     check_outputs(output, force=force)
     if plot is not None:
         check_picture(plot, force)
-    options: dict[str, Any] = {"lags": lags, "horizon": horizon, "min_size": min_size, "threads": threads}
-    result = fwl.fama_macbeth(formula, data.file, time=time, controls=controls, weights=weights, **options)
+    result = fwl.fama_macbeth(
+        formula,
+        data.file,
+        time=time,
+        controls=controls,
+        weights=weights,
+        lags=lags,
+        horizon=horizon,
+        min_size=min_size,
+        threads=threads,
+    )
     about = result.to_dict(level)
     if output is not None:
         import pyarrow as pa

@@ -15,7 +15,7 @@ from fwl.data.needs import Role
 from fwl.errors import FwlError, listing
 
 if TYPE_CHECKING:
-    from fwl.fit import Fit
+    from fwl.api.fit import Fit
 
 
 class Format(StrEnum):

@@ -27,7 +27,7 @@ from fwl.data.files import write_table
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from fwl.fit import Fit
+    from fwl.api.fit import Fit
     from fwl.inference.test import Test
 
 

@@ -43,17 +43,27 @@ def command(
     The table is sorted by p-value. CSV, JSON and -o hold every column, with the signals in the order given.
     """
     from fwl.inference.long_run import LongRun
+    from fwl.models.screen import screen_signals
     from fwl.present.formats import records_of
     from fwl.present.screening import digest
-    from fwl.signals.screening import run_screen
 
     check_outputs(output, force=force)
     model, long_run = partialling.model(data), LongRun.of(lags, horizon)
     used = [*model.columns, *(cluster or ())]
     outcomes = data.columns(y, used)
     names = data.columns(signals, [*used, *outcomes])
-    options = (vcov, clusters(cluster), long_run, adjust, level, partialling.threads)
-    screening = run_screen(data.file, outcomes, names, model, *options)
+    screening = screen_signals(
+        data.file,
+        outcomes,
+        names,
+        model,
+        vcov=vcov,
+        cluster=clusters(cluster),
+        long_run=long_run,
+        adjust=adjust,
+        level=level,
+        threads=partialling.threads,
+    )
     if output is not None:
         import pyarrow as pa
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fwl.errors import NotEstimable, listing
 from fwl.estimation.design import Design
+from fwl.estimation.identify import tied_columns
 from fwl.estimation.solve import Estimate, solve
 
 
@@ -48,9 +49,8 @@ def _reasons(design: Design, dependent: dict[int, list[int]]) -> dict[int, str]:
             reasons[column] = f"collinear with {listing(names)}" + (" given the absorbed effects" if effects else "")
         else:
             reasons[column] = "collinear with " + (effects or ["the intercept" if design.constant else "zero"])[0]
-        # Among focal terms, leaving out the later one is a choice of base. No such choice is open with a control.
-        if column in reported and controls.intersection(parts):
-            for part in reported.intersection(parts):
+        if column in reported:
+            for part in reported.intersection(tied_columns(parts, controls)):
                 others = [
                     design.columns[other].name for other in (column, *parts) if other not in (part, *design.constant)
                 ]

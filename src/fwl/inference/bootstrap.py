@@ -11,11 +11,11 @@ import numpy as np
 from fwl.data.ids import label_order
 from fwl.errors import FwlError, printable, unknown, warn
 from fwl.estimation.solve import Estimate
-from fwl.inference.cluster import counted_parameters, cr1_factor
+from fwl.inference.cluster import Clustered, cluster_levels, counted_parameters, cr1_factor
+from fwl.inference.covariance import Estimator
 from fwl.inference.distributions import check_share
 from fwl.inference.scores import Scores
 from fwl.inference.spillover import Spillover, spillover
-from fwl.model.chunk import Levels
 from fwl.threads import single_blas, split
 
 _WEIGHTS = {"rademacher": np.array([-1.0, 1.0]), "webb": np.sqrt([1.5, 1, 0.5, 0.5, 1, 1.5]) * np.repeat([-1, 1], 3)}
@@ -51,7 +51,7 @@ class Bootstrap:
 def wild_bootstrap(
     estimate: Estimate,
     term: int,
-    cluster: Levels,
+    estimator: Estimator,
     *,
     reps: int,
     seed: int | None,
@@ -59,7 +59,10 @@ def wild_bootstrap(
     value: float,
     level: float,
 ) -> Bootstrap:
-    """Test that the coefficient at position `term` equals `value`."""
+    """Test that the coefficient at position `term` equals `value`, by the estimator's clusters."""
+    if not isinstance(estimator.without_leverage, Clustered) or len(estimator.keys) != 1:
+        raise FwlError("The wild bootstrap needs one way of clustering. Pass cluster=, here or to regress.")
+    (cluster,) = cluster_levels(estimate.design.sample, estimator.keys)
     weights, size, name = str(weights).lower(), cluster.size, estimate.names[term]
     _check(estimate, reps, seed, weights, value)
     alpha = 1 - check_share("level", level)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.errors import listing
+from fwl.models.fama_macbeth import Premia
 from fwl.present.canvas import BLUE, GRID, MUTED, ORANGE, SLATE, dress, literal
-from fwl.present.formats import format_value, records_of
-from fwl.present.summary import Summary, headed
-from fwl.signals.macbeth import Premia
+from fwl.present.formats import format_value
+from fwl.present.summary import Summary, coefficient_records, dropped_rows_line, headed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,64 +29,64 @@ def _label(label: Any) -> str:
 
 def summarise(premia: Premia, level: float) -> Summary:
     """The table, the standard errors used, and what was left out."""
-    columns, count, spec = headed(premia.table(level), level), len(premia.labels), premia.spec
+    columns, count, spec = headed(premia.table, level), len(premia.periods.labels), premia.spec
     uneven = (premia.counts != count).any()
     if uneven:
         columns["periods"] = premia.counts.tolist()
-    df = "each term over its own periods" if uneven else f"t({premia.df[0]:,.0f})"
+    df = "each term over its own periods" if uneven else f"t({premia.table.df[0]:,.0f})"
     if len(set(filter(None, premia.covariances))) > 1:
-        columns["df"] = [None if np.isnan(count) else int(count) for count in premia.df]
+        columns["df"] = [None if np.isnan(count) else int(count) for count in premia.table.df]
         df = "each term on its own degrees of freedom"
+    first, last = (_label(premia.periods.labels[end]) for end in (0, -1))
     lines = [
         f"Standard errors: {premia.covariance}; {df}",
-        f"Periods: {count:,} of {premia.time}, {_label(premia.labels[0])} to {_label(premia.labels[-1])}",
-        f"Observations: {premia.rows.sum():,}; mean R²: {format_value(premia.mean_r2) or 'none'}",
+        f"Periods: {count:,} of {premia.time}, {first} to {last}",
+        f"Observations: {premia.periods.rows.sum():,}; mean R²: {format_value(premia.mean_r2) or 'none'}",
     ]
     for name, parts in (("Controls", spec.controls), ("Absorbed", spec.effects)):
         if parts:
             lines.append(f"{name} in each period: {listing(part.name for part in parts)}")
     if premia.weights:
         lines.append(f"Weights: {premia.weights}")
-    if premia.dropped_rows:
-        lines.append("Rows dropped: " + ", ".join(f"{rows:,} {reason}" for reason, rows in premia.dropped_rows.items()))
-    for reason in dict.fromkeys(premia.skipped.values()):
-        labels = [_label(label) for label, own in premia.skipped.items() if own == reason]
+    lines += dropped_rows_line(premia.dropped_rows)
+    for reason in dict.fromkeys(premia.periods.skipped.values()):
+        labels = [_label(label) for label, own in premia.periods.skipped.items() if own == reason]
         lines.append(f"Skipped {len(labels):,} period{'s' * (len(labels) > 1)}, {reason}: {listing(labels, 4)}")
     return Summary.of(columns, f"Fama-MacBeth: {spec.formula}", lines)
 
 
 def as_dict(premia: Premia, level: float) -> dict[str, Any]:
     """The result as plain Python data."""
-    table = premia.table(level) | {"df": premia.df, "periods": premia.counts}
+    table = premia.table.columns(level) | {"df": premia.table.df, "periods": premia.counts}
     return {
         "formula": premia.spec.formula,
-        "coefficients": records_of({name: np.asarray(values).tolist() for name, values in table.items()}),
-        "nobs": int(premia.rows.sum()),
-        "periods": len(premia.labels),
+        "coefficients": coefficient_records(table),
+        "nobs": int(premia.periods.rows.sum()),
+        "periods": len(premia.periods.labels),
         "r2": premia.mean_r2,
         "vcov": premia.covariance,
         "level": level,
-        "skipped": {_label(label): reason for label, reason in premia.skipped.items()},
+        "skipped": {_label(label): reason for label, reason in premia.periods.skipped.items()},
         "dropped_rows": dict(premia.dropped_rows),
     }
 
 
 def draw_cumulative(ax: Axes, premia: Premia, terms: Sequence[str]) -> None:
     """A line for each term, flat where it is not identified."""
-    times, statistics = _time_axis(ax, premia.labels), premia.table()["statistic"]
+    times, statistics = _time_axis(ax, premia.periods.labels), premia.table.statistics
     ax.axhline(0, color=MUTED, linewidth=0.8)
     lines, names = [], []
     for term, colour in zip(terms, _COLOURS, strict=False):
-        j = premia.terms.index(term)
-        lines += ax.plot(times, np.nancumsum(premia.slopes[:, j]), color=colour, linewidth=1.6)
+        j = premia.table.terms.index(term)
+        lines += ax.plot(times, np.nancumsum(premia.periods.slopes[:, j]), color=colour, linewidth=1.6)
         t = "" if np.isnan(statistics[j]) else f", t {statistics[j]:.1f}"
-        about = "not identified" if np.isnan(premia.means[j]) else f"mean {premia.means[j]:.3g}{t}"
+        about = "not identified" if np.isnan(premia.table.estimates[j]) else f"mean {premia.table.estimates[j]:.3g}{t}"
         names.append(f"{literal(term, 28)}\n{about}" if len(terms) <= 6 else literal(term, 24) + t)
     ax.legend(lines, names, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize=9, labelspacing=0.8)
     ax.grid(axis="y", color=GRID)
     ax.margins(x=0)
     title = f"Cumulative slopes of {literal(premia.spec.outcome.name)}"
-    subtitle = f"{len(premia.labels):,} periods. A steady premium is a straight line."
+    subtitle = f"{len(premia.periods.labels):,} periods. A steady premium is a straight line."
     dress(ax, title, subtitle, literal(premia.time), "sum of slopes so far")
 
 

@@ -23,8 +23,8 @@ from fwl.analysis.sensitivity import Benchmarks, Confounding, Multiples
 from fwl.data.files import PathLike, check_writable
 from fwl.data.files.atomic import atomic_file
 from fwl.errors import FwlError
-from fwl.inference.distributions import check_share, t_critical
-from fwl.inference.result import Result
+from fwl.inference.distributions import check_share
+from fwl.models.regress import Result
 from fwl.present import sections as words
 from fwl.present.bias_plots import draw_contours, draw_waterfall, waterfall_height
 from fwl.present.canvas import new_figure
@@ -87,7 +87,7 @@ def _report(result: Result, term: str, choices: Choices) -> str:
         else _figures(_image("Contours of the adjusted estimate", lambda ax: draw_contours(ax, confounding), 6.4, 4.8))
         + _tables(words.confounding_sections(confounding)),
         "The full model": _tables(
-            [Section("", {n: list(v) for n, v in result.table(level).items()}, describe(result))]
+            [Section("", {n: list(v) for n, v in result.table.columns(level).items()}, describe(result))]
         ),
     }
     return _page(routes, chapters, _cards(routes, confounding, level))
@@ -128,7 +128,7 @@ def _omission(omission: Omission | FwlError, level: float) -> str:
 
 def _cards(routes: Routes, confounding: Confounding | FwlError, level: float) -> list[tuple[str, str, str]]:
     partial, full = routes.partial, routes.routes["full"]
-    margin = float(t_critical(level, partial.coefficients.df[0])) * full.std_error
+    margin = float(partial.coefficients.margins(level)[0])
     interval = f"{100 * level:g}%: {number(full.slope - margin)} to {number(full.slope + margin)}"
     cards = [
         ("Coefficient", number(full.slope), interval if math.isfinite(margin) else "no interval"),

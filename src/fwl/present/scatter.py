@@ -10,7 +10,6 @@ import numpy as np
 from fwl.analysis.cloud import MOST_LABELLED, Cloud, Points
 from fwl.analysis.partial import PartialRegression
 from fwl.analysis.routes import Routes
-from fwl.inference.distributions import t_critical
 from fwl.present.canvas import BLUE, GRID, INK, MUTED, ORANGE, SLATE, dress, literal
 from fwl.present.sections import number
 
@@ -23,7 +22,7 @@ def draw_partial(
 ) -> None:
     """Residuals against residuals, with the slope, its interval and the rows that move it most."""
     cloud, row = partial.cloud(term, mark, label), partial.terms.index(term)
-    margin = float(t_critical(level, partial.coefficients.df[row]) * partial.coefficients.std_errors[row])
+    margin = float(partial.coefficients.margins(level)[row])
     slope = cloud.line.slope
     ends = _draw_cloud(ax, cloud, BLUE)
     limits = ax.get_ylim()

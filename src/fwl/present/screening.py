@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fwl.signals.adjust import METHODS
+from fwl.inference.multiple_testing import METHODS
+from fwl.models.screen import Screening
 from fwl.signals.finish import OK
-from fwl.signals.screening import Screening
 
 _HEADINGS = {
     "term": "signal",

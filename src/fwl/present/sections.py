@@ -69,7 +69,7 @@ def percent(share: float) -> str:
 def partial_sections(partial: PartialRegression) -> list[Section]:
     """The slopes, and how much of each term is left to find them from."""
     names, columns = ", ".join(partial.terms), partial.columns_of_table()
-    notes = [f"Standard errors are the full model's: {partial.coefficients.covariance.label}."]
+    notes = [f"Standard errors are the full model's: {partial.result.covariance.label}."]
     if len(partial.terms) == 1:
         notes.append(
             f"{percent(columns['surviving'][0])} of the variation in {names} is left once the rest of the model is "

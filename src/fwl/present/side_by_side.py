@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from fwl.checks import name_list
 from fwl.errors import unknown
-from fwl.inference.result import Result
 from fwl.model.formula import split_outside
 from fwl.model.spec import Spec, key_name
 from fwl.model.variable import Variable
+from fwl.models.regress import Result
 from fwl.present.formats import format_value
 from fwl.present.sections import Section
 
@@ -24,7 +24,7 @@ def side_by_side(results: dict[str, Result], terms: str | Sequence[str] | None, 
     known = list(dict.fromkeys(term for result in fits for term in result.terms))
     terms = None if terms is None else _chosen(fits, known, terms)
     rows = [["Outcome", *(result.design.spec.outcome.name for result in fits)]]
-    tables = [result.table() for result in fits]
+    tables = [result.table.columns() for result in fits]
     for term in sorted(known, key=lambda name: name == "Intercept") if terms is None else terms:
         estimates, errors = zip(*(_cells(table, term, stars) for table in tables), strict=True)
         rows += [[term, *estimates], ["", *errors]]

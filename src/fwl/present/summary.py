@@ -6,9 +6,12 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from fwl.errors import listing
-from fwl.inference.result import Result
+from fwl.inference.table import CoefficientTable
 from fwl.model.survey import MISSING
+from fwl.models.regress import Result
 from fwl.present.formats import Columns, format_value, records_of, render
 
 
@@ -32,19 +35,31 @@ class Summary(str):
         return self.html
 
 
-def headed(table: dict[str, Any], level: float) -> dict[str, list[Any]]:
+def headed(table: CoefficientTable, level: float) -> dict[str, list[Any]]:
     """The columns of `tidy()` under headings for reading."""
+    columns = table.columns(level)
     names = ["term", "estimate", "std error", "t", "p", f"{50 * (1 - level):g}%", f"{50 * (1 + level):g}%"]
-    return dict(zip(names, map(list, table.values()), strict=True))
+    return dict(zip(names, map(list, columns.values()), strict=True))
+
+
+def coefficient_records(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """A table's rows as plain Python data."""
+    return records_of({name: np.asarray(values).tolist() for name, values in columns.items()})
+
+
+def dropped_rows_line(dropped: dict[str, int], details: dict[str, str] | None = None) -> list[str]:
+    """The summary's line on the rows that were left out, if any were. `details` has more to say on some reasons."""
+    counts = (f"{count:,} {reason}{(details or {}).get(reason, '')}" for reason, count in dropped.items())
+    return [f"Rows dropped: {', '.join(counts)}"] if dropped else []
 
 
 def summarise(result: Result, level: float = 0.95) -> Summary:
     """The table, the covariance, the fit's statistics, and what was dropped and why."""
-    columns = headed(result.table(level), level)
+    columns = headed(result.table, level)
     covariance = result.covariance
     if covariance.term_df is not None:
         clustered = covariance.effective_clusters is not None
-        counts = result.by_term(covariance.effective_clusters) if clustered else result.df
+        counts = result.by_term(covariance.effective_clusters) if clustered else result.table.df
         columns["clusters" if clustered else "df"] = [None if math.isnan(n) else f"{n:,.1f}" for n in counts]
     method = "Two-stage least squares" if result.design.spec.instruments else "Least squares"
     return Summary.of(columns, f"{method}: {result.design.spec.formula}", describe(result))
@@ -78,9 +93,7 @@ def describe(result: Result) -> list[str]:
     if sample.recipe.weight:
         lines.append(f"Weights: {sample.recipe.weight.name} ({'frequency' if sample.recipe.frequency else 'analytic'})")
     where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}
-    if sample.dropped_rows:
-        counts = (f"{count:,} {reason}{where.get(reason, '')}" for reason, count in sample.dropped_rows.items())
-        lines.append(f"Rows dropped: {', '.join(counts)}")
+    lines += dropped_rows_line(sample.dropped_rows, where)
     dropped = list(result.model.dropped.items())
     lines += [f"Dropped '{term}': {reason}" for term, reason in dropped[:10]]
     if dropped[10:]:
@@ -99,12 +112,11 @@ def _first_stage(row: dict[str, Any], several: bool, iid: bool) -> str:
 def as_dict(result: Result, level: float = 0.95) -> dict[str, Any]:
     """The fit as plain Python data."""
     estimate, effects = result.estimate, result.design.swept.effects
-    columns = {name: values if name == "term" else values.tolist() for name, values in result.table(level).items()}
     counts = result.covariance.effective_clusters
-    per_term = {"df": result.df} | ({} if counts is None else {"effective_clusters": result.by_term(counts)})
+    per_term = {"df": result.table.df} | ({} if counts is None else {"effective_clusters": result.by_term(counts)})
     return {
         "formula": result.design.spec.formula,
-        "coefficients": records_of(columns),
+        "coefficients": coefficient_records(result.table.columns(level)),
         "nobs": estimate.nobs,
         "df_resid": estimate.df_resid,
         "rank_is_exact": effects is None or effects.rank.exact,

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from fwl.analysis.comparison import compare_fits
+from fwl.api.analyses import NestedTest
+from fwl.api.fit import Fit
 from fwl.errors import FwlError
-from fwl.fit.fit import Fit
-from fwl.fit.views import NestedTest
 
 
 def compare(small: Fit, big: Fit, alpha: float = 0.05) -> NestedTest:

@@ -1,4 +1,4 @@
-"""A model together with its covariance: the one record behind a fit."""
+"""Least squares and two-stage least squares."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from fwl.estimation.design import Design, build_design
 from fwl.estimation.model import Model, estimate_model
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance import Covariance, Estimator
-from fwl.inference.distributions import t_critical, t_pvalue
 from fwl.inference.instruments import Stages
 from fwl.inference.reliable import covariance_of
 from fwl.inference.restrictions import parse_restrictions
+from fwl.inference.table import CoefficientTable
 from fwl.inference.test import Test
 from fwl.inference.wald import restriction_test
 from fwl.model.fixing import fix_sample, recipe_needs, weighting
@@ -31,7 +31,7 @@ from fwl.threads import single_blas, thread_count
 
 @dataclass(frozen=True)
 class Result:
-    """All that a fit knows. Arrays run over `terms`, with NaN for one that is not identified."""
+    """All that a fit knows."""
 
     model: Model
     estimator: Estimator
@@ -95,45 +95,20 @@ class Result:
         whole[np.ix_(*[found] * axes)] = values
         return whole
 
-    @property
-    def coefficients(self) -> np.ndarray:
-        """The estimates."""
-        return self.by_term(self.estimate.coefficients)
-
-    @property
-    def std_errors(self) -> np.ndarray:
-        """Their standard errors."""
-        return self.by_term(np.sqrt(self.covariance.matrix.diagonal()))
-
-    @property
-    def statistics(self) -> np.ndarray:
-        """Their t statistics; NaN in an exact fit."""
-        errors = self.std_errors
-        return self.coefficients / np.where(errors > 0, errors, np.nan)
-
-    @property
-    def df(self) -> np.ndarray:
-        """The degrees of freedom of each t statistic."""
-        return self.by_term(self.covariance.each_df)
-
-    def table(self, level: float = 0.95) -> dict[str, Any]:
-        """The columns of `tidy()`."""
-        estimates, errors, statistics = self.coefficients, self.std_errors, self.statistics
-        margins = t_critical(level, self.df) * errors
-        return {
-            "term": self.terms,
-            "estimate": estimates,
-            "std_error": errors,
-            "statistic": statistics,
-            "p_value": t_pvalue(statistics, self.df),
-            "conf_low": estimates - margins,
-            "conf_high": estimates + margins,
-        }
+    @cached_property
+    def table(self) -> CoefficientTable:
+        """A row for each reported term, identified or not."""
+        return CoefficientTable.of(self.estimate, self.covariance).select(self.terms)
 
     @property
     def r2(self) -> float:
         """The share of the outcome's variation that the whole model explains."""
         return self._explained(self.design.total_squares(self.design.outcome))
+
+    @property
+    def r2_adjusted(self) -> float:
+        """R² corrected for the rank of the whole design."""
+        return 1 - (1 - self.r2) * (self.estimate.nobs - self.design.has_constant) / self.estimate.df_resid
 
     @property
     def r2_within(self) -> float:
@@ -154,7 +129,7 @@ def infer(model: Model, estimator: Estimator) -> Result:
     return Result(model, estimator, covariance)
 
 
-def run_regression(
+def fit_regression(
     formula: str,
     data: Any,
     estimator: Estimator,
@@ -165,12 +140,19 @@ def run_regression(
     singletons: str = "drop",
     threads: int | None = None,
 ) -> Result:
-    """A fit from start to end: spec, sample, design, estimate, covariance."""
+    """Parse the formula, fix the sample, sweep and factor the columns, solve, and compute the covariance."""
     singletons = one_of(singletons, "singletons", ("drop", "keep"))
     spec = parse_model(formula, as_literal(controls, data))
     variables = tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables))
+    weight, frequency = weighting(weights, weight_kind)
     recipe = Recipe(
-        (spec.outcome,), variables, spec.effects, estimator.keys, estimator.times, *weighting(weights, weight_kind)
+        numbers=(spec.outcome,),
+        terms=variables,
+        effects=spec.effects,
+        keys=estimator.keys,
+        times=estimator.times,
+        weight=weight,
+        frequency=frequency,
     )
     source = open_source(data, recipe_needs(recipe))
     if estimator.unstreamable:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from fwl.analysis.omitted import Omission
 from fwl.analysis.partial import PartialRegression
 from fwl.analysis.routes import Routes
 from fwl.analysis.sensitivity import Confounding
+from fwl.api.coefficients import Summarised
 from fwl.errors import FwlError
 from fwl.inference.test import Test
 from fwl.present import bias_plots, scatter
@@ -34,8 +35,8 @@ def _frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
     return pd.DataFrame(columns).set_index(next(iter(columns)))
 
 
-class _Shown(ABC):
-    """An analysis that prints as its summary."""
+class _Analysis(Summarised):
+    """A result whose summary is a list of tables with sentences beneath."""
 
     @abstractmethod
     def sections(self) -> list[Section]:
@@ -45,14 +46,8 @@ class _Shown(ABC):
         """The figures and what they mean, as text to print."""
         return words.summary_of(self.sections())
 
-    def __repr__(self) -> str:
-        return str(self.summary())
 
-    def _repr_html_(self) -> str:
-        return self.summary().html
-
-
-class Partial(_Shown, PartialRegression):
+class Partial(_Analysis, PartialRegression):
     """The outcome and some terms net of the rest of the model. Get one from `Fit.partial`."""
 
     def sections(self) -> list[Section]:
@@ -91,7 +86,7 @@ class Partial(_Shown, PartialRegression):
         return figure_of(axes[0])
 
 
-class Explanation(_Shown, Routes):
+class Explanation(_Analysis, Routes):
     """The right and wrong routes to one coefficient. Get one from `Fit.explain`."""
 
     def sections(self) -> list[Section]:
@@ -131,7 +126,7 @@ class Explanation(_Shown, Routes):
         return figure
 
 
-class NestedTest(_Shown, NestedF):
+class NestedTest(_Analysis, NestedF):
     """The test of nested models, a `Test`. Get one from `Fit.f_test` or `compare`.
 
     It follows the fit's covariance: `classical` under iid errors, and otherwise `robust`, the Wald test. Where there is
@@ -163,7 +158,7 @@ class NestedTest(_Shown, NestedF):
         return figures(self) | own | both | {"costs": records_of(self.costs), "notes": list(self.notes)}
 
 
-class OmittedBias(_Shown, Omission):
+class OmittedBias(_Analysis, Omission):
     """The `short` and `long` coefficients and the `bias` between them. Get one from `Fit.omitted_bias`."""
 
     @property
@@ -193,7 +188,7 @@ class OmittedBias(_Shown, Omission):
         return figure_of(ax)
 
 
-class Sensitivity(_Shown, Confounding):
+class Sensitivity(_Analysis, Confounding):
     """How strong an unobserved confounder would have to be. Get one from `Fit.sensitivity`."""
 
     def sections(self) -> list[Section]:

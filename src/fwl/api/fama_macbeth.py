@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from fwl.api.coefficients import CoefficientResult
 from fwl.checks import flag, name_list
 from fwl.errors import FwlError, unknown
 from fwl.inference.long_run import LongRun
-from fwl.signals.macbeth import Premia, run_fama_macbeth
+from fwl.inference.table import CoefficientTable
+from fwl.models.fama_macbeth import Premia, fit_fama_macbeth
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,40 +20,15 @@ if TYPE_CHECKING:
     from fwl.present.summary import Summary
 
 
-class FamaMacBeth:
-    """The mean of each period's coefficients. Get one from `fama_macbeth`."""
+class FamaMacBeth(CoefficientResult):
+    """Each term's mean over the periods in which it is identified. Get one from `fama_macbeth`."""
 
     def __init__(self, premia: Premia) -> None:
         self._premia = premia
 
-    def tidy(self, level: float = 0.95) -> pd.DataFrame:
-        """A row per term: `term, estimate, std_error, statistic, p_value, conf_low, conf_high`."""
-        import pandas as pd
-
-        return pd.DataFrame(self._premia.table(level))
-
-    def _column(self, name: str) -> pd.Series:
-        return self.tidy().set_index("term")[name]
-
-    def coef(self) -> pd.Series:
-        """Each term's mean over the periods in which it is identified."""
-        return self._column("estimate")
-
-    def se(self) -> pd.Series:
-        """The standard errors by term."""
-        return self._column("std_error")
-
-    def tstat(self) -> pd.Series:
-        """The t statistics by term."""
-        return self._column("statistic")
-
-    def pvalue(self) -> pd.Series:
-        """The two-sided p-values by term."""
-        return self._column("p_value")
-
-    def confint(self, level: float = 0.95) -> pd.DataFrame:
-        """Confidence intervals by term, as columns `conf_low` and `conf_high`."""
-        return self.tidy(level).set_index("term")[["conf_low", "conf_high"]]
+    @property
+    def _table(self) -> CoefficientTable:
+        return self._premia.table
 
     def by_period(self, statistics: bool = False) -> pd.DataFrame:
         """A row per period in use, in time order, and a column per term; NaN where a term is not identified.
@@ -61,26 +38,26 @@ class FamaMacBeth:
         import pandas as pd
 
         premia = self._premia
-        index = pd.Index(premia.labels, name=premia.time)
-        slopes = pd.DataFrame(premia.slopes, index, premia.terms, copy=True)
-        more = pd.DataFrame({"nobs": premia.rows, "r2": premia.r2}, index)
-        more = more.rename(columns=lambda name: f"period_{name}" if name in premia.terms else name)
+        index = pd.Index(premia.periods.labels, name=premia.time)
+        slopes = pd.DataFrame(premia.periods.slopes, index, premia.table.terms, copy=True)
+        more = pd.DataFrame({"nobs": premia.periods.rows, "r2": premia.periods.r2}, index)
+        more = more.rename(columns=lambda name: f"period_{name}" if name in premia.table.terms else name)
         return pd.concat([slopes, more], axis=1) if flag(statistics, "statistics") else slopes
 
     @property
     def skipped(self) -> dict[Any, str]:
         """The periods that gave no coefficient, with the reason."""
-        return dict(self._premia.skipped)
+        return dict(self._premia.periods.skipped)
 
     @property
     def periods(self) -> int:
         """The number of periods in use."""
-        return len(self._premia.labels)
+        return len(self._premia.periods.labels)
 
     @property
     def nobs(self) -> int:
         """The number of usable rows in those periods."""
-        return int(self._premia.rows.sum())
+        return int(self._premia.periods.rows.sum())
 
     @property
     def r2(self) -> float:
@@ -109,7 +86,7 @@ class FamaMacBeth:
         from fwl.present.canvas import figure_of, panel
         from fwl.present.premia import MOST_LINES, draw_cumulative
 
-        known = self._premia.terms
+        known = self._premia.table.terms
         if terms is None:
             terms = [term for term in known if term != "Intercept"][:MOST_LINES] or known
         terms = name_list(terms, "terms", allow_empty=True)
@@ -121,12 +98,6 @@ class FamaMacBeth:
         ax = panel(ax, 8.0)
         draw_cumulative(ax, self._premia, terms)
         return figure_of(ax)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
 
 def fama_macbeth(
@@ -151,5 +122,14 @@ def fama_macbeth(
             replaces Newey-West. With neither `lags` nor `horizon`, each term's slopes are examined for overlap.
         min_size: Skip periods with fewer usable rows than this.
     """
-    long_run = LongRun.of(lags, horizon)
-    return FamaMacBeth(run_fama_macbeth(formula, data, time, controls, weights, long_run, min_size, threads))
+    premia = fit_fama_macbeth(
+        formula,
+        data,
+        time=time,
+        controls=controls,
+        weights=weights,
+        long_run=LongRun.of(lags, horizon),
+        min_size=min_size,
+        threads=threads,
+    )
+    return FamaMacBeth(premia)

@@ -1,37 +1,36 @@
-"""`screen`: many signals against one or more outcomes."""
+"""A screen: many signals, each tested on its own against one or more outcomes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fwl import progress
 from fwl.checks import name_list
+from fwl.data.source import Source
 from fwl.errors import BadValues, FwlError, warn
 from fwl.inference.choice import Cluster, Vcov, choose_estimator
 from fwl.inference.cluster import Clustered
 from fwl.inference.covariance import Estimator
-from fwl.inference.distributions import check_share, t_critical, t_pvalue
+from fwl.inference.distributions import check_share
 from fwl.inference.long_run import LongRun
+from fwl.inference.multiple_testing import adjusted, adjustment
 from fwl.inference.periods import group_periods
 from fwl.inference.serial import DriscollKraay
+from fwl.inference.table import CoefficientTable
 from fwl.model.sample import Sample
 from fwl.model.spec import key_name
 from fwl.model.survey import Recipe
 from fwl.model.variable import column
-from fwl.signals.adjust import adjusted, adjustment
+from fwl.models.pooled_slope import Pooler, Slope
 from fwl.signals.columns import Signal, named_signal
+from fwl.signals.engine import project
 from fwl.signals.finish import NO_VALUES, STATUSES, statuses
 from fwl.signals.moments import Moments, no_moments, signal_batches
-from fwl.signals.panel import Model, Plan, fix_rows, make_plan, open_panel, parse_partialling
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from fwl.signals.pooled import Pooler
+from fwl.signals.panel import Model, Plan, fix_rows, make_plan, open_panel
 
 
 @dataclass(frozen=True)
@@ -43,57 +42,21 @@ class Screening:
     adjustment: str
 
 
-def screen(
-    data: Any,
-    y: str | Iterable[str],
-    signals: str | Iterable[str],
-    *,
-    controls: str | Iterable[str] | None = None,
-    absorb: str | Iterable[str] | None = None,
-    weights: str | None = None,
-    by: str | Sequence[str] | None = None,
-    vcov: Vcov = None,
-    cluster: Cluster = None,
-    horizon: int | None = None,
-    lags: int | None = None,
-    adjust: str | None = "bh",
-    min_size: int | None = None,
-    level: float = 0.95,
-    threads: int | None = None,
-) -> pd.DataFrame:
-    """Test each signal on its own against each outcome, with both net of the controls on that signal's rows.
+@dataclass(frozen=True)
+class _Tested:
+    """All that is found of one signal against one outcome."""
 
-    Args:
-        data: As for `regress`.
-        y: The outcome's column, or several.
-        signals: The candidates' columns. Each may have its own gaps. Put signals already in use among the controls.
-        controls, absorb, weights, by, min_size, threads: As for `Projection`. With `by`, the controls and effects are
-            fitted in each group, and `estimate` is the one slope that all groups share.
-        vcov, cluster: As for `regress`. By default, errors are clustered by `by`, and iid without it.
-        horizon: The number of periods of `by` that each outcome spans. Above 1, outcomes overlap, and every t statistic
-            uses the cosine estimator. By default each signal's slopes are examined for overlap.
-        lags: Instead, Newey-West lags for every t statistic. With 0, the groups are independent.
-        adjust: How `q_value` allows for the number of tests: `"bh"`, `"by"`, `"holm"`, `"bonferroni"` or `"none"`.
-        level: The coverage of the intervals.
-
-    Returns:
-        A row per outcome and signal: the columns of `tidy()`, `outcome`, `q_value`, `nobs`, `status` (`"ok"`, or why a
-        number is missing), the `surviving_share` of the signal's variance and its partial correlation `ic` with the
-        outcome. With `by`, `ic` is the mean over groups, and `ic_ratio`, `fm_estimate`, `fm_statistic`, `periods` and
-        the `overlap` that was allowed for follow.
-    """
-    import pandas as pd
-
-    model = parse_partialling(data, controls, absorb, weights, by, min_size)
-    options = (vcov, cluster, LongRun.of(lags, horizon), adjust, level, threads)
-    return pd.DataFrame(run_screen(data, y, signals, model, *options).table)
+    slope: Slope
+    nobs: int
+    figures: dict[str, float]  # the table's columns from `surviving_share` on
 
 
-def run_screen(
+def screen_signals(
     data: Any,
     y: str | Iterable[str],
     signals: str | Iterable[str],
     model: Model,
+    *,
     vcov: Vcov,
     cluster: Cluster,
     long_run: LongRun,
@@ -101,41 +64,42 @@ def run_screen(
     level: float,
     threads: int | None,
 ) -> Screening:
-    """A screen from start to end."""
+    """Fix each outcome's sample, project the signals in each group, pool their slopes, and adjust the p-values."""
     outcomes, names, method = name_list(y, "y"), name_list(signals, "signals"), adjustment(adjust)
     check_share("level", level)
     estimator = _estimator(data, model, vcov, cluster, long_run)
     by_default = vcov is None and cluster is None
-    recipe = model.recipe(Recipe(tuple(map(column, outcomes)), keys=estimator.keys, times=estimator.times))
-    try:
-        source = open_panel(data, recipe, names)
-    except BadValues as error:
-        if error.column not in names:
-            raise
-        source = open_panel(data, recipe, ())  # a file's signals are then read as they are needed
-    rows = []
+    recipe = model.recipe(Recipe(numbers=tuple(map(column, outcomes)), keys=estimator.keys, times=estimator.times))
+    source = _open(data, recipe, names)
+    tested: list[_Tested] = []
     for outcome in recipe.numbers:
         sample = fix_rows(source, replace(recipe, numbers=(outcome,)), threads)
-        rows += _screen_outcome(sample, model, names, estimator, long_run, by_default=by_default)
-    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    estimates, errors, df = columns.pop("estimate"), columns.pop("error"), columns.pop("df")
-    pvalues, margins = t_pvalue(estimates / errors, df), t_critical(level, df) * errors
-    table = {
-        "term": names * len(outcomes),
-        "estimate": estimates,
-        "std_error": errors,
-        "statistic": estimates / errors,
-        "p_value": pvalues,
-        "conf_low": estimates - margins,
-        "conf_high": estimates + margins,
+        tested += _screen_outcome(sample, model, names, estimator, long_run, by_default=by_default)
+    coefficients = CoefficientTable(
+        terms=names * len(outcomes),
+        estimates=np.array([one.slope.estimate for one in tested]),
+        errors=np.array([one.slope.error for one in tested]),
+        df=np.array([one.slope.df for one in tested], float),
+    )
+    table = coefficients.columns(level) | {
         "outcome": [outcome for outcome in outcomes for _ in names],
-        "q_value": adjusted(pvalues, method),
-        "nobs": columns.pop("nobs"),
-        "status": columns.pop("status").tolist(),
+        "q_value": adjusted(coefficients.pvalues, method),
+        "nobs": np.array([one.nobs for one in tested]),
+        "status": [one.slope.status for one in tested],
+        **{name: np.array([one.figures[name] for one in tested]) for name in tested[0].figures},
     }
-    overlaps = columns.pop("overlap")
-    label = _label(estimator, long_run, overlapping=int((overlaps > 1).sum()))
-    return Screening(table | columns | ({"overlap": overlaps} if model.by else {}), label, method)
+    overlapping = sum(one.slope.overlap > 1 for one in tested)
+    return Screening(table, _label(estimator, long_run, overlapping), method)
+
+
+def _open(data: Any, recipe: Recipe, signals: list[str]) -> Source:
+    """The data with all the signals read ahead, unless one is bad: then each is read when it is needed."""
+    try:
+        return open_panel(data, recipe, signals)
+    except BadValues as error:
+        if error.column not in signals:
+            raise
+    return open_panel(data, recipe, ())
 
 
 def _estimator(data: Any, model: Model, vcov: Vcov, cluster: Cluster, long_run: LongRun) -> Estimator:
@@ -175,9 +139,7 @@ def _label(estimator: Estimator, long_run: LongRun, overlapping: int) -> str:
 
 def _screen_outcome(
     sample: Sample, model: Model, names: list[str], estimator: Estimator, long_run: LongRun, *, by_default: bool
-) -> list[dict[str, Any]]:
-    from fwl.signals.pooled import Pooler
-
+) -> list[_Tested]:
     plan = make_plan(sample, model, sample.recipe.numbers[0])
     periods, long_run = _periods(sample, plan, long_run)
     order, rows = np.argsort(periods), []
@@ -186,7 +148,7 @@ def _screen_outcome(
         projected = list(_each_signal(sample, plan, some))
         with progress.track("Testing", len(some)) as advance:
             for signal, array, failure in projected:
-                rows.append(_row(pooler, long_run, signal, array[:, order], periods[order], failure))
+                rows.append(_test(pooler, long_run, signal, array[:, order], periods[order], failure))
                 advance(1)
     return rows
 
@@ -208,8 +170,6 @@ def _periods(sample: Sample, plan: Plan, long_run: LongRun) -> tuple[np.ndarray,
 
 def _each_signal(sample: Sample, plan: Plan, signals: list[Signal]) -> Iterator[tuple[Signal, np.ndarray, str]]:
     """Each signal with its moments by group, or with the refusal that it alone causes."""
-    from fwl.signals.engine import project
-
     try:
         moments = project(sample, plan, signals).found.moments
     except BadValues as error:
@@ -224,28 +184,31 @@ def _each_signal(sample: Sample, plan: Plan, signals: list[Signal]) -> Iterator[
         yield from ((signal, moments[:, :, j], "") for j, signal in enumerate(signals))
 
 
-def _row(
+def _test(
     pooler: Pooler, long_run: LongRun, signal: Signal, array: np.ndarray, periods: np.ndarray, failure: str
-) -> dict[str, Any]:
-    from fwl.signals.pooled import Slope
-
+) -> _Tested:
+    """Pool one signal's moments, which are by group in time order."""
     model, seen = pooler.plan.model, Moments(*array)
     moments = Moments(*np.where(seen.rows >= model.min_size, array, 0.0))
     varies, total = moments.xx > 0, moments.total.sum()
     if varies.any():
         slope = pooler.slope(signal, moments, periods)
+    elif failure or not seen.rows.any():
+        slope = Slope(status=failure or NO_VALUES)
     else:
-        codes = statuses(seen, model.min_size)
-        slope = Slope(status=failure or (STATUSES[codes.max()] if seen.rows.any() else NO_VALUES))
-    row = slope._asdict() | {"nobs": int((moments.rows - moments.singletons).sum())}
-    row["surviving_share"] = moments.xx.sum() / total if total > 0 else np.nan
+        slope = Slope(status=STATUSES[statuses(seen, model.min_size).max()])
     both = varies & (moments.yy > 0)
     correlations = moments.xy[both] / np.sqrt(moments.xx[both]) / np.sqrt(moments.yy[both])
-    row["ic"] = correlations.mean() if both.any() else np.nan
+    ic = correlations.mean() if both.any() else np.nan
+    figures = {"surviving_share": moments.xx.sum() / total if total > 0 else np.nan, "ic": ic}
     if model.by:
         spread = correlations.std(ddof=1) if both.sum() > 1 else np.nan
-        mean, found = long_run.of_mean(moments.xy[varies] / moments.xx[varies], periods[varies])
-        error = found.error
-        row["ic_ratio"] = row["ic"] / spread if spread > 1e-10 else np.nan
-        row |= {"fm_estimate": mean, "fm_statistic": mean / error if error > 0 else np.nan, "periods": varies.sum()}
-    return row
+        mean, uncertainty = long_run.of_mean(moments.xy[varies] / moments.xx[varies], periods[varies])
+        figures |= {
+            "ic_ratio": ic / spread if spread > 1e-10 else np.nan,
+            "fm_estimate": mean,
+            "fm_statistic": mean / uncertainty.error if uncertainty.error > 0 else np.nan,
+            "periods": varies.sum(),
+            "overlap": slope.overlap,
+        }
+    return _Tested(slope, int((moments.rows - moments.singletons).sum()), figures)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import html
 from collections.abc import Iterable, Mapping, Sequence
 
+from fwl.api.fit import Fit
 from fwl.checks import described, flag
 from fwl.errors import FwlError, unknown
-from fwl.fit.fit import Fit
 from fwl.inference.distributions import check_share
 from fwl.present.formats import render
 from fwl.present.side_by_side import side_by_side

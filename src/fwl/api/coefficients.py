@@ -1,0 +1,81 @@
+"""What every result with coefficients offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fwl.inference.table import CoefficientTable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fwl.present.summary import Summary
+
+
+class Summarised(ABC):
+    """A result that shows as its summary, at a prompt and in a notebook."""
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """The figures and what they mean, as text to print."""
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+
+class CoefficientResult(Summarised):
+    """A result with an estimate and a standard error for each of its terms."""
+
+    @property
+    @abstractmethod
+    def _table(self) -> CoefficientTable:
+        """The reported terms."""
+
+    @abstractmethod
+    def summary(self, level: float = 0.95) -> Summary:
+        """The table, the standard errors used, and what was left out and why, as text to print."""
+
+    @abstractmethod
+    def to_dict(self, level: float = 0.95) -> dict[str, Any]:
+        """The summary as plain Python data; `coefficients` holds the rows of `tidy()`."""
+
+    def coef(self) -> pd.Series:
+        """The coefficients by term; NaN for a term that is not identified."""
+        return self._by_term(self._table.estimates, "estimate")
+
+    def se(self) -> pd.Series:
+        """The standard errors by term."""
+        return self._by_term(self._table.errors, "std_error")
+
+    def tstat(self) -> pd.Series:
+        """The t statistics by term."""
+        return self._by_term(self._table.statistics, "statistic")
+
+    def df(self) -> pd.Series:
+        """The degrees of freedom of each t statistic. Under `cluster=` alone, its effective clusters less one."""
+        return self._by_term(self._table.df, "df")
+
+    def pvalue(self) -> pd.Series:
+        """The two-sided p-values by term."""
+        return self._by_term(self._table.pvalues, "p_value")
+
+    def confint(self, level: float = 0.95) -> pd.DataFrame:
+        """Confidence intervals by term, as columns `conf_low` and `conf_high`."""
+        return self.tidy(level).set_index("term")[["conf_low", "conf_high"]]
+
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """A row per term: `term, estimate, std_error, statistic, p_value, conf_low, conf_high`."""
+        import pandas as pd
+
+        return pd.DataFrame(self._table.columns(level))
+
+    def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
+        import pandas as pd
+
+        return pd.Series(values.copy(), pd.Index(self._table.terms, name="term"), name=name, copy=False)

@@ -1,0 +1,55 @@
+"""`regress`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from fwl.api.fit import Fit
+from fwl.inference.choice import Cluster, Vcov, choose_estimator
+from fwl.models.regress import fit_regression
+
+
+def regress(
+    formula: str,
+    data: Any,
+    *,
+    controls: str | Iterable[str] | None = None,
+    weights: str | None = None,
+    weight_kind: str = "analytic",
+    vcov: Vcov = None,
+    cluster: Cluster = None,
+    singletons: str = "drop",
+    threads: int | None = None,
+) -> Fit:
+    """Estimate coefficients net of controls and absorbed effects, exactly as the full regression would.
+
+    Args:
+        formula: `outcome ~ terms | absorbed effects`. Terms are written as in formulaic, and transforms run as
+            Python. Right of the bar, `a^b` are cells and `g[t]` is an intercept and a slope per level.
+            Instruments: `y ~ x + [d ~ z] | g` or `y ~ x | g | d ~ z`.
+        data: A pandas, polars, Arrow or Dask frame, a dict of arrays, a DuckDB relation, a path or a `File`.
+        controls: Terms to partial out and not report: a formula string, or a list of literal column names.
+        weights: The column of weights. Rows with weight zero are dropped.
+        weight_kind: `"analytic"`, or `"frequency"`, which equals repeating rows.
+        vcov: `"iid"` (default) or `"hc0"` to `"hc3"`; with `cluster`, `"cr0"` to `"cr3"`;
+            or a `NeweyWest` or `DriscollKraay`.
+        cluster: A column, cells `"a^b"`, or a list of these for multiway clustering. On its own it gives CR1's standard
+            errors, and each test has the degrees of freedom of the clusters that carry it.
+        singletons: `"drop"` or `"keep"` the rows that are alone in a level of an absorbed effect.
+        threads: How many threads to use; by default one per core.
+
+    Raises:
+        FwlError: With the column or term at fault, the cause and the way out.
+    """
+    result = fit_regression(
+        formula,
+        data,
+        choose_estimator(vcov, cluster, data),
+        controls=controls,
+        weights=weights,
+        weight_kind=weight_kind,
+        singletons=singletons,
+        threads=threads,
+    )
+    return Fit(result)

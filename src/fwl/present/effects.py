@@ -1,0 +1,23 @@
+"""The estimated absorbed effects, as the user holds them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fwl.data.ids import label_order
+from fwl.estimation.absorbed import effect_values
+from fwl.estimation.solve import Estimate
+
+
+def effect_frames(estimate: Estimate) -> dict[str, Any]:
+    """Each effect by name: a Series by level, or a DataFrame if it has slopes."""
+    import pandas as pd
+
+    found = {}
+    for effect in effect_values(estimate):
+        absorbed, order = effect.absorbed, label_order(effect.levels.labels)
+        index = pd.Index(effect.levels.names()).set_names([variable.name for variable in absorbed.key])
+        columns = ["Intercept", *(slope.name for slope in absorbed.slopes)]
+        frame = pd.DataFrame(effect.values[order], index[order], columns)
+        found[absorbed.name] = frame if absorbed.slopes else frame["Intercept"].rename(absorbed.name)
+    return found
