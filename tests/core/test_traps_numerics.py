@@ -54,6 +54,15 @@ def test_a_worker_part_plus_a_firm_part_is_not_identified(firms):
         fwl.regress("y ~ parts | worker + firm", frame)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("shape", ["chain", "mobility", "mixed"])
+def test_a_term_that_is_constant_for_each_worker(shape):
+    frame = designs.draw(7, shape=shape, rows=3600, effects=2, missing=False).frame
+    fit = fit_dropping("schooling", "y ~ x0 + schooling | a + b", frame.assign(schooling=frame.a % 9))
+    assert_close(fit.coef()["x0"], fwl.regress("y ~ x0 | a + b", frame).coef()["x0"])
+    fit_dropping("one", "y ~ x0 + one | a + b", frame.assign(one=1.0))
+
+
 @pytest.mark.parametrize("firms", [600, 6000])
 def test_firms_in_one_line(firms):
     # A mover is the only link between two firms and is fitted exactly; the stayers are simply demeaned.

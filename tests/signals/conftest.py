@@ -1,11 +1,22 @@
 import pytest
 
 
-@pytest.fixture(params=["dummies", "swept"])
-def either_way(request, monkeypatch):
-    """Run a test with small effects as dummy columns, and again with them swept out as large ones are."""
-    if request.param == "swept":
+@pytest.fixture
+def general_path(monkeypatch):
+    """Call it to turn off both shortcuts: the grouped sums, and small effects as dummy columns."""
+
+    def switch():
+        monkeypatch.setattr("fwl.signals.engine.USE_SUMS", False)
         monkeypatch.setattr("fwl.signals.panel._MOST_DUMMIES", 0)
+
+    return switch
+
+
+@pytest.fixture(params=["fast", "general"])
+def either_way(request, general_path):
+    """Run a test as users would, and again without the shortcuts."""
+    if request.param == "general":
+        general_path()
 
 
 @pytest.fixture

@@ -72,6 +72,27 @@ def test_a_control_that_never_moved_in_the_window_predicts_nothing(controls):
     assert np.isnan(out[20]) and out[21:].notna().all()
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["constant", "controls", "no constant"])
+@pytest.mark.parametrize("proportion", [1.0, 0.5])
+def test_a_crash_after_a_window_of_stale_prices(name, proportion):
+    frame = panels.draw(4, dates=30, stocks=1, order="date", holes=False).reset_index(drop=True)
+    frame["ret"] = np.where(frame.index == 15, -0.4, 0.0)
+    out = fwl.residualize(frame, "ret", lag=1, proportion=proportion, **ROLLING, **panels.MODELS[name][0]).ret
+    assert list(out[9:16]) == [0, 0, 0, 0, 0, 0, -0.4]
+    assert_close(out, by_hand(frame, name, "ret", lag=1, proportion=proportion))
+
+
+def test_a_peg_that_breaks():
+    frame = panels.draw(5, dates=30, stocks=1, order="date", holes=False).reset_index(drop=True)
+    frame["pegged"] = 0.1 + 0.3 * frame.a - 0.4 * (frame.index == 15)
+    out = fwl.residualize(frame, "pegged", controls="a", lag=1, **ROLLING).pegged
+    assert (out[9:15] == 0).all() and out[15] == pytest.approx(-0.4)
+    assert np.isnan(fwl.residualize(frame, "pegged", controls="a", lag=1, standardize=True, **ROLLING).pegged[15])
+    with pytest.warns(fwl.FwlWarning, match="0 throughout for 'pegged'"):
+        fwl.residualize(frame[:15], "pegged", controls="a", lag=1, **ROLLING)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -1,6 +1,7 @@
 """Inputs on which other tools give wrong numbers without a word."""
 
 import numpy as np
+import oracle
 import pandas as pd
 import panels
 import pytest
@@ -13,6 +14,7 @@ ABSORBED = [None, "sector", "sector + country"]
 
 
 def orthogonal(frame, values, columns):
+    assert values.isna().equals(frame[values.name].isna())
     for _, rows in frame.assign(values=values).dropna(subset="values").groupby("date"):
         assert rows[columns].sub(rows[columns].mean()).corrwith(rows["values"]).abs().max() < 1e-9
 
@@ -22,8 +24,12 @@ def test_raw_market_cap_beside_unit_styles(absorb):
     frame = panels.draw(0, holes=False)
     frame["cap"] = 1e9 * np.exp(frame.b - 5 + frame.y2)
     out = fwl.residualize(frame, ["s0", "s1"], controls="cap + a + b", absorb=absorb, by="date")
+    effects = absorb.split(" + ") if absorb else []
     for signal in out:
         orthogonal(frame, out[signal], ["cap", "a", "b"])
+        for _, rows in frame.groupby("date"):
+            expected = oracle.fit(rows, signal, ["cap", "a", "b"], absorb=effects, singletons="keep").resid
+            assert_close(out[signal][rows.index], expected)
 
 
 @pytest.mark.parametrize("absorb", ABSORBED)

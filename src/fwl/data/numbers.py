@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from bisect import bisect_right
 from itertools import accumulate
 
 import numpy as np
 
-from fwl.data.raw import Raw, present, shared_values
+from fwl.data.raw import Raw, present, shared_values, to_raw
 
 _SEGMENT = 1024
 _WINDOW = 256 * _SEGMENT
 _PROBE = np.sqrt(np.arange(_SEGMENT) + np.pi)
+
+# A column's precision is judged from about this many rows.
+_JUDGED_ROWS = 128
+_SINGLE_BITS = 24
+# A value that needs more bits than this fills single precision.
+_MANY_BITS = 20
+# Among doubles, it takes this many distinct values that fill single precision to rule out chance.
+_WITNESSES = 3
+# Values that end after this many decimals were rounded to them. With fewer they are taken as exact, as prices are.
+_ROUNDED_DECIMALS = range(4, 11)
 
 
 class Numbers:
     """A numeric column that shares its source's memory."""
 
     def __init__(self, raw: Raw) -> None:
+        self.raw = raw
         self.present = None if isinstance(raw, np.ndarray) else present(raw)
         self.pieces = [raw] if isinstance(raw, np.ndarray) else _pieces(raw)
         self.bounds = [0, *accumulate(map(len, self.pieces))]
@@ -32,8 +44,8 @@ class Numbers:
 
     @property
     def single_precision(self) -> bool:
-        """Whether the values were rounded to 32 bits, or fewer, when stored."""
-        return self.pieces[0].dtype in (np.float32, np.float16)
+        """Whether the values were ever rounded to single precision."""
+        return was_single(self.raw)
 
     def window(self, start: int, stop: int) -> np.ndarray:
         """Rows start..stop as contiguous doubles. Do not write to them; missing rows hold anything."""
@@ -70,6 +82,86 @@ class Numbers:
                 sums = _probe(np.multiply(values.view(np.int64), mask).view(np.float64))
             fingerprint = zlib.crc32(sums.data, fingerprint)
         return fingerprint, None if usable is None or usable.all() else usable
+
+
+def simplest(raw: Raw) -> Raw:
+    """An Arrow column as a numpy view, where it is one array of floats without nulls."""
+    if isinstance(raw, np.ndarray) or raw.num_chunks != 1 or raw.null_count or str(raw.type) not in ("double", "float"):
+        return raw
+    return shared_values(raw.chunk(0))
+
+
+def doubles(raw: Raw) -> np.ndarray:
+    """Numbers as contiguous doubles, with NaN for nulls. Do not write to them."""
+    if isinstance(raw, np.ndarray):
+        return np.ascontiguousarray(raw, np.float64)
+    numbers = Numbers(to_raw(raw, ""))
+    return numbers.window(0, len(numbers)) if numbers.present is None else numbers.at(None)
+
+
+def doubles_at(raw: Raw, rows: np.ndarray) -> np.ndarray:
+    """`doubles` in some rows, which are in rising order."""
+    raw = simplest(raw)
+    if isinstance(raw, np.ndarray):
+        return doubles(raw[rows])
+    # Arrow's own `take` would first join the chunks.
+    values, start, done = np.empty(len(rows)), 0, 0
+    for part in raw.chunks:
+        end = int(rows.searchsorted(start + len(part)))
+        if end > done:
+            values[done:end] = doubles(part.take(rows[done:end] - start))
+        start, done = start + len(part), end
+    return values
+
+
+def was_single(raw: Raw) -> bool:
+    """Whether numbers were rounded to single precision, even if they have since been widened to doubles.
+
+    The sign of it is that values fill the 24 bits and never need more. Whole numbers and halves are taken as exact,
+    except that single precision cannot hold the large ones.
+    """
+    kind = str(raw.type) if not isinstance(raw, np.ndarray) else raw.dtype.char
+    stored_single = kind in ("f", "float")
+    if not len(raw) or not (stored_single or kind in ("d", "double")):
+        return False
+    if not stored_single and _is_long_double(raw[0] if isinstance(raw, np.ndarray) else raw[0].as_py()):
+        return False
+    values = spaced_values(raw)
+    if not len(values):
+        return stored_single
+    fractions = np.frexp(values)[0]
+    if (fractions * 2**_SINGLE_BITS % 1).any():
+        return False
+    filled = (fractions * 2**_MANY_BITS % 1 != 0) & (values % 0.5 != 0)
+    if stored_single:
+        return bool(filled.any() or np.abs(values).max() > 2**_SINGLE_BITS)
+    return len(set(values[filled].tolist())) >= _WITNESSES
+
+
+def decimal_step(values: np.ndarray) -> float:
+    """The last decimal place, such as 1e-6, to which some doubles were rounded; 0 if they were not."""
+    slack = 4 * np.spacing(np.abs(values))
+    for decimals in range(_ROUNDED_DECIMALS.stop):
+        if (np.abs(values.round(decimals) - values) <= slack).all():
+            return 10.0**-decimals if decimals in _ROUNDED_DECIMALS else 0.0
+    return 0.0
+
+
+def spaced_values(raw: Raw) -> np.ndarray:
+    """A few values from all along a column, less those that tell nothing of its precision: zeros and missing ones."""
+    step = len(raw) // _JUDGED_ROWS | 1  # odd, so as not to keep time with the periods of most panels
+    values = doubles(raw[::step]) if isinstance(raw, np.ndarray) else _spaced_arrow_values(raw, step)
+    return values[np.isfinite(values) & (values != 0)]
+
+
+def _spaced_arrow_values(raw: Raw, step: int) -> np.ndarray:
+    # `take` with numpy's positions would import pandas, which is a quarter of a small command's time.
+    return np.array([raw[row].as_py() for row in range(0, len(raw), step)], np.float64)
+
+
+def _is_long_double(value: float | None) -> bool:
+    """Whether a value has more bits than single precision holds."""
+    return value is not None and math.isfinite(value) and math.frexp(value)[0] * 2**_SINGLE_BITS % 1 != 0
 
 
 def _probe(values: np.ndarray) -> np.ndarray:

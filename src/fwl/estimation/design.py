@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from fwl.model.columns import CONSTANT, Column, as_stored, expand, is_rounded, numeric_column
+from fwl.model.columns import CONSTANT, Column, as_stored, expand, numeric_column
 from fwl.model.sample import Sample
 from fwl.model.spec import Absorbed, Spec, Term
 from fwl.projection.factor import Factor, factorise, total_weight
@@ -110,11 +110,9 @@ def build_design(spec: Spec, sample: Sample) -> Design:
     """Expand the terms, sweep out the effects and factor."""
     constant = spec.intercept or bool(spec.effects)
     expanded = expand(spec.focal + spec.controls, sample, constant, spec.endogenous, spec.instruments)
-    rounded_slopes = any(is_rounded(sample, effect) for effect in spec.effects)
 
     def of(terms: Sequence[Term]) -> list[Column]:
-        columns = [column for term in terms for column in expanded[term]]
-        return [replace(column, single_precision=True) for column in columns] if rounded_slopes else columns
+        return [column for term in terms for column in expanded[term]]
 
     groups = [as_stored(of(spec.controls)), of(spec.focal), of(spec.instruments), of(spec.endogenous)]
     return design_of(spec, sample, groups, numeric_column(spec.outcome, sample))

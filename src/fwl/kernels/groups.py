@@ -17,9 +17,8 @@ from typing import Any
 from numba import uint64
 from numpy import ndarray
 
-from fwl.kernels.fetch import double_at, fetch_ahead
 from fwl.kernels.jit import helper, kernel
-from fwl.kernels.lanes import load, madd, scale, splat, store, value_at
+from fwl.kernels.lanes import double_at, fetch_ahead, load, madd, scale, splat, store, value_at
 from fwl.kernels.lanes import total as lane_sum
 
 LANES = 16
@@ -28,7 +27,7 @@ _L = (0,) * LANES
 BUNDLE, _HOT_ROWS, PANEL_ROWS = 4, 128, 320
 # A result is trusted only if this share of each sum of squares survives, which keeps about ten digits ...
 _SURVIVING = 1e-5
-# ... and if what survives is this many times the rounding of the stored values.
+# ... and if what survives is this many times `linalg.noise.largest_noise`. Only `linalg.select` says "spanned".
 _MARGIN = 10.0
 
 
@@ -179,7 +178,7 @@ def add_signals(
 
 @helper
 def _floor(squares: float, origin_squares: float, stored: float) -> float:
-    """The length below which what is left of a column is in doubt."""
+    """The length below which what is left of a column is in doubt. `stored` bounds its noise, relative to size."""
     return math.sqrt(_SURVIVING * squares) + _MARGIN * stored * math.sqrt(squares + origin_squares)
 
 

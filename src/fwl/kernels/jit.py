@@ -1,24 +1,48 @@
-"""How kernels are compiled."""
+"""How kernels are compiled and cached. Every private name of numba that fwl relies on is in this file."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 # Kernels allocate nothing, so reference counting (_nrt) would only slow their loops and their compilation.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+class _ForgivingCache(FunctionCache):
+    """A cache whose failures cost a compilation and nothing more."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling a damaged file can raise almost anything
+            self._forget()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except Exception:
+            # The index is written first, and must not be left naming a file that holds another version's code.
+            self._forget()
+
+    def _forget(self) -> None:
+        with suppress(OSError):
+            self.flush()
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, without the GIL, and keep the result on disk if any folder is writable."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # numba found no writable folder
+        compiled._cache = _ForgivingCache(function)
+    return compiled
 
 
 def helper(function: Callable[..., Any]) -> Any:

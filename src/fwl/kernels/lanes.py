@@ -16,6 +16,7 @@ from numba.extending import models, register_model
 
 intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which its own annotations miss
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+_FIRST_CACHE, _SECOND_CACHE = 3, 2  # LLVM's degrees of locality
 
 
 class Vector(types.Type):
@@ -38,6 +39,13 @@ def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any
 
 def _at(builder: Any, address: Any, index: Any, kind: Any) -> Any:
     return builder.load(builder.gep(builder.inttoptr(address, kind.as_pointer()), [index]))
+
+
+def _fetch(builder: Any, pointer: Any, locality: int) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
+    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for_reading, of_data = _INT32(0), _INT32(1)
+    builder.call(fetch, [pointer, for_reading, _INT32(locality), of_data])
 
 
 def _pack(builder: Any, values: list[Any]) -> Any:
@@ -111,12 +119,20 @@ def prefetch(_: Any, lanes: Any, array: Any, index: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = _element(context, builder, array, args[1], args[2])
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for line in range(0, len(lanes), 8):
-            builder.call(fetch, [builder.gep(pointer, [_INT64(line)]), _INT32(0), _INT32(3), _INT32(1)])
+            _fetch(builder, builder.gep(pointer, [_INT64(line)]), _FIRST_CACHE)
 
     return types.void(lanes, array, types.int64), build
+
+
+@intrinsic
+def fetch_ahead(_: Any, address: Any, index: Any) -> Any:
+    """Start fetching an element of the float64 array at `address`, where reads are too scattered to be foreseen."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _fetch(builder, builder.gep(builder.inttoptr(args[0], _DOUBLE.as_pointer()), [args[1]]), _SECOND_CACHE)
+
+    return types.void(types.int64, types.int64), build
 
 
 @intrinsic
@@ -175,6 +191,16 @@ def index_at(_: Any, address: Any, index: Any) -> Any:
         return _at(builder, args[0], args[1], _INT64)
 
     return types.int64(types.int64, types.int64), build
+
+
+@intrinsic
+def double_at(_: Any, address: Any, index: Any) -> Any:
+    """An element of the float64 array at `address`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _at(builder, args[0], args[1], _DOUBLE)
+
+    return types.float64(types.int64, types.int64), build
 
 
 @intrinsic

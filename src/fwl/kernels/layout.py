@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 WIDEST = 16
 _LANES = (0,) * WIDEST
+_LINE_BYTES = 64
 
 
 def padded(columns: int) -> int:
@@ -20,11 +22,21 @@ def lanes_of(table: np.ndarray) -> tuple[int, ...]:
     return _LANES[: table.shape[-1]]
 
 
-def zeros(rows: int, width: int) -> np.ndarray:
-    """A table that starts on a cache line: vectors that straddle two take twice as long."""
-    buffer = np.zeros(rows * width + 7)
-    start = -address(buffer) % 64 // 8
-    return buffer[start : start + rows * width].reshape(rows, width)
+def zeros(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line: vectors that straddle two take twice as long."""
+    return _aligned(np.zeros, shape)
+
+
+def empty(*shape: int) -> np.ndarray:
+    """An unfilled array that starts on a cache line."""
+    return _aligned(np.empty, shape)
+
+
+def _aligned(allocate: Callable[[int], np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    size = math.prod(shape)
+    buffer = allocate(size + _LINE_BYTES // 8 - 1)
+    start = -address(buffer) % _LINE_BYTES // 8
+    return buffer[start : start + size].reshape(shape)
 
 
 def address(array: np.ndarray | None) -> int:

@@ -7,9 +7,8 @@ import math
 from numba import uint64
 from numpy import ndarray
 
-from fwl.kernels.fetch import double_at, fetch_ahead
 from fwl.kernels.jit import kernel
-from fwl.kernels.lanes import value_at
+from fwl.kernels.lanes import double_at, fetch_ahead, value_at
 
 # How many rows ahead a read is announced.
 _AHEAD = 64

@@ -24,8 +24,7 @@ def shape_of(values: Values, variable: Variable, rows: np.ndarray) -> Shape:
     columns = values.numbers(variable)
     start, stop = int(rows[0]), int(rows[-1]) + 1
     heads = {suffix: sorted(numbers.window(start, stop)[rows - start].tolist()) for suffix, numbers in columns.items()}
-    # A transform inherits the rounding of its columns. Whole numbers, such as years, were not rounded.
+    # A transform inherits the rounding of its columns.
     inputs = [column(name) for name in variable.required] if variable.code else [variable]
-    stored = [values.number(one) for one in inputs if values.kind(one) == "number"]
-    rounded = any(one.single_precision and (one.window(start, stop)[rows - start] % 1).any() for one in stored)
+    rounded = any(values.number(one).single_precision for one in inputs if values.kind(one) == "number")
     return Shape({suffix: head[len(head) // 2] for suffix, head in heads.items()}, rounded)

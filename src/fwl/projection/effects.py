@@ -2,75 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
 
 from fwl.errors import FwlError, listing
-from fwl.kernels.layout import Dummies, zeros
+from fwl.kernels.layout import padded, zeros
 from fwl.kernels.levels import find_parents
+from fwl.linalg.arrays import reciprocal
+from fwl.linalg.cg import Goal
 from fwl.model.cells import Effect, cells_of
-from fwl.model.chunk import Chunk, Levels
+from fwl.model.chunk import Levels
 from fwl.model.columns import is_rounded
 from fwl.model.sample import Sample
 from fwl.model.spec import Absorbed
-from fwl.model.variable import Variable
-from fwl.projection.cg import Goal
-from fwl.projection.rank import Rank, blocks, intercept_rank
+from fwl.projection.layout import Layout
+from fwl.projection.light_rows import count_sweeps, rests_on_light_rows
+from fwl.projection.null_space import NullSpace, probe_null_space
+from fwl.projection.rank import Rank, intercept_rank
 from fwl.projection.reduced import ReducedSolver
 from fwl.projection.schur import Schur
-from fwl.projection.slopes import Basis, orthogonalise, reciprocal
+from fwl.projection.slopes import RoundedSlope, orthogonalise, rounding_of
 from fwl.threads import map_threads, worth
 
 # Errors in the fitted values, relative to the column: of an iterative solve, and of a second one on its residuals.
 _TOLERANCE, _TIGHT = 1e-11, 1e-13
-# Cells times random probes that may be spent on the rank of varying slopes.
-_MOST_PROBED = 2e8
+# The error allowed in a light row, relative to the column; and the same where a slope's rounding adds to it.
+_ROW_TOLERANCE, _ROW_TOLERANCE_IF_ROUNDED = 1e-6, 1e-4
+# Tight solves that null vectors get where light rows matter.
+_LIGHT_PASSES = 2
+# The rounding error of a squared length of about one that is found from the reduced system.
+_SQUARES_NOISE = 1e-14
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """Which row of a table of effects belongs to which level. It is small enough to send to a worker."""
-
-    absorbed: tuple[Absorbed, ...]
-    levels: tuple[Levels, ...]
-    bases: tuple[Basis, ...]
-    offsets: tuple[int, ...]  # of each effect, then the total; an effect's intercepts come first, then each slope
-
-    @property
-    def variables(self) -> list[Variable]:
-        """What it reads."""
-        return [variable for effect in self.absorbed for variable in (*effect.key, *effect.slopes)]
-
-    def dummies(self, chunk: Chunk) -> Dummies:
-        """The dummy matrix of a chunk's rows."""
-
-        def make() -> Dummies:
-            codes = [chunk.codes(levels) for levels in self.levels]
-            slopes = [[chunk.number(slope) for slope in effect.slopes] for effect in self.absorbed]
-            return self.join(codes, list(map(Basis.values, self.bases, codes, slopes)))
-
-        return chunk.remember(self, make)
-
-    def unseen_slopes(self, chunk: Chunk) -> np.ndarray:
-        """Which of a chunk's rows move a slope that did not vary in their level."""
-        components, moved = iter(self.dummies(chunk).components), np.zeros(chunk.size, bool)
-        for levels, basis in zip(self.levels, self.bases, strict=True):
-            moved |= basis.unseen(chunk.codes(levels), [next(components)[1] for _ in basis.masses])
-        return moved
-
-    def join(self, codes: Sequence[np.ndarray], values: Sequence[Sequence[np.ndarray | None]]) -> Dummies:
-        """The dummy matrix from each effect's codes and components."""
-        return Dummies(
-            [
-                (codes[e], component, self.offsets[e] + s * levels.size)
-                for e, levels in enumerate(self.levels)
-                for s, component in enumerate(values[e])
-            ]
-        )
+class Unsolvable(FwlError):
+    """Absorbed effects that double precision cannot solve for."""
 
 
 def effects_of(sample: Sample, absorbed: Sequence[Absorbed]) -> Effects:
@@ -113,17 +82,75 @@ class Effects:
             sample.chunk().remember(self.layout, lambda: self.dummies)
         self.masses = np.concatenate([mass for basis in bases for mass in basis.masses])
         self.has_slopes = any(effect.slopes for effect in self.effects)
+        self.rounded_slopes = list(self._rounded_slopes(sample))
         # Adding the same value many times over makes rounding errors that do not cancel.
         longest_sum = (
             max(effect.tally.sizes.max() for effect in self.effects) * sample.size / len(self.effects[0].codes)
         )
         self._noise = max(1e-14, 5e-17 * longest_sum)
 
+    def _rounded_slopes(self, sample: Sample) -> Iterator[RoundedSlope]:
+        for effect, basis, start in zip(self.effects, self.layout.bases, self.layout.offsets, strict=False):
+            for variable, values in zip(effect.absorbed.slopes, effect.slopes, strict=True):
+                start += effect.size
+                shape = sample.shape(variable)
+                if error := rounding_of(values, single=shape is not None and shape.single_precision):
+                    yield RoundedSlope(variable.columns, error, slice(start, start + effect.size), basis.masses[0])
+
     @cached_property
     def solver(self) -> ReducedSolver:
-        """For the effects that remain once the largest is eliminated."""
+        """For the effects that remain once the largest is eliminated.
+
+        Exact ages in `person[age] + month` would make one dummy redundant. Rounded ones leave a direction that fits
+        nothing but their rounding, and the solver is kept out of it.
+        """
+        solver = self._whole_solver
+        null_space = self._null_space if self.rounded_slopes else None
+        if null_space is not None and null_space.further.size and self._fit_only_rounding(null_space.further):
+            solver.excluded = null_space.further
+        return solver
+
+    @cached_property
+    def _whole_solver(self) -> ReducedSolver:
         schur = Schur(self.effects[0], self.dummies, self.weights, self.masses, self._threads)
-        return ReducedSolver(schur, self.effects[1:], not self.has_slopes)
+        rank = self.rank.value - self.effects[0].size if self.delicate and not self.has_slopes else None
+        return ReducedSolver(schur, self.effects[1:], plain=not self.has_slopes, rank=rank)
+
+    def _fit_only_rounding(self, directions: np.ndarray) -> bool:
+        """Whether the slopes' rounding accounts for the fitted values of some directions of the reduced system."""
+        own, count = self.effects[0].width, directions.shape[1]
+        table = zeros(len(self.masses), padded(count))
+        table[own:, :count] = directions
+        products = self._whole_solver.schur.multiply(table[own:], zeros(own, table.shape[1]), table[:own])
+        rounding = sum(slope.noise(table) for slope in self.rounded_slopes)
+        return bool(np.vdot(table[own:], products) <= np.square(rounding).sum() + count * _SQUARES_NOISE)
+
+    @cached_property
+    def delicate(self) -> bool:
+        """Whether rows of tiny weight may be all that ties some of the effects to the rest."""
+        if self.weights is None or len(self.effects) == 1:
+            return False
+        return rests_on_light_rows(self.effects, self.weights, [basis.masses[0] for basis in self.layout.bases])
+
+    @cached_property
+    def sweeps(self) -> int:
+        """How often a column must be swept for its residuals to be right in every row. It refuses if none will do."""
+        if self.weights is None or not self.delicate:
+            return 1
+        tolerance = _ROW_TOLERANCE if self.solver.excluded is None else _ROW_TOLERANCE_IF_ROUNDED
+        count = count_sweeps(self.dummies, self.weights, self.masses, self.solve, tolerance)
+        if count is None:
+            raise self.too_light("The effects")
+        return count
+
+    def too_light(self, subject: str) -> Unsolvable:
+        """The refusal of effects that rest on light rows. `subject` is what cannot be found."""
+        assert self.weights is not None
+        return Unsolvable(
+            f"{subject} {listing(e.name for e in self.absorbed)} cannot be found accurately: some of their levels "
+            f"are tied to the rest only by rows of tiny weight. The weights run from {self.weights.min():.2g} to "
+            f"{self.weights.max():.2g}; give the lightest rows a weight of 0, or a larger one."
+        )
 
     @property
     def accuracy(self) -> float:
@@ -141,13 +168,16 @@ class Effects:
         own, solver, goal = self.effects[0].width, self.solver, self._goal(squares, tight)
         table = zeros(*sums.shape)
         for attempt in range(8):
-            residual = sums[own:] - solver.schur.multiply(table[own:], sums[:own], table[:own])
+            residual = solver.solvable(sums[own:] - solver.schur.multiply(table[own:], sums[:own], table[:own]))
             if attempt and (np.einsum("ij,ij,i->j", residual, residual, solver.inverse_mass) <= goal.acceptable).all():
                 return table
             table[own:] += solver.solve(residual, goal)
-        raise FwlError(
+        if self.delicate:
+            raise self.too_light("The effects")
+        raise Unsolvable(
             f"The effects {listing(e.name for e in self.absorbed)} could not be solved accurately. "
-            "Weights or slopes that span very many orders of magnitude can cause this."
+            "Weights or slopes that span very many orders of magnitude can cause this, as can a slope that the "
+            "other effects span but for its rounding."
         )
 
     def _goal(self, squares: np.ndarray, tight: bool) -> Goal:
@@ -158,42 +188,30 @@ class Effects:
     def rank(self) -> Rank:
         """The rank of the dummy matrix."""
         columns = int(np.count_nonzero(self.masses))
-        nullity = self._probed_nullity() if self.has_slopes and len(self.effects) > 1 else None
-        if nullity is not None:
-            return Rank(columns - nullity)
+        if self._null_space is not None:
+            return Rank(columns - self._null_space.dimension)
         intercepts = intercept_rank(sorted(self.effects, key=lambda effect: -effect.size))
         slopes = columns - sum(effect.size for effect in self.effects)
         return Rank(intercepts.value + slopes, intercepts.exact and (not slopes or len(self.effects) == 1))
 
-    def _probed_nullity(self) -> int | None:
-        """The connected blocks, plus the rank of random null vectors net of those; None if that takes too many."""
-        schur, first = self.solver.schur, self.effects[0]
-        known = [
-            (start - first.width, blocks(first, effect)[1])
-            for effect, start in zip(self.effects[1:], self.layout.offsets[1:], strict=False)
-        ]
-        probes = 8
-        while probes == 8 or probes * max(schur.cells, 10 * schur.size) <= _MOST_PROBED:
-            null = self.null_vectors(probes)
-            for start, numbers in known:
-                rows = null[start : start + len(numbers)]
-                order = np.argsort(schur.masses[start : start + len(numbers)])
-                heaviest = np.empty(numbers.max() + 1, np.intp)
-                heaviest[numbers[order]] = order
-                rows -= rows[heaviest[numbers]]
-            further = int((np.linalg.svd(null * np.sqrt(schur.masses)[:, None], compute_uv=False) > 1e-4).sum())
-            if further <= probes - 3:
-                return further + sum(int(numbers.max()) + 1 for _, numbers in known)
-            probes *= 4
-        return None
+    @cached_property
+    def _null_space(self) -> NullSpace | None:
+        """Where slopes make the rank more than a matter of the graph, and it is within reach."""
+        if not self.has_slopes or len(self.effects) == 1:
+            return None
+        return probe_null_space(self.effects, self._whole_solver.schur, self._null_vectors)
 
-    def null_vectors(self, count: int) -> np.ndarray:
+    def _null_vectors(self, count: int) -> np.ndarray:
         """Random solutions of S x = 0, where `count` is a padded width: ways to move the effects that no row sees."""
-        solver = self.solver
+        solver = self._whole_solver
         vectors = np.random.default_rng(0).standard_normal((solver.schur.size, count))
         vectors *= np.sqrt(solver.inverse_mass)[:, None]
         squares = np.full(count, float(solver.schur.size))
-        return vectors - self.solve_others(solver.schur.multiply(vectors), squares)
+        vectors -= solver.solve(solver.schur.multiply(vectors), self._goal(squares, tight=False))
+        # A direction that only light rows see is still among them.
+        for _ in range(_LIGHT_PASSES if self.delicate else 0):
+            vectors -= solver.solve(solver.schur.multiply(vectors), self._goal(squares, tight=True))
+        return vectors
 
     def solve_others(self, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
         """The effects but the largest, for columns whose sums over the largest are zero. `sums` is overwritten."""
@@ -204,7 +222,7 @@ class Effects:
         """Two random ways to move the whole table of effects that change no fitted value."""
         own, free = self.effects[0].width, np.zeros((len(self.masses), 2))
         if len(self.effects) > 1:
-            free[own:] = self.null_vectors(2)
+            free[own:] = self._null_vectors(2)
             self.solver.schur.multiply(free[own:], np.zeros((own, 2)), free[:own])
         free[self.masses == 0] = 0.0
         return free

@@ -7,26 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.model.columns import CONSTANT, Column
+from fwl.linalg.select import Selection, select
+from fwl.model.columns import CONSTANT
+from fwl.projection.precision import noise_of
 from fwl.projection.sweep import Block, Swept, refuse_overflow
 
 # Above this variance inflation, the Gram matrix would lose digits that Householder QR keeps.
 _MOST_INFLATION = 1e4
-# What rounding may have done to a column: as a share of its size, and of its spread if stored in single precision
-# or swept.
-_STORED_DOUBLE, _STORED_SINGLE, _SWEPT = 1e-14, 1e-6, 1e-11
 # The relative error that we accept in what is left of a column.
 _ACCURACY = 1e-9
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Columns taken in order, skipping each one that the earlier ones span."""
-
-    kept: list[int]
-    dependent: dict[int, list[int]]  # a skipped column, and the kept ones of which it is a combination
-    q: np.ndarray  # orthonormal: matrix[:, kept] @ inverse
-    inverse: np.ndarray  # upper triangular
 
 
 @dataclass(frozen=True)
@@ -56,15 +45,18 @@ def factorise(swept: Swept) -> Factor:
     well_conditioned = r is not None
     r = _householder(swept) if r is None else r
     size = spread + np.abs(swept.reader.centres[: len(columns)]) * np.sqrt(total_weight(swept, r))
-    return Factor(swept, r, noise_of(columns, size, spread, effects is not None), well_conditioned)
-
-
-def noise_of(columns: Sequence[Column], size: np.ndarray, spread: np.ndarray, swept: bool) -> np.ndarray:
-    """The norm of each column's rounding error, from its norms about zero and about its centre."""
-    # The rounding of a control shows in what it leaves of the other columns.
-    inherited = any(column.single_precision and column.at_face_value for column in columns)
-    single = np.array([(inherited or column.single_precision) and not column.at_face_value for column in columns])
-    return _STORED_DOUBLE * size + (_STORED_SINGLE * single + _SWEPT * swept) * spread
+    from_effects = swept.slope_noise()
+    (noise,) = noise_of(
+        columns,
+        r[None],
+        np.zeros((1, len(columns))),
+        regressors=len(columns),
+        sizes=size[None],
+        spreads=spread[None],
+        swept=effects is not None,
+        from_effects=None if from_effects is None else from_effects[None],
+    )
+    return Factor(swept, r, noise, well_conditioned)
 
 
 def total_weight(swept: Swept, r: np.ndarray) -> float:
@@ -112,41 +104,3 @@ def _householder(swept: Swept) -> np.ndarray:
         return r
 
     return swept.reduce(work, merge=stack)
-
-
-def select(matrix: np.ndarray, noise: np.ndarray, order: Sequence[int]) -> Selection:
-    """Take columns of a small matrix in order. One is dependent if noise could account for all that it adds.
-
-    The noise is that of the column and of those it is compared with, so units never matter, and `q` is found
-    to be `total - p` even where the other two are a million times its size.
-    """
-    order, count = list(order), len(order)
-    # The usual case, that nothing is dependent, shows in one factorisation.
-    if count <= len(matrix):
-        leading = matrix[:, order]
-        triangular = not np.tril(leading, -1).any()
-        q, r = (np.eye(len(matrix), count), leading[:count]) if triangular else np.linalg.qr(leading)
-        if (abs(r.diagonal()) > noise[order]).all():
-            inverse = np.linalg.inv(r)
-            if (noise[order] @ np.abs(inverse) < 1).all():
-                return Selection(order, {}, q, inverse)
-    kept: list[int] = []
-    dependent: dict[int, list[int]] = {}
-    q, inverse = np.zeros((count, len(matrix))), np.zeros((count, count))
-    lengths = np.linalg.norm(matrix, axis=0)
-    for column in order:
-        rank = len(kept)
-        left, loadings = matrix[:, column].copy(), np.zeros(rank)
-        for _ in range(2):  # Gram-Schmidt twice is as accurate as Householder
-            step = q[:rank] @ left
-            left -= step @ q[:rank]
-            loadings += step
-        slopes, length = inverse[:rank, :rank] @ loadings, np.linalg.norm(left)
-        doubt = noise[column] + np.abs(slopes) @ noise[kept]
-        if length <= doubt:
-            matters = np.abs(slopes) * lengths[kept] > max(100 * doubt, 1e-7 * lengths[column])
-            dependent[column] = [kept[i] for i in np.flatnonzero(matters)]
-        else:
-            q[rank], inverse[:rank, rank], inverse[rank, rank] = left / length, -slopes / length, 1 / length
-            kept.append(column)
-    return Selection(kept, dependent, q[: len(kept)].T, inverse[: len(kept), : len(kept)])

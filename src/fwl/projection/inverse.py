@@ -12,7 +12,7 @@ import numpy as np
 
 from fwl.errors import FwlError
 from fwl.kernels import inverse as kernels
-from fwl.projection.slopes import reciprocal
+from fwl.linalg.arrays import reciprocal
 from fwl.threads import checkpoint, map_threads, split
 
 MOST_CORE_LEVELS = 16_000

@@ -9,6 +9,7 @@ import numpy as np
 
 from fwl.kernels import inverse as kernels
 from fwl.kernels.layout import Dummies
+from fwl.linalg.arrays import multiply, reciprocal
 from fwl.projection.effects import Effects
 from fwl.projection.inverse import (
     MOST_CORE_LEVELS,
@@ -19,7 +20,8 @@ from fwl.projection.inverse import (
     too_entangled,
 )
 from fwl.projection.schur import CrossTable, Schur
-from fwl.projection.slopes import multiply, reciprocal
+
+_SUM_TOLERANCE = 1e-5
 
 
 def absorbed_leverage(effects: Effects) -> np.ndarray:
@@ -31,7 +33,11 @@ def absorbed_leverage(effects: Effects) -> np.ndarray:
     if len(effects.effects) > 1:
         schur = effects.solver.schur
         leverage += schur.ungrouped(first, _reduced_leverage(effects, schur))
-    return multiply(leverage, effects.weights)
+    leverage = multiply(leverage, effects.weights)
+    # Leverages add up to the rank, so a direction that was lost or blurred shows in their sum.
+    if effects.delicate and abs(leverage.sum() - effects.rank.value) > _SUM_TOLERANCE:
+        raise effects.too_light("The leverage of the effects")
+    return leverage
 
 
 def _reduced_leverage(effects: Effects, schur: Schur) -> np.ndarray:

@@ -9,10 +9,10 @@ import numpy as np
 
 from fwl.kernels import vectors
 from fwl.kernels.layout import lanes_of
+from fwl.linalg.arrays import reciprocal
+from fwl.linalg.cg import Goal, conjugate_gradients
 from fwl.model.cells import Effect
-from fwl.projection.cg import Goal, conjugate_gradients
 from fwl.projection.schur import Csr, Schur
-from fwl.projection.slopes import reciprocal
 
 # Up to this many levels, forming S costs less than iterating on it.
 _FEW_LEVELS = 32
@@ -23,43 +23,67 @@ _NULL = 1e-10
 class ReducedSolver:
     """Few levels: a dense inverse. A well-connected graph: Jacobi CG. A thin one: CG with approximate Cholesky."""
 
-    def __init__(self, schur: Schur, others: Sequence[Effect], plain: bool) -> None:
+    def __init__(self, schur: Schur, others: Sequence[Effect], plain: bool, rank: int | None = None) -> None:
+        """`plain` says that there are no slopes. A known `rank` of S tells a tiny eigenvalue from a null one."""
         self.schur, self._others, self._plain = schur, others, plain
         self.inverse_mass = reciprocal(schur.masses)
         self.direct = schur.size <= (100 if schur.cells <= 20_000 else _FEW_LEVELS)
-        self.inverse = _pseudo_inverse(schur.columns(np.arange(schur.size)), self.inverse_mass) if self.direct else None
+        self.inverse = None
+        if self.direct:
+            self.inverse = _pseudo_inverse(schur.columns(np.arange(schur.size)), self.inverse_mass, rank)
+        # Directions in which no solution moves, as columns that are orthonormal under the masses.
+        self.excluded: np.ndarray | None = None
         self._thin: _ThinGraph | None = None
+
+    def solvable(self, sums: np.ndarray) -> np.ndarray:
+        """Sums by level, less in place the part that only the excluded directions could fit."""
+        if self.excluded is not None:
+            sums -= (self.excluded * self.schur.masses[:, None]) @ (self.excluded.T @ sums)
+        return sums
+
+    def _allowed(self, effects: np.ndarray) -> np.ndarray:
+        if self.excluded is None:
+            return effects
+        return effects - self.excluded @ ((self.excluded.T * self.schur.masses) @ effects)
 
     def solve(self, residual: np.ndarray, goal: Goal) -> np.ndarray:
         """A solution of S x = residual, which is overwritten. The caller checks it."""
-        if self.inverse is not None:
-            return self.inverse @ residual
+        residual = self.solvable(residual)
+        return self._allowed(self._iterate(residual, goal) if self.inverse is None else self.inverse @ residual)
+
+    def _iterate(self, residual: np.ndarray, goal: Goal) -> np.ndarray:
+        def restricted(multiply: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+            return lambda effects: self.solvable(multiply(self._allowed(effects)))
+
         start: Any = 0.0
         if self._thin is None:
             # The factorisation's cost grows with the levels, and a Jacobi iteration's with the cells.
             patience = 20 + 1000 * self.schur.size / self.schur.cells
-            start, done = conjugate_gradients(self.schur.multiply, None, self.inverse_mass, residual, goal, patience)
+            multiply = restricted(self.schur.multiply)
+            start, done = conjugate_gradients(multiply, None, self.inverse_mass, residual, goal, patience)
             if done:
                 return start
             self._thin = _ThinGraph(self.schur, self._others, self._plain, self.inverse_mass)
-        thin = self._thin
-        return (
-            start + conjugate_gradients(thin.multiply, thin.precondition, self.inverse_mass, residual, goal, np.inf)[0]
-        )
+        multiply, precondition = restricted(self._thin.multiply), self._thin.precondition
+        rest, _ = conjugate_gradients(multiply, precondition, self.inverse_mass, residual, goal, np.inf)
+        return start + rest
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_thin": None}  # it does not pickle, and is made again when needed
 
 
-def whitening(matrix: np.ndarray, inverse_mass: np.ndarray) -> np.ndarray:
+def whitening(matrix: np.ndarray, inverse_mass: np.ndarray, rank: int | None = None) -> np.ndarray:
     """B with B' matrix B = I and as many columns as the rank, for the cross products of dummies with these masses."""
     unit = np.sqrt(inverse_mass)[:, None]
     values, vectors = np.linalg.eigh(matrix * unit * unit.T)
-    return (vectors * unit)[:, values > _NULL] / np.sqrt(values[values > _NULL])
+    kept = values > _NULL
+    if rank is not None:
+        kept = (np.arange(len(values)) >= len(values) - rank) & (values > np.finfo(float).eps)
+    return (vectors * unit)[:, kept] / np.sqrt(values[kept])
 
 
-def _pseudo_inverse(matrix: np.ndarray, inverse_mass: np.ndarray) -> np.ndarray:
-    basis = whitening(matrix, inverse_mass)
+def _pseudo_inverse(matrix: np.ndarray, inverse_mass: np.ndarray, rank: int | None = None) -> np.ndarray:
+    basis = whitening(matrix, inverse_mass, rank)
     return basis @ basis.T
 
 

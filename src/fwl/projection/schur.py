@@ -11,9 +11,9 @@ import numpy as np
 
 from fwl.kernels import levels, schur
 from fwl.kernels.layout import Dummies, address, lanes_of, padded, zeros
+from fwl.linalg.arrays import reciprocal
 from fwl.model.cells import Effect
 from fwl.model.sample import add
-from fwl.projection.slopes import reciprocal
 from fwl.threads import map_threads, worth
 
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]  # starts, columns, values

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwl.data.numbers import decimal_step, spaced_values
 from fwl.errors import FwlError
 from fwl.kernels.layout import address
+from fwl.linalg.arrays import multiply, reciprocal
+from fwl.linalg.noise import SINGLE, SINGLE_ARITHMETIC
 from fwl.model.cells import Effect
 
 # A slope whose spread in a level is below these shares of its size, or of its own range, is rounding noise there.
@@ -51,6 +54,20 @@ class Basis:
         return natural
 
 
+@dataclass(frozen=True)
+class RoundedSlope:
+    """An absorbed slope whose values were rounded."""
+
+    columns: Sequence[str]  # of the data, that it is made from
+    error: float  # in each value
+    rows: slice  # of its coefficients in a table of effects
+    weights: np.ndarray  # of its levels
+
+    def noise(self, table: np.ndarray) -> np.ndarray:
+        """The length of the error that this brings to the fitted values of each column of a table of effects."""
+        return self.error * np.sqrt(self.weights @ np.square(table[self.rows]))
+
+
 def orthogonalise(effect: Effect, weights: np.ndarray | None, rounded: bool) -> tuple[Basis, list[np.ndarray | None]]:
     """An effect's basis by Gram-Schmidt within levels, and its components' values in the cells."""
     from fwl.kernels.levels import sum_products
@@ -90,14 +107,9 @@ def orthogonalise(effect: Effect, weights: np.ndarray | None, rounded: bool) -> 
     return basis, components
 
 
-def reciprocal(masses: np.ndarray) -> np.ndarray:
-    """1 / masses, and 0 where they are 0."""
-    return np.divide(1.0, masses, out=np.zeros(masses.shape), where=masses > 0)
-
-
-def multiply(values: np.ndarray, *factors: np.ndarray | float | None) -> np.ndarray:
-    """Multiply in place; None stands for one."""
-    for factor in factors:
-        if factor is not None:
-            values *= factor
-    return values
+def rounding_of(slope: np.ndarray, single: bool) -> float:
+    """How far each of a slope's values may be from the one it stands for; 0 if they are as exact as doubles."""
+    values = spaced_values(slope)
+    if single and len(values):
+        return float(SINGLE * np.abs(values).mean() + SINGLE_ARITHMETIC * values.std())
+    return decimal_step(values)

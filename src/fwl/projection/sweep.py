@@ -10,17 +10,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from fwl.errors import FwlError
+from fwl.errors import BadValues
 from fwl.kernels.layout import WIDEST, Dummies, address, lanes_of, padded, zeros
+from fwl.linalg.noise import SINGLE_ARITHMETIC
 from fwl.model import sample as samples
 from fwl.model.chunk import Chunk, Span
 from fwl.model.columns import CONSTANT, Column, variables_of
 from fwl.model.sample import Sample, add
 from fwl.model.variable import Variable
+from fwl.projection.precision import stored_names
 from fwl.threads import map_threads, single_blas, split, worth
 
 if TYPE_CHECKING:
-    from fwl.projection.effects import Effects, Layout
+    from fwl.projection.effects import Effects
+    from fwl.projection.layout import Layout
 
 T = TypeVar("T")
 
@@ -202,6 +205,20 @@ class Swept:
         table = self.reader.table + self.effects.solve(*self._level_sums(), tight=True)
         return replace(self, reader=replace(self.reader, table=table))
 
+    def slope_noise(self) -> np.ndarray | None:
+        """What the rounding of absorbed slopes may leave of each column; None if no slope was rounded."""
+        if self.effects is None or not self.effects.rounded_slopes:
+            return None
+        assert self.reader.table is not None and self.squares is not None
+        columns = self.reader.columns
+        noise = np.zeros(len(columns))
+        for slope in self.effects.rounded_slopes:
+            # A column that is made from the slope's own values shares their errors, which then mostly cancel.
+            related = [not set(slope.columns).isdisjoint(stored_names(column)) for column in columns]
+            brought = slope.noise(self.reader.table)[: len(columns)]
+            noise += np.where(related, np.minimum(brought, SINGLE_ARITHMETIC * np.sqrt(self.squares)), brought)
+        return noise
+
     def _level_sums(self) -> tuple[np.ndarray, np.ndarray]:
         reader, layout = self.reader, self.reader.layout
         assert layout is not None
@@ -232,7 +249,10 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
     sums, squares = Swept(sample, effects, reader)._level_sums()
     smallest = effects.layout.offsets[-2]
     totals = sums[smallest : smallest + effects.effects[-1].size, : len(columns)].sum(axis=0)
-    return Swept(sample, effects, replace(reader, table=effects.solve(sums, squares)), totals, squares[: len(columns)])
+    swept = Swept(sample, effects, replace(reader, table=effects.solve(sums, squares)), totals, squares[: len(columns)])
+    for _ in range(effects.sweeps - 1):
+        swept = swept.refined()
+    return swept
 
 
 def rows_of(
@@ -261,6 +281,5 @@ def refuse_overflow(columns: Sequence[Column], squares: np.ndarray) -> None:
         lost |= (squares[: len(columns)] < 1e-280) & np.array([0 < abs(column.centre) < 1e-140 for column in columns])
     if lost.any():
         name = columns[int(lost.argmax())].name
-        raise FwlError(
-            f"'{name}' or the weights are too large or too small to square in double precision. Rescale them."
-        )
+        message = f"'{name}' or the weights are too large or too small to square in double precision. Rescale them."
+        raise BadValues(message, column=name)

@@ -19,14 +19,18 @@ from fwl.data.needs import Role
 from fwl.model.chunk import Chunk
 from fwl.model.columns import variables_of
 from fwl.model.sample import Sample
+from fwl.projection.precision import noise_bounds
 from fwl.signals import sums
-from fwl.signals.columns import Signal, relative_rounding
+from fwl.signals.columns import Signal
 from fwl.signals.merged import Seen, merged_sums
 from fwl.signals.moments import Found, Moments, no_moments
 from fwl.signals.panel import Plan
 from fwl.signals.pieces import Piece, direct_addresses, sorted_rows, starts_of
 from fwl.signals.subsets import Scope
 from fwl.threads import map_threads
+
+# The grouped sums only save time: with this off, the factors of `factors.py` give the same answers.
+USE_SUMS = True
 
 
 class Writer(Protocol):
@@ -50,13 +54,14 @@ class Job:
         self.costs = (
             self.plan.sizes * sums.row_values(self.plan, len(self.signals)) + (own + more) * len(self.signals) + more
         )
-        self.merged = self.plan.straddles | ((self.costs > sums.PIECE_VALUES) & self.plan.simple)
+        self.summed = USE_SUMS and self.plan.simple
+        self.merged = self.plan.straddles | ((self.costs > sums.PIECE_VALUES) & self.summed)
         self.variables = [*self.plan.variables, *variables_of(self.signals)]
 
     def blank(self, chunk: Chunk) -> np.ndarray:
         """Room for the residuals, with NaN wherever nothing will be written."""
         out = np.empty((len(self.signals), chunk.values.table.size))
-        if not self.plan.simple:
+        if not self.summed:
             out.fill(np.nan)
         elif chunk.rows is not None:
             out[:, np.flatnonzero(~chunk.spread(np.ones(chunk.size, bool), False))] = np.nan
@@ -79,7 +84,7 @@ class Job:
         here &= ~self.merged
         wanted = np.zeros((len(here), len(signals)), bool)
         wanted[here] = True
-        found = self._by_sums(chunk, signals, here, out, threads) if plan.simple and here.any() else []
+        found = self._by_sums(chunk, signals, here, out, threads) if self.summed and here.any() else []
         for part in found:
             wanted[part.groups] = np.isnan(Moments(*part.moments).xx)
         for part, writer in _by_factors(plan, Scope.of_chunk(chunk, plan.recipe, threads), signals, wanted):
@@ -93,7 +98,7 @@ class Job:
     ) -> list[Found]:
         plan, groups, numbers = self.plan, np.flatnonzero(here), np.arange(len(signals))
         columns = [*plan.shared, *signals]
-        direct, stored = direct_addresses(columns, chunk), relative_rounding(columns)
+        direct, stored = direct_addresses(columns, chunk), noise_bounds(columns)
         rows, starts = sorted_rows(plan.groups(chunk), plan.sizes * here), starts_of(plan.sizes[groups])
         cuts = np.flatnonzero(np.diff(self.costs[groups].cumsum() // sums.PIECE_VALUES)) + 1
         plan.cells(chunk)  # made once, before the threads ask
@@ -171,7 +176,7 @@ def project(sample: Sample, plan: Plan, signals: Sequence[Signal], residuals: bo
 def _first_pass(sample: Sample, job: Job) -> tuple[Sample, list[Found], Seen | None]:
     """One read of streamed signals: solve the whole groups, look at the merged ones, and take fingerprints."""
     watched = [] if sample.source.guarded else [v for v in variables_of(job.signals) if v.code is None]
-    merging = job.plan.simple and job.merged.any()
+    merging = job.summed and job.merged.any()
 
     def work(chunks: Iterator[Chunk]) -> tuple[list[Found], list[dict[Any, int]], Seen | None]:
         parts, prints, seen = [], [], Seen(job.plan, job.merged, len(job.signals)) if merging else None
@@ -196,7 +201,7 @@ def _first_pass(sample: Sample, job: Job) -> tuple[Sample, list[Found], Seen | N
 def _merged_groups(sample: Sample, job: Job, seen: Seen | None, found: Found) -> Iterator[tuple[Found, Writer]]:
     """The caller must put each result in `found` before it asks for the next."""
     wanted = np.repeat(job.merged[:, None], len(job.signals), axis=1)
-    if job.plan.simple and job.merged.any():
+    if job.summed and job.merged.any():
         yield from merged_sums(sample, job.plan, job.merged, job.signals, seen)
         wanted &= np.isnan(Moments(*found.moments).xx)
     yield from _by_factors(job.plan, Scope(sample), job.signals, wanted)

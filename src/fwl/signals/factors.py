@@ -12,15 +12,18 @@ import numpy as np
 
 from fwl.kernels import givens
 from fwl.kernels.layout import address
+from fwl.linalg.arrays import reciprocal
+from fwl.linalg.regressions import Regressions, regress_factors
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.columns import CONSTANT, Column
 from fwl.model.sample import Sample
+from fwl.projection.effects import Unsolvable, effects_of
+from fwl.projection.precision import noise_of
 from fwl.projection.sweep import Block, Reader, Swept, refuse_overflow, sweep_columns
-from fwl.signals.columns import Signal, rounding
+from fwl.signals.columns import Signal
 from fwl.signals.moments import Found, Moments, no_moments
 from fwl.signals.panel import Plan
 from fwl.signals.subsets import Choice, Scope, drop_singletons, places, profile, restrict, translated
-from fwl.signals.triangles import Regressions, regress_factors
 from fwl.threads import map_threads, split, worth
 
 _MOST_SIGNALS = 32  # in one sweep
@@ -89,9 +92,15 @@ def by_factors(
             sample, counts = restrict(scope, choice, [*plan.shared, *alike.values()])
             choice, apart = replace(choice, groups=counts >= plan.model.min_size), np.zeros(len(counts), bool)
             subset = _Subset(choice, sample, counts)
-            for start, stop in split(len(numbers), -(-len(numbers) // _MOST_SIGNALS)):
-                some = numbers[start:stop]
-                yield subset.solve(some, [alike[j] for j in some], apart)
+            try:
+                for start, stop in split(len(numbers), -(-len(numbers) // _MOST_SIGNALS)):
+                    some = numbers[start:stop]
+                    yield subset.solve(some, [alike[j] for j in some], apart)
+            except Unsolvable:
+                # The weights of different groups, for one, may be too far apart for a joint solve.
+                if choice.groups.sum() <= 1:
+                    raise
+                apart = choice.groups
             if apart.sum() == choice.groups.sum() > 0:
                 first_half = apart & (apart.cumsum() <= apart.sum() // 2)
                 queue += [first_half, apart & ~first_half]
@@ -142,7 +151,16 @@ class _Subset:
         means = tables.means + swept.reader.centres[: len(columns)]
         spreads = np.sqrt(tables.squares)
         sizes = np.hypot(spreads, means * np.sqrt(tables.masses)[:, None])
-        noise = rounding(columns, sizes, spreads, swept.effects is not None)
+        noise = noise_of(
+            columns,
+            tables.factors[:, :-1],
+            tables.factors[:, -1],
+            regressors=controls,
+            sizes=sizes,
+            spreads=spreads,
+            swept=swept.effects is not None,
+            from_effects=_shared_out(swept.slope_noise(), spreads),
+        )
         effects = swept.effects
         if effects and len(effects.effects) > 1 and len(groups) > 1 and not effects.solver.direct:
             together = np.sqrt(np.square(tables.factors[:, :-1]).sum(axis=(0, 1)) + tables.factors[:, -1].sum(axis=0))
@@ -159,7 +177,7 @@ class _Subset:
         known.intercept[groups] = means[:, own] - np.einsum("gi,gij->gj", means[:, :controls], slopes)
         self._put_totals(known, signals, groups, tables, means)
         if plan.keep_slopes:
-            known.intercept[groups] = _denoise(fits, known.intercept[groups], tables, noise)
+            known.intercept[groups] = _denoise(fits, known.intercept[groups], tables)
         every = np.zeros((len(self.counts), *slopes.shape[1:]))
         every[groups] = slopes
         found = Found(seen, numbers, moments[:, seen])
@@ -175,8 +193,6 @@ class _Subset:
             columns = [replace(column, centre=0.0) for column in columns]
         if not plan.recipe.effects:
             return sweep_columns(sample, [CONSTANT] * plan.model.constant + columns, None)
-        from fwl.projection.effects import effects_of
-
         return sweep_columns(sample, columns, effects_of(sample, plan.recipe.effects)).refined()
 
     def _tables(self, sample: Sample, swept: Swept, count: int) -> tuple[np.ndarray, _Tables]:
@@ -232,11 +248,15 @@ class _Subset:
         return replace(writer, reader=_light(reader), levels=maps, slopes=slopes)
 
 
-def _denoise(fits: Regressions, intercepts: np.ndarray, tables: _Tables, noise: np.ndarray) -> np.ndarray:
+def _shared_out(noise: np.ndarray | None, spreads: np.ndarray) -> np.ndarray | None:
+    """Each column's noise in all groups together, divided among them in proportion to their spreads."""
+    return None if noise is None else noise * spreads * reciprocal(np.linalg.norm(spreads, axis=0))
+
+
+def _denoise(fits: Regressions, intercepts: np.ndarray, tables: _Tables) -> np.ndarray:
     """In an exact fit, zero the slopes that are only rounding noise, and give the intercepts likewise."""
     controls = fits.slopes.shape[1]
-    doubt = noise[:, controls:] + np.einsum("gi,gij->gj", noise[:, :controls], np.abs(fits.slopes))
-    doubt[fits.squares > 0] = -1.0
+    doubt = np.where(fits.squares > 0, -1.0, fits.noise)
     lengths = np.linalg.norm(tables.factors[:, :controls, :controls], axis=1)
     fits.slopes[np.abs(fits.slopes) * lengths[:, :, None] <= doubt[:, None]] = 0.0
     return np.where(np.abs(intercepts) * np.sqrt(tables.masses)[:, None] > doubt, intercepts, 0.0)
@@ -258,9 +278,9 @@ def _dependent(
 ) -> dict[int, dict[int, tuple[list[int], bool]]]:
     """In each group, the controls that are left out, what makes them up, and whether the constant has a part in it."""
     found = {}
-    for g in {*fits.dependent, *np.flatnonzero(fits.zero.any(axis=1)).tolist()}:
+    for g, dependent in fits.dependent().items():
         relations = {}
-        for column, parts in fits.dependent.get(g, {int(c): [] for c in np.flatnonzero(fits.zero[g])}).items():
+        for column, parts in dependent.items():
             r = tables.factors[g, :-1]
             lengths = np.linalg.norm(r[:, parts], axis=0)
             slopes = np.linalg.lstsq(r[:, parts] / lengths, r[:, column])[0] / lengths

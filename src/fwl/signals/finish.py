@@ -11,6 +11,7 @@ import numpy as np
 from fwl.data.ids import label_order
 from fwl.errors import listing, warn
 from fwl.kernels.layout import address
+from fwl.linalg.noise import is_constant
 from fwl.model.chunk import Chunk
 from fwl.model.sample import Sample
 from fwl.model.survey import MISSING
@@ -35,14 +36,17 @@ STATUSES = OK, NO_VALUES, TOO_SMALL, TOO_FEW, CONSTANT, SPANNED = (
 def statuses(moments: Moments, min_size: int) -> np.ndarray:
     """Each group's and signal's position in `STATUSES`."""
     spare = moments.rows - moments.singletons - moments.control_rank - np.fmax(moments.absorbed_rank, 0)
-    causes = [
-        moments.rows == 0,
-        moments.rows < min_size,
-        moments.xx > 0,
-        spare <= np.isnan(moments.absorbed_rank),
-        moments.total <= 1e-28 * moments.weight * moments.mean**2,
-    ]
-    return np.select(causes, [1, 2, 0, 3, 4], 5)
+    sizes = np.abs(moments.mean) * np.sqrt(moments.weight)
+    # The first that holds is the status.
+    causes = {
+        NO_VALUES: moments.rows == 0,
+        TOO_SMALL: moments.rows < min_size,
+        OK: moments.xx > 0,
+        TOO_FEW: spare <= np.isnan(moments.absorbed_rank),
+        CONSTANT: is_constant(sizes, np.sqrt(np.maximum(moments.total, 0.0))),
+    }
+    positions = [STATUSES.index(status) for status in causes]
+    return np.select(list(causes.values()), positions, default=STATUSES.index(SPANNED))
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,8 @@ def group_table(plan: Plan, names: Sequence[str], moments: Moments) -> pd.DataFr
     by, codes = plan.model.by, statuses(moments, plan.model.min_size)
     order = label_order(plan.levels[by].labels) if by else np.zeros(1, np.intp)
     with np.errstate(all="ignore"):
-        shares = np.where(np.isin(codes, [1, 2, 4]), np.nan, moments.xx / moments.total)
+        undefined = [STATUSES.index(status) for status in (NO_VALUES, TOO_SMALL, CONSTANT)]
+        shares = np.where(np.isin(codes, undefined), np.nan, moments.xx / moments.total)
     table = {"column": np.repeat(np.array(names, object), len(order))}
     if by:
         table["group"] = pd.Series(plan.levels[by].names()).take(np.tile(order, len(names))).array

@@ -11,8 +11,9 @@ from fwl.kernels.picking import find_gaps
 from fwl.model.chunk import Chunk, Span
 from fwl.model.columns import Column, variables_of
 from fwl.model.sample import Sample
+from fwl.projection.precision import noise_bounds
 from fwl.signals import sums
-from fwl.signals.columns import Signal, is_single, relative_rounding
+from fwl.signals.columns import Signal
 from fwl.signals.moments import Found
 from fwl.signals.panel import Plan
 from fwl.signals.pieces import Piece, direct_addresses, sorted_rows, starts_of
@@ -48,7 +49,7 @@ class Seen:
         for piece, addresses in _pieces(plan, merged, signals, spans):
             sums.find_origins(piece, addresses, first, self.origins)
             find_gaps(addresses[len(plan.shared) :], piece.order, self.gappy)
-            self.single |= [is_single(signal.raw(piece.chunk)) for signal in signals]
+            self.single |= [signal.is_single(piece.chunk) for signal in signals]
         return self
 
     def merge(self, other: Seen) -> Seen:
@@ -112,6 +113,6 @@ def merged_sums(
             batch = Batch(plan, merged, numbers, some, seen.origins[[*range(count), *(count + numbers)]], gappy)
             variables, rows = [*plan.variables, *variables_of(some)], sums.piece_rows(plan, len(some))
             tables = sample.reduce(batch.add_up, variables, block_rows=rows, runs=runs, merge=sums.Sums.merge)
-            stored = relative_rounding([*plan.shared, *some])
+            stored = noise_bounds([*plan.shared, *some])
             found, coefficients = tables.solve(plan, groups, numbers, batch.origins, stored)
             yield found, replace(batch, coefficients=coefficients)

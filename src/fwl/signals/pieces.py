@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fwl.data.numbers import doubles_at
 from fwl.kernels.layout import address
 from fwl.kernels.picking import pick, sort_rows
 from fwl.model.chunk import Chunk
 from fwl.model.columns import Column
-from fwl.signals.columns import Signal, doubles_at
+from fwl.signals.columns import Signal
 from fwl.signals.panel import Plan
 
 

@@ -12,16 +12,17 @@ from fwl.data.needs import Role
 from fwl.errors import FwlError, listing, warn
 from fwl.inference.periods import time_ranks
 from fwl.kernels.givens import window_factors
+from fwl.linalg.regressions import Regressions, regress_factors
+from fwl.linalg.select import select_stack
 from fwl.model.chunk import Chunk
 from fwl.model.columns import CONSTANT, Column
 from fwl.model.sample import Sample
-from fwl.projection.factor import select
+from fwl.projection.precision import noise_of
 from fwl.projection.sweep import refuse_overflow
-from fwl.signals.columns import Signal, rounding
+from fwl.signals.columns import Signal
 from fwl.signals.finish import Finish
 from fwl.signals.panel import Plan
 from fwl.signals.pieces import values_at
-from fwl.signals.triangles import Regressions, regress_factors
 from fwl.threads import map_threads
 
 # The values in the factors of the windows that one thread solves together, and the signals that share them.
@@ -63,6 +64,7 @@ class Windows:
     def residuals(self, signals: Sequence[Signal], finish: Finish) -> np.ndarray:
         """A row for each signal and a column for each input row."""
         chunk = self.sample.chunk()
+        signals = [signal.tied(chunk) for signal in signals]
         out = np.full((len(signals), chunk.values.table.size), np.nan)
         patterns: dict[bytes, list[int]] = {}
         for j, signal in enumerate(signals):
@@ -72,13 +74,18 @@ class Windows:
                 for numbers in (alike[i : i + _MOST_SIGNALS] for i in range(0, len(alike), _MOST_SIGNALS)):
                     self._roll(chunk, [signals[j] for j in numbers], finish, [out[j] for j in numbers])
                     advance(len(numbers))
-        empty = [signal.name for signal, values in zip(signals, out, strict=True) if np.isnan(values).all()]
-        if empty:
+        self._warn_of_nothing_left(signals, out)
+        return out
+
+    def _warn_of_nothing_left(self, signals: Sequence[Signal], out: np.ndarray) -> None:
+        largest = {signal.name: np.fmax.reduce(np.abs(values)) for signal, values in zip(signals, out, strict=True)}
+        if empty := [name for name, value in largest.items() if np.isnan(value)]:
             warn(
                 f"The result is NaN throughout for {listing(empty)}: no window has {self.least:,} usable rows "
                 "in which the controls leave something."
             )
-        return out
+        if spanned := [name for name, value in largest.items() if value == 0]:
+            warn(f"The result is 0 throughout for {listing(spanned)}: every window predicts its row exactly.")
 
     def _roll(self, chunk: Chunk, signals: list[Signal], finish: Finish, outs: list[np.ndarray]) -> None:
         members = self.order[signals[0].present(chunk)[self.order]]
@@ -130,22 +137,36 @@ class Windows:
         else:
             running = np.concatenate([[0.0], np.cumsum(roots**2)])
             weights, means = (running[stops] - running[starts])[:, None], origins
-        sizes = np.sqrt(totals + weights * means**2)
-        noise = rounding(columns, sizes, np.sqrt(totals), False)
-        fits, rows = regress_factors(factors, noise, count), values[own] - origins
+        noise = noise_of(
+            columns,
+            factors[:, :-1],
+            factors[:, -1],
+            regressors=count,
+            sizes=np.sqrt(totals + weights * means**2),
+            spreads=np.sqrt(totals),
+            swept=False,
+        )
+        fits = regress_factors(factors, noise, count)
+        rows, lengths = values[own] - origins, (stops - starts)[:, None]
         results = rows[:, count:] - np.einsum("gi,gij->gj", rows[:, :count], fits.slopes)
+        scales = finish.scales(lengths, weights, totals[:, count:], fits.squares)
+        if self.lag:
+            # The row is outside its window, so a window that is fitted exactly still leaves it a residual.
+            exact = (fits.squares == 0) & (lengths > fits.ranks[:, None])
+            results[exact & (np.abs(results) * roots[own, None] <= fits.noise)] = 0.0
+            if not finish.standardize:
+                scales[exact] = 1.0
+            scales[_beyond(fits, factors[:, :count, :count], rows[:, :count] * roots[own, None], noise)] = np.nan
         if finish.kept:
             results += finish.kept * (values[own, count:] - means[:, count:] * finish.standardize - results)
-        if self.lag:
-            results[_beyond(fits, factors[:, :count, :count], rows[:, :count] * roots[own, None], noise)] = np.nan
-        return results * finish.scales((stops - starts)[:, None], weights, totals[:, count:], fits.squares)
+        return results * scales
 
 
 def _beyond(fits: Regressions, factors: np.ndarray, rows: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Rows whose controls move in a way that they never did in the window, so that no fitted value is identified."""
-    beyond, count = (fits.zero & (rows != 0)).any(axis=1), rows.shape[1]
-    for g in fits.dependent:
-        beyond[g] = (
-            len(select(np.vstack([factors[g], rows[g]]), 2 * noise[g, :count], range(count)).kept) > fits.ranks[g]
-        )
+    beyond = (~fits.kept & (rows != 0)).any(axis=1)
+    if len(windows := fits.collinear):
+        with_row = np.concatenate([factors[windows], rows[windows, None]], axis=1)
+        ranks = select_stack(with_row, 2 * noise[windows, : rows.shape[1]]).kept.sum(axis=1)
+        beyond[windows] = ranks > fits.ranks[windows]
     return beyond

@@ -15,9 +15,10 @@ from fwl.data.source import MemorySource
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.columns import Column, variables_of
 from fwl.model.sample import Sample
+from fwl.model.shape import shape_of
 from fwl.model.survey import Part, Recipe
 from fwl.model.variable import Variable
-from fwl.signals.columns import Signal, is_single
+from fwl.signals.columns import Signal
 from fwl.signals.panel import Plan
 
 
@@ -32,7 +33,11 @@ class Scope:
     def of_chunk(cls, chunk: Chunk, recipe: Recipe, threads: int) -> Scope:
         """One partition, as if it were all the data."""
         table = chunk.values.table
-        part = Part(table.size, chunk.size, chunk.size, None, None, {}, {}, {}, {})
+        # The solver asks how finely its slopes were stored.
+        slopes = [slope for effect in recipe.effects for slope in effect.slopes if chunk.size]
+        first_row = np.zeros(1, np.intp) if chunk.rows is None else chunk.rows[:1]
+        shapes = {slope: shape_of(chunk.values, slope, first_row) for slope in slopes}
+        part = Part(table.size, chunk.size, chunk.size, None, None, {}, {}, {}, shapes)
         return cls(Sample(MemorySource(table), recipe, [part], threads), chunk)
 
     def map(self, function: Callable[[Chunk], Any], variables: Iterable[Variable]) -> list[Any]:
@@ -66,7 +71,7 @@ def profile(scope: Scope, choices: Sequence[Choice]) -> list[tuple[bytes, Signal
         rows = chunk.spread(choice.rows(chunk), False)
         first = int(rows.argmax()) if rows.any() else len(rows)
         head = choice.signal.window(chunk, first, first + 31)[rows[first : first + 31]]
-        return hashlib.sha1(np.packbits(rows).data).digest(), is_single(choice.signal.raw(chunk)), head.tolist()
+        return hashlib.sha1(np.packbits(rows).data).digest(), choice.signal.is_single(chunk), head.tolist()
 
     variables = [variable for choice in choices for variable in choice.variables]
     looks = scope.map(lambda chunk: [look(chunk, choice) for choice in choices], variables)

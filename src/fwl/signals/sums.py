@@ -5,14 +5,13 @@ It serves models with one intercept for each cell, and says where its answer is 
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from fwl.kernels import groups as kernels
 from fwl.kernels import picking
-from fwl.kernels.layout import address
+from fwl.kernels.layout import address, empty, zeros
 from fwl.signals.moments import Found, Moments, no_moments
 from fwl.signals.panel import Plan
 from fwl.signals.pieces import Piece, starts_of
@@ -56,16 +55,9 @@ def find_origins(piece: Piece, columns: np.ndarray, first: np.ndarray, origins: 
 
 def shared_rows(plan: Plan, piece: Piece, columns: np.ndarray, origins: np.ndarray) -> np.ndarray:
     """The shared columns, row by row and less their origins."""
-    z = _aligned((len(piece.order), width_of(plan)))
+    z = empty(len(piece.order), width_of(plan))
     kernels.share(columns[: len(plan.shared)], piece.order, piece.cells, origins, z)
     return z
-
-
-def _aligned(shape: tuple[int, ...], zeros: bool = False) -> np.ndarray:
-    """An array that starts on a cache line, so that no vector is split between two."""
-    size = math.prod(shape)
-    buffer = (np.zeros if zeros else np.empty)(size + 8)
-    return buffer[-address(buffer) // 8 % 8 :][:size].reshape(shape)
 
 
 class Sums:
@@ -74,14 +66,14 @@ class Sums:
     def __init__(self, plan: Plan, groups: np.ndarray, signals: int, gappy: bool = True) -> None:
         self.first = starts_of(plan.cell_counts[groups])
         count, width, cells = len(plan.shared), width_of(plan), int(self.first[-1])
-        self.shared = _aligned((cells, width), zeros=True)
-        self.gram = _aligned((len(groups), count, width), zeros=True)
+        self.shared = zeros(cells, width)
+        self.gram = zeros(len(groups), count, width)
         self.signals = np.zeros((signals, cells))
-        self.cross = _aligned((len(groups), signals, width), zeros=True)
+        self.cross = zeros(len(groups), signals, width)
         self.gaps = np.zeros((len(groups), signals), np.int64)
         # These are valid only where there are gaps, and their memory is otherwise never touched.
-        self.lost = _aligned((signals * gappy, cells, width))
-        self.lost_gram = _aligned((len(groups), signals * gappy, count, width))
+        self.lost = empty(signals * gappy, cells, width)
+        self.lost_gram = empty(len(groups), signals * gappy, count, width)
 
     def clear_lost(self) -> Sums:
         """Make the sums fit for `merge`."""
@@ -115,11 +107,11 @@ class Sums:
     def solve(
         self, plan: Plan, groups: np.ndarray, signals: np.ndarray, origins: np.ndarray, stored: np.ndarray
     ) -> tuple[Found, Coefficients]:
-        """The regressions. This uses the sums up. `stored` is each column's relative rounding error."""
+        """The regressions. This uses the sums up. `stored` is from `noise_bounds`."""
         (_, count, width), controls = self.gram.shape, len(plan.controls)
-        slopes, moments = _aligned(self.cross.shape), no_moments(len(groups), len(signals))
+        slopes, moments = empty(*self.cross.shape), no_moments(len(groups), len(signals))
         tables = (self.shared, self.gram, self.signals, self.cross, self.gaps, self.lost, self.lost_gram)
-        scratch = (_aligned((count, width)), _aligned((int(np.diff(self.first).max()), width)), np.empty(count))
+        scratch = (empty(count, width), empty(int(np.diff(self.first).max()), width), np.empty(count))
         kernels.solve_groups(controls, self.first, origins, stored, *tables, *scratch, slopes, moments)
         known = Moments(*moments)
         if plan.keep_slopes:
@@ -146,7 +138,7 @@ class Coefficients:
         else:
             buffer, targets = np.empty((len(signals), size)), np.arange(len(signals)) * size
         tables = (self.origins[count:], self.effects, self.slopes, targets)
-        panel = _aligned((self.controls + 1, kernels.PANEL_ROWS), zeros=True)
+        panel = zeros(self.controls + 1, kernels.PANEL_ROWS)
         kernels.write_residuals(
             columns[count:], piece.order, piece.cells, piece.runs, z, *tables, panel, buffer.reshape(-1)
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from fwl.kernels import vectors
 from fwl.kernels.layout import address, lanes_of, zeros
-from fwl.projection.slopes import reciprocal
+from fwl.linalg.arrays import reciprocal
 from fwl.threads import checkpoint
 
 
@@ -62,7 +62,7 @@ def conjugate_gradients(
         if not active.any():
             return solution, True
         ratio = energy * reciprocal(previous) * active
-        if iteration > 1 and _too_slow(ratio[active], (energy * reach / goal.error)[active], patience):
+        if iteration > 1 and _too_slow(ratio[active], (energy * reach)[active], goal.error[active], patience):
             break
         vectors.blend(lanes, direction, ratio, scaled, scaling, ones * active)
         product = multiply(direction)
@@ -75,5 +75,9 @@ def conjugate_gradients(
     return solution, False
 
 
-def _too_slow(ratio: np.ndarray, shortfall: np.ndarray, patience: float) -> bool:
-    return patience < np.inf and bool(np.median(np.log(shortfall) + patience * np.log(ratio)) > 0)
+def _too_slow(ratio: np.ndarray, error: np.ndarray, goal: np.ndarray, patience: float) -> bool:
+    """Whether most errors would miss their goals after shrinking by `ratio` for `patience` more iterations."""
+    if patience == np.inf:
+        return False
+    shortfall = np.log(error) - np.log(np.maximum(goal, np.finfo(float).tiny))
+    return bool(np.median(shortfall + patience * np.log(ratio)) > 0)

@@ -1,0 +1,1 @@
+"""Small dense algebra. It knows nothing of columns or samples, and only `cg` imports numba."""
