@@ -1,4 +1,7 @@
-"""Run the Python in the README and the docs. A block after the line `<!-- no-run -->` is left out."""
+"""Run the Python in the README and the docs, and check the figures that the pages print.
+
+A block after the line `<!-- no-run -->` is left out.
+"""
 
 import re
 import shutil
@@ -13,9 +16,44 @@ PAGES = [
     page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
 ]
 
+# By page: words on it, with figures worked out from the names that its code leaves behind.
+FIGURES = {
+    "README.md": [
+        "slope {fit.coef().x:.0f}, standard error {fit.se().x:.0f}",
+        "the outcome alone gives {fit.explain('x').table().slope.outcome_only:.1f}",
+        "an error of {fit.explain('x').table().std_error.both_naive_df:.2f}",
+    ],
+    "tutorial.md": [
+        "| the same, as any software reports it | 2 | {explanation.table().std_error.both_naive_df:.4f} |",
+        "| {explanation.table().slope.outcome_only:.1f} | {explanation.table().std_error.outcome_only:.4f} |",
+        "| 2 | {explanation.table().std_error.regressor_only:.4f} |",
+        "p = {fwl.regress('y ~ x + z', data).f_test('z').pvalue:.4f}",
+        "the equivalent of {fit.df()['value'] + 1:.1f} of the 11 firms",
+        "The coefficient is {partial.slope:.4f}. Only {partial.surviving:.0%} of the variation",
+        "the slope is {bias.short:.4f}. `capital` accounts for {bias.shares[0]:.3f} of that",
+        "the other way by {-bias.shares[1]:.3f}",
+        "F(19, 188) = {(test := fwl.compare(no_years, fit)).classical.statistic:.2f} and",
+        "p = {test.classical.pvalue:.2f}.",
+        "the coefficient by {test.table().variance_inflation['value']:.2f}",
+        "shifts it by {test.table()['shift']['value']:.3f}",
+        "would have to explain {sensitivity.robustness_value:.1%}",
+        "would leave at least {sensitivity.table().estimate.iloc[1]:.3f}",
+    ],
+    "howto-signals.md": [
+        *(
+            "| `{net.term[i]}` | {raw.statistic[i]:.1f} | {net.statistic[i]:.1f} | {net.q_value[i]:.2f} | "
+            "{net.surviving_share[i]:.2f} |".replace("[i]", f"[{row}]")
+            for row in range(4)
+        ),
+        "even `sig_noise` (t = {wrong.statistic[3]:.1f})",
+        "only `{''.join(found.term[found.q_value < 0.05])}` has a `q_value` below 0.05",
+        "falls from {found.q_value[0]:.3f} to {told.q_value[0]:.3f}",
+    ],
+}
+
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_runs(page, tmp_path, monkeypatch):
+def test_code_runs_and_gives_the_figures(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
@@ -27,3 +65,5 @@ def test_code_runs(page, tmp_path, monkeypatch):
                 exec(compile("\n" * text.count("\n", 0, block.start(2)) + block[2], page, "exec"), namespace)
     finally:
         plt.close("all")
+    for words in FIGURES.get(page.name, []):
+        assert eval(f'f"{words}"', namespace) in " ".join(text.split())
