@@ -4,13 +4,16 @@ import io
 import sys
 from datetime import date, datetime
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from checks import assert_same_fit
 
+import fwl
 from fwl.data.files import File, read_columns, read_names, read_verbatim
 from fwl.data.needs import Role
 from fwl.errors import FwlError
@@ -69,8 +72,11 @@ def test_stata_labels_are_their_numbers(tmp_path):
 
 
 def test_text_dates_in_a_typed_file_follow_the_option(tmp_path):
-    pq.write_table(pa.table({"t": ["01/02/2024"]}), path := tmp_path / "a.parquet")
-    assert read_columns(File(path, dayfirst=True), {"t": Role.TIME})["t"].to_pylist() == [date(2024, 2, 1)]
+    days = pd.to_datetime([date(2024, month, day) for month in range(1, 7) for day in range(1, 7)])
+    frame = pd.DataFrame({"t": days, "x": np.sin(np.arange(36) / 3), "y": np.cos(np.arange(36) / 4)})
+    frame.assign(t=days.strftime("%d/%m/%Y")).to_parquet(path := tmp_path / "a.parquet")
+    fits = [fwl.regress("y ~ x", data, vcov=fwl.NeweyWest("t", lags=2)) for data in (File(path, dayfirst=True), frame)]
+    assert_same_fit(*fits)
 
 
 def test_a_sheet_with_a_title_and_mixed_cells(tmp_path):

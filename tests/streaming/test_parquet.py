@@ -49,7 +49,7 @@ def test_row_groups_are_joined_and_cut_to_size(group, frame, tmp_path, monkeypat
 @pytest.mark.parametrize("small", [0, 10**6])
 def test_text_ids_that_outgrow_the_dictionary_page(small, frame, tmp_path, monkeypatch):
     sources.force_streaming(monkeypatch, 100)
-    monkeypatch.setattr("fwl.data.parquet._SMALL_DICTIONARY", small)
+    monkeypatch.setattr("fwl.data.parquet_file._SMALL_DICTIONARY", small)
     frame[:200].to_parquet(tmp_path / "a.parquet", dictionary_pagesize_limit=40, write_batch_size=8)
     frame[200:].to_parquet(tmp_path / "b.parquet")
     assert_same_fit(fwl.regress(FORMULA, tmp_path, cluster="name"), fwl.regress(FORMULA, frame, cluster="name"))

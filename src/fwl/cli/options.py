@@ -65,13 +65,22 @@ class Input:
         ),
     ]
     sheet: Annotated[str | None, text_option("NAME", "The workbook's sheet, by name or number.", "--sheet")] = None
+    table: Annotated[
+        str | None, text_option("N", "One of several tables in the file, by number or title.", "--table")
+    ] = None
     decimal: Annotated[str | None, text_option("MARK", "The decimal mark, '.' or ','.", "--decimal")] = None
     dayfirst: Annotated[
         bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.", show_default=False)
     ] = None
     na: Annotated[str | None, text_option("missing|id", "What NA means among text ids.", "--na")] = None
+    missing: Annotated[
+        str | None, text_option("NUMBERS", "Numbers that mean missing, as in -99.99,-999; or none.", "--missing")
+    ] = None
     sep: Annotated[str | None, text_option("CHAR", "The field separator, if not , ; | or tab.", "--sep")] = None
     encoding: Annotated[str | None, text_option("NAME", "The text encoding, if not UTF-8.", "--encoding")] = None
+    order: Annotated[
+        str, Option("--order", metavar="pandas|dask", help="Whose order of a folder's files the output's rows follow.")
+    ] = "pandas"
     stream: Annotated[
         bool | None,
         Option("--stream/--load", help="Read Parquet in parts, or whole. Default: by size.", show_default=False),

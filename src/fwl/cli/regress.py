@@ -106,7 +106,7 @@ class Outputs:
         words = re.findall(r"(?<=`)[^`]+(?=`)|\w+", fit.formula)
         effects = None if self.fixef is None else _effects_table(fit)
         if self.predict is not None:
-            other = replace(data, path=self.predict, sheet=None, stream=None, scheduler=None)
+            other = replace(data, path=self.predict, sheet=None, table=None, stream=None, scheduler=None)
             new = (data if self.predict == data.path else other).file
             write_beside(new, {"predicted": fit.predict(new)}, self.rows_path or "-", force=self.force, used=words)
         elif self.output is not None:

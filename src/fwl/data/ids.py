@@ -10,7 +10,7 @@ import numpy as np
 
 from fwl.data.numbers import Numbers
 from fwl.data.raw import Raw, concatenate, kind_of, present, shared_values, sort_order, take, to_arrow
-from fwl.errors import FwlError
+from fwl.errors import DataChanged, FwlError
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,21 @@ def _from_numbers(values: np.ndarray, usable: np.ndarray | None) -> Ids:
         codes = np.empty(len(values), np.int32)
         np.subtract(values, low, out=codes, dtype=np.int64, casting="unsafe")
         if values.dtype.kind != "f" or np.array_equal(np.trunc(values), values):
+            _check_range(codes, high - low + 1, complete=True)
             return Ids(codes, (np.arange(low, high + 1).astype(values.dtype),))
     # Adding zero makes -0.0 and 0.0 one id.
     ids = _hashed(to_arrow(values.astype(np.float64) + 0.0 if values.dtype.kind == "f" else values))
     return Ids(ids.codes, (shared_values(ids.labels[0].combine_chunks()),))
+
+
+def _check_range(codes: np.ndarray, size: int, *, complete: bool) -> None:
+    """Kernels index with codes unchecked, and another thread may have written to the column while we copied it."""
+    if not len(codes):
+        return
+    # Seen as unsigned, a negative code is too large, so one pass checks both ends.
+    in_range = codes.view(np.uint32).max() < size if complete else codes.min() >= -1 and codes.max() < size
+    if not in_range:
+        raise DataChanged("A column of ids changed while it was being read. Leave the data unchanged, or pass a copy.")
 
 
 def _indices(encoded: Raw) -> np.ndarray:
@@ -105,6 +116,7 @@ def _from_dictionary(raw: Raw) -> Ids:
 
     raw = raw.unify_dictionaries()
     codes, values = _indices(raw), _dictionary(raw)
+    _check_range(codes, len(values), complete=not raw.null_count)
     if raw.type.ordered and not values.null_count:
         positions = np.arange(len(values), dtype=np.int32)
         labels = pa.DictionaryArray.from_arrays(positions, values.combine_chunks(), ordered=True)
@@ -134,25 +146,40 @@ def unite(label_sets: Sequence[tuple[Raw, ...]]) -> tuple[tuple[Raw, ...], list[
     return united.labels, np.split(united.codes, ends[:-1])
 
 
-def locate(labels: tuple[Raw, ...], among: tuple[Raw, ...], name: str) -> np.ndarray:
-    """The position of each label among others; -1 where it is not one of them."""
-    # A file's ids are read as integers where that loses nothing, so the same ids may be text in another file.
-    pairs = [
-        [_as_text(side) if {kind_of(a), kind_of(b)} == {"text", "number"} else side for side in (a, b)]
-        for a, b in zip(among, labels, strict=True)
-    ]
-    among, labels = zip(*pairs, strict=True)
+def locate(labels: tuple[Raw, ...], among: tuple[Raw, ...], name: str, dayfirst: bool | None = None) -> np.ndarray:
+    """The position of each label among others, which may be of another type; -1 where it is not one of them.
+
+    `dayfirst` says how to read dates typed as text, where the other side holds dates.
+    """
     try:
+        pairs = [_comparable(known, wanted, name, dayfirst) for known, wanted in zip(among, labels, strict=True)]
+        among, labels = zip(*pairs, strict=True)
         united, (known, wanted) = unite([among, labels])
-    except (TypeError, ValueError) as error:
-        raise FwlError(f"'{name}' has another type here than in the fit. Convert it: {error}") from None
+    except FwlError:
+        raise
+    except (TypeError, ValueError, NotImplementedError):
+        raise FwlError(
+            f"'{name}' holds {_types(labels)} here, but {_types(among)} in the fit. Convert one to the other."
+        ) from None
     positions = np.full(len(united[0]), -1)
     positions[known] = np.arange(len(known))
+    if np.count_nonzero(positions >= 0) < len(known):
+        raise FwlError(f"The fit's '{name}' spells one value in two ways. Give it the type it has here, and refit.")
     return positions[wanted]
 
 
-def _as_text(labels: Raw) -> Raw:
-    return to_arrow(labels).cast("large_string")
+def _comparable(known: Raw, wanted: Raw, name: str, dayfirst: bool | None) -> tuple[Raw, Raw]:
+    if isinstance(known, np.ndarray) and isinstance(wanted, np.ndarray):
+        return known, wanted
+    if kind_of(known) == kind_of(wanted) != "text" and to_arrow(known).type == to_arrow(wanted).type:
+        return known, wanted
+    from fwl.data.matching import in_one_type
+
+    return in_one_type(known, wanted, name, dayfirst)
+
+
+def _types(labels: tuple[Raw, ...]) -> str:
+    return " and ".join(str(to_arrow(column).type) for column in labels)
 
 
 def label_order(labels: tuple[Raw, ...]) -> np.ndarray:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fwl.data.files import File, as_file, read_names
 from fwl.data.needs import Needs, combine
 from fwl.data.raw import is_from
-from fwl.data.source import Columns, MemorySource, Source, is_small, pandas_frame
+from fwl.data.row_order import RowOrder
+from fwl.data.source import Columns, MemorySource, Source, is_small
 from fwl.data.table import Table
-from fwl.errors import FwlError
+from fwl.errors import DataChanged, FwlError
+
+T = TypeVar("T")
 
 
 def open_source(data: Any, needs: Needs) -> Source:
@@ -62,16 +65,20 @@ def _open_file(file: File, needs: Needs) -> Source:
                 "Save it as Parquet, or leave the option out."
             )
         return LoadedFile(file, needs)
+    from fwl.data.parquet import ParquetSource
+
     if file.scheduler:
         if find_spec("distributed") is None:
             raise FwlError("A scheduler needs Dask: pip install 'fwl[dask]'.")
         from fwl.data.remote import RemoteParquet
 
-        return RemoteParquet(file, len(needs))
-    from fwl.data.parquet import ParquetSource
-
-    source = ParquetSource(file, len(needs))
-    return source if forced or not is_small(source.rows, len(needs)) else LoadedFile(file, needs)
+        source: ParquetSource = RemoteParquet(file, len(needs))
+    else:
+        source = ParquetSource(file, len(needs))
+    if not forced and is_small(source.rows, len(needs)):
+        return LoadedFile(file, needs)
+    source.notice_lost_types(needs)
+    return source
 
 
 def _is_query(data: Any) -> bool:
@@ -102,6 +109,7 @@ class LoadedFile(MemorySource):
 
         super().__init__(Table(read_columns(file, needs)))
         self.file, self.dayfirst, self._needs = file, file.dayfirst, dict(needs)
+        self._order = RowOrder(file)
 
     def names(self, needs: Needs) -> list[str]:
         """The file's columns, or those that are held if it can no longer be read."""
@@ -118,14 +126,21 @@ class LoadedFile(MemorySource):
             # Reading the old columns again shows whether the file is still the same.
             fresh = Table(read_columns(self.file, self._needs | more))
             if not all(_same(fresh.column(name), self._table.column(name)) for name in self._needs):
-                raise FwlError(f"'{self.file.path}' has changed since the fit. Fit again.")
+                raise DataChanged(f"'{self.file.path}' has changed since the fit. Fit again.")
             for name in more:
                 self._table.add(name, fresh.column(name))
             self._needs |= more
         return self._table
 
     def _framed(self, columns: Columns) -> Any:
-        return pandas_frame(columns)
+        return self._order.frame(columns)
+
+    def per_row(self, compute: Callable[[int, Table], np.ndarray], name: str, needs: Needs, threads: int) -> Any:
+        return self._order.series(super().per_row(compute, name, needs, threads), name)
+
+    def batches(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
+        self._order.require_settled()
+        return super().batches(compute, needs, threads)
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -20,8 +20,9 @@ import numpy as np
 import pyarrow as pa
 
 from fwl import progress
+from fwl.data.declared import in_declared_order
 from fwl.data.needs import Needs, Role
-from fwl.data.raw import is_from
+from fwl.data.raw import WIDEST_DECIMAL, is_from, is_wide_integer, to_arrow, to_raw
 from fwl.data.source import Columns, MemorySource, Source, in_sizes, is_small, partition_rows
 from fwl.data.stored import Segment, StoredSource
 from fwl.data.table import Table
@@ -71,16 +72,19 @@ class Query:
 
         # By position, as polars takes some names for patterns.
         picked = self._lazy.select(pl.nth([self.names().index(name) for name in names]))
-        empty = pl.DataFrame(schema=picked.collect_schema()).to_arrow()  # once the query runs, this can deadlock
+        wide = [i for i, dtype in enumerate(picked.collect_schema().dtypes()) if is_wide_integer(dtype)]
+        if wide:
+            picked = picked.with_columns(pl.nth(wide).cast(pl.Decimal(WIDEST_DECIMAL, 0)))
+        empty = _polars_table(pl.DataFrame(schema=picked.collect_schema()))  # once the query runs, this can deadlock
         # Before 1.37.1, a query that fails in collect_batches just ends early, which would lose rows in silence.
         streams = tuple(map(int, re.findall(r"\d+", pl.__version__)[:3])) >= (1, 37, 1)
         pieces = picked.collect_batches(chunk_size=self._rows) if streams else [picked.collect()]
-        return empty, (piece.to_arrow() for piece in pieces)
+        return empty, map(_polars_table, pieces)
 
     def _from_duckdb(self, names: Sequence[str]) -> tuple[pa.Table, Iterator[pa.Table]]:
         picked = self._lazy.project(", ".join('"' + name.replace('"', '""') + '"' for name in names))
         reader = (getattr(picked, "to_arrow_reader", None) or picked.fetch_arrow_reader)(self._rows)
-        return reader.schema.empty_table(), (pa.Table.from_batches([batch]) for batch in reader)
+        return reader.schema.empty_table(), map(_duckdb_table, reader)
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -115,6 +119,20 @@ class Query:
     def __getstate__(self) -> dict[str, Any]:
         # A query holds a connection, or data that the fit never used.
         return self.__dict__ | {"_lazy": None}
+
+
+def _polars_table(frame: Any) -> pa.Table:
+    """Python objects would reach Arrow as their addresses, so they are converted as a frame's are."""
+    objects = [column for column in frame.iter_columns() if column.dtype.is_object()]
+    if not objects:
+        return frame.to_arrow()
+    converted = {column.name: to_arrow(to_raw(column, column.name)) for column in objects}
+    return pa.table({name: converted[name] if name in converted else frame[name].to_arrow() for name in frame.columns})
+
+
+def _duckdb_table(batch: pa.RecordBatch) -> pa.Table:
+    """DuckDB's dictionaries are its ENUMs, whose order it does not mark."""
+    return pa.table([in_declared_order(column) for column in batch.columns], batch.schema.names)
 
 
 def _alike(a: pa.ChunkedArray, b: pa.ChunkedArray) -> bool:
@@ -258,11 +276,11 @@ class SpilledQuery(StoredSource):
         starts = [0, *accumulate(self._sizes)]
         return [Segment(i, starts[i], size, partial(self._read, i, names)) for i, size in enumerate(self._sizes)]
 
-    def batches(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
+    def _each(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
         self._segments(needs)
         if not self._steady:
             self._rerun({})
-        return super().batches(compute, needs, threads)
+        return super()._each(compute, needs, threads)
 
     def _framed(self, columns: Columns) -> Any:
         return self._query.frame(columns)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from fwl.errors import FwlError
 
 Raw = Any
+
+WIDEST_DECIMAL = 38  # digits
 
 _NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
@@ -26,42 +29,103 @@ def to_raw(values: Any, name: str) -> Raw:
         return _from_numpy(values, name)
     if is_from(values, "pandas"):
         return _from_pandas(values, name)
-    if is_from(values, "polars") and (values.dtype.is_object() or "128" in str(values.dtype)):
-        return to_raw(values.to_list(), name)
-    if is_from(values, "pyarrow") or is_from(values, "polars"):
+    if is_from(values, "polars"):
+        return _from_polars(values, name)
+    if is_from(values, "pyarrow"):
         import pyarrow as pa
 
-        return _plain(pa.chunked_array([values] if isinstance(values, pa.Array) else values))
+        return _plain(pa.chunked_array([values] if isinstance(values, pa.Array) else values), name)
     if isinstance(values, np.ma.MaskedArray):
-        import pyarrow as pa
-
-        return pa.chunked_array([pa.array(values)])
+        return _from_masked(values, name)
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     return _from_numpy(array, name)
 
 
-def _plain(column: Raw) -> Raw:
+def _from_polars(values: Any, name: str) -> Raw:
+    import polars as pl
+    import pyarrow as pa
+
+    if is_wide_integer(values.dtype):
+        decimals = values.cast(pl.Decimal(WIDEST_DECIMAL, 0), strict=False)
+        values = decimals if decimals.null_count() == values.null_count() else values.cast(pl.String)
+    if values.dtype.is_object():
+        return to_raw(values.to_list(), name)
+    return _plain(pa.chunked_array(values), name)
+
+
+def is_wide_integer(dtype: Any) -> bool:
+    """Whether a polars type is an integer of 128 bits, which Arrow lacks."""
+    return str(dtype) in ("Int128", "UInt128")
+
+
+def _from_masked(values: np.ma.MaskedArray, name: str) -> Raw:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    raw = _from_numpy(np.asarray(values.data), name)
+    mask = np.ma.getmaskarray(values)
+    if isinstance(raw, np.ndarray):
+        return pa.chunked_array([pa.array(raw.astype(float) if raw.dtype == np.longdouble else raw, mask=mask)])
+    return pc.if_else(mask, pa.scalar(None, raw.type), raw)
+
+
+def _plain(column: Raw, name: str) -> Raw:
     """An Arrow column in a type that can be hashed and sorted. What has no such type, a UUID or a tuple, is text."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     kind, types = column.type, pa.types
+    if types.is_dictionary(kind):
+        _check_codes(column, name)
     if types.is_run_end_encoded(kind):
-        return _plain(pc.run_end_decode(column))
-    if types.is_decimal(kind) and kind.bit_width < 128:
-        return column.cast(pa.decimal128(kind.precision, kind.scale))
+        return _plain(pc.run_end_decode(column), name)
+    if types.is_decimal(kind):
+        return _from_decimals(column)
     if types.is_binary_view(kind):
         return column.cast(pa.large_binary())
-    if types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+    if isinstance(kind, pa.BaseExtensionType):
+        from fwl.data.declared import PandasNotes, as_in_frame
+
+        column = as_in_frame(column, pa.field(name, kind), PandasNotes())
+    if types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         return pa.chunked_array([[None if value is None else str(value) for value in column.to_pylist()]], pa.string())
     return column
+
+
+def _from_decimals(column: Raw) -> Raw:
+    """Databases keep integers as decimals with no fraction. As integers, long ids stay exact in a formula."""
+    import pyarrow as pa
+
+    kind = column.type
+    if kind.bit_width < 128:
+        column = column.cast(pa.decimal128(kind.precision, kind.scale))
+    if kind.scale == 0:
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+    return column
+
+
+def _check_codes(column: Raw, name: str) -> None:
+    """Arrow follows a category's code without looking whether it lies within the dictionary."""
+    import pyarrow.compute as pc
+
+    for chunk in column.chunks:
+        ends = pc.min_max(chunk.indices).as_py()
+        if ends["min"] is not None and (ends["min"] < 0 or ends["max"] >= len(chunk.dictionary)):
+            raise _bad_codes(name)
+
+
+def _bad_codes(name: str) -> FwlError:
+    return FwlError(f"Column '{name}' is damaged: one of its codes stands for no category. Build or read it again.")
 
 
 def _from_numpy(array: np.ndarray, name: str) -> Raw:
     if array.ndim != 1:
         raise FwlError(f"Column '{name}' must be one-dimensional, but its shape is {array.shape}.")
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
     if array.dtype.kind in "biuf":
-        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+        return array
     if array.dtype.kind in "cV":
         raise FwlError(f"Column '{name}' holds {array.dtype} values; use real numbers or text.")
     import pandas as pd
@@ -100,7 +164,10 @@ def _from_pandas(values: Any, name: str) -> Raw:
     if isinstance(values.dtype, pd.CategoricalDtype):
         categories = to_arrow(_from_pandas(array.categories, name)).combine_chunks()
         indices = pa.array(array.codes, mask=array.codes < 0)
-        return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, categories, ordered=True)])
+        try:
+            return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, categories, ordered=True)])
+        except pa.ArrowIndexError:
+            raise _bad_codes(name) from None
     if isinstance(values.dtype, pd.PeriodDtype):
         return _from_pandas(array.to_timestamp(), name)
     if isinstance(values.dtype, pd.IntervalDtype):

@@ -45,7 +45,7 @@ class RemoteParquet(ParquetSource):
     def reduce(self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: Needs, threads: int) -> T:
         return reduce_tasks(self._tasks(work, needs), merge, self._title(), threads, self._connected())
 
-    def batches(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
+    def _each(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
         tasks = self._tasks(lambda partitions: [compute(*partition) for partition in partitions], needs)
         return chain.from_iterable(each_task(tasks, self._title(), threads, self._connected()))
 

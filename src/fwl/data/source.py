@@ -126,13 +126,6 @@ class MemorySource(Source):
         return self._table.frame(columns)
 
 
-def pandas_frame(columns: Columns) -> Any:
-    """The frame type of a path."""
-    import pandas as pd
-
-    return pd.DataFrame(dict(columns), copy=False)
-
-
 def in_sizes(pieces: Iterable[Any], sizes: Iterable[int]) -> Iterator[Any]:
     """Arrow tables cut and joined, without copying, to have these numbers of rows. The last may fall short."""
     import pyarrow as pa

@@ -63,6 +63,10 @@ class StoredSource(Source):
         return functools.reduce(merge, results)
 
     def batches(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
+        return self._each(compute, needs, threads)
+
+    def _each(self, compute: Callable[[int, Table], T], needs: Needs, threads: int) -> Iterator[T]:
+        """The result of each partition, in order."""
         segments = self._segments(needs)
         with progress.track(self._title(), self.rows, streamed=True) as advance:
             partitions = _partitions(segments, advance)
@@ -79,7 +83,7 @@ class StoredSource(Source):
         self, compute: Callable[[int, Table], Columns], names: Sequence[str], needs: Needs, threads: int
     ) -> Columns:
         whole, start = {name: np.empty(self.rows) for name in names}, 0
-        for size, columns in self.batches(lambda i, table: (table.size, compute(i, table)), needs, threads):
+        for size, columns in self._each(lambda i, table: (table.size, compute(i, table)), needs, threads):
             for name in names:
                 whole[name][start : start + size] = columns[name]
             start += size

@@ -58,9 +58,14 @@ class Table:
             if self.index.names.count(name) > 1:
                 raise FwlError(f"The index has several levels named '{name}'. Rename all but one.")
             return self.index.get_level_values(name)
-        if self.kind == "pyarrow" and self._frame.column_names.count(name) > 1:
+        if self.kind != "pyarrow":
+            return self._frame[self._keys[name]]
+        if self._frame.column_names.count(name) > 1:
             raise FwlError(f"The data has several columns named '{name}'. Rename or drop all but one.")
-        return self._frame[self._keys[name]]
+        from fwl.data.declared import PandasNotes, as_in_frame
+
+        schema = self._frame.schema
+        return as_in_frame(self._frame[name], schema.field(name), PandasNotes.of(schema))
 
     def add(self, name: str, raw: Raw) -> None:
         """Take in a column that was read later than the others."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,11 +30,42 @@ def check_writable(path: PathLike, force: bool = False) -> None:
 
 
 @contextmanager
+def _cleaning_up_if_terminated() -> Iterator[None]:
+    """Let a signal that would end the process unwind the block first, so that its scratch files are removed."""
+    received: list[int] = []
+
+    def unwind(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) == 1:
+            raise SystemExit(128 + number)
+
+    # Only the main thread may handle signals, and a handler that the program has set is left alone.
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    in_main = threading.current_thread() is threading.main_thread()
+    taken = [number for number in endings if in_main and signal.getsignal(number) == signal.SIG_DFL]
+    try:
+        for number in taken:
+            signal.signal(number, unwind)
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
+
+
+@contextmanager
 def atomic_file(path: PathLike, force: bool = False) -> Iterator[BinaryIO]:
     """A stream whose bytes become `path` if the block ends without an error.
 
     On Linux the file has no name until it is complete, so even a kill leaves nothing. Elsewhere it has a hidden one.
     """
+    with _cleaning_up_if_terminated(), _replacing(path, force) as stream:
+        yield stream
+
+
+@contextmanager
+def _replacing(path: PathLike, force: bool) -> Iterator[BinaryIO]:
     check_writable(path, force)
     target = _target(path)
     hidden = target.with_name(f".fwl-{os.urandom(6).hex()}.part")

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fwl.data.declared import notice_lost_categories
 from fwl.data.files.arrays import Column, null_where, scalar, some, strings
 from fwl.data.files.delimited import Delimited
 from fwl.data.files.file import File
 from fwl.data.files.header import candidates, fold, locate
-from fwl.data.files.ids import as_numbers_if_lossless, parse_ids
+from fwl.data.files.ids import as_folder_keys, parse_ids
+from fwl.data.files.marks import announced_marks, is_marked, spelt, without_marks
 from fwl.data.files.numbers import TOTAL_LABEL, Cells, Notation, is_total, parse_numbers
 from fwl.data.files.part import AS_TYPED, Part, TextPart
 from fwl.data.files.streams import label, reading
 from fwl.data.files.times import parse_times
-from fwl.data.files.typed import Arrow, Parquet, Stata
+from fwl.data.files.typed import Arrow, ArrowTyped, Parquet, Stata
 from fwl.data.files.workbook import Sheet
 from fwl.data.needs import Needs, Role
 from fwl.errors import FwlError
@@ -58,8 +62,20 @@ class Dataset:
         table = self._joined([table for _, table in self._pieces])
         if not self._needs:
             return table
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return pa.table(dict(zip(self._needs, pool.map(self._parse, self._needs, table.columns), strict=True)))
+        if self._format in _TYPED:
+            return pa.table({name: self._typed(name, table[name]) for name in self._needs})
+        try:
+            with ThreadPoolExecutor(pa.cpu_count()) as pool:
+                return pa.table(dict(zip(self._needs, pool.map(self._parse, self._needs, table.columns), strict=True)))
+        except FwlError:
+            for part, _, _ in self._text_pieces():
+                with reading(part.path):
+                    part.require_one_table()
+            raise
+
+    def index_names(self) -> tuple[str, ...]:
+        """The columns that were the index of the pandas frame that the first file was saved from."""
+        return self._first.pandas.index if isinstance(self._first, ArrowTyped) else ()
 
     def verbatim(self) -> pa.Table:
         """Every column, as it is stored."""
@@ -70,7 +86,7 @@ class Dataset:
                 tables.append(self._mark_text(part, table) if isinstance(part, Delimited) else table)
         table = self._joined(tables)
         for name in self._header(self._first)[len(self._first.header) :] if self._format != "csv" else ():
-            table = table.set_column(table.column_names.index(name), name, as_numbers_if_lossless(table[name]))
+            table = table.set_column(table.column_names.index(name), name, as_folder_keys(table[name]))
         return table
 
     @cached_property
@@ -130,13 +146,32 @@ class Dataset:
                 f"The files of '{self._file.path}' disagree on a column's type ({error}). Save them with one schema."
             ) from error
 
-    def _parse(self, name: str, values: Column) -> Column:
+    def _typed(self, name: str, values: Column) -> Column:
+        if self._locate(self._first, name) >= len(self._first.header):
+            values = as_folder_keys(values)
+        elif self._needs[name] is Role.TERM and isinstance(self._first, ArrowTyped):
+            notice_lost_categories(name, values.type, self._first.pandas)
+        return without_marks(values, self._file.marks)
+
+    def _parse(self, name: str, texts: Column) -> Column:
+        values = self._by_role(name, texts)
+        if self._file.missing is None and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+            self._refuse_announced_marks(Cells(name, texts, self._place), values)
+        return without_marks(values, self._file.marks)
+
+    def _refuse_announced_marks(self, cells: Cells, numbers: Column) -> None:
+        marks = announced_marks([line for part, _, _ in self._text_pieces() for line in part.notes])
+        for mark, line in marks.items():
+            if some(marked := is_marked(numbers, [mark])):
+                spellings = [spelt(mark) for mark in marks]
+                raise FwlError(
+                    f"Column '{cells.name}' has {cells.quote(marked)}, and the file says: {line[:100]!r}. "
+                    f"Say that such values are missing: fwl.File(path, missing=[{', '.join(spellings)}]) or "
+                    f"--missing {','.join(spellings)}. If they are real, give missing=[] or --missing none."
+                )
+
+    def _by_role(self, name: str, values: Column) -> Column:
         role = self._needs[name]
-        if self._format in _TYPED:
-            is_text = values.type in (pa.string(), pa.large_string(), pa.string_view())
-            if self._locate(self._first, name) >= len(self._first.header):
-                values = as_numbers_if_lossless(values)
-            return parse_times(values, name, self._file.dayfirst) if is_text and role is Role.TIME else values
         if role is Role.TIME:
             if self.notation.decimal == ",":
                 values = pc.replace_substring_regex(values, r"^( *-?\d+),(\d+ *)$", r"\1.\2")
@@ -194,6 +229,15 @@ class Dataset:
             field = table.field(position).with_metadata({AS_TYPED + key: value for key, value in about.items()})
             table = table.set_column(position, field, values)
         return table
+
+
+def stored_index(file: File) -> Any:
+    """The pandas index that the files hold in their columns; None if they hold none."""
+    names = Dataset(file, {}).index_names()
+    if not names:
+        return None
+    levels = Dataset(replace(file, missing=None), dict.fromkeys(names, Role.ID)).columns()
+    return levels.to_pandas().set_index(list(names)).index
 
 
 def _named(table: pa.Table, names: list[str]) -> pa.Table:

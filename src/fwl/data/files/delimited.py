@@ -18,32 +18,49 @@ import pyarrow.csv
 from fwl.data.files.arrays import Column, every, matches, scalar, some
 from fwl.data.files.file import File, option
 from fwl.data.files.header import HEAD_ROWS, find_header, is_blank, usual_width
+from fwl.data.files.layout import Row, choose_block, find_layout, is_value
 from fwl.data.files.part import TextPart
 from fwl.data.files.streams import in_arrow_memory, label, open_stream
+from fwl.data.files.text_rows import all_rows, head_rows, reader
 from fwl.errors import FwlError
 
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 20
+_TAIL_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 22
 _BOM = b"\xef\xbb\xbf"
 
 
 class Delimited(TextPart):
-    """Python's `csv` reads the first rows to find the separator and header; Arrow reads the rest."""
+    """Python's `csv` reads the first rows to find the separator and header; Arrow reads the rest.
+
+    The whole file is searched for notes and further tables only where Arrow's reading gives a sign of them.
+    """
 
     def __init__(self, file: File, path: Path, needed: Collection[str]) -> None:
         self.path = path
+        self._needed, self._choice = needed, file.table
         self._rewritten: pa.Buffer | None = None
+        self._last: Row | None = None  # the table's last row, once the whole file has been searched
+        self._block_bytes = _BLOCK_BYTES
         if file.encoding:
             self._rewritten = self._decoded(file.encoding)
         self._find_table(file.sep, needed)
-        if self.sample != [row for row in _rows(self._lines, self.separator, False) if not is_blank(row)][:HEAD_ROWS]:
+        if (
+            self.sample
+            != [row for row in head_rows(self._lines, self.separator, False) if not is_blank(row)][:HEAD_ROWS]
+        ):
             self._drop_spaces_after_separators()
             self._find_table(self.separator, needed)
+        if self._choice is not None or self._head_shows_other_tables:
+            self._search()
 
     def read(self, positions: Sequence[int]) -> pa.Table:
         last = self._width - 1
         table = self._parse(sorted({*positions, last}))
+        if self._last is None and self._may_end_in_note(table[str(last)]):
+            self._search()
+            table = self._parse(sorted({*positions, last}))
         # An unclosed quote swallows the rest of the file, which changes no row's width if it is in the last column.
         if any(map(_has_line_break, table[str(last)].chunks)):
             self._check_quotes()
@@ -56,6 +73,10 @@ class Delimited(TextPart):
 
     def row(self, index: int) -> tuple[int, list[str]]:
         return next(islice(self._data_rows(), index, None))
+
+    def require_one_table(self) -> None:
+        if self._last is None:
+            self._search()
 
     def missing_by_quoting(self, position: int, values: Column, word: str) -> Column | None:
         # R and databases quote text and leave a missing value bare. Quoting everything, or nothing, tells nothing.
@@ -74,8 +95,17 @@ class Delimited(TextPart):
     def _open(self) -> pa.NativeFile:
         return open_stream(self.path) if self._rewritten is None else pa.BufferReader(self._rewritten)
 
-    def _text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(self._open(), encoding="utf-8-sig", errors="replace", newline="")
+    def _open_rows(self) -> pa.NativeFile:
+        """The bytes of the table's rows."""
+        stream = self._open()
+        stream.read(self._offset)
+        if self._last is None:
+            return stream
+        with stream:
+            return pa.BufferReader(stream.read_buffer(self._last.end - self._offset))
+
+    def _all_rows(self, strict: bool = False) -> Iterator[Row]:
+        return all_rows(self._open(), self.separator, label(self.path), strict=strict)
 
     def _decoded(self, encoding: str) -> pa.Buffer:
         with self._open() as stream:
@@ -96,23 +126,62 @@ class Delimited(TextPart):
             head = stream.read(_HEAD_BYTES)
         raw = head.removeprefix(_BOM).splitlines(keepends=True)[: -1 if len(head) == _HEAD_BYTES else None]
         lines = [line.decode(errors="replace") for line in raw[: 10 * HEAD_ROWS]]
+        if not lines and len(head) == _HEAD_BYTES:
+            raise FwlError(f"The first line of {label(self.path)} is over 1 MB long. Save a wider table as Parquet.")
         if is_blank(lines):
             raise FwlError(f"{label(self.path)} is empty. Export it again.")
         choices = []
         for candidate in separator or _SEPARATORS:
-            rows = list(islice(_rows(lines, candidate), HEAD_ROWS)) or [[]]
+            rows = list(islice(head_rows(lines, candidate), HEAD_ROWS)) or [[]]
             choices.append((*find_header(rows, needed), candidate))
         _, position, self.separator = max(choices, key=lambda choice: choice[0])
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
-        self.header = next(islice(reader, position, None))
         if head.count(0) > len(head) / 4:
             raise self.not_text()
-        self._header_row = position + 1
-        self._offset = len(_BOM) * head.startswith(_BOM) + sum(map(len, raw[: reader.line_num]))
-        self._lines = lines[reader.line_num :]
-        self.sample = [row for row in _rows(self._lines, self.separator) if not is_blank(row)][:HEAD_ROWS]
+        from_top = reader(lines, self.separator, skipinitialspace=True)
+        *above, header = (Row(number, cells) for number, cells in enumerate(islice(from_top, position + 1), 1))
+        self.notes = [row.text for row in above if row.filled]
+        first_rows = [Row(number, cells) for number, cells in enumerate(head_rows(lines, self.separator), 1)]
+        blocks = find_layout(first_rows, header, needed).blocks
+        self._head_shows_other_tables = any(block.header.number != header.number for block in blocks)
+        offset = len(_BOM) * head.startswith(_BOM) + sum(map(len, raw[: from_top.line_num]))
+        self._start_at(header._replace(end=offset), lines[from_top.line_num :])
+
+    def _start_at(self, header: Row, lines: list[str]) -> None:
+        """Take a row as the header. `lines` are the first that follow it."""
+        self.header, self._header_row, self._offset, self._lines = list(header.cells), header.number, header.end, lines
+        self.sample = [row for row in head_rows(lines, self.separator) if not is_blank(row)][:HEAD_ROWS]
         self._keep: Column | None = None
         self._settle_width()
+
+    def _search(self) -> None:
+        """Go through the whole file to find where the table starts and ends."""
+        known = next(islice(self._all_rows(), self._header_row - 1, None))
+        layout = find_layout(self._all_rows(), known, self._needed)
+        block = choose_block(layout, known, self._needed, self._choice, label(self.path))
+        self.notes, self._last = layout.notes, block.last
+        self._offset = block.header.end
+        with self._open_rows() as stream:
+            head = stream.read(_HEAD_BYTES)
+        raw = head.splitlines(keepends=True)[: -1 if len(head) == _HEAD_BYTES else None]
+        header = self.header
+        self._start_at(block.header, [line.decode(errors="replace") for line in raw[: 10 * HEAD_ROWS]])
+        if block.header.number == known.number:
+            self.header = header  # its columns may have been located already
+
+    def _may_end_in_note(self, last_column: Column) -> bool:
+        """Whether the last row holds no number. Its last cell usually shows, at no cost, that it is like the rest."""
+        cell = last_column[-1].cast(pa.binary()).as_py() if len(last_column) else b"0"
+        holds_text = not any(is_value(row[-1]) for row in self.sample[:1])
+        if cell is not None and (holds_text or is_value(cell.decode(errors="replace"))):
+            return False
+        tail = b""
+        with self._open() as stream:
+            if stream.seekable():
+                stream.seek(max(stream.size() - _TAIL_BYTES, 0))
+            while chunk := stream.read(_BLOCK_BYTES):
+                tail = (tail + chunk)[-_TAIL_BYTES:]
+        line = tail.decode(errors="replace").rstrip(self.separator + ' \t\r\n"').splitlines()[-1:]
+        return not any(is_value(cell) for row in head_rows(line, self.separator) for cell in row)
 
     def _settle_width(self) -> None:
         """Allow a separator at the end of the header alone, or of the rows alone."""
@@ -127,8 +196,8 @@ class Delimited(TextPart):
     def _drop_spaces_after_separators(self) -> None:
         """Arrow does not see a quote that follows a space."""
         rewritten = io.StringIO()
-        with self._text() as text:
-            rows = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
+        with io.TextIOWrapper(self._open(), encoding="utf-8-sig", errors="replace", newline="") as text:
+            rows = reader(text, self.separator, skipinitialspace=True)
             csv.writer(rewritten, delimiter=self.separator).writerows(rows)
         self._rewritten = in_arrow_memory(rewritten.getvalue().encode())
 
@@ -148,19 +217,19 @@ class Delimited(TextPart):
         def attempt(on_ragged_row: Any) -> pa.Table:
             read = pyarrow.csv.ReadOptions(
                 column_names=[str(position) for position in range(self._width)],
-                block_size=_BLOCK_BYTES,
+                block_size=self._block_bytes,
                 use_threads=on_ragged_row is None,
             )
             parse = pyarrow.csv.ParseOptions(
                 delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged_row
             )
-            with self._open() as stream:
-                stream.read(self._offset)
+            with self._open_rows() as stream:
                 return pyarrow.csv.read_csv(stream, read, parse, convert)
 
         try:
             return attempt(None)
         except pa.ArrowInvalid:
+            self.require_one_table()
             self._check_widths()
         return attempt(lambda row: "error" if row.text.strip(self.separator + ' \t"\xa0') else "skip")
 
@@ -176,24 +245,18 @@ class Delimited(TextPart):
         return table.filter(self._keep)
 
     def _data_rows(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        with self._text() as text:
-            numbered = enumerate(csv.reader(text, delimiter=self.separator, strict=strict), 1)
-            number = 0
-            try:
-                for number, row in numbered:
-                    if number > self._header_row and not is_blank(row):
-                        yield number, row
-            except csv.Error:
-                raise FwlError(
-                    f"Row {number + 1} of {label(self.path)} opens a quote that is not closed. Close or remove it."
-                ) from None
+        rows = islice(self._all_rows(strict), self._header_row, None if self._last is None else self._last.number)
+        return ((row.number, list(row.cells)) for row in rows if not is_blank(row.cells))
 
     def _check_quotes(self) -> None:
         for _ in self._data_rows(strict=True):
             pass
 
     def _check_widths(self) -> None:
+        """Refuse a ragged row, and make Arrow's blocks long enough for the longest."""
         for number, row in self._data_rows():
+            most_bytes = 4 * (sum(map(len, row)) + len(row))
+            self._block_bytes = min(max(self._block_bytes, most_bytes), 2**31 - 1)
             if len(row) != self._width:
                 if "\n" in row[-1]:
                     self._check_quotes()
@@ -206,15 +269,6 @@ class Delimited(TextPart):
                     f"Row {number} of {label(self.path)} has {len(row)} field{'s' * (len(row) > 1)} where the table "
                     f"has {self._width}: {self.separator.join(row)[:60]!r}. {cause}"
                 )
-
-
-def _rows(lines: list[str], separator: str, skip_spaces: bool = True) -> Iterator[list[str]]:
-    """The rows of the head, their cells trimmed. A wrong separator or the head's end can leave a quote open."""
-    try:
-        for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=skip_spaces), 2 * HEAD_ROWS):
-            yield [cell.strip() for cell in row]
-    except csv.Error:
-        return
 
 
 def _has_line_break(cells: pa.Array) -> bool:

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import codecs
-import glob
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-from fwl.data.files.streams import STANDARD, compression_of, format_by_name, format_of
+from fwl.data.files import folders
+from fwl.data.files.marks import stated_marks
+from fwl.data.files.streams import STANDARD, compression_of, format_of
 from fwl.errors import FwlError, listing
 
 PathLike = str | os.PathLike[str]
 
 _WILDCARDS = frozenset("*?[")
-_CHOICES = {"decimal": (".", ","), "na": ("missing", "id"), "dayfirst": (True, False), "stream": (True, False)}
+_CHOICES = {
+    "decimal": (".", ","),
+    "na": ("missing", "id"),
+    "dayfirst": (True, False),
+    "stream": (True, False),
+    "order": ("pandas", "dask"),
+}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -30,11 +38,14 @@ class File:
     Args:
         path: CSV or TSV (also compressed), Parquet, Arrow, Excel or Stata. `"-"` is standard input.
         sheet: The sheet of a workbook, by name or by number from 1.
+        table: One of several tables in a text file or a sheet, by number from 1 or by words of its title.
         decimal: The decimal mark, `"."` or `","`. The other one then groups thousands.
         dayfirst: Whether 01/02/2024 is the first of February.
         na: Whether `NA` among text ids is `"missing"` or an `"id"`.
+        missing: The numbers that mark a missing value, such as `[-99.99, -999]`; `[]` says that none does.
         sep: The field separator, if it is not a comma, semicolon, tab or bar.
         encoding: The text encoding, if it is not UTF-8.
+        order: Whether a folder's rows come as `"pandas"` reads them, with part.10 before part.2, or as `"dask"` does.
         stream: Whether Parquet is read a part at a time, or loaded. By default it is streamed if the columns in use
             take more than 500 MB.
         scheduler: The address of a Dask scheduler, whose workers then stream the Parquet files.
@@ -43,11 +54,14 @@ class File:
     path: PathLike
     _: KW_ONLY
     sheet: str | int | None = None
+    table: str | int | None = None
     decimal: str | None = None
     dayfirst: bool | None = None
     na: str | None = None
+    missing: float | str | Sequence[float] | None = None
     sep: str | None = None
     encoding: str | None = None
+    order: str | None = None
     stream: bool | None = None
     scheduler: str | None = None
 
@@ -59,6 +73,8 @@ class File:
             raise FwlError(f"scheduler must be an address such as 'tcp://HOST:8786', not {self.scheduler!r}.")
         if self.scheduler and self.stream is False:
             raise FwlError("A scheduler's workers stream the data, so it cannot be loaded too. Leave one option out.")
+        if self.missing is not None:
+            object.__setattr__(self, "missing", stated_marks(self.missing))
         if self.sep in ("\\t", "tab"):
             object.__setattr__(self, "sep", "\t")
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
@@ -68,8 +84,13 @@ class File:
         except (LookupError, TypeError):
             raise FwlError(f"There is no text encoding '{self.encoding}'. Try 'cp1252' or 'utf-16'.") from None
 
+    @property
+    def marks(self) -> tuple[float, ...]:
+        """The numbers that were said to mark a missing value."""
+        return () if self.missing is None else stated_marks(self.missing)
+
     def paths(self) -> list[Path]:
-        """The files to read, sorted. Folders and globs skip names that start with `.` or `_`."""
+        """The files to read, in order. Folders and globs skip names that start with `.` or `_`."""
         given = os.fspath(self.path)
         if given == "-":
             return [STANDARD]
@@ -80,12 +101,14 @@ class File:
         if path.exists() and not path.is_dir():
             return [path]
         root = self._root()
-        matches = [path] if path.exists() else [root / name for name in _glob(root, str(path.relative_to(root)))]
-        found = {file for match in matches for file in (_data_files(match) if match.is_dir() else [match])}
-        visible = sorted(file for file in found if not any(part[0] in "._" for part in file.relative_to(root).parts))
+        matches = [path] if path.exists() else folders.matching(root, str(path.relative_to(root)))
+        found = {file for match in matches for file in (folders.data_files(match) if match.is_dir() else [match])}
+        visible = [file for file in found if not any(part[0] in "._" for part in file.relative_to(root).parts)]
         if not visible:
             raise FwlError(f"There is no data file {'in' if path.exists() else 'that matches'} '{given}'.")
-        return visible
+        folders.refuse_logged_tables(visible)
+        by_number = self.order == "dask" or (self.order is None and folders.disputed_pair(visible))
+        return folders.in_number_order(visible) if by_number else folders.in_text_order(visible)
 
     @property
     def format(self) -> str:
@@ -97,6 +120,8 @@ class File:
             )
         if self.sheet is not None and formats != ["excel"]:
             raise FwlError(f"'{self.path}' is not a workbook, so it has no sheet '{self.sheet}'.")
+        if self.table is not None and formats[0] not in ("csv", "excel"):
+            raise FwlError(f"'{self.path}' is neither text nor a workbook, so it has no table '{self.table}'.")
         return formats[0]
 
     @property
@@ -107,8 +132,8 @@ class File:
     def partitions(self, path: Path) -> dict[str, str | None]:
         """The columns that `key=value` folders give to one of `paths()`."""
         root = self._root()
-        folders = path.parent.relative_to(root).parts if root in path.parents else ()
-        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+        names = path.parent.relative_to(root).parts if root in path.parents else ()
+        pairs = (folder.split("=", 1) for folder in names if "=" in folder)
         return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
 
     def _root(self) -> Path:
@@ -122,26 +147,10 @@ def as_file(source: File | PathLike) -> File:
     return source if isinstance(source, File) else File(source)
 
 
-def option(name: str, value: str | bool) -> str:
+def option(name: str, value: str | int) -> str:
     """An option of `File` in both its spellings, for a message."""
     if isinstance(value, bool):
         flag = f"--{name}" if value else "--monthfirst"
     else:
-        flag = f"--{name} " + (value if re.fullmatch(r"[\w-]+", value) else repr(value))
+        flag = f"--{name} " + (str(value) if re.fullmatch(r"[\w-]+", str(value)) else repr(value))
     return f"fwl.File(path, {name}={value!r}) or {flag}"
-
-
-def _glob(root: Path, pattern: str) -> list[str]:
-    return glob.glob(pattern, root_dir=root, recursive=True)
-
-
-def _data_files(folder: Path) -> list[Path]:
-    """Notes and checksums lie beside data; Hive and Spark may write data with no extension."""
-    files = (folder / name for name in _glob(folder, "**"))
-    return [file for file in files if file.is_file() and _is_data(file)]
-
-
-def _is_data(path: Path) -> bool:
-    if path.stem.lower() == "readme" or path.name.startswith("~$"):
-        return False
-    return format_by_name(path) is not None or (not path.suffix and format_of(path) != "csv")

@@ -69,6 +69,10 @@ def candidates(header: Sequence[str], name: str) -> list[int]:
         wanted = spell(name)
         if found := [position for position, cell in enumerate(header) if spell(cell) == wanted]:
             return found
+    # pandas' name for a column whose header is empty.
+    unnamed = re.fullmatch(r"Unnamed: (\d{1,6})", name)
+    if unnamed and int(unnamed[1]) < len(header) and not header[int(unnamed[1])].strip():
+        return [int(unnamed[1])]
     return []
 
 

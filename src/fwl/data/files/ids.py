@@ -50,6 +50,18 @@ def parse_ids(cells: Cells, na: str | None, missing_by_quoting: Callable[[str], 
     return ids
 
 
+def as_folder_keys(texts: Column) -> Column:
+    """The values of `key=value` folders in the type that they were written from, where their text shows it."""
+    if texts.null_count == len(texts):
+        return texts
+    if all_match(texts, "true|false|True|False|TRUE|FALSE"):
+        return texts.cast(pa.bool_())
+    if all_match(texts, r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d+)?"):
+        times = try_cast(texts, pa.timestamp("ns"))
+        return texts if times is None else times
+    return as_numbers_if_lossless(texts)
+
+
 def as_numbers_if_lossless(texts: Column) -> Column:
     """Numbers, unless they would merge `01` with `1` or `1.1` with `1.10`, or round a long id."""
     if all_match(texts, _INTEGER):

@@ -39,11 +39,16 @@ class TextPart(Part):
     """A file whose cells are read as text, with null for an empty one, and parsed afterwards."""
 
     sample: list[list[str]]  # the first rows of data
+    notes: list[str]  # the lines of text around the table, as far as it has been read
     separator = ","
 
     @abstractmethod
     def row(self, index: int) -> tuple[int, list[str]]:
         """The number that an editor shows for a row of data, and its cells. Slow: for messages."""
+
+    def require_one_table(self) -> None:
+        """Refuse if another table follows, whose header would pass for a stray word. Slow: for messages."""
+        return
 
     def missing_by_quoting(self, position: int, values: Column, word: str) -> Column | None:
         """Which rows of a column of text ids hold `word` as a missing value, or None if quotes do not tell."""

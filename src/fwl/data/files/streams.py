@@ -74,7 +74,9 @@ def reading(path: Path) -> Iterator[None]:
         raise FwlError(f"Reading {label(path)} needs {error.name}: pip install 'fwl[excel]'.") from error
     except PermissionError as error:
         raise FwlError(f"Cannot read {label(path)}: permission denied.") from error
-    except Exception as error:
+    except BaseException as error:
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":  # a Rust library's failure
+            raise
         detail = " ".join(str(error).split())[:200].rstrip(".")
         raise FwlError(
             f"Cannot read {label(path)}: it is cut short, damaged or of another format ({detail}). "

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fwl.data.declared import PandasNotes
 from fwl.data.files.arrays import Column, all_match, matches, null_where, scalar
 from fwl.data.files.csv_writer import as_text
 from fwl.data.files.ids import as_numbers_if_lossless
@@ -30,7 +31,7 @@ def write(batches: Iterable[pa.Table], stream: BinaryIO, format: str) -> None:
     if any(map(as_typed, table.schema)):
         # Only the whole of a CSV's column tells its type. The file it came from is in memory anyway.
         table = _with_types(pa.concat_tables([table, *rest]))
-    tables = chain([table], rest)
+    tables: Iterator[pa.Table] = chain([table], rest)
     if format == "excel":
         _write_workbook(tables, table.schema, stream)
         return
@@ -42,13 +43,33 @@ def write(batches: Iterable[pa.Table], stream: BinaryIO, format: str) -> None:
 
         writer = ParquetWriter(stream, table.schema)
     else:
-        # The file format allows one dictionary per column, but each batch may bring its own.
-        plain = (f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in table.schema)
-        table = table.cast(pa.schema(plain, table.schema.metadata))
-        writer = pa.ipc.new_file(stream, table.schema)
+        notes = PandasNotes.of(table.schema)
+        table = table.cast(pa.schema([_arrow_field(field, notes) for field in table.schema], table.schema.metadata))
+        writer = pa.ipc.new_file(stream, table.schema, options=pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True))
     with writer:
-        for batch in tables:
-            writer.write_table(batch.cast(table.schema))
+        tables = (batch.cast(table.schema) for batch in tables)
+        for batch in tables if format == "parquet" else _with_growing_dictionaries(tables):
+            writer.write_table(batch)
+
+
+def _arrow_field(field: pa.Field, notes: PandasNotes) -> pa.Field:
+    """Categories stay a dictionary only if their order matters, as not every reader can follow one that grows."""
+    kind = field.type
+    if not pa.types.is_dictionary(kind):
+        return field
+    if kind.ordered or field.name in notes.categories:
+        return field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
+    return field.with_type(kind.value_type)
+
+
+def _with_growing_dictionaries(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """An Arrow file allows a column's dictionary to be extended but not replaced, and each batch may bring its own."""
+    before: list[pa.RecordBatch] = []
+    for table in tables:
+        united = pa.Table.from_batches([*before, *table.to_batches()], table.schema).unify_dictionaries()
+        batches = [batch for batch in united.to_batches() if len(batch)][len(before) :]
+        before = [batches[-1][:1]] if batches else before
+        yield pa.Table.from_batches(batches, table.schema)
 
 
 def _with_types(table: pa.Table) -> pa.Table:
@@ -112,6 +133,11 @@ def _sheet_values(field: pa.Field, values: pa.Array) -> list[Any]:
     return list((values if is_number or is_date or kind == pa.bool_() else as_text(field, values)).to_pylist())
 
 
+def _is_long_id(number: Any) -> bool:
+    """Whether it is an exact whole number, an integer or a decimal, with more digits than a sheet keeps."""
+    return not isinstance(number, float) and abs(int(number)) >= 10**_SHEET_DIGITS and number == int(number)
+
+
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, date_style: Any) -> int:
     """Write a cell by its type, never as a formula or link. Returns nonzero if it does not fit."""
     if isinstance(cell, bool):
@@ -122,6 +148,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, date_style: Any) -
     elif not isinstance(cell, str):
         if math.isnan(cell):
             return 0
-        if math.isfinite(cell) and not (isinstance(cell, int) and abs(cell) >= 10**_SHEET_DIGITS):
+        if math.isfinite(cell) and not _is_long_id(cell):
             return int(sheet.write_number(row, column, cell))
+        cell = int(cell) if math.isfinite(cell) else cell
     return int(sheet.write_string(row, column, str(cell)))

@@ -13,6 +13,7 @@ import pyarrow as pa
 from fwl.data.files.arrays import strings
 from fwl.data.files.file import File, option
 from fwl.data.files.header import HEAD_ROWS, candidates, find_header
+from fwl.data.files.layout import Row, choose_block, find_layout
 from fwl.data.files.part import TextPart
 from fwl.data.files.streams import label, open_seekable
 from fwl.errors import FwlError, listing, unknown
@@ -28,11 +29,17 @@ class Sheet(TextPart):
         heads = {name: self._head(sheet) for name, sheet in sheets.items()}
         headers = {name: find_header(head, needed) for name, head in heads.items()}
         name = _data_sheet(path, {name: (score[0], _has_numbers(heads[name])) for name, (score, _) in headers.items()})
-        rows, position = sheets[name].to_python(skip_empty_area=False), headers[name][1]
-        self.header = heads[name][position]
+        cells, position = sheets[name].to_python(skip_empty_area=False), headers[name][1]
+        rows = [Row(number, row) for number, row in enumerate(cells, 1)]
+        layout = find_layout(rows, rows[position], needed)
+        block = choose_block(layout, rows[position], needed, file.table, f"Sheet '{name}' of {label(path)}")
+        self.header = [self._text(cell) or "" for cell in block.header.cells]
+        self.notes = layout.notes
         self.sample = []  # what text cells show of a decimal mark says nothing of the numeric ones
-        self._numbers = [index + 1 for index in range(position + 1, len(rows)) if not _is_empty(rows[index])]
-        self._rows = [rows[number - 1] for number in self._numbers]
+        self._numbers = [
+            index + 1 for index in range(block.header.number, block.last.number) if not _is_empty(cells[index])
+        ]
+        self._rows = [cells[number - 1] for number in self._numbers]
 
     def read(self, positions: Sequence[int]) -> pa.Table:
         return pa.table({str(i): strings(self._text(row[i]) for row in self._rows) for i in positions})
@@ -86,6 +93,8 @@ def _sheets(path: Path, sheet: str | int | None) -> dict[str, Any]:
     """The chosen sheet or the visible ones, if not empty."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
+    from fwl.data.files.sheet_extent import refuse_stray_cells
+
     with open_seekable(path) as stream:
         book = CalamineWorkbook.from_filelike(stream)
     names = book.sheet_names
@@ -97,6 +106,8 @@ def _sheets(path: Path, sheet: str | int | None) -> dict[str, Any]:
         names = [names[int(sheet) - 1]]
     else:
         raise unknown("sheet", sheet, names)
+    with open_seekable(path) as stream:
+        refuse_stray_cells(stream, names, label(path))
     sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
     filled = {cells.name: cells for cells in sheets if cells.height}
     if not filled:

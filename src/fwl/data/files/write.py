@@ -35,6 +35,8 @@ def write_table(batches: Iterable[pa.Table], path: PathLike, *, force: bool = Fa
     check_table_path(path, force)
     target = Path(path)
     decimal = like.decimal if like else None
+    if _format(target) in ("csv", "excel"):
+        batches = map(_legible, batches)
     if target == STANDARD:
         sys.stdout.flush()
         sys.stdout.buffer.writelines(csv_writer.encode(batches, None, decimal))
@@ -47,6 +49,16 @@ def write_table(batches: Iterable[pa.Table], path: PathLike, *, force: bool = Fa
             stream.writelines(csv_writer.compress(chunks, compression_of(target)))
         else:
             typed_writers.write(batches, stream, _format(target))
+
+
+def _legible(table: pa.Table) -> pa.Table:
+    """A period is stored as a count, which would mean nothing in a cell."""
+    from fwl.data.declared import as_shown
+
+    for position, (field, values) in enumerate(zip(table.schema, table.columns, strict=True)):
+        if (shown := as_shown(values, field)) is not values:
+            table = table.set_column(position, field.name, shown)
+    return table
 
 
 def _format(path: Path) -> str:

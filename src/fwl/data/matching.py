@@ -1,0 +1,83 @@
+"""The same ids in two types: dates and timestamps, a frame's values and a CSV's text."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fwl.data.files import parse_times
+from fwl.data.files.arrays import try_cast
+from fwl.data.raw import Raw, kind_of, to_arrow
+from fwl.errors import FwlError
+
+
+def in_one_type(known: Raw, wanted: Raw, name: str, dayfirst: bool | None) -> tuple[Raw, Raw]:
+    """Two columns of labels, converted so that labels which mean the same are equal."""
+    known, wanted = _decoded(known), _decoded(wanted)
+    kinds = {kind_of(known), kind_of(wanted)}
+    if not len(known) or not len(wanted):
+        return (known, known[:0]) if len(known) else (wanted[:0], wanted)
+    if kinds == {"text"}:
+        return _texts(known, wanted)
+    if kinds == {"number"}:
+        return _flags_as_numbers(known), _flags_as_numbers(wanted)
+    if kinds == {"text", "number"}:
+        # A file's ids are read as numbers where that loses nothing, so the same ids may be text in another file.
+        texts = known.cast(pa.large_string()), wanted.cast(pa.large_string())
+        flags = pa.bool_() in (known.type, wanted.type)
+        return (pc.utf8_lower(texts[0]), pc.utf8_lower(texts[1])) if flags else texts
+    if _is_moment(known) or _is_moment(wanted):
+        return _on_one_clock(_moments(known, name, dayfirst), _moments(wanted, name, dayfirst))
+    return known, wanted
+
+
+def _decoded(labels: Raw) -> Raw:
+    labels = to_arrow(labels)
+    return labels.cast(labels.type.value_type) if kind_of(labels) == "category" else labels
+
+
+def _flags_as_numbers(labels: Raw) -> Raw:
+    return labels.cast(pa.int8()) if labels.type == pa.bool_() else labels
+
+
+def _texts(known: Raw, wanted: Raw) -> tuple[Raw, Raw]:
+    """One program writes a day as 2024-01-31, and another as 2024-01-31 00:00:00."""
+    if not (pa.types.is_large_string(known.type) and pa.types.is_large_string(wanted.type)):
+        return known, wanted
+    known_times, wanted_times = try_cast(known, pa.timestamp("us")), try_cast(wanted, pa.timestamp("us"))
+    if known_times is None or wanted_times is None or len(known_times.unique()) < len(known.unique()):
+        return known, wanted
+    return known_times, wanted_times
+
+
+def _is_moment(labels: Raw) -> bool:
+    return bool(pa.types.is_timestamp(labels.type) or pa.types.is_date(labels.type))
+
+
+def _moments(labels: Raw, name: str, dayfirst: bool | None) -> Raw:
+    """Dates or timestamps, from themselves or from text."""
+    if _is_moment(labels):
+        return labels
+    times = pa.chunked_array([parse_times(labels, name, dayfirst)]) if kind_of(labels) == "text" else labels
+    if not _is_moment(times) or times.null_count:
+        example = labels.filter(times.is_null()) if times.null_count else labels
+        raise FwlError(
+            f"'{name}' holds dates in only one of the fit and the new data: the other has {example[0].as_py()!r}. "
+            "Convert both to dates."
+        )
+    return times
+
+
+def _on_one_clock(known: Raw, wanted: Raw) -> tuple[Raw, Raw]:
+    """Two zones are compared by the instant. A time with no zone is compared with the other's wall clock."""
+    zoned = [getattr(side.type, "tz", None) is not None for side in (known, wanted)]
+
+    def convert(times: Raw, has_zone: bool) -> Raw:
+        if has_zone and not all(zoned):
+            times = pc.local_timestamp(times)
+        zone = "UTC" if all(zoned) else None
+        # Microseconds reach the year 9999, which stands for "no end" in many databases.
+        coarse = try_cast(times, pa.timestamp("us", zone))
+        return times.cast(pa.timestamp("ns", zone)) if coarse is None else coarse
+
+    return convert(known, zoned[0]), convert(wanted, zoned[1])
