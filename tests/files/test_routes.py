@@ -209,5 +209,5 @@ def test_other_ids_match_between_a_frame_and_a_csv(values, frame, tmp_path):
 
 def test_ids_that_cannot_be_dates_are_refused_plainly(frame):
     fit = fwl.regress("y ~ x | v", frame.assign(v=DAYS))
-    with pytest.raises(fwl.FwlError, match="'v' holds dates in only one"):
+    with pytest.raises(fwl.FwlError, match="'v' has another type here than in the fit: dates in one"):
         fit.predict(frame.assign(v=LEVEL))

@@ -62,7 +62,7 @@ def _moments(labels: Raw, name: str, dayfirst: bool | None) -> Raw:
     if not _is_moment(times) or times.null_count:
         example = labels.filter(times.is_null()) if times.null_count else labels
         raise FwlError(
-            f"'{name}' holds dates in only one of the fit and the new data: the other has {example[0].as_py()!r}. "
+            f"'{name}' has another type here than in the fit: dates in one, and {example[0].as_py()!r} in the other. "
             "Convert both to dates."
         )
     return times

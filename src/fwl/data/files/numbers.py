@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from fwl.data.files.arrays import Column, all_match, every, first, matches, null_where, scalar, some, strings, try_cast
 from fwl.data.files.file import option
-from fwl.errors import FwlError
+from fwl.errors import BadValues
 
 # Marks that mean "missing" in any column, and words that do so among numbers and dates.
 MISSING_MARK = r"\.{0,2}|(?i:#?n/a|<na>)|#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|NV)|\\N"
@@ -66,6 +66,10 @@ class Cells:
     values: Column
     place: Callable[[int], str]
 
+    def refusal(self, message: str) -> BadValues:
+        """An error that concerns this column alone."""
+        return BadValues(message, column=self.name)
+
     def quote(self, mask: Column) -> str:
         """The first value under `mask` and where it is."""
         index = first(mask)
@@ -89,7 +93,7 @@ def parse_numbers(cells: Cells, notation: Notation, or_text: bool = False) -> Co
         if or_text and _is_plainly_text(values, stray):
             return None
         as_category = f" If the values are categories, write C({cells.name})." if or_text else ""
-        raise FwlError(
+        raise cells.refusal(
             f"Column '{cells.name}' should hold numbers but has {cells.quote(stray)}. "
             f"Correct that cell, or empty it if the value is missing.{as_category}"
         )
@@ -146,14 +150,14 @@ def _decimal_mark(cells: Cells, values: Column, readable: dict[str, Column], not
     choose = f"Say which is the decimal mark: {option('decimal', '.')}, or else {option('decimal', ',')}."
     if mark := notation.stated:
         if not every(readable[mark]):
-            raise FwlError(
+            raise cells.refusal(
                 f"Column '{cells.name}' has {cells.quote(pc.invert(readable[mark]))}, which is not a number "
                 f"if the decimal mark is '{mark}'. Correct the cell or the option."
             )
         return mark
     possible = [mark for mark in ".," if every(readable[mark])]
     if not possible:
-        raise FwlError(
+        raise cells.refusal(
             f"Column '{cells.name}' mixes decimal marks: it has {cells.quote(pc.invert(readable[',']))} and "
             f"{cells.quote(pc.invert(readable['.']))}. Write them all one way."
         )
@@ -169,7 +173,7 @@ def _decimal_mark(cells: Cells, values: Column, readable: dict[str, Column], not
         used = [mark for mark in ".," if some(pc.match_substring(values, mark))]
         if not used or (len(used) == 1 and notation.is_decimal(used[0])):
             return used[0] if used else "."
-    raise FwlError(
+    raise cells.refusal(
         f"Column '{cells.name}' has {cells.quote(doubtful)}, which is ambiguous: "
         f"the mark may be decimal or may group thousands. {choose}"
     )
@@ -178,14 +182,14 @@ def _decimal_mark(cells: Cells, values: Column, readable: dict[str, Column], not
 def _check_one_unit(cells: Cells, numbers: Column, percent: Column) -> None:
     bare = pc.and_not(numbers.cast(pa.bool_()), percent)
     if some(percent) and some(bare):
-        raise FwlError(
+        raise cells.refusal(
             f"Column '{cells.name}' mixes percentages and plain numbers: it has {cells.quote(percent)} and "
             f"{cells.quote(bare)}. Write them all one way."
         )
     priced = cells.values.filter(pc.match_substring_regex(cells.values, _CURRENCY))
     signs = pc.unique(pc.replace_substring_regex(priced, f"[^{_CURRENCY[1:]}", "")).to_pylist()
     if len(signs) > 1:
-        raise FwlError(f"Column '{cells.name}' mixes the currencies {' and '.join(signs)}. Convert them to one.")
+        raise cells.refusal(f"Column '{cells.name}' mixes the currencies {' and '.join(signs)}. Convert them to one.")
 
 
 def _is_plainly_text(values: Column, stray: Column) -> bool:
