@@ -55,6 +55,39 @@ def test_a_changed_byte_in_a_parquet_file(part, stream, frame, tmp_path):
         fwl.regress("y ~ x | g", fwl.File(path, stream=stream))
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_any_changed_byte_in_a_parquet_footer(stream, tmp_path):
+    """Asking Arrow about some damaged columns aborts the process."""
+    table = pa.table({"y": [1.0, 2, 4, 3], "g": list("aabb")})
+    pq.write_table(table, path := tmp_path / "a.parquet", store_schema=False)
+    whole, refused = path.read_bytes(), 0
+    for position in range(len(whole) - 8 - int.from_bytes(whole[-8:-4], "little"), len(whole)):
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 2]) + whole[position + 1 :])
+        try:
+            fwl.regress("y ~ C(g)", fwl.File(path, stream=stream))
+        except fwl.FwlError:
+            refused += 1
+    assert refused > 50
+
+
+def test_a_compressed_buffer_that_claims_to_be_huge(frame, tmp_path):
+    frame.to_feather(path := tmp_path / "a.feather", compression="lz4")
+    overwrite(path, (8 * len(frame)).to_bytes(8, "little") + b"\x04\x22\x4d\x18", 7, 1)
+    with pytest.raises(fwl.FwlError, match="damaged"):
+        fwl.regress("y ~ x", path)
+
+
+def test_a_date_beyond_the_calendar(frame):
+    days = pa.array(CODES % 2 * np.int32(2**31 - 1), pa.int32()).cast(pa.date32())
+    with pytest.raises(fwl.FwlError, match="outside the years"):
+        fwl.regress("y ~ C(t)", pa.Table.from_pandas(frame).append_column("t", days))
+
+
+def test_a_long_run_of_digits_does_not_stall_the_search_for_the_header(save):
+    path = save("note,y\n" + "1" * 500_000 + "z,2\n")
+    assert read_columns(path, {"y": Role.NUMBER})["y"].to_pylist() == [2]
+
+
 def test_frames_with_codes_that_stand_for_nothing(frame):
     names = list("abc")
     arrow = pa.DictionaryArray.from_arrays(CODES, names, safe=False)

@@ -27,7 +27,7 @@ def in_one_type(known: Raw, wanted: Raw, name: str, dayfirst: bool | None) -> tu
         flags = pa.bool_() in (known.type, wanted.type)
         return (pc.utf8_lower(texts[0]), pc.utf8_lower(texts[1])) if flags else texts
     if _is_moment(known) or _is_moment(wanted):
-        return _on_one_clock(_moments(known, name, dayfirst), _moments(wanted, name, dayfirst))
+        return _on_one_clock(_fitted_moments(known, name), _moments(wanted, name, dayfirst))
     return known, wanted
 
 
@@ -52,6 +52,17 @@ def _texts(known: Raw, wanted: Raw) -> tuple[Raw, Raw]:
 
 def _is_moment(labels: Raw) -> bool:
     return bool(pa.types.is_timestamp(labels.type) or pa.types.is_date(labels.type))
+
+
+def _fitted_moments(known: Raw, name: str) -> Raw:
+    """The options that the fit's file was read with are not known here, so advice to give one would not help."""
+    try:
+        return _moments(known, name, dayfirst=None)
+    except FwlError:
+        raise FwlError(
+            f"'{name}' has another type here than in the fit: dates here, and the likes of {known[0].as_py()!r} there, "
+            "which cannot all be read as dates in just one way. Give both the same type."
+        ) from None
 
 
 def _moments(labels: Raw, name: str, dayfirst: bool | None) -> Raw:

@@ -109,6 +109,7 @@ class LoadedFile(MemorySource):
 
         super().__init__(Table(read_columns(file, needs)))
         self.file, self.dayfirst, self._needs = file, file.dayfirst, dict(needs)
+        self._table.dayfirst = file.dayfirst
         self._order = RowOrder(file)
 
     def names(self, needs: Needs) -> list[str]:

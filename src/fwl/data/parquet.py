@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -39,6 +40,7 @@ class ParquetSource(StoredSource):
         self.file, self.dayfirst = file, file.dayfirst
         self._files = [StoredFile.open(path) for path in file.paths()]
         self._order = RowOrder(file)
+        self._repetitive: dict[tuple[Path, str], bool] = {}
         self._most_rows = partition_rows(columns)
         self.rows = sum(sum(stored.groups) for stored in self._files)
 
@@ -101,13 +103,18 @@ class ParquetSource(StoredSource):
             encoded = [
                 origin
                 for origin, is_id in own
-                if is_id and origin in stored.repetitive and stored.fields[origin].type in _TEXT
+                if is_id and stored.fields[origin].type in _TEXT and self._is_repetitive(stored, origin)
             ]
             request = FileRequest(stored, schema, found, encoded, as_stored, marks=() if as_stored else self.file.marks)
             for groups, sizes in _cuts(stored.groups, most_rows):
                 segments.append(Segment(position, start, sum(sizes), partial(request.tables, groups, sizes)))
                 position, start = position + len(sizes), start + sum(sizes)
         return segments or [Segment(0, 0, 0, partial(request.tables, [], [0]))]
+
+    def _is_repetitive(self, stored: StoredFile, name: str) -> bool:
+        if (stored.path, name) not in self._repetitive:
+            self._repetitive[stored.path, name] = stored.is_repetitive(name)
+        return self._repetitive[stored.path, name]
 
     @cached_property
     def _folders(self) -> dict[str, pa.Array]:

@@ -36,7 +36,6 @@ class StoredFile:
     pandas: PandasNotes
     range_name: str | None  # the last of the header, if that is a RangeIndex and so is stored in no column
     groups: tuple[int, ...]  # the rows of each row group
-    repetitive: frozenset[str]  # text that is stored as a dictionary
 
     @classmethod
     def open(cls, path: Path) -> StoredFile:
@@ -44,13 +43,13 @@ class StoredFile:
             stamp = _stamp(path)
             with pq.ParquetFile(path) as file:
                 groups = tuple(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
-                schema, repetitive = file.schema_arrow, _repetitive(file.metadata, groups)
+                schema = file.schema_arrow
                 require_rows(sum(groups), file.metadata.num_rows)
             notes = PandasNotes.of(schema)
             range_name = notes.range_column(schema.names, sum(groups))
             schema = schema.append(pa.field(range_name, pa.int64())) if range_name else schema
             header, fields = _layout(schema.remove_metadata().serialize().to_pybytes())
-        return cls(path, stamp, header, fields, notes, range_name, groups, repetitive)
+        return cls(path, stamp, header, fields, notes, range_name, groups)
 
     def type_of(self, name: str, *, as_stored: bool) -> pa.DataType:
         """A column's type in the file, or as a model reads it."""
@@ -60,23 +59,28 @@ class StoredFile:
         with reading(self.path):
             return as_in_frame(pa.nulls(0, field.type), field, self.pandas).type
 
+    def is_repetitive(self, name: str) -> bool:
+        """Whether a column of text is stored as a small dictionary.
+
+        Writers give up on a dictionary that grows large, and rebuilding one as it is read costs more than it saves.
+        """
+        if not any(self.groups):
+            return False
+        largest = self.groups.index(max(self.groups))
+        self.check()
+        with reading(self.path), open_parquet(self.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+            # Arrow aborts the process when asked about a damaged column, but refuses to read from one.
+            next(file.iter_batches(1, [largest], [name], use_threads=False))
+            position = [column.path for column in file.schema].index(name)
+            stored = file.metadata.row_group(largest).column(position)
+            return bool(stored.total_uncompressed_size < 4 * stored.num_values + _SMALL_DICTIONARY)
+
     def check(self) -> None:
         """Refuse if it has changed or gone."""
         if not self.path.exists():
             raise FwlError(f"{label(self.path)} has gone since it was first read, or is out of this machine's reach.")
         if _stamp(self.path) != self.stamp:
             raise changed(label(self.path))
-
-
-def _repetitive(footer: pq.FileMetaData, groups: tuple[int, ...]) -> frozenset[str]:
-    """Writers give up on a dictionary that grows large, and rebuilding one as it is read costs more than it saves."""
-    if not any(groups):
-        return frozenset()
-    largest = footer.row_group(groups.index(max(groups)))
-    texts = [c for c in map(largest.column, range(largest.num_columns)) if c.physical_type == "BYTE_ARRAY"]
-    return frozenset(
-        c.path_in_schema for c in texts if c.total_uncompressed_size < 4 * c.num_values + _SMALL_DICTIONARY
-    )
 
 
 @lru_cache(maxsize=16)

@@ -244,7 +244,14 @@ def concatenate(raws: Sequence[Raw]) -> Raw:
 
 def to_list(raw: Raw) -> list[Any]:
     """The values as Python objects."""
-    return raw.tolist() if isinstance(raw, np.ndarray) else raw.to_pylist()
+    if isinstance(raw, np.ndarray):
+        return raw.tolist()
+    try:
+        return raw.to_pylist()
+    except OverflowError:
+        raise FwlError(
+            f"A column of type {raw.type} holds a time outside the years 1 to 9999. Correct it, or make it missing."
+        ) from None
 
 
 def sort_order(raw: Raw) -> np.ndarray:

@@ -18,6 +18,7 @@ class Table:
 
     def __init__(self, frame: Any) -> None:
         self.index: Any = None
+        self.dayfirst: bool | None = None  # how dates typed as text are read, where the user has said
         self._live = frame  # the caller's own, which may go on changing
         self._raw: dict[str, Raw] = {}
         self._memo: dict[Hashable, Any] = {}

@@ -13,7 +13,7 @@ HEAD_ROWS = 200
 
 _PATIENCE = 30  # rows to look past a likely header
 _LETTER = re.compile(r"[^\W\d_]")
-_NOT_A_NAME = re.compile(r"[\W\d]*\d[\W\d]*(?:e[-+]?\d+)?|#?n/?a|nan|null|none")
+_NOT_A_NAME = re.compile(r"\W*\d[\W\d]*(?:e[-+]?\d+)?|#?n/?a|nan|null|none")
 
 
 def fold(name: str) -> str:

@@ -14,7 +14,7 @@ from fwl.data.files.file import option
 from fwl.data.files.header import fold
 from fwl.errors import FwlError
 
-_VALUE = re.compile(r"[\W\d]*\d[\W\d]*(?:e[-+]?\d+)?|\s*(?:true|false)\s*|\s*\d{4}-\d\d-\d\dT.*", re.IGNORECASE)
+_VALUE = re.compile(r"\W*\d[\W\d]*(?:e[-+]?\d+)?|\s*(?:true|false)\s*|\s*\d{4}-\d\d-\d\dT.*", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
 _NO_VALUE = re.compile(r"\W*|#?n/?a|nan|null|none|#.*[!?]", re.IGNORECASE)
 _NOTE_START = re.compile(r"(?:data )?(?:sources?|notes?)\s*:|copyright\W+(?:\d{4}|c\))|©|[#*]+\s", re.IGNORECASE)

@@ -68,8 +68,13 @@ def reading(path: Path) -> Iterator[None]:
     """Refuse a file that a library cannot read. Each library has its own errors for damage, so all are caught."""
     try:
         yield
-    except (FwlError, MemoryError, Warning):
+    except (FwlError, Warning):
         raise
+    except MemoryError as error:
+        raise FwlError(
+            f"Cannot read {label(path)}: it asks for more memory than there is. It is damaged, or too large to load; "
+            "Parquet can be streamed."
+        ) from error
     except ImportError as error:
         raise FwlError(f"Reading {label(path)} needs {error.name}: pip install 'fwl[excel]'.") from error
     except PermissionError as error:

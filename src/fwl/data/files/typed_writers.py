@@ -19,6 +19,7 @@ from fwl.data.files.csv_writer import as_text
 from fwl.data.files.ids import as_numbers_if_lossless
 from fwl.data.files.numbers import MISSING_NUMBER
 from fwl.data.files.part import as_typed
+from fwl.data.raw import to_list
 from fwl.errors import FwlError
 
 _SHEET_DIGITS = 15
@@ -130,7 +131,7 @@ def _sheet_values(field: pa.Field, values: pa.Array) -> list[Any]:
     kind = field.type
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     is_date = pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and kind.tz is None)
-    return list((values if is_number or is_date or kind == pa.bool_() else as_text(field, values)).to_pylist())
+    return to_list(values if is_number or is_date or kind == pa.bool_() else as_text(field, values))
 
 
 def _is_long_id(number: Any) -> bool:
