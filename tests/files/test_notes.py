@@ -78,6 +78,15 @@ def test_a_choice_must_fit_one_table(saved, table):
         read_columns(File(saved(RETURNS), table=table), NEEDS)
 
 
+@pytest.mark.parametrize("names", ["<= 0,Low,High", "Low,2,High"])
+def test_prose_with_commas_does_not_change_the_numbering(saved, names):
+    tables = "".join(f"\nPart {n}, by size\n,{names}\n" + f"2001,{n},{n},{n}\n" * 3 for n in (1, 2, 3))
+    path = saved("It has returns, weighted by value, for size, and more\n" + tables)
+    for table in (1, 2, 3):
+        assert read_columns(File(path, table=table), {"High": Role.NUMBER})[0].to_pylist() == [table] * 3
+    assert read_columns(File(path, table="part 2"), {"Low": Role.NUMBER})[0].to_pylist() == [2] * 3
+
+
 def test_a_wider_table_below_does_not_hide_the_first(saved):
     with pytest.raises(FwlError, match="2 tables"):
         read_columns(saved("Food,Steel\n1,2\n3,4\n\nFood,Steel,Coal\n5,6,7\n8,9,1\n2,3,4\n"), NEEDS)

@@ -192,3 +192,7 @@ def test_times_keep_their_value(column):
 def test_doubtful_times_are_refused(texts, message):
     with pytest.raises(FwlError, match=message):
         parse_times(pa.array(texts), "t")
+
+
+def test_a_no_break_space_in_an_id_is_a_space(column):
+    assert column(["Acme Co", "Acme\xa0Co"], Role.ID) == ["Acme Co", "Acme Co"]

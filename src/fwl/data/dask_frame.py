@@ -15,7 +15,7 @@ from fwl.data.cluster import Sealed, each_task, reduce_tasks, tasks_of
 from fwl.data.needs import Needs
 from fwl.data.source import Columns, Partition, Partitions, Source
 from fwl.data.table import Table
-from fwl.errors import FwlError, unknown
+from fwl.errors import DataChanged, FwlError, unknown
 
 T = TypeVar("T")
 
@@ -90,7 +90,7 @@ class DaskSource(Source):
             stop = int(rows_so_far.iloc[0])
             start, whole = stop - len(frame), {name: np.empty(len(frame)) for name in names}
             if not np.isin([start, stop], bounds).all():
-                raise FwlError(f"The data has changed since it was first read: it has other rows. {advice}")
+                raise DataChanged(f"The data has changed since it was first read: it has other rows. {advice}")
             for i in np.flatnonzero((bounds[:-1] >= start) & (bounds[1:] <= stop) & (np.diff(bounds) > 0)).tolist():
                 within = slice(bounds[i] - start, bounds[i + 1] - start)
                 columns = compute(i, Partition(frame.iloc[within], number=i))

@@ -78,7 +78,9 @@ class StoredFile:
     def check(self) -> None:
         """Refuse if it has changed or gone."""
         if not self.path.exists():
-            raise FwlError(f"{label(self.path)} has gone since it was first read, or is out of this machine's reach.")
+            raise DataChanged(
+                f"{label(self.path)} has gone since it was first read, or is out of this machine's reach."
+            )
         if _stamp(self.path) != self.stamp:
             raise changed(label(self.path))
 

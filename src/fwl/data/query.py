@@ -26,7 +26,7 @@ from fwl.data.raw import WIDEST_DECIMAL, is_from, is_wide_integer, to_arrow, to_
 from fwl.data.source import Columns, MemorySource, Source, in_sizes, is_small, partition_rows
 from fwl.data.stored import Segment, StoredSource
 from fwl.data.table import Table
-from fwl.errors import FwlError, unknown
+from fwl.errors import DataChanged, FwlError, unknown
 
 T = TypeVar("T")
 
@@ -101,7 +101,7 @@ class Query:
         """Run it again, with `more` columns, and refuse unless the old ones come back as they were."""
         for was, now in zip_longest(before, self.tables([*old, *more])):
             if was is None or now is None or not all(_alike(was[name], now[name]) for name in old):
-                raise FwlError(
+                raise DataChanged(
                     "The query's rows have changed since it was first read, or come in another order, so new values "
                     f"cannot be matched to them. Give it an order with {'.sort()' if self._polars else 'ORDER BY'} on "
                     "columns that identify a row, leave its data unchanged, and try again."

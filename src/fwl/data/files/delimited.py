@@ -17,8 +17,8 @@ import pyarrow.csv
 
 from fwl.data.files.arrays import Column, every, matches, scalar, some
 from fwl.data.files.file import File, option
-from fwl.data.files.header import HEAD_ROWS, find_header, is_blank, usual_width
-from fwl.data.files.layout import Row, choose_block, find_layout, is_value
+from fwl.data.files.header import HEAD_ROWS, find_header, is_blank, is_value, usual_width
+from fwl.data.files.layout import Row, choose_block, find_layout
 from fwl.data.files.part import TextPart
 from fwl.data.files.streams import in_arrow_memory, label, open_stream
 from fwl.data.files.text_rows import all_rows, head_rows, reader

@@ -14,6 +14,8 @@ HEAD_ROWS = 200
 _PATIENCE = 30  # rows to look past a likely header
 _LETTER = re.compile(r"[^\W\d_]")
 _NOT_A_NAME = re.compile(r"\W*\d[\W\d]*(?:e[-+]?\d+)?|#?n/?a|nan|null|none")
+# A number or a date, but not a name such as "<= 0".
+_VALUE = re.compile(r"[^\w<>]*\d[\W\d]*(?:e[-+]?\d+)?|\s*(?:true|false)\s*|\s*\d{4}-\d\d-\d\dT.*", re.IGNORECASE)
 
 
 def fold(name: str) -> str:
@@ -24,6 +26,11 @@ def fold(name: str) -> str:
 def is_blank(row: Sequence[str]) -> bool:
     """Whether a row holds nothing but white space."""
     return not "".join(row).strip()
+
+
+def is_value(cell: object) -> bool:
+    """Whether a cell of a text file or a sheet is a number, a date or a truth value."""
+    return not isinstance(cell, str) or _VALUE.fullmatch(cell) is not None
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:
@@ -40,6 +47,7 @@ def find_header(rows: Sequence[Sequence[str]], needed: Collection[str]) -> tuple
     wanted = {fold(name) for name in needed}
     widths = [0 if is_blank(row) else len(row) for row in rows]
     best, found, most_words = (-1, False, 0), 0, 0
+    prose_end = _prose_end(rows)
     for position, row in enumerate(rows):
         if position > found + _PATIENCE and best[1] and best[2] > max(2, widths[found] / 2):
             break
@@ -48,7 +56,7 @@ def find_header(rows: Sequence[Sequence[str]], needed: Collection[str]) -> tuple
         cells = {fold(cell) for cell in row} - {""}
         words = sum(bool(_LETTER.search(cell)) and not _NOT_A_NAME.fullmatch(cell) for cell in cells)
         width = _commonest(widths[position + 1 :]) or len(row)
-        fits = 1 < width <= len(row) + 1 and len(row) > 1 and is_blank(row[width:])
+        fits = 1 < width <= len(row) + 1 and len(row) > 1 and is_blank(row[width:]) and position >= prose_end
         named = len(wanted & cells)
         if named == 1 and words < most_words:
             named = 0  # a value that happens to spell a needed name
@@ -56,6 +64,15 @@ def find_header(rows: Sequence[Sequence[str]], needed: Collection[str]) -> tuple
             best, found = (named, fits, words), position
         most_words = max(most_words, words * fits)
     return best, found
+
+
+def _prose_end(rows: Sequence[Sequence[str]]) -> int:
+    """Where the paragraphs end that a blank row sets apart from the header above the first numbers; else 0."""
+    first = next((position for position, row in enumerate(rows) if any(map(is_value, row))), 0)
+    written = [position for position in range(first) if not is_blank(rows[position])]
+    if not written or sum(bool(cell.strip()) for cell in rows[written[-1]]) < 2:
+        return 0
+    return max((position for position in range(written[-1]) if is_blank(rows[position])), default=0)
 
 
 def _commonest(widths: Iterable[int]) -> int:

@@ -80,10 +80,10 @@ def _without_zero_fraction(texts: Column) -> Column:
 
 
 def _normalised(levels: pa.Array) -> pa.Array:
-    """An accent is the same however it is stored."""
+    """An accent is the same however it is stored, and so is a space."""
     if every(pc.string_is_ascii(levels)):
         return levels
-    return strings(unicodedata.normalize("NFC", level) for level in levels.to_pylist())
+    return strings(unicodedata.normalize("NFC", level).replace("\xa0", " ") for level in levels.to_pylist())
 
 
 def _notice_near_twins(name: str, levels: pa.Array) -> None:

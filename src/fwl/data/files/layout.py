@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fwl.data.files.file import option
-from fwl.data.files.header import fold
+from fwl.data.files.header import fold, is_value
 from fwl.errors import FwlError
 
-_VALUE = re.compile(r"\W*\d[\W\d]*(?:e[-+]?\d+)?|\s*(?:true|false)\s*|\s*\d{4}-\d\d-\d\dT.*", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
 _NO_VALUE = re.compile(r"\W*|#?n/?a|nan|null|none|#.*[!?]", re.IGNORECASE)
 _NOTE_START = re.compile(r"(?:data )?(?:sources?|notes?)\s*:|copyright\W+(?:\d{4}|c\))|©|[#*]+\s", re.IGNORECASE)
@@ -57,11 +56,6 @@ class Layout:
 
     blocks: list[Block] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def is_value(cell: Any) -> bool:
-    """Whether a cell is a number, a date or a truth value."""
-    return not isinstance(cell, str) or _VALUE.fullmatch(cell) is not None
 
 
 def find_layout(rows: Iterable[Row], known: Row, needed: Collection[str]) -> Layout:
@@ -129,9 +123,12 @@ def _header_among(wordy: list[Row], below: Row, block: Block | None) -> int | No
 
 
 def _begin(layout: Layout, header: Row, above: list[Row]) -> Block:
-    """Start a table. A single cell just above its header is its title."""
+    """Start a table. The line above its header is its title, unless that may be a row of the table before."""
     written = [row for row in above if row.filled]
-    title = written[-1] if written and (len(written[-1].filled) == 1 or not layout.blocks) else None
+    title = written[-1] if written else None
+    if title is not None and len(title.filled) > 1 and layout.blocks:
+        set_apart = any(not row.filled for row in above if row.number < title.number)
+        title = title if set_apart else None
     _close(layout, [row for row in above if title is None or row.number < title.number])
     if title is not None:
         layout.notes.append(title.text)
