@@ -1,6 +1,7 @@
 """Effects that hang on rows of tiny weight are right in every row, or refused."""
 
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 
@@ -97,3 +98,21 @@ def test_a_group_whose_weights_are_all_tiny_is_solved_apart():
     frame = frame.assign(q=rng.integers(200, size=rows), w=np.where(frame.g, 1e-30, 1.0))
     out = fwl.residualize(frame, "s", absorb="p + q", by="g", weights="w")
     np.testing.assert_allclose(out, fwl.residualize(frame, "s", absorb="p + q", by="g"), rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_links_keep_the_rank_and_fit_a_lone_bridge(seed):
+    # Without the first row the design loses rank, so that row is fitted exactly and changes nothing else.
+    absorb = [["a", "b"], ["a", "b", "c"], ["a[t]", "b"], ["a", "b[t]"]][seed % 4]
+    weight = [1e-6, 1e-8, 1e-11][seed % 3]
+    frame = two_blocks(seed, weight, 400, 12, 6).drop(index=1)
+    rng = np.random.default_rng(seed)
+    frame = frame.assign(c=rng.integers(3, size=len(frame)), t=rng.normal(size=len(frame)))
+    ref = oracle.fit(frame.assign(w=frame.w.clip(lower=0.5)), "y", ["x"], absorb=absorb, weights="w")
+    try:
+        fit = fwl.regress(f"y ~ x | {' + '.join(absorb)}", frame, weights="w")
+    except fwl.FwlError as error:
+        assert weight < 1e-6 and "tiny weight" in str(error)
+        return
+    assert fit.df_resid == ref.df_resid
+    np.testing.assert_allclose(fit.resid(), ref.resid, rtol=0, atol=1e-5)

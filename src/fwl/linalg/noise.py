@@ -83,8 +83,9 @@ def add_rounding(
     most_inherited = MOST_INHERITED * spreads
 
     # Nearly always, far more is left of every column than rounding could explain.
-    unexplained_rows = np.arange(triangles.shape[1])[:, None] >= np.minimum(positions, regressors)
-    left = np.sqrt(np.einsum("gij,gij,ij->gj", triangles, triangles, unexplained_rows) + beyond)
+    pivots = triangles.diagonal(axis1=1, axis2=2)[:, :regressors]
+    later_squares = np.square(triangles[:, regressors:, regressors:]).sum(axis=1) + beyond[:, regressors:]
+    left = np.concatenate([np.abs(pivots), np.sqrt(later_squares)], axis=1)
     suspect = (judged & (left > noise) & (left <= stored + most_inherited)).any(axis=1)
     if not suspect.any():
         return noise

@@ -20,7 +20,7 @@ from fwl.model.columns import is_rounded
 from fwl.model.sample import Sample
 from fwl.model.spec import Absorbed
 from fwl.projection.layout import Layout
-from fwl.projection.light_rows import count_sweeps, rests_on_light_rows
+from fwl.projection.light_rows import count_sweeps, moves_a_row, rests_on_light_rows
 from fwl.projection.null_space import NullSpace, probe_null_space
 from fwl.projection.rank import Rank, intercept_rank
 from fwl.projection.reduced import ReducedSolver
@@ -118,19 +118,25 @@ class Effects:
 
     def _fit_only_rounding(self, directions: np.ndarray) -> bool:
         """Whether the slopes' rounding accounts for the fitted values of some directions of the reduced system."""
+        table, squares = self._whole_table(directions)
+        rounding = sum(slope.noise(table) for slope in self.rounded_slopes)
+        return bool(squares <= np.square(rounding).sum() + directions.shape[1] * _SQUARES_NOISE)
+
+    def _whole_table(self, directions: np.ndarray) -> tuple[np.ndarray, float]:
+        """Directions of the reduced system with the largest effect set to offset them, and the squares that remain."""
         own, count = self.effects[0].width, directions.shape[1]
         table = zeros(len(self.masses), padded(count))
         table[own:, :count] = directions
         products = self._whole_solver.schur.multiply(table[own:], zeros(own, table.shape[1]), table[:own])
-        rounding = sum(slope.noise(table) for slope in self.rounded_slopes)
-        return bool(np.vdot(table[own:], products) <= np.square(rounding).sum() + count * _SQUARES_NOISE)
+        return table[:, :count], float(np.vdot(table[own:], products))
 
     @cached_property
     def delicate(self) -> bool:
         """Whether rows of tiny weight may be all that ties some of the effects to the rest."""
         if self.weights is None or len(self.effects) == 1:
             return False
-        return rests_on_light_rows(self.effects, self.weights, [basis.masses[0] for basis in self.layout.bases])
+        level_weights = [basis.masses[0] for basis in self.layout.bases]
+        return rests_on_light_rows(self.effects, self.weights, level_weights, lambda: self._intercept_rank)
 
     @cached_property
     def sweeps(self) -> int:
@@ -139,9 +145,16 @@ class Effects:
             return 1
         tolerance = _ROW_TOLERANCE if self.solver.excluded is None else _ROW_TOLERANCE_IF_ROUNDED
         count = count_sweeps(self.dummies, self.weights, self.masses, self.solve, tolerance)
-        if count is None:
+        if count is None or self._lost_rank(10 * tolerance):
             raise self.too_light("The effects")
         return count
+
+    def _lost_rank(self, tolerance: float) -> bool:
+        """Whether a direction that only light rows see was taken for a null one."""
+        if self._null_space is None or not self._null_space.further.size:
+            return False
+        further, _ = self._whole_table(self._null_space.further)
+        return moves_a_row(self.dummies, np.hstack([further, self.free_directions]), tolerance)
 
     def too_light(self, subject: str) -> Unsolvable:
         """The refusal of effects that rest on light rows. `subject` is what cannot be found."""
@@ -190,9 +203,13 @@ class Effects:
         columns = int(np.count_nonzero(self.masses))
         if self._null_space is not None:
             return Rank(columns - self._null_space.dimension)
-        intercepts = intercept_rank(sorted(self.effects, key=lambda effect: -effect.size))
+        intercepts = self._intercept_rank
         slopes = columns - sum(effect.size for effect in self.effects)
         return Rank(intercepts.value + slopes, intercepts.exact and (not slopes or len(self.effects) == 1))
+
+    @cached_property
+    def _intercept_rank(self) -> Rank:
+        return intercept_rank(sorted(self.effects, key=lambda effect: -effect.size))
 
     @cached_property
     def _null_space(self) -> NullSpace | None:
@@ -220,10 +237,9 @@ class Effects:
     @cached_property
     def free_directions(self) -> np.ndarray:
         """Two random ways to move the whole table of effects that change no fitted value."""
-        own, free = self.effects[0].width, np.zeros((len(self.masses), 2))
-        if len(self.effects) > 1:
-            free[own:] = self._null_vectors(2)
-            self.solver.schur.multiply(free[own:], np.zeros((own, 2)), free[:own])
+        if len(self.effects) == 1:
+            return np.zeros((len(self.masses), 2))
+        free, _ = self._whole_table(self._null_vectors(2))
         free[self.masses == 0] = 0.0
         return free
 

@@ -6,7 +6,7 @@ hang on it. Where the structure allows that to happen, the solver is tried on a 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from fwl.kernels import rows
 from fwl.kernels.layout import Dummies, address, lanes_of, zeros
 from fwl.model.cells import Effect
-from fwl.projection.rank import intercept_rank
+from fwl.projection.rank import Rank, intercept_rank
 
 # A row is light if it has less than both of these shares: of the total weight, and of the mean weight.
 _OF_TOTAL, _OF_MEAN = 1e-8, 1e-3
@@ -22,31 +22,55 @@ _OF_TOTAL, _OF_MEAN = 1e-8, 1e-3
 _EXTREME_OF_MEAN = 1e-6
 # So is a level below this share of the total weight.
 _LEVEL_OF_TOTAL = 1e-12
+# A sample of heavy rows is every so-manyth, and all below this multiple of a light row's weight.
+_SAMPLE_STRIDE, _NEARLY_LIGHT = 11, 2
 
 # The largest error in any row of the trial, whose columns have unit size, that needs no second sweep.
 _EXACT = 1e-9
-_MOST_SWEEPS = 4
+_MOST_SWEEPS = 3
+# The trial's columns are these multiples of one, so that each is rounded in its own way.
+_MULTIPLES = np.sqrt([1.0, 2.0, 3.0, 5.0])
 
 
-def rests_on_light_rows(effects: Sequence[Effect], weights: np.ndarray, level_weights: Sequence[np.ndarray]) -> bool:
-    """Whether the effects might lose rank without their light rows. The one that is eliminated comes first."""
+def rests_on_light_rows(
+    effects: Sequence[Effect],
+    weights: np.ndarray,
+    level_weights: Sequence[np.ndarray],
+    full_rank: Callable[[], Rank],
+) -> bool:
+    """Whether the effects might lose rank without their light rows.
+
+    The effect that is eliminated comes first. `full_rank` gives the rank of their intercepts in all rows.
+    """
     total = level_weights[-1].sum()
     mean = total / len(weights)
-    light = np.flatnonzero(weights < min(_OF_TOTAL * total, _OF_MEAN * mean))
+    least_heavy = min(_OF_TOTAL * total, _OF_MEAN * mean)
+    low = np.flatnonzero(weights < _NEARLY_LIGHT * least_heavy)
+    is_light = weights[low] < least_heavy
+    light = low[is_light]
     if not len(light):
         return False
     if min(masses.min() for masses in level_weights[1:]) < _LEVEL_OF_TOTAL * total:
         return True
-    by_size = sorted(effects, key=lambda effect: -effect.size)
-    rank = intercept_rank(by_size)
+    rank = full_rank()
     fully_known = rank.exact and not any(effect.slopes for effect in effects)
     if not fully_known and weights[light].min() < _EXTREME_OF_MEAN * mean:
         return True
     # A level with only light rows, such as a tiny firm, is safe: it hangs on its heaviest row and carries nothing.
     needed = np.logical_or.reduce([_heaviest_of_light_levels(effect, weights, light) for effect in effects])
-    heavy_row = int(weights.argmax())
-    heavy = [_overwritten(effect, light[~needed], heavy_row) for effect in by_size]
-    return intercept_rank(heavy).value < rank.value
+    # A sample of the heavy rows usually has the full rank already. Small levels have few, which are all taken.
+    for stride in (_SAMPLE_STRIDE, 1):
+        sampled = stride * np.flatnonzero(weights[::stride] >= least_heavy)
+        chosen = np.concatenate([sampled, low[~is_light], light[needed]])
+        if len(chosen) and _rank_in(effects, chosen) >= rank.value:
+            return False
+    return True
+
+
+def _rank_in(effects: Sequence[Effect], chosen: np.ndarray) -> int:
+    """The intercepts' rank in some rows. A level of the largest effect counts even if none of them has it."""
+    by_size = sorted(effects, key=lambda effect: -effect.size)
+    return intercept_rank([replace(effect, codes=effect.codes[chosen]) for effect in by_size]).value
 
 
 def _heaviest_of_light_levels(effect: Effect, weights: np.ndarray, light: np.ndarray) -> np.ndarray:
@@ -61,13 +85,6 @@ def _heaviest_of_light_levels(effect: Effect, weights: np.ndarray, light: np.nda
     return chosen
 
 
-def _overwritten(effect: Effect, lost: np.ndarray, row: int) -> Effect:
-    """The effect with copies of one row in place of the `lost` ones, which is faster than taking them out."""
-    codes = effect.codes.copy()
-    codes[lost] = codes[row]
-    return replace(effect, codes=codes)
-
-
 def count_sweeps(
     dummies: Dummies,
     weights: np.ndarray,
@@ -77,23 +94,41 @@ def count_sweeps(
 ) -> int | None:
     """How many sweeps bring every row, however light, within `tolerance` of its residual; None if a few do not.
 
-    The trial sweeps two columns that differ by a sum of effects, and so must leave the same residuals.
+    The trial sweeps multiples of one column, each with its own sum of effects added, which must leave the same
+    multiples of one residual.
     """
     random = np.random.default_rng(0)
-    effects = random.standard_normal(len(masses)) * (masses > 0)
-    columns = zeros(len(weights), 2)
-    columns[:] = random.standard_normal((len(weights), 1))
+    width = len(_MULTIPLES)
+    effects = random.standard_normal((len(masses), width)) * (masses > 0)[:, None]
+    columns = zeros(len(weights), width)
+    columns[:] = random.standard_normal((len(weights), 1)) * _MULTIPLES
     for codes, values, offset in dummies.components:
-        part = effects[offset:].take(codes)
-        columns[:, 1] += part if values is None else part * values / (values.std() or 1.0)
+        part = effects[offset:].take(codes, axis=0)
+        columns += part if values is None else part * (values / (values.std() or 1.0))[:, None]
     for sweeps in range(1, _MOST_SWEEPS + 1):
-        sums, squares = zeros(len(masses), 2), np.zeros(2)
+        sums, squares = zeros(len(masses), width), np.zeros(width)
         rows.scatter(lanes_of(columns), columns, address(weights), 0, dummies.unrolled, sums, squares)
         table = solve(sums, squares, sweeps > 1)
-        for codes, values, offset in dummies.components:
-            part = table[offset:].take(codes, axis=0)
-            columns -= part if values is None else part * values[:, None]
+        for part in _parts(dummies, table):
+            columns -= part
+        error = np.abs(columns / _MULTIPLES - columns[:, :1]).max()
         # The error of a first sweep grows with the effects, which may be far larger in real columns.
-        if np.abs(columns[:, 0] - columns[:, 1]).max() <= (tolerance if sweeps > 1 else _EXACT):
+        if error <= (tolerance if sweeps > 1 else _EXACT):
             return sweeps
     return None
+
+
+def moves_a_row(dummies: Dummies, directions: np.ndarray, tolerance: float) -> bool:
+    """Whether moving the effects along some directions, which should change nothing, changes any row's sum of them."""
+    change, size = np.zeros((2, len(dummies.components[0][0]), directions.shape[1]))
+    for part in _parts(dummies, directions):
+        change += part
+        size += np.abs(part)
+    return bool((np.abs(change).sum(axis=1) > tolerance * size.sum(axis=1)).any())
+
+
+def _parts(dummies: Dummies, table: np.ndarray) -> Iterator[np.ndarray]:
+    """What each component of a table of effects adds to each row."""
+    for codes, values, offset in dummies.components:
+        part = table[offset:].take(codes, axis=0)
+        yield part if values is None else part * values[:, None]
