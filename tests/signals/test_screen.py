@@ -64,6 +64,17 @@ def test_with_groups_it_is_the_regression_with_controls_per_date(name, controls,
         assert_row(row, fwl.regress(f"y2 ~ {row.term} {effects}", frame, **options), row.term)
 
 
+@pytest.mark.parametrize("absorb", ["sector", "sector + country"])
+def test_singletons_add_no_weight_to_their_date(absorb):
+    frame = panels.draw(2)
+    frame.loc[frame.index[::17], "sector"] = [f"alone {i}" for i in range(len(frame.index[::17]))]
+    row = fwl.screen(frame, "y2", "s0", by="date", weights="w", absorb=absorb).iloc[0]
+    effects = " + ".join(f"date^{name}" for name in absorb.split(" + "))
+    fit = fwl.regress(f"y2 ~ s0 | {effects}", frame, weights="w", cluster="date")
+    assert fit.dropped_rows["singleton"] > 5
+    assert_row(row, fit, "s0")
+
+
 @pytest.mark.parametrize("name", ["effect", "two effects", "redundant"])
 def test_diagnostics(name):
     frame, model = panels.draw(3, dates=12, stocks=70), MODELS[name][0]
@@ -115,6 +126,12 @@ def test_a_bad_signal_never_stops_the_rest(by):
     assert_close(
         table.loc[7, [*TIDY, "q_value"]], fwl.screen(frame, "y", "s1", **model).loc[0, [*TIDY, "q_value"]], 1e-12
     )
+
+
+@pytest.mark.parametrize("name", ["rating", "rating has changed", "too few", "Column 'x'"])
+def test_the_name_of_a_bad_signal_does_not_matter(name):
+    table = fwl.screen(panels.draw(0).rename(columns={"country": name}), "y", ["s0", name], by="date")
+    assert table.status[0] == "ok" and "must be numeric" in table.status[1]
 
 
 def test_a_signal_that_is_almost_the_outcome():

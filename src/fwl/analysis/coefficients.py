@@ -10,7 +10,7 @@ from fwl.models.regress import Result
 
 def estimate_of(result: Result, columns: list[int]) -> Estimate:
     """The fit's own regression, reporting these columns."""
-    return solve(result.design, result.design.outcome, result.estimate.regressors, columns)
+    return solve(result.design, result.roles.outcome, result.estimate.regressors, columns)
 
 
 def coefficients_of(result: Result, columns: list[int]) -> CoefficientTable:

@@ -11,7 +11,8 @@ import numpy as np
 from fwl.analysis.names import Group, require_least_squares
 from fwl.analysis.nested import NestedF, nested_test, ordered_last, without_block
 from fwl.errors import FwlError, listing
-from fwl.estimation.design import Design, build_design, design_of
+from fwl.estimation.design import Design
+from fwl.estimation.roles import build_design, design_with_roles
 from fwl.estimation.solve import Estimate, solve
 from fwl.inference.covariance import Iid
 from fwl.inference.reliable import covariance_of
@@ -32,8 +33,8 @@ def compare_fits(first: Result, second: Result, alpha: float) -> NestedF:
     _require_same_rows(small, big)
     if isinstance(big.estimator, Iid) and not isinstance(small.estimator, Iid):
         with suppress(FwlError):  # the bigger fit's data may lack the clusters
-            big = Result(big.model, small.estimator, covariance_of(big.estimate, small.estimator))
-    block, redefined = _block_by_name(small.design, big.design), set[str]()
+            big = replace(big, estimator=small.estimator, covariance=covariance_of(big.estimate, small.estimator))
+    block, redefined = _block_by_name(small, big), set[str]()
     if block is None:
         added, redefined = _added_by_span(small, big)
     else:
@@ -47,7 +48,7 @@ def compare_fits(first: Result, second: Result, alpha: float) -> NestedF:
 
 
 def _describe(result: Result) -> str:
-    spec = result.design.spec
+    spec = result.spec
     controls = f" with controls {listing((term.name for term in spec.controls), 4)}" if spec.controls else ""
     return f"'{spec.formula}'{controls}"
 
@@ -79,7 +80,7 @@ def _require_same_fit(again: Estimate, own: Result, big: Result) -> None:
 
 
 def _different(small: Result, big: Result) -> FwlError:
-    outcomes = [result.design.spec.outcome.name for result in (small, big)]
+    outcomes = [result.spec.outcome.name for result in (small, big)]
     weights = [_weighting(result.design.sample) for result in (small, big)]
     if outcomes[0] != outcomes[1]:
         cause = f"have different outcomes, '{outcomes[0]}' and '{outcomes[1]}'"
@@ -95,12 +96,12 @@ def _weighting(sample: Sample) -> str:
     return f"'{recipe.weight.name}' ({'frequency' if recipe.frequency else 'analytic'})" if recipe.weight else "none"
 
 
-def _block_by_name(small: Design, big: Design) -> Group | None:
+def _block_by_name(small: Result, big: Result) -> Group | None:
     """What the bigger model adds, if it has every column and effect of the smaller under the same name."""
-    names = {small.columns[column].name for column in small.controls + small.focal}
-    columns = {big.columns[column].name: column for column in big.controls + big.focal}
+    names = {small.design.columns[column].name for column in small.roles.controls + small.roles.focal}
+    columns = {big.design.columns[column].name: column for column in big.roles.controls + big.roles.focal}
     inside = names <= columns.keys() and set(small.spec.effects) <= set(big.spec.effects)
-    if not inside or small.centred != big.centred:
+    if not inside or small.design.centred != big.design.centred:
         return None
     effects = tuple(effect for effect in big.spec.effects if effect not in small.spec.effects)
     return Group("", tuple(column for name, column in columns.items() if name not in names), effects)
@@ -112,19 +113,28 @@ def _added_by_span(small: Result, big: Result) -> tuple[Estimate | None, set[str
     Gives the bigger model, reporting what it adds, and those of its terms that make up another term of the smaller.
     """
     sample = _joint_sample(small, big)
-    designs = []
-    for result in (small, big):
-        design = build_design(replace(result.design.spec, outcome=big.design.spec.outcome), sample)
-        _require_same_fit(solve(design, design.outcome, design.exogenous, design.constant + design.focal), result, big)
-        designs.append(design)
-    inner, outer = ([design.columns[c] for c in design.controls + design.focal] for design in designs)
+
+    def columns_of(result: Result) -> tuple[Design, list[Column]]:
+        design, roles = build_design(replace(result.spec, outcome=big.spec.outcome), sample)
+        _require_same_fit(solve(design, roles.outcome, roles.exogenous, roles.constant + roles.focal), result, big)
+        return design, [design.columns[column] for column in roles.controls + roles.focal]
+
+    (small_design, inner), (big_design, outer) = columns_of(small), columns_of(big)
     if small.design.centred and not big.design.centred:
         inner.insert(0, Column("Intercept"))
-    joint = design_of(big.design.spec, sample, [inner, outer, _probes(designs[0]), []], designs[1].columns[-1])
-    one, probes = joint.constant, joint.instruments
-    spanning = one + joint.focal
-    chosen, names = joint.factor.select(spanning + joint.controls + probes), [c.name for c in joint.columns]
-    redefined = {names[p] for c in joint.controls for p in chosen.dependent.get(c, ()) if names[p] != names[c]}
+    joint, roles = design_with_roles(
+        sample,
+        big.spec.effects,
+        intercept=big.spec.intercept,
+        controls=inner,
+        focal=outer,
+        instruments=_probes(small_design),
+        outcome=big_design.columns[-1],
+    )
+    one, probes = roles.constant, roles.instruments
+    spanning = one + roles.focal
+    chosen, names = joint.factor.select(spanning + roles.controls + probes), [c.name for c in joint.columns]
+    redefined = {names[p] for c in roles.controls for p in chosen.dependent.get(c, ()) if names[p] != names[c]}
     outside = [c for c in chosen.kept if c not in spanning]
     if outside:
         raise FwlError(
@@ -134,7 +144,7 @@ def _added_by_span(small: Result, big: Result) -> tuple[Estimate | None, set[str
         )
     # The constant is among what the bigger model adds if the smaller has none, and centring has moved it.
     unabsorbed = joint.factor.select(one + probes).kept == one and small.design.centred >= joint.centred
-    added = solve(joint, joint.outcome, joint.exogenous, joint.focal)
+    added = solve(joint, roles.outcome, roles.exogenous, roles.focal)
     return added if unabsorbed and len(added.reported) == big.estimate.rank - small.estimate.rank else None, redefined
 
 
@@ -161,7 +171,7 @@ def _joint_sample(small: Result, big: Result) -> Sample:
 def _probes(design: Design) -> list[Column]:
     """A random column from each absorbed effect's span. A model that spans it spans the effect, almost surely."""
     rng, probes = np.random.default_rng(0), []
-    for effect in design.spec.effects:
+    for effect in design.effects:
         (levels,) = design.sample.levels([effect.key])
         for numbers in [(), *(((slope, ""),) for slope in effect.slopes)]:
             probes.append(Column(effect.name, None, numbers, ((levels, rng.standard_normal(levels.size)),)))

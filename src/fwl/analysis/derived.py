@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.estimation.design import Design, design_of
+from fwl.estimation.design import Design
+from fwl.estimation.roles import design_with_roles
 from fwl.model.chunk import Chunk
 from fwl.model.columns import Column, variables_of
 from fwl.model.spec import Absorbed
@@ -60,6 +61,12 @@ class Shortened:
 
     long: Design
     design: Design
+    more: list[int]  # the positions of the further columns
+
+    @property
+    def outcome(self) -> int:
+        """The position of the outcome, which is the last column of both designs."""
+        return len(self.design.columns) - 1
 
     @property
     def _added_constant(self) -> int:
@@ -83,7 +90,10 @@ class Shortened:
 def shorten(design: Design, effects: Collection[Absorbed], more: Sequence[Column] = ()) -> Shortened:
     """Leave out some absorbed effects, on the same rows. With none to leave out, no row is read."""
     if not effects:
-        return Shortened(design, design)
-    spec = replace(design.spec, effects=tuple(e for e in design.spec.effects if e not in effects), intercept=True)
+        return Shortened(design, design, [])
+    kept = [effect for effect in design.effects if effect not in effects]
     *regressors, outcome = design.columns
-    return Shortened(design, design_of(spec, design.sample, [regressors, more, [], []], outcome))
+    short, roles = design_with_roles(
+        design.sample, kept, intercept=True, controls=regressors, focal=more, outcome=outcome
+    )
+    return Shortened(design, short, roles.focal)

@@ -16,7 +16,8 @@ from fwl.model.spec import Absorbed
 from fwl.model.variable import Variable
 
 if TYPE_CHECKING:
-    from fwl.projection.effects import Effects, Layout
+    from fwl.projection.effects import Effects
+    from fwl.projection.layout import Layout
 
 
 def table_of(design: Design) -> np.ndarray:

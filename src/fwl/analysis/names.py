@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 from fwl.checks import described, is_names, name_list
 from fwl.errors import FwlError, listing, unknown
-from fwl.estimation.design import Design
 from fwl.model.formula import parse_effects, parse_terms, split_outside
-from fwl.model.spec import Absorbed
+from fwl.model.spec import Absorbed, Spec
 from fwl.models.regress import Result
 
 # One name, names joined by +, or a list of these.
@@ -38,47 +37,47 @@ def joined(groups: Iterable[Group], name: str | None = None) -> Group:
 
 def require_least_squares(result: Result, what: str) -> None:
     """Refuse a fit with instruments."""
-    if result.design.spec.instruments:
+    if result.spec.instruments:
         raise FwlError(
             f"{what} rests on least squares and is not valid for a fit with instruments. Apply it to the first stage "
             "or the reduced form, or use fit.test() for restrictions."
         )
 
 
-def every_group(design: Design) -> list[Group]:
+def every_group(result: Result) -> list[Group]:
     """Each term, control and absorbed effect."""
-    columns: dict[object, list[int]] = {term: [] for term in design.spec.terms}
-    for position in design.focal + design.controls:
+    design, roles = result.design, result.roles
+    columns: dict[object, list[int]] = {term: [] for term in result.spec.terms}
+    for position in roles.focal + roles.controls:
         columns[design.columns[position].term].append(position)
-    terms = [Group(term.name, tuple(columns[term])) for term in design.spec.terms]
-    return terms + [Group(effect.name, effects=(effect,)) for effect in design.spec.effects]
+    terms = [Group(term.name, tuple(columns[term])) for term in result.spec.terms]
+    return terms + [Group(effect.name, effects=(effect,)) for effect in design.effects]
 
 
-def groups_of(design: Design, names: Names | Mapping[str, Names]) -> list[Group]:
+def groups_of(result: Result, names: Names | Mapping[str, Names]) -> list[Group]:
     """A group for each name. A mapping gives a group for each of its keys."""
     if isinstance(names, Mapping) and names:
-        return [joined(groups_of(design, members), str(name)) for name, members in names.items()]
+        return [joined(groups_of(result, members), str(name)) for name, members in names.items()]
     if isinstance(names, Iterator):
         names = list(names)
     texts = name_list(names, "terms", allow_empty=True) if is_names(names) else []
     if not texts or not all(text.strip() for text in texts):
         raise FwlError(f"Name terms or absorbed effects of the fit, as in 'z + firm', not {described(names)}.")
-    known = every_group(design)
-    by_name = {design.columns[c].name: Group(design.columns[c].name, (c,)) for c in design.focal + design.controls}
+    design, roles, known = result.design, result.roles, every_group(result)
+    by_name = {design.columns[c].name: Group(design.columns[c].name, (c,)) for c in roles.focal + roles.controls}
     for group in known:  # a name may be both a term and an effect
         by_name[group.name] = joined([group, by_name.get(group.name, group)], group.name)
     found: list[Group] = []
     for text in texts:
         for piece in [text] if text in by_name else split_outside(text, "+"):
-            found += [by_name[piece]] if piece in by_name else _respelt(design, piece, by_name)
+            found += [by_name[piece]] if piece in by_name else _respelt(result.spec, piece, by_name)
     return list(dict.fromkeys(found))
 
 
-def _respelt(design: Design, text: str, by_name: dict[str, Group]) -> list[Group]:
+def _respelt(spec: Spec, text: str, by_name: dict[str, Group]) -> list[Group]:
     """What a name stands for if it is written otherwise than in the formula: `b:a`, `a*b`, or in back quotes."""
     if text in ("Intercept", "1"):
         raise FwlError("The intercept cannot be singled out here. To test it, compare with a fit that has '0 +'.")
-    spec = design.spec
     with suppress(FwlError):
         matches = [[own.name for own in spec.terms if own.same_as(term)] for term in parse_terms(text)[0]]
         if matches and all(matches):
@@ -96,7 +95,7 @@ def regressors_of(result: Result, names: Names) -> list[int]:
     design, estimate = result.design, result.estimate
     tied = {part: column for column, parts in estimate.dependent.items() for part in parts}
     found: list[int] = []
-    for group in groups_of(design, names):
+    for group in groups_of(result, names):
         if not group.columns:
             raise FwlError(f"'{group.name}' is absorbed, so it has no coefficient. Name a term or a control.")
         kept = [c for c in group.columns if design.columns[c].name not in result.model.dropped]
@@ -107,7 +106,7 @@ def regressors_of(result: Result, names: Names) -> list[int]:
             )
         found += kept
         for column in kept:
-            if column in design.controls and column in tied and tied[column] not in group.columns:
+            if column in result.roles.controls and column in tied and tied[column] not in group.columns:
                 raise FwlError(
                     f"'{group.name}' has no coefficient of its own: it is collinear with "
                     f"'{design.columns[tied[column]].name}' and the other controls. Remove one of them."

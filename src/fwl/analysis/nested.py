@@ -43,9 +43,9 @@ class NestedF(Test):
 def without_block(result: Result, block: Group) -> Estimate:
     """The fit less a block, on the same rows. It reports the terms that are left."""
     short = shorten(result.design, block.effects)
-    regressors = [column for column in result.design.exogenous if column not in block.columns]
+    regressors = [column for column in result.roles.exogenous if column not in block.columns]
     reported = [column for column in result.estimate.reported if column not in block.columns]
-    return solve(short.design, short.design.outcome, short.regressors(regressors), short.positions(reported))
+    return solve(short.design, short.outcome, short.regressors(regressors), short.positions(reported))
 
 
 def dropping_test(result: Result, groups: list[Group], alpha: float) -> NestedF:
@@ -69,9 +69,9 @@ def ordered_last(result: Result, block: Group, small: Estimate) -> Estimate | No
     Otherwise there is no such regression.
     """
     design = result.design
-    rest = [column for column in design.exogenous if column not in block.columns]
+    rest = [column for column in result.roles.exogenous if column not in block.columns]
     if small.design.absorbed_rank + len(small.design.constant) >= design.absorbed_rank + len(design.constant):
-        return solve(design, design.outcome, [*rest, *block.columns], block.columns)
+        return solve(design, result.roles.outcome, [*rest, *block.columns], block.columns)
     restrictions = result.estimate.rank - small.rank
     width = sum(cells_of(design.sample).effects[effect].width for effect in block.effects)
     if isinstance(result.estimator, Iid) or width > _MOST_DUMMIES or restrictions > result.covariance.most_restrictions:
@@ -80,8 +80,8 @@ def ordered_last(result: Result, block: Group, small: Estimate) -> Estimate | No
         return None
     dummies = [column for effect in block.effects for column in _dummies(design.sample, effect)]
     short = shorten(design, block.effects, dummies)
-    added = [*short.positions(block.columns), *short.design.focal]
-    return solve(short.design, short.design.outcome, [*short.regressors(rest), *added], added)
+    added = [*short.positions(block.columns), *short.more]
+    return solve(short.design, short.outcome, [*short.regressors(rest), *added], added)
 
 
 def _dummies(sample: Sample, effect: Absorbed) -> list[Column]:
@@ -143,7 +143,7 @@ def _explained_by_last(added: Estimate) -> float:
     """The sum of squares that the reported columns, which come last, add to the others."""
     design = added.design
     directions = design.factor.r @ added.basis[:, -len(added.reported) :]
-    return float(np.square(design.factor.r[:, design.outcome] @ directions).sum())
+    return float(np.square((design.factor.r @ added.outcome) @ directions).sum())
 
 
 def _robust_test(result: Result, null: str, added: Estimate | None) -> Test:

@@ -16,7 +16,6 @@ from fwl.analysis.names import Group, Names, every_group, groups_of, joined, reg
 from fwl.analysis.share_errors import ShareErrors, share_errors
 from fwl.analysis.shares import Decomposition, Shares
 from fwl.errors import FwlError, listing
-from fwl.estimation.design import Design
 from fwl.estimation.solve import solve
 from fwl.models.regress import Result
 
@@ -27,8 +26,8 @@ class Omission:
     def __init__(self, result: Result, term: str, omit: Names | Mapping[str, Names] | None) -> None:
         require_least_squares(result, "The omitted-variable formula")
         design, column = result.design, regressor_of(result, term)
-        self.result, self.term, self.outcome = result, design.columns[column].name, design.spec.outcome.name
-        groups = _everything_else(design, column) if omit is None else groups_of(design, omit)
+        self.result, self.term, self.outcome = result, design.columns[column].name, result.spec.outcome.name
+        groups = _everything_else(result, column) if omit is None else groups_of(result, omit)
         _check(groups, column, self.term)
         self._parts = parts = _decompose(result, column, joined(groups))
         self.long, self.short = float(parts.long.coefficients[0]), float(parts.short.coefficients[0])
@@ -72,10 +71,10 @@ class Omission:
         }
 
 
-def _everything_else(design: Design, column: int) -> list[Group]:
-    groups = [group for group in every_group(design) if column not in group.columns]
+def _everything_else(result: Result, column: int) -> list[Group]:
+    groups = [group for group in every_group(result) if column not in group.columns]
     if not groups:
-        raise FwlError(f"The model holds nothing but '{design.columns[column].name}'. Add a term to leave out.")
+        raise FwlError(f"The model holds nothing but '{result.design.columns[column].name}'. Add a term to leave out.")
     return groups
 
 
@@ -96,9 +95,9 @@ def _decompose(result: Result, column: int, omitted: Group) -> Decomposition:
     short = shorten(design, omitted.effects, list(fitted.values()))
     # A column that was dropped as the base of a set with the term stays dropped, or the term would change meaning.
     base = [c for c, parts in result.estimate.dependent.items() if column in parts]
-    kept = [c for c in design.exogenous if c not in omitted.columns and c not in base and c != column]
-    estimate = solve(short.design, short.design.outcome, short.regressors([*kept, column]), short.positions([column]))
-    positions = dict(zip(fitted, short.design.focal, strict=False))
+    kept = [c for c in result.roles.exogenous if c not in omitted.columns and c not in base and c != column]
+    estimate = solve(short.design, short.outcome, short.regressors([*kept, column]), short.positions([column]))
+    positions = dict(zip(fitted, short.more, strict=False))
     ties = [c for c in result.estimate.dependent if c not in base]
     return Decomposition(long, estimate, short, positions, ties)
 
@@ -120,7 +119,7 @@ def _tied_effects(parts: Decomposition, groups: list[Group]) -> list[Group]:
         return []
     from fwl.projection.effects import effects_of
 
-    kept, sample = parts.shortened.design.spec.effects, parts.long.design.sample
+    kept, sample = parts.shortened.design.effects, parts.long.design.sample
 
     def added(some: tuple[Group, ...]) -> int:
         return effects_of(sample, kept + joined(some).effects).rank.value - max(parts.short.design.absorbed_rank, 1)

@@ -14,6 +14,7 @@ from fwl.analysis.names import Names, others_than, regressors_of, require_least_
 from fwl.errors import FwlError, unknown
 from fwl.estimation.rows import among_input, combination_rows
 from fwl.estimation.solve import solve
+from fwl.estimation.variation import total_squares
 from fwl.inference.table import CoefficientTable
 from fwl.model.chunk import Chunk
 from fwl.models.regress import Result
@@ -31,11 +32,11 @@ class PartialRegression:
         design = result.design
         self.result, self.columns = result, regressors_of(result, terms)
         self.terms = [design.columns[column].name for column in self.columns]
-        self.outcome = design.columns[design.outcome].name
+        self.outcome = design.columns[result.roles.outcome].name
         self._single = isinstance(terms, str) and len(self.columns) == 1
         others = others_than(result, self.columns)
         chosen = design.factor.select(others)
-        wanted = [*self.columns, design.outcome]
+        wanted = [*self.columns, result.roles.outcome]
         combinations = np.eye(len(design.columns))[:, wanted]
         combinations[chosen.kept] -= chosen.inverse @ (chosen.q.T @ design.factor.r[:, wanted])
         # rx and ry as combinations of the design's columns, and then as small vectors with the same cross products.
@@ -76,8 +77,8 @@ class PartialRegression:
     def _figures(self) -> dict[str, np.ndarray]:
         design = self.result.design
         q, r = np.linalg.qr(self._x)
-        totals = np.array([design.total_squares(column) for column in self.columns])
-        within = np.square(design.factor.r[:, self.columns]).sum(axis=0) if design.spec.effects else totals
+        totals = np.array([total_squares(self.result.estimate, column) for column in self.columns])
+        within = np.square(design.factor.r[:, self.columns]).sum(axis=0) if design.effects else totals
         variances = estimate_of(self.result, self.columns).bread.diagonal()
         return {
             "slope": np.linalg.solve(r, q.T @ self._y),
@@ -132,7 +133,7 @@ class PartialRegression:
             raise unknown("term in this block", term, self.terms)
         design, column = self.result.design, self.columns[0 if term is None else self.terms.index(term)]
         others = others_than(self.result, [column])
-        x, y = (solve(design, target, others, []) for target in (column, design.outcome))
+        x, y = (solve(design, target, others, []) for target in (column, self.result.roles.outcome))
         slope = float(self._figures["slope"][self.columns.index(column)])
         return cloud_of(design, Line(x.residual, y.residual, slope), x.rss, movers, label)
 

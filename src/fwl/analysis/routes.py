@@ -15,7 +15,9 @@ from fwl.analysis.names import others_than, regressor_of, require_least_squares
 from fwl.analysis.partial import PartialRegression
 from fwl.errors import FwlError
 from fwl.estimation.design import design_of
+from fwl.estimation.roles import design_with_roles
 from fwl.estimation.solve import Estimate, solve
+from fwl.estimation.variation import has_constant, total_squares
 from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.hetero import Hetero
 from fwl.inference.reliable import covariance_of
@@ -50,14 +52,19 @@ class Routes:
         residuals = combination_columns(design, {"rx": partial.x_combinations[:, 0], "ry": partial.y_combination})
         weighted = design.sample.recipe.weight is not None
         columns = [design.columns[column], *residuals, *(_unweighted_residuals(result, column) if weighted else [])]
-        spec = replace(design.spec, effects=(), intercept=design.has_constant)
-        self._design = simple = design_of(spec, design.sample, [[], columns, [], []], design.columns[design.outcome])
-        x, rx, ry, *unweighted = simple.focal
-        self._x, self._rx, self._ry, one = x, rx, ry, simple.constant
+        simple, roles = design_with_roles(
+            design.sample,
+            (),
+            intercept=has_constant(result.estimate),
+            focal=columns,
+            outcome=design.columns[result.roles.outcome],
+        )
+        x, rx, ry, *unweighted = roles.focal
+        self._design, self._x, self._rx, self._ry, one = simple, x, rx, ry, roles.constant
         self._runs = {
             "both_naive_df": solve(simple, ry, [rx], [rx]),
             "outcome_only": solve(simple, ry, [*one, x], [*one, x]),
-            "regressor_only": solve(simple, simple.outcome, [*one, rx], [*one, rx]),
+            "regressor_only": solve(simple, roles.outcome, [*one, rx], [*one, rx]),
         }
         if weighted:
             self._runs["unweighted_partialling"] = solve(simple, unweighted[1], unweighted[:1], unweighted[:1])
@@ -66,7 +73,7 @@ class Routes:
     def _routes(self) -> dict[str, Route]:
         full, estimate = self.partial.coefficients, self.result.estimate
         slope, error, r = float(full.estimates[0]), float(full.errors[0]), self._design.factor.r
-        residuals, noise = r[:, self._ry] - slope * r[:, self._rx], self._design.factor.noise[self._design.outcome]
+        residuals, noise = r[:, self._ry] - slope * r[:, self._rx], self._design.factor.noise[-1]
         tolerance = _SAME * np.linalg.norm(r[:, self._ry]) + noise
         routes = {"full": Route(slope, error, estimate.df_resid, True, True, np.nan)}
         for name, run in self._runs.items():
@@ -120,7 +127,7 @@ class Routes:
         if design.constant:  # the column was centred; the picture shows it as it is
             x[0] = design.swept.reader.centres[self._x]
             mean = x[0] + r[0, self._x] / r[0, 0]
-        return cloud_of(design, Line(x, y, slope, mean), design.total_squares(self._x), label=label)
+        return cloud_of(design, Line(x, y, slope, mean), total_squares(self._runs[route], self._x), label=label)
 
 
 def _covariance(run: Estimate, estimator: Estimator) -> Covariance | None:
@@ -144,8 +151,7 @@ def _unweighted_residuals(result: Result, column: int) -> list[Column]:
     design, sample = result.design, result.design.sample
     recipe = replace(sample.recipe, weight=None, frequency=False)
     rows = Sample(sample.source, recipe, [replace(part, nobs=part.size) for part in sample.parts], sample.threads)
-    regressors = design.columns[len(design.constant) : design.outcome]
-    plain = design_of(design.spec, rows, [regressors, [], [], []], design.columns[design.outcome])
+    plain = design_of(rows, design.columns, design.effects)
     others = others_than(result, [column])
-    x, y = (solve(plain, target, others, []).residual for target in (column, design.outcome))
+    x, y = (solve(plain, target, others, []).residual for target in (column, result.roles.outcome))
     return combination_columns(plain, {"unweighted rx": x, "unweighted ry": y})

@@ -41,7 +41,7 @@ class Confounding:
         estimate = estimate_of(result, [self._column])
         if estimate.rss == 0:
             raise FwlError("The model fits the outcome exactly, so nothing is left for a confounder to explain.")
-        self.term, self.outcome = estimate.names[0], result.design.spec.outcome.name
+        self.term, self.outcome = estimate.names[0], result.spec.outcome.name
         (self.q,), self.alpha = _positive("q", [q]), check_share("alpha", alpha)
         self.estimate, self.df = float(estimate.coefficients[0]), estimate.df_resid
         # Whatever the fit's covariance, the bias depends on the classical error: it stands for a ratio of norms.
@@ -107,11 +107,10 @@ class Confounding:
         return self.estimate - math.copysign(1, self.estimate) * bias, error
 
     def _benchmarks(self, benchmark: Benchmarks) -> list[Group]:
-        design = self.result.design
         if benchmark is None or isinstance(benchmark, Mapping):
-            return groups_of(design, benchmark) if benchmark else []
+            return groups_of(self.result, benchmark) if benchmark else []
         return [
-            joined(groups_of(design, one))
+            joined(groups_of(self.result, one))
             for one in (benchmark if isinstance(benchmark, list | tuple) else [benchmark])
         ]
 
@@ -122,9 +121,9 @@ class Confounding:
             raise FwlError(f"'{self.term}' cannot be its own benchmark. Name another term, control or effect.")
         base = [c for c, parts in result.estimate.dependent.items() if column in parts]
         short = shorten(result.design, group.effects)
-        rest = short.regressors([c for c in result.design.exogenous if c not in (*group.columns, *base, column)])
+        rest = short.regressors([c for c in result.roles.exogenous if c not in (*group.columns, *base, column)])
         (position,) = short.positions([column])
-        outcome = solve(short.design, short.design.outcome, [*rest, position], [])
+        outcome = solve(short.design, short.outcome, [*rest, position], [])
         if outcome.rank >= result.estimate.rank:
             raise FwlError(f"The rest of the model spans '{group.name}', so it has no strength to compare with.")
         term = solve(result.design, column, others_than(result, [column]), []).rss

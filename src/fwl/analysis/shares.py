@@ -17,6 +17,7 @@ from fwl.analysis.effects import in_cells, level_sums, table_of, with_effect_col
 from fwl.analysis.names import Group
 from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate, solve
+from fwl.estimation.variation import total_squares
 from fwl.kernels.layout import padded, zeros
 from fwl.model.spec import Absorbed
 
@@ -44,7 +45,7 @@ class Decomposition:
     @cached_property
     def slopes(self) -> np.ndarray:
         """The same for the long design's columns, with 0 for the outcome."""
-        return np.append(self.every_slope[self.shortened.positions(range(self.long.design.outcome))], 0.0)
+        return np.append(self.every_slope[self.shortened.positions(range(self.long.outcome_column))], 0.0)
 
     @property
     def table(self) -> np.ndarray:
@@ -62,7 +63,7 @@ class Decomposition:
     def _weight_in_cells(self) -> np.ndarray:
         """What of `a` is not orthogonal to the long model's effects, in each cell and times the cell's weight."""
         short, weights = self.short.design, self.short.influence[:, 0]
-        own = np.append(weights[self.shortened.positions(range(self.long.design.outcome))], 0.0)
+        own = np.append(weights[self.shortened.positions(range(self.long.outcome_column))], 0.0)
         values = in_cells(self.effects, self.table @ own) + weights[short.constant].sum()
         if short.swept.effects:
             values -= in_cells(short.swept.effects, table_of(short) @ weights)
@@ -120,7 +121,7 @@ class Shares:
             moves = null @ self._gradients
             if self._rest is not None:
                 moves[self._rest] -= moves.sum()
-            noise = 1e-7 * np.sqrt(self.parts.short.bread[0, 0] * design.total_squares(column))
+            noise = 1e-7 * np.sqrt(self.parts.short.bread[0, 0] * total_squares(long, column))
             tied = [group for group, move in zip(self.groups, moves, strict=True) if abs(move) > noise > 0]
             if len(tied) > 1:
                 return tied

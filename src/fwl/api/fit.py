@@ -64,7 +64,7 @@ class Fit(CoefficientResult):
     @property
     def formula(self) -> str:
         """The formula as it was given."""
-        return self._result.design.spec.formula
+        return self._result.spec.formula
 
     @property
     def nobs(self) -> int:
@@ -133,7 +133,7 @@ class Fit(CoefficientResult):
         estimator = choose_estimator(vcov, cluster, sample.source)
         try:
             with sample.checked():
-                return Fit(infer(self._result.model, estimator))
+                return Fit(infer(self._result.spec, self._result.model, estimator))
         except UnknownName as error:
             raise UnknownName(
                 f"{error} A fit sees the data as it was when fitted, and a pickled fit only the columns that it used. "
@@ -236,7 +236,7 @@ class Fit(CoefficientResult):
         from fwl.analysis.nested import dropping_test
         from fwl.api.analyses import NestedTest
 
-        return NestedTest.of(dropping_test(self._result, groups_of(self._result.design, block), alpha))
+        return NestedTest.of(dropping_test(self._result, groups_of(self._result, block), alpha))
 
     def omitted_bias(self, term: str, omit: Names | Mapping[str, Names] | None = None) -> OmittedBias:
         """How far a coefficient would move if part of this model were left out, and each part's share in that.
@@ -314,7 +314,7 @@ class Fit(CoefficientResult):
 
     @property
     def __maketables_depvar__(self) -> str:
-        return self._result.design.spec.outcome.name
+        return self._result.spec.outcome.name
 
     @property
     def __maketables_fixef_string__(self) -> str | None:

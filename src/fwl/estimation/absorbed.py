@@ -36,10 +36,10 @@ def effect_values(estimate: Estimate) -> list[EffectValues]:
 
     columns, cells = len(estimate.residual), cells_of(design.sample).effects
     solution = reader.table[:, :columns] @ estimate.residual
-    found = {one: np.zeros((1 + len(one.slopes), cells[one].size)) for one in design.spec.effects}
+    found = {one: np.zeros((1 + len(one.slopes), cells[one].size)) for one in design.effects}
     for effect, basis, start in zip(effects.effects, effects.layout.bases, effects.layout.offsets, strict=False):
         found[effect.absorbed][:] = basis.natural(list(solution[start : start + effect.width].reshape(-1, effect.size)))
-    first, *later = (cells[one] for one in design.spec.effects if one in effects.layout.absorbed)
+    first, *later = (cells[one] for one in design.effects if one in effects.layout.absorbed)
     found[first.absorbed][0] += reader.centres[:columns] @ estimate.residual
     free = np.count_nonzero(effects.masses) - effects.rank.value
     for effect in later:

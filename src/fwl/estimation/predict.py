@@ -12,11 +12,11 @@ from fwl.data.table import Table
 from fwl.errors import FwlError, warn
 from fwl.estimation.solve import Estimate, solve
 from fwl.kernels.layout import Dummies
+from fwl.linalg.arrays import multiply
 from fwl.model.cells import cells_of
 from fwl.model.chunk import Chunk, Levels
 from fwl.model.columns import CONSTANT
 from fwl.model.survey import Recipe, survey
-from fwl.projection.slopes import multiply
 from fwl.projection.sweep import rows_of
 
 
@@ -36,9 +36,9 @@ class _Predictor:
         used = {*estimate.regressors, *estimate.dependent}
         columns = tuple(column if j in used else CONSTANT for j, column in enumerate(design.columns))
         self.reader = replace(design.swept.reader, columns=columns)
-        slopes = [slope for effect in design.spec.effects for slope in effect.slopes]
+        slopes = [slope for effect in design.effects for slope in effect.slopes]
         numbers = tuple(dict.fromkeys([*(v for column in columns for v, _ in column.numbers), *slopes]))
-        absorbed = sample.levels([effect.key for effect in design.spec.effects])
+        absorbed = sample.levels([effect.key for effect in design.effects])
         self.levels = list(dict.fromkeys([*(levels for column in columns for levels, _ in column.lookups), *absorbed]))
         self.recipe = Recipe(numbers, keys=tuple(levels.key for levels in self.levels), states=sample.recipe.states)
         for variable in self.recipe.roles():

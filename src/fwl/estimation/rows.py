@@ -29,7 +29,7 @@ def _rows(design: Design, combination: np.ndarray) -> Callable[[Chunk, Part], np
 
 def _fitted_and_resid(estimate: Estimate) -> Callable[[Chunk, Part], dict[str, np.ndarray]]:
     design = estimate.design
-    outcome, rows = design.columns[design.outcome], _rows(design, estimate.residual)
+    outcome, rows = design.columns[estimate.outcome_column], _rows(design, estimate.residual)
 
     def compute(chunk: Chunk, part: Part) -> dict[str, np.ndarray]:
         resid = rows(chunk, part)

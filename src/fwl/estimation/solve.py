@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fwl.estimation.design import Design
-from fwl.projection.factor import select
+from fwl.linalg.select import select
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Estimate:
     """One regression. With Z for the swept, weighted columns, its parts are combinations of Z's columns."""
 
     design: Design
+    outcome: np.ndarray  # Z @ outcome is the weighted outcome
     regressors: list[int]  # those that were kept
     dependent: dict[int, list[int]]  # those that were not, with the kept ones that make them up
     reported: list[int]  # the kept ones that `coefficients` is about
@@ -30,6 +31,11 @@ class Estimate:
     def names(self) -> list[str]:
         """The names of the reported columns."""
         return [self.design.columns[column].name for column in self.reported]
+
+    @property
+    def outcome_column(self) -> int:
+        """The outcome's position among the design's columns; for a combination of them, that of the last."""
+        return int(np.flatnonzero(self.outcome)[-1])
 
     @property
     def influence(self) -> np.ndarray:
@@ -101,16 +107,16 @@ def solve(
         coefficients[row] += centres @ target - centres[chosen.kept] @ slopes
         loadings[row] -= centres[chosen.kept] @ chosen.inverse
     exact = rss <= (noise @ np.abs(residual)) ** 2
-    kept = None if instruments is None else space.kept
     return Estimate(
-        design,
-        chosen.kept,
-        chosen.dependent,
-        reported,
-        coefficients,
-        residual,
-        basis,
-        loadings,
-        rss * (not exact),
-        kept,
+        design=design,
+        outcome=target,
+        regressors=chosen.kept,
+        dependent=chosen.dependent,
+        reported=reported,
+        coefficients=coefficients,
+        residual=residual,
+        basis=basis,
+        loadings=loadings,
+        rss=0.0 if exact else rss,
+        instruments=None if instruments is None else space.kept,
     )

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.estimation.design import factor_of
+from fwl.estimation.design import design_of
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.scores import Scores
@@ -65,7 +65,7 @@ def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
     """The same regressors, fitted to outcomes of noise."""
     design, sample = estimate.design, estimate.design.sample
     noise = [_Noise("noise", seed=seed, scaled=not sample.recipe.frequency) for seed in seeds]
-    wider = replace(design, factor=factor_of(sample, [*design.columns, *noise], design.spec.effects))
+    wider = replace(design, factor=design_of(sample, [*design.columns, *noise], design.effects).factor)
     basis, r = np.pad(estimate.basis, [(0, len(noise)), (0, 0)]), wider.factor.r
     fits = []
     for column in range(len(design.columns), len(wider.columns)):

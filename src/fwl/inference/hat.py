@@ -18,9 +18,9 @@ from fwl.errors import FwlError
 from fwl.estimation.solve import Estimate
 from fwl.inference.cluster import Clustered, nested_effects
 from fwl.inference.covariance import Estimator
+from fwl.linalg.arrays import multiply, reciprocal
 from fwl.model.chunk import Levels
 from fwl.model.spec import Key
-from fwl.projection.slopes import multiply, reciprocal
 from fwl.projection.sweep import add_by_level, rows_of
 from fwl.threads import checkpoint, map_threads, split, worth
 
@@ -136,7 +136,7 @@ class Hat:
         design, effects = estimate.design, estimate.design.swept.effects
         assert effects is not None
         first, *others = effects.effects
-        swept = nested_effects(design.sample, design.spec.effects, [cluster])
+        swept = nested_effects(design.sample, design.effects, [cluster])
         rest = [effect for effect in effects.effects if effect.absorbed not in swept]
         if (swept and self._unscaled) or sum(e.width for e in rest) > sum(e.width for e in others) + 30:
             swept, rest = [first.absorbed], others

@@ -103,7 +103,7 @@ class Stages:
         spare, estimate, r = len(self.excluded) - len(self.endogenous), self.estimate, self.design.factor.r
         if not spare:
             raise FwlError("The model is exactly identified, so there is nothing to test. That needs more instruments.")
-        whole = self._reduced(self.design.outcome).basis
+        whole = self._reduced(estimate.outcome).basis
         # The directions among the instruments that the estimate does not use.
         unused = whole @ np.linalg.svd((r @ whole).T @ (r @ estimate.basis))[0][:, -spare:]
         scores = replace(Scores.of(estimate), products=(ScoreProduct(estimate.residual, unused),), bread=np.eye(spare))
@@ -140,7 +140,7 @@ class Stages:
             null_values = np.broadcast_to(np.asarray_chkfinite(values, float), len(names))
         except (TypeError, ValueError):
             raise FwlError(f"value must be one number, or one for each of {listing(names)}.") from None
-        outcome = self.design.unit(self.design.outcome)
+        outcome = self.estimate.outcome.copy()
         outcome[self.endogenous] = -null_values
         reduced, count = self._reduced(outcome), len(self.excluded)
         covariance = covariance_of(reduced, self.estimator)

@@ -67,7 +67,7 @@ def _two_stage_changes(estimate: Estimate, instruments: list[int], cluster: Leve
     """Both stages are refitted: what the excluded instruments explain is a difference of two residual products."""
     design = estimate.design
     exogenous = [column for column in estimate.regressors if column in instruments]
-    outcomes = [*(column for column in estimate.regressors if column not in instruments), design.outcome]
+    outcomes = [*(column for column in estimate.regressors if column not in instruments), estimate.outcome_column]
 
     def stage(regressors: list[int], report: list[int]) -> tuple[np.ndarray, ...]:
         fits = [solve(design, outcome, regressors, report) for outcome in outcomes]

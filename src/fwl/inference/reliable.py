@@ -52,10 +52,10 @@ def covariance_of(estimate: Estimate, estimator: Estimator) -> Covariance:
 
 
 def _exact_fit(estimate: Estimate) -> str:
-    design = estimate.design
-    name = design.columns[design.outcome].name
-    absorbed = np.linalg.norm(design.factor.r[:, design.outcome]) <= design.factor.noise[design.outcome]
-    cause = "the absorbed effects" if absorbed and design.spec.effects else "the model"
+    design, outcome = estimate.design, estimate.outcome_column
+    name = design.columns[outcome].name
+    absorbed = np.linalg.norm(design.factor.r[:, outcome]) <= design.factor.noise[outcome]
+    cause = "the absorbed effects" if absorbed and design.effects else "the model"
     return f"The outcome '{name}' is wholly explained by {cause}: the fit is exact, so there are no t statistics."
 
 

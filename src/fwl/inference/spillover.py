@@ -82,7 +82,7 @@ def spillover(estimate: Estimate, term: int, cluster: Levels) -> Spillover:
 def _crossing_levels(estimate: Estimate, cluster: Levels) -> tuple[int, int]:
     """The first row, and the number of rows, of the table of effects whose sums by cluster are not all zero."""
     effects = estimate.design.swept.effects
-    nested = nested_effects(estimate.design.sample, estimate.design.spec.effects, [cluster])
+    nested = nested_effects(estimate.design.sample, estimate.design.effects, [cluster])
     if effects is None or all(effect.absorbed in nested for effect in effects.effects):
         return 0, 0
     start = effects.effects[0].width if effects.effects[0].absorbed in nested else 0

@@ -13,7 +13,7 @@ from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.effective_clusters import FEWEST_DF
 from fwl.inference.scores import Scores
 from fwl.inference.test import Test
-from fwl.projection.factor import select
+from fwl.linalg.select import select
 
 # A restriction is implied by others if it adds less than this share of its own standard error to theirs.
 _IMPLIED = 1e-11

@@ -249,7 +249,7 @@ def solve_groups(
             for cell in range(low, high):
                 size += shared_sums[cell, count] * origins[c, cell] ** 2
             floors[c] = _floor(gram[g, c, c], size, stored[c])
-        rows = singles = levels = 0.0
+        rows = singles = single_weight = levels = 0.0
         rank = 0
         for j in range(signals):
             at = g * signals + j
@@ -257,7 +257,7 @@ def solve_groups(
                 _set(matrix, 0, 1.0, gram, g * count * width, count * width)
                 if gaps[g, j]:
                     _add(matrix, 0, -1.0, lost_gram, at * count * width, count * width)
-                rows = singles = levels = 0.0
+                rows = singles = single_weight = levels = 0.0
                 cancelled = False
                 for cell in range(low, high):
                     m = cell - low
@@ -267,6 +267,7 @@ def solve_groups(
                     mass, members = means[m, count], means[m, count + 1]
                     if members:
                         rows, singles, levels = rows + members, singles + (members == 1), levels + 1
+                        single_weight += mass if members == 1 else 0.0
                         cancelled |= mass < _SURVIVING * shared_sums[cell, count]
                         _set(means, m * width, 1 / mass, means, m * width, width)
                         for a in range(count):
@@ -307,7 +308,7 @@ def solve_groups(
             moments[0, g, j], moments[1, g, j], moments[2, g, j] = rows, singles, levels - singles
             moments[3, g, j], moments[4, g, j], moments[5, g, j] = rank, weight, mean
             moments[6, g, j], moments[7, g, j], moments[8, g, j] = within + between, left, product
-            moments[9, g, j], moments[10, g, j] = outcome, intercept
+            moments[9, g, j], moments[10, g, j], moments[11, g, j] = outcome, intercept, weight - single_weight
 
 
 @kernel

@@ -56,7 +56,12 @@ class Column:
             return reduce(np.multiply, factors)
 
 
-CONSTANT = Column("Intercept", at_face_value=True)
+class _Constant(Column):
+    def __reduce__(self) -> str:
+        return "CONSTANT"  # it is known by its identity, which must survive a pickle
+
+
+CONSTANT = _Constant("Intercept", at_face_value=True)
 
 
 def _spread_codes(chunk: Chunk, levels: Levels) -> np.ndarray:

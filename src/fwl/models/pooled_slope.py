@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fwl.errors import NotEstimable
-from fwl.estimation.design import Design, design_of
-from fwl.estimation.model import estimate_model
+from fwl.estimation.identify import estimate_model
+from fwl.estimation.roles import design_with_roles
 from fwl.inference.cancelling import is_rounding
 from fwl.inference.cluster import Clustered
 from fwl.inference.cluster_sums import ClusterTotals
@@ -21,7 +21,6 @@ from fwl.model.cells import cells_of
 from fwl.model.chunk import Chunk
 from fwl.model.columns import Column
 from fwl.model.sample import Sample
-from fwl.model.spec import Spec
 from fwl.signals.columns import Signal
 from fwl.signals.engine import project
 from fwl.signals.finish import OK
@@ -103,7 +102,7 @@ class Pooler:
         if isinstance(estimator, Iid) and nobs > rank:
             return iid_covariance(np.array([[1 / xx]]), rss=rss, nobs=nobs, rank=rank)
         if isinstance(estimator, Clustered) and self._clusters_are_groups and not any(e.slopes for e in model.effects):
-            masses = moments.weight * (1 - moments.singletons / np.maximum(moments.rows, 1))
+            masses = moments.fitted_weight
             totals = ClusterTotals.of(scores[:, None], moments.xx[:, None] / xx, masses / masses.max())
             # The effects are nested in the clusters, so that they count as one parameter.
             parameters = columns + bool(self.plan.recipe.effects)
@@ -129,14 +128,18 @@ class Pooler:
         if plan.model.by and plan.recipe.effects:
             cells_of(sample)
             sample.hold({})  # the two sides are made from the ids, so every pass must read them
-        spec = Spec("", plan.recipe.numbers[0], (), (), (), (), plan.recipe.effects, plan.model.intercept)
-        design = design_of(spec, sample, [translated(controls, sample), [focal], [], []], outcome)
+        design, roles = design_with_roles(
+            sample,
+            plan.recipe.effects,
+            intercept=plan.model.intercept,
+            controls=translated(controls, sample),
+            focal=[focal],
+            outcome=outcome,
+        )
         if plan.model.by:
-            design = _Residualised(
-                **{f.name: getattr(design, f.name) for f in fields(design)}, control_rank=control_rank
-            )
+            design = replace(design, removed_rank=control_rank)
         try:
-            regression = estimate_model(design).estimate
+            regression = estimate_model(design, roles).estimate
             return Slope.under(float(regression.coefficients[-1]), covariance_of(regression, self.estimator))
         except NotEstimable as refusal:  # the signal's own trouble, such as too few clusters; the rest stops all
             return Slope(estimate, status=str(refusal))
@@ -167,14 +170,3 @@ class Pooler:
             )
 
         return side(0), side(1)
-
-
-@dataclass(frozen=True, eq=False)
-class _Residualised(Design):
-    """A design whose columns are already net of controls, which still cost their degrees of freedom."""
-
-    control_rank: int
-
-    @property
-    def absorbed_rank(self) -> int:
-        return super().absorbed_rank + self.control_rank

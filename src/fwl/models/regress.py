@@ -12,9 +12,11 @@ import numpy as np
 from fwl.checks import described, one_of
 from fwl.data.opening import as_literal, open_source
 from fwl.errors import FwlError, listing, unknown, warn
-from fwl.estimation.design import Design, build_design
-from fwl.estimation.model import Model, estimate_model
+from fwl.estimation.design import Design
+from fwl.estimation.identify import ModelEstimate, estimate_model
+from fwl.estimation.roles import Roles, build_design
 from fwl.estimation.solve import Estimate
+from fwl.estimation.variation import has_constant, total_squares
 from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.instruments import Stages
 from fwl.inference.reliable import covariance_of
@@ -25,6 +27,7 @@ from fwl.inference.wald import restriction_test
 from fwl.model.fixing import fix_sample, recipe_needs, weighting
 from fwl.model.formula import parse_model
 from fwl.model.sample import require_memory
+from fwl.model.spec import Spec
 from fwl.model.survey import Recipe
 from fwl.threads import single_blas, thread_count
 
@@ -33,7 +36,8 @@ from fwl.threads import single_blas, thread_count
 class Result:
     """All that a fit knows."""
 
-    model: Model
+    spec: Spec
+    model: ModelEstimate
     estimator: Estimator
     covariance: Covariance
 
@@ -46,6 +50,11 @@ class Result:
     def design(self) -> Design:
         """Its columns and rows."""
         return self.model.estimate.design
+
+    @property
+    def roles(self) -> Roles:
+        """What each of the design's columns is in this model."""
+        return self.model.roles
 
     @property
     def terms(self) -> list[str]:
@@ -103,30 +112,30 @@ class Result:
     @property
     def r2(self) -> float:
         """The share of the outcome's variation that the whole model explains."""
-        return self._explained(self.design.total_squares(self.design.outcome))
+        return self._explained(total_squares(self.estimate, self.roles.outcome))
 
     @property
     def r2_adjusted(self) -> float:
         """R² corrected for the rank of the whole design."""
-        return 1 - (1 - self.r2) * (self.estimate.nobs - self.design.has_constant) / self.estimate.df_resid
+        return 1 - (1 - self.r2) * (self.estimate.nobs - has_constant(self.estimate)) / self.estimate.df_resid
 
     @property
     def r2_within(self) -> float:
         """The same for the variation that the absorbed effects leave; NaN if there are none."""
         design = self.design
-        return self._explained(np.square(design.factor.r[:, design.outcome]).sum()) if design.spec.effects else np.nan
+        return self._explained(np.square(design.factor.r[:, self.roles.outcome]).sum()) if design.effects else np.nan
 
     def _explained(self, total: float) -> float:
-        varies = total > self.design.factor.noise[self.design.outcome] ** 2
+        varies = total > self.design.factor.noise[self.roles.outcome] ** 2
         return float(1 - self.estimate.rss / total) if varies else np.nan
 
 
-def infer(model: Model, estimator: Estimator) -> Result:
+def infer(spec: Spec, model: ModelEstimate, estimator: Estimator) -> Result:
     """Add a covariance to a model, and tell the user what it has to say."""
     covariance = covariance_of(model.estimate, estimator)
     for note in covariance.notes:
         warn(note)
-    return Result(model, estimator, covariance)
+    return Result(spec, model, estimator, covariance)
 
 
 def fit_regression(
@@ -159,19 +168,19 @@ def fit_regression(
         require_memory(source, estimator.unstreamable)
     sample = fix_sample(source, recipe, drop_singletons=singletons == "drop", threads=thread_count(threads))
     with single_blas(sample.size * (1 + len(variables))):
-        model = estimate_model(build_design(spec, sample))
+        model = estimate_model(*build_design(spec, sample))
     _warn_of_dropped_terms(model)
-    result = infer(model, estimator)
-    _ = result.design.has_constant  # this may read rows, which a summary must never need to
+    result = infer(spec, model, estimator)
+    has_constant(model.estimate)  # this may read rows, which a summary must never need to
     sample.exposed = True
     return result
 
 
-def _warn_of_dropped_terms(model: Model) -> None:
+def _warn_of_dropped_terms(model: ModelEstimate) -> None:
     lost = [term for term in model.terms if term in model.dropped]
     if lost:
         causes = "; ".join(f"'{term}' is {model.dropped[term]}" for term in lost[:3])
         more = f"; likewise {listing(lost[3:])}" if lost[3:] else ""
-        shared = any(model.estimate.dependent.get(column) for column in model.estimate.design.focal)
+        shared = any(model.estimate.dependent.get(column) for column in model.roles.focal)
         effect = " The terms that make it up now carry its effect too." if shared else ""
         warn(f"Not identified, so reported as NaN: {causes}{more}.{effect}")

@@ -41,7 +41,7 @@ def statistic(result: Result, key: str) -> Any:
 
 def effects_text(result: Result) -> str | None:
     """The absorbed effects, joined by +."""
-    (names,) = effect_names([result.design.spec])
+    (names,) = effect_names([result.spec])
     return "+".join(names) or None
 
 

@@ -193,7 +193,7 @@ def _page(routes: Routes, chapters: dict[str, str], cards: list[tuple[str, str, 
 <body>
 <header>
 <h1>Where the coefficient of <em>{term}</em> comes from</h1>
-<code>{_text(routes.result.design.spec.formula)}</code>
+<code>{_text(routes.result.spec.formula)}</code>
 <dl>{"".join(figures)}</dl>
 <nav>{"".join(links)}</nav>
 </header>

@@ -77,7 +77,7 @@ def partial_sections(partial: PartialRegression) -> list[Section]:
         )
     if not math.isnan(partial.partial_r2):
         notes.append(f"Partial R²: it explains {percent(partial.partial_r2)} of what is left of {partial.outcome}.")
-    if not partial.result.design.spec.effects:
+    if not partial.result.design.effects:
         del columns["vif_within"]
     return [Section(f"{partial.outcome} on {names}, net of the rest of the model", columns, notes)]
 

@@ -23,12 +23,12 @@ def side_by_side(results: dict[str, Result], terms: str | Sequence[str] | None, 
     fits = list(results.values())
     known = list(dict.fromkeys(term for result in fits for term in result.terms))
     terms = None if terms is None else _chosen(fits, known, terms)
-    rows = [["Outcome", *(result.design.spec.outcome.name for result in fits)]]
+    rows = [["Outcome", *(result.spec.outcome.name for result in fits)]]
     tables = [result.table.columns() for result in fits]
     for term in sorted(known, key=lambda name: name == "Intercept") if terms is None else terms:
         estimates, errors = zip(*(_cells(table, term, stars) for table in tables), strict=True)
         rows += [[term, *estimates], ["", *errors]]
-    specs = [result.design.spec for result in fits]
+    specs = [result.spec for result in fits]
     parts = {
         "Control": [[term.name for term in spec.controls] for spec in specs],
         "Absorbed": effect_names(specs),

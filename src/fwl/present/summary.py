@@ -61,14 +61,14 @@ def summarise(result: Result, level: float = 0.95) -> Summary:
         clustered = covariance.effective_clusters is not None
         counts = result.by_term(covariance.effective_clusters) if clustered else result.table.df
         columns["clusters" if clustered else "df"] = [None if math.isnan(n) else f"{n:,.1f}" for n in counts]
-    method = "Two-stage least squares" if result.design.spec.instruments else "Least squares"
-    return Summary.of(columns, f"{method}: {result.design.spec.formula}", describe(result))
+    method = "Two-stage least squares" if result.spec.instruments else "Least squares"
+    return Summary.of(columns, f"{method}: {result.spec.formula}", describe(result))
 
 
 def describe(result: Result) -> list[str]:
     """The lines beneath the table."""
     design, estimate, covariance = result.design, result.estimate, result.covariance
-    spec, sample, effects = design.spec, design.sample, design.swept.effects
+    spec, sample, effects = result.spec, design.sample, design.swept.effects
     df = f"t({covariance.df:,})"
     if covariance.term_df is not None:
         clustered = covariance.effective_clusters is not None
@@ -89,7 +89,7 @@ def describe(result: Result) -> list[str]:
         if terms:
             lines.append(f"{label}: {listing(term.name for term in terms)}")
     for row in result.stages.strength if spec.instruments else ():
-        lines.append(_first_stage(row, several=len(design.endogenous) > 1, iid=covariance.label == "iid"))
+        lines.append(_first_stage(row, several=len(result.roles.endogenous) > 1, iid=covariance.label == "iid"))
     if sample.recipe.weight:
         lines.append(f"Weights: {sample.recipe.weight.name} ({'frequency' if sample.recipe.frequency else 'analytic'})")
     where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}
@@ -115,7 +115,7 @@ def as_dict(result: Result, level: float = 0.95) -> dict[str, Any]:
     counts = result.covariance.effective_clusters
     per_term = {"df": result.table.df} | ({} if counts is None else {"effective_clusters": result.by_term(counts)})
     return {
-        "formula": result.design.spec.formula,
+        "formula": result.spec.formula,
         "coefficients": coefficient_records(result.table.columns(level)),
         "nobs": estimate.nobs,
         "df_resid": estimate.df_resid,
@@ -129,4 +129,4 @@ def as_dict(result: Result, level: float = 0.95) -> dict[str, Any]:
         "dropped_terms": dict(result.model.dropped),
         "dropped_rows": result.design.sample.dropped_rows,
         "notes": list(result.covariance.notes),
-    } | ({"first_stage": result.stages.strength} if result.design.spec.instruments else {})
+    } | ({"first_stage": result.stages.strength} if result.spec.instruments else {})

@@ -169,6 +169,7 @@ class _Subset:
         fits = regress_factors(tables.factors, noise, controls)
         own, slopes = slice(-len(numbers), None), fits.slopes[:, :, -len(numbers) :]
         known.singletons[groups] -= tables.rows[:, None]
+        known.fitted_weight[groups] = tables.masses[:, None]
         known.absorbed_rank[groups] = self._absorbed_ranks(swept, groups)[:, None]
         known.control_rank[groups] = fits.ranks[:, None] - lead
         known.xx[groups] = fits.squares[:, own]

@@ -26,6 +26,7 @@ class Moments(NamedTuple):
     xy: np.ndarray  # of their products with the outcome's residuals
     yy: np.ndarray  # of the outcome's residuals
     intercept: np.ndarray  # where nothing is absorbed
+    fitted_weight: np.ndarray  # `weight` less that of the singletons
 
 
 def signal_batches(signals: list[T], groups: int) -> list[list[T]]:

@@ -1,0 +1,77 @@
+"""Which of a design's columns play which part in a model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fwl.estimation.design import Design, design_of
+from fwl.model.columns import CONSTANT, Column, as_stored, expand, numeric_column
+from fwl.model.sample import Sample
+from fwl.model.spec import Absorbed, Spec, Term
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """Positions among a design's columns. Several models may share one design, each with roles of its own."""
+
+    constant: list[int]
+    controls: list[int]
+    focal: list[int]
+    instruments: list[int]
+    endogenous: list[int]
+    outcome: int
+
+    @property
+    def exogenous(self) -> list[int]:
+        """The regressors that are their own instruments, in the order in which they are kept."""
+        return self.constant + self.controls + self.focal
+
+
+def build_design(spec: Spec, sample: Sample) -> tuple[Design, Roles]:
+    """Expand a model's terms to columns, sweep out its effects and factor."""
+    has_constant = spec.intercept or bool(spec.effects)
+    expanded = expand(spec.focal + spec.controls, sample, has_constant, spec.endogenous, spec.instruments)
+
+    def columns_of(terms: Sequence[Term]) -> list[Column]:
+        return [column for term in terms for column in expanded[term]]
+
+    return design_with_roles(
+        sample,
+        spec.effects,
+        intercept=spec.intercept,
+        controls=as_stored(columns_of(spec.controls)),
+        focal=columns_of(spec.focal),
+        instruments=columns_of(spec.instruments),
+        endogenous=columns_of(spec.endogenous),
+        outcome=numeric_column(spec.outcome, sample),
+    )
+
+
+def design_with_roles(
+    sample: Sample,
+    effects: Sequence[Absorbed],
+    *,
+    intercept: bool,
+    controls: Sequence[Column] = (),
+    focal: Sequence[Column] = (),
+    instruments: Sequence[Column] = (),
+    endogenous: Sequence[Column] = (),
+    outcome: Column,
+) -> tuple[Design, Roles]:
+    """The design of these columns, in this order. Absorbed effects take the place of the intercept."""
+    columns: list[Column] = []
+
+    def placed(more: Sequence[Column]) -> list[int]:
+        columns.extend(more)
+        return list(range(len(columns) - len(more), len(columns)))
+
+    roles = Roles(
+        constant=placed([CONSTANT] if intercept and not effects else []),
+        controls=placed(controls),
+        focal=placed(focal),
+        instruments=placed(instruments),
+        endogenous=placed(endogenous),
+        outcome=placed([outcome])[0],
+    )
+    return design_of(sample, columns, effects), roles
