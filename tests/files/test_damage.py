@@ -16,7 +16,7 @@ from checks import assert_same_fit
 from python_calamine import CalamineWorkbook
 
 import fwl
-from fwl.data.files import read_columns, write_table
+from fwl.data.files import read_columns, read_verbatim, write_table
 from fwl.data.ids import factorize
 from fwl.data.needs import Role
 
@@ -75,6 +75,13 @@ def test_a_compressed_buffer_that_claims_to_be_huge(frame, tmp_path):
     overwrite(path, (8 * len(frame)).to_bytes(8, "little") + b"\x04\x22\x4d\x18", 7, 1)
     with pytest.raises(fwl.FwlError, match="damaged"):
         fwl.regress("y ~ x", path)
+
+
+def test_a_damaged_type_in_a_column_that_is_only_written(frame, tmp_path):
+    frame.assign(p=pd.period_range("2020", periods=60, freq="D")).to_feather(path := tmp_path / "a.feather")
+    path.write_bytes(path.read_bytes().replace(b'"freq": "D"', b'"freq": "E"'))
+    with pytest.raises(fwl.FwlError, match="damaged in the type of 'p'"):
+        write_table([read_verbatim(path, {})], tmp_path / "out.csv")
 
 
 def test_a_date_beyond_the_calendar(frame):

@@ -7,6 +7,8 @@ means the same in every process.
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -14,10 +16,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fwl.errors import warn
+from fwl.errors import FwlError, warn
 
 _NAME, _SETTINGS = b"ARROW:extension:name", b"ARROW:extension:metadata"
 _PERIOD, _INTERVAL = b"pandas.period", b"pandas.interval"
+
+
+@contextmanager
+def _refusing_damage(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise FwlError(f"The data's schema is damaged in {what} ({str(error)[:80]}). Save it again.") from error
 
 
 @dataclass(frozen=True)
@@ -33,7 +43,8 @@ class PandasNotes:
     def of(schema: pa.Schema) -> PandasNotes:
         """The notes in a schema; empty if pandas did not write it."""
         text = (schema.metadata or {}).get(b"pandas")
-        return _parse_notes(text) if text else PandasNotes()
+        with _refusing_damage("what pandas noted of the table"):
+            return _parse_notes(text) if text else PandasNotes()
 
     def range_column(self, names: list[str], rows: int) -> str | None:
         """The name of the RangeIndex, if it is a further column of a table with these names and this many rows."""
@@ -118,12 +129,13 @@ def _pandas_values(values: Any, field: pa.Field) -> Any:
         return None
     import pandas as pd
 
-    settings = json.loads(about[_SETTINGS])
-    stored = values.cast(getattr(values.type, "storage_type", values.type))
-    if about[_NAME] == _PERIOD:
-        return pd.PeriodIndex.from_ordinals(np.asarray(stored.fill_null(pd.NaT.value)), freq=settings["freq"])
-    left, right = (side.to_pandas() for side in stored.flatten())
-    return pd.IntervalIndex.from_arrays(left, right, closed=settings["closed"])
+    with _refusing_damage(f"the type of '{field.name}'"):
+        settings = json.loads(about[_SETTINGS])
+        stored = values.cast(getattr(values.type, "storage_type", values.type))
+        if about[_NAME] == _PERIOD:
+            return pd.PeriodIndex.from_ordinals(np.asarray(stored.fill_null(pd.NaT.value)), freq=settings["freq"])
+        left, right = (side.to_pandas() for side in stored.flatten())
+        return pd.IntervalIndex.from_arrays(left, right, closed=settings["closed"])
 
 
 def _texts(index: Any) -> pa.Array:
