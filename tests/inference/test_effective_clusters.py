@@ -105,6 +105,7 @@ def test_cr2_joint_test_against_the_oracle(seed):
     assert (test.statistic, test.df_den) == pytest.approx((wald * (df - 1) / df / 2, df - 1), rel=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
 @pytest.mark.parametrize("options", [{"cluster": "g"}, {"cluster": ["g", "t"]}, {"vcov": "cr2", "cluster": "g"}])
 def test_a_joint_test_does_not_depend_on_how_it_is_written(options):
     frame = panel(periods=20, treated=4)

@@ -50,6 +50,23 @@ def test_an_error_that_is_really_small_stays(options):
     assert 0 < fit.se()["x"] < 0.05 * fit.with_vcov("iid").se()["x"]
 
 
+@pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
+def test_which_errors_are_withheld_does_not_depend_on_the_order_of_rows():
+    """Effects with few rows each leave the clusters' dummies about a fifth of their variance, which is the bar."""
+    frame = panel(30, 20).assign(f=np.random.default_rng(0).integers(70, size=600))
+    withheld = [
+        fwl.regress("y ~ C(t) | f", frame.sample(frac=1, random_state=seed), cluster="t").se().isna()
+        for seed in range(4)
+    ]
+    assert 0 < withheld[0].sum() < 19 and all(one.equals(withheld[0]) for one in withheld)
+
+
+def test_a_rare_binary_outcome_keeps_a_small_error():
+    frame = panel(100, 20).assign(y=lambda d: 1.0 * np.where(d.treat, d.index % 401 == 21, d.y > 0))
+    fit = fwl.regress("y ~ 0 + C(treat)", frame, vcov="hc1")
+    assert 0 < fit.se().iloc[1] < 0.2 * fit.with_vcov("iid").se().iloc[1]
+
+
 def test_a_combination_whose_scores_cancel_has_no_test():
     frame = panel(30, 12).assign(first=lambda d: d.x * (d.t == 0), second=lambda d: d.x * (d.t == 1))
     fit = fwl.regress("y ~ first + second + a", frame, vcov="cr1", cluster="t")

@@ -7,7 +7,7 @@ import pytest
 from checks import assert_close
 
 from fwl.data.opening import open_source
-from fwl.estimation.design import factor_of
+from fwl.estimation.design import design_of
 from fwl.model.columns import numeric_column
 from fwl.model.fixing import fix_sample, recipe_needs
 from fwl.model.formula import parse_effects
@@ -34,7 +34,7 @@ def test_sweep_factor_rank_and_leverage(shape, rows, absorb, direct):
     absorbed = parse_effects(" + ".join(absorb))
     recipe = Recipe(tuple(map(column, NAMES)), effects=absorbed, weight=column("w"))
     sample = fix_sample(open_source(frame, recipe_needs(recipe)), recipe, drop_singletons=False, threads=1)
-    factor = factor_of(sample, [numeric_column(variable, sample) for variable in recipe.numbers], absorbed)
+    factor = design_of(sample, [numeric_column(variable, sample) for variable in recipe.numbers], absorbed).factor
     effects = factor.swept.effects
 
     roots = np.sqrt(frame[["w"]].to_numpy())

@@ -19,7 +19,8 @@ from fwl.estimation.solve import Estimate
 from fwl.inference.covariance import Covariance, Estimator
 from fwl.inference.scores import Scores
 from fwl.model.chunk import Chunk
-from fwl.model.columns import Column
+from fwl.model.columns import CONSTANT, Column
+from fwl.model.variable import Variable
 
 # A variance below this share of the classical one is rounding error ...
 _ROUNDING = 1e-16
@@ -64,7 +65,8 @@ def _shows_less(estimate: Estimate, estimator: Estimator, least: np.ndarray) -> 
 def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
     """The same regressors, fitted to outcomes of noise."""
     design, sample = estimate.design, estimate.design.sample
-    noise = [_Noise("noise", seed=seed, scaled=not sample.recipe.frequency) for seed in seeds]
+    outcome = design.columns[estimate.outcome_column]
+    noise = [_Noise("noise", outcome=outcome, seed=seed, scaled=not sample.recipe.frequency) for seed in seeds]
     wider = replace(design, factor=design_of(sample, [*design.columns, *noise], design.effects).factor)
     basis, r = np.pad(estimate.basis, [(0, len(noise)), (0, 0)]), wider.factor.r
     fits = []
@@ -76,15 +78,43 @@ def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
 
 @dataclass(frozen=True, eq=False)
 class _Noise(Column):
-    """Independent values of variance one, which follow from a row's position alone so that every pass sees the same."""
+    """Independent values of variance one.
 
+    Each is a hash of the row's outcome, so that it stays with its row however the rows are ordered or partitioned.
+    """
+
+    outcome: Column = CONSTANT
     seed: int = 0
     scaled: bool = True  # whether the variance is one after the row is multiplied by the root of its weight
 
+    @property
+    def variables(self) -> list[Variable]:
+        return self.outcome.variables
+
     def window(self, chunk: Chunk, start: int, stop: int) -> np.ndarray:
-        stream = np.random.PCG64([self.seed, chunk.position]).advance(start)
-        values = (np.random.Generator(stream).random(stop - start) - 0.5) * np.sqrt(12)
+        keys = chunk.remember((_Noise, self.outcome.name), lambda: _row_keys(self.outcome, chunk))
+        uniform = _scrambled(keys[start:stop] + np.uint64(self.seed)) / 2.0**64
+        values = (uniform - 0.5) * np.sqrt(12)
         weights = chunk.weights
         if weights is None or not self.scaled:
             return values
         return values / chunk.remember(_Noise, lambda: chunk.spread(np.sqrt(weights), 1.0))[start:stop]
+
+
+def _row_keys(outcome: Column, chunk: Chunk) -> np.ndarray:
+    """A different number for each of a partition's rows: from its outcome, and from how many earlier rows have it."""
+    values = outcome.window(chunk, 0, chunk.values.table.size)
+    # The last digits of a computed outcome may depend on the partitions.
+    leading = (values if chunk.rows is None else values[chunk.rows]).view(np.uint64) >> np.uint64(24)
+    order = np.argsort(leading, kind="stable")
+    repeats = np.empty(len(order), np.uint64)
+    repeats[order] = np.arange(len(order)) - np.searchsorted(leading[order], leading[order])
+    repeats[repeats > 0] += np.uint64(chunk.position << 32)
+    return chunk.spread(_scrambled(_scrambled(leading) + repeats), 0)
+
+
+def _scrambled(keys: np.ndarray) -> np.ndarray:
+    """Unsigned integers in which each bit depends on every bit of the keys: the mixing step of SplitMix64."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
+    return keys ^ (keys >> np.uint64(31))
