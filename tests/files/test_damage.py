@@ -111,11 +111,16 @@ def test_frames_with_codes_that_stand_for_nothing(frame):
 def test_an_id_that_is_written_to_while_it_is_coded(written):
     class Edited(np.ndarray):
         def max(self):
-            highest, self[-1] = np.asarray(self).max(), written
+            highest = np.asarray(self).max()
+            values[-1] = written
             return highest
 
+    values = np.arange(9, dtype=np.int32)
     with pytest.raises(fwl.FwlError, match="changed while it was being read"):
-        factorize(np.arange(9).view(Edited))
+        factorize(values.view(Edited))
+    values = np.arange(9, dtype=np.int64)  # these are copied before their range is taken
+    ids = factorize(values.view(Edited))
+    assert list(ids.labels[0][ids.codes]) == list(values)
 
 
 @pytest.mark.parametrize("dtype", [">f8", ">i4", "longdouble"])

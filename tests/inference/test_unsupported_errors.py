@@ -52,8 +52,8 @@ def test_an_error_that_is_really_small_stays(options):
 
 @pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
 def test_which_errors_are_withheld_does_not_depend_on_the_order_of_rows():
-    """Effects with few rows each leave the clusters' dummies about a fifth of their variance, which is the bar."""
-    frame = panel(30, 20).assign(f=np.random.default_rng(0).integers(70, size=600))
+    """Effects with few rows each leave the clusters' dummies about as much variance as the bar asks for."""
+    frame = panel(30, 20).assign(f=np.random.default_rng(0).integers(45, size=600))
     withheld = [
         fwl.regress("y ~ C(t) | f", frame.sample(frac=1, random_state=seed), cluster="t").se().isna()
         for seed in range(4)

@@ -67,9 +67,14 @@ def _from_numbers(values: np.ndarray, usable: np.ndarray | None) -> Ids:
         return Ids(codes, ids.labels, complete=False)
     if not len(values):
         return Ids(np.empty(0, np.int32), (values,))
+    if values.dtype == np.int64 and values.view(np.uint64).max() < 2**31:
+        # The usual case. A copy comes first, so that the range is that of our own values and takes half the reading.
+        codes = values.astype(np.int32)
+        low, high = int(codes.min()), int(codes.max())
+        if _is_small_range(low, high, len(codes)):
+            return Ids(np.subtract(codes, low, out=codes) if low else codes, (np.arange(low, high + 1),))
     low, high = int(values.min()), int(values.max())
-    # A small range of whole numbers needs no hashing.
-    if high - low <= min(2 * len(values) + 4096, 2**31 - 2) and max(-low, high) < 2**53:
+    if _is_small_range(low, high, len(values)):
         codes = np.empty(len(values), np.int32)
         np.subtract(values, low, out=codes, dtype=np.int64, casting="unsafe")
         if values.dtype.kind != "f" or np.array_equal(np.trunc(values), values):
@@ -78,6 +83,11 @@ def _from_numbers(values: np.ndarray, usable: np.ndarray | None) -> Ids:
     # Adding zero makes -0.0 and 0.0 one id.
     ids = _hashed(to_arrow(values.astype(np.float64) + 0.0 if values.dtype.kind == "f" else values))
     return Ids(ids.codes, (shared_values(ids.labels[0].combine_chunks()),))
+
+
+def _is_small_range(low: int, high: int, rows: int) -> bool:
+    """Whether whole numbers in this range can be their own codes, with no hashing."""
+    return high - low <= min(2 * rows + 4096, 2**31 - 2) and max(-low, high) < 2**53
 
 
 def _check_range(codes: np.ndarray, size: int, *, complete: bool) -> None:

@@ -96,8 +96,8 @@ class Clustered(Estimator):
         clusters = cluster_levels(scores.sample, self.clusters)
         found = []
         for levels, sums in zip(clusters, cluster_sums(scores, clusters), strict=True):
-            shares = sums.squares[:, : scores.count].sum(axis=1)
-            found.append(joint_df(scores, levels, shares, sums.masses / scores.typical_weight))
+            shares = sums.shares.sum(axis=1)
+            found.append(joint_df(scores, levels, shares, sums.masses))
         return min(found)
 
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from fwl.inference.effective_clusters import share_moments
-from fwl.inference.scores import ScoreProduct, Scores
+from fwl.inference.scores import Scores
 from fwl.kernels.layout import WIDEST, address, lanes_of, padded, zeros
 from fwl.model.chunk import Levels
-from fwl.model.sample import add
 from fwl.projection.sweep import Block, add_by_level
 
 # Tables of up to this many clusters stay in a core's cache.
 _CACHED_CLUSTERS = 4096
+_CACHED_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -35,79 +35,98 @@ class ClusterTotals:
 
 
 @dataclass(frozen=True)
-class _Units:
-    """Factors that bring squared influence and weights near one, so that their squares neither overflow nor vanish."""
-
-    per_square: np.ndarray
-    per_mass: float
-
-    @classmethod
-    def of(cls, scores: Scores) -> _Units:
-        return cls(1 / scores.bread.diagonal(), 1 / scores.typical_weight)
-
-
-@dataclass(frozen=True)
 class ClusterSums:
-    """A row per cluster. The first `count` columns of `scores` and `squares` belong to the estimates."""
+    """A row of sums for each cluster, kept together because shuffled rows reach the clusters in no order."""
 
-    count: int
-    scores: np.ndarray
-    squares: np.ndarray  # of the rows' influence
-    masses: np.ndarray  # the sum of the rows' weights
-
-    @classmethod
-    def empty(cls, clusters: int, count: int) -> ClusterSums:
-        """Zeros, laid out for the kernel."""
-        width = padded(count + 1)
-        return cls(count, zeros(clusters, width), zeros(clusters, width), np.zeros(clusters))
+    count: int  # of the estimates
+    table: np.ndarray  # two padded halves: the scores; the shares and then the mass
 
     @property
-    def tables(self) -> list[np.ndarray]:
-        """The three arrays."""
-        return [self.scores, self.squares, self.masses]
+    def scores(self) -> np.ndarray:
+        """The sum of the rows' scores."""
+        return self.table[:, : self.count]
 
-    def __getitem__(self, clusters: slice | list[int]) -> ClusterSums:
-        return ClusterSums(self.count, *(table[clusters] for table in self.tables))
+    @property
+    def shares(self) -> np.ndarray:
+        """The cluster's share of each estimate's squared influence."""
+        return self.table[:, self.table.shape[1] // 2 :][:, : self.count]
 
-    def __iadd__(self, other: ClusterSums) -> ClusterSums:
-        add(self.tables, other.tables)
-        return self
+    @property
+    def masses(self) -> np.ndarray:
+        """The sum of the rows' weights, in units of a typical one."""
+        return self.table[:, self.table.shape[1] // 2 + self.count]
 
-    def totals(self, units: _Units) -> ClusterTotals:
-        """The sums over the clusters."""
-        count, total = self.count, None
-        for start in range(0, max(len(self.masses), 1), _CACHED_CLUSTERS):
-            some = self[start : start + _CACHED_CLUSTERS]
-            shares = some.squares[:, :count] * units.per_square
-            more = ClusterTotals.of(some.scores[:, :count], shares, some.masses * units.per_mass)
-            total = more if total is None else total + more
-        assert total is not None
-        return total
+    def totals(self) -> ClusterTotals:
+        """The sums over the clusters, taken a few thousand at a time so that they stay in the cache."""
+        starts = range(0, max(len(self.table), 1), max(_CACHED_VALUES // self.table.shape[1], 256))
+        pieces = [ClusterSums(self.count, self.table[start : start + starts.step]) for start in starts]
+        totals = [ClusterTotals.of(piece.scores, piece.shares, piece.masses) for piece in pieces]
+        return sum(totals[1:], totals[0])
+
+
+class _Summer:
+    """Adds blocks to tables of sums. It is small enough to send to a worker."""
+
+    def __init__(self, scores: Scores) -> None:
+        self.count, self.width = scores.count, padded(scores.count + 1)
+        # What squared influence and weights are multiplied by. Near one, their squares neither overflow nor vanish.
+        self.units = np.zeros((2, self.width))
+        self.units[0, : self.count] = 1 / scores.bread.diagonal()
+        self.units[1, self.count] = 1 / scores.typical_weight
+        # Each turns a row of swept columns into its influence on each estimate, and then its residual.
+        self.matrices = [zeros(len(product.residual), self.width) for product in scores.products]
+        for matrix, product in zip(self.matrices, scores.products, strict=True):
+            matrix[:, : self.count] = product.influence
+            matrix[:, self.count] = product.residual
+
+    def empty(self, clusters: int) -> np.ndarray:
+        """The table of `ClusterSums` before any row is added."""
+        return zeros(clusters, 2 * self.width)
+
+    def add(self, table: np.ndarray, block: Block, codes: np.ndarray, first_code: int = 0) -> None:
+        """Add a block's rows to the sums of their clusters, which are numbered from `first_code`."""
+        for matrix in self.matrices:
+            if block.padded is None:
+                self._add_uncompiled(ClusterSums(self.count, table), block, matrix, codes.astype(np.intp) - first_code)
+                continue
+            from fwl.kernels.clusters import TILE_ROWS, add_scores
+
+            rows, tile, weights = block.padded, np.empty((TILE_ROWS, WIDEST)), address(block.span.weights)
+            if self.width > WIDEST:  # beyond one vector, BLAS forms the product faster than the kernel
+                rows, matrix = block.values @ matrix, matrix[:0]
+            add_scores(lanes_of(matrix), rows, matrix, self.count, weights, codes, first_code, self.units, tile, table)
+
+    def _add_uncompiled(self, sums: ClusterSums, block: Block, matrix: np.ndarray, clusters: np.ndarray) -> None:
+        """The same for a fit with nothing absorbed, which never loads the compiler."""
+        count, weights = self.count, block.span.weights
+        products = (matrix[:, : count + 1].T @ block.values.T).T
+        influence = products[:, :count]
+        add_by_level(sums.scores, clusters, influence * products[:, count:])
+        add_by_level(sums.shares, clusters, np.square(influence) * self.units[0, :count])
+        np.add.at(sums.masses, clusters, 1.0 if weights is None else weights * self.units[1, count])
 
 
 def cluster_sums(scores: Scores, groupings: Sequence[Levels]) -> list[ClusterSums]:
     """For each grouping, the sums in each of its levels."""
-    matrices, count = [_matrix(product) for product in scores.products], scores.count
+    summer = _Summer(scores)
 
-    def work(blocks: Iterator[Block]) -> list[ClusterSums]:
-        tables = [ClusterSums.empty(levels.size, count) for levels in groupings]
+    def work(blocks: Iterator[Block]) -> list[np.ndarray]:
+        tables = [summer.empty(levels.size) for levels in groupings]
         for block in blocks:
-            for sums, levels in zip(tables, groupings, strict=True):
-                _add_block(sums, block, matrices, block.span.codes(levels))
+            for table, levels in zip(tables, groupings, strict=True):
+                summer.add(table, block, block.span.codes(levels))
         return tables
 
     ids = [variable for levels in groupings for variable in levels.key]
-    return scores.swept.reduce(work, also=ids, levels=sum(levels.size for levels in groupings))
+    tables = scores.swept.reduce(work, also=ids, levels=sum(levels.size for levels in groupings))
+    return [ClusterSums(scores.count, table) for table in tables]
 
 
 def cluster_totals(scores: Scores, groupings: Sequence[Levels]) -> list[ClusterTotals]:
     """For each grouping, the totals over its levels."""
-    found = {levels: _totals_in_order(scores, levels) for levels in groupings if _is_long_and_sorted(scores, levels)}
-    rest = [levels for levels in groupings if levels not in found]
-    if rest:
-        for levels, sums in zip(rest, cluster_sums(scores, rest), strict=True):
-            found[levels] = sums.totals(_Units.of(scores))
-    return [found[levels] for levels in groupings]
+    if len(groupings) == 1 and _is_long_and_sorted(scores, groupings[0]):
+        return [_totals_in_order(scores, groupings[0])]
+    return [sums.totals() for sums in cluster_sums(scores, groupings)]
 
 
 def _is_long_and_sorted(scores: Scores, levels: Levels) -> bool:
@@ -118,70 +137,60 @@ def _is_long_and_sorted(scores: Scores, levels: Levels) -> bool:
     return sample.chunk().tally(levels.key).ascending
 
 
-@dataclass
+# The totals of some inner clusters, and the code and the row of sums of each cluster at an end.
+_Summed = tuple[list[ClusterTotals], list[tuple[int, np.ndarray]]]
+
+
 class _SortedRun:
-    """The totals of the clusters that lie inside one block, and the sums of those at either end of a block."""
+    """Sums consecutive blocks of sorted rows in a small table, whose finished clusters move on to the totals.
 
-    inner: list[ClusterTotals] = field(default_factory=list)
-    end_codes: list[int] = field(default_factory=list)
-    ends: list[ClusterSums] = field(default_factory=list)
+    The first and the last cluster may go on in other runs, so their sums are kept apart.
+    """
 
-    def __iadd__(self, later: _SortedRun) -> _SortedRun:
-        return _SortedRun(self.inner + later.inner, self.end_codes + later.end_codes, self.ends + later.ends)
+    def __init__(self, summer: _Summer, first_code: int, block_rows: int) -> None:
+        self._summer, self._open = summer, summer.empty(_CACHED_CLUSTERS + block_rows + 1)
+        self._first_open = self._last_open = first_code
+        self.totals: list[ClusterTotals] = []
+        self.ends: list[tuple[int, np.ndarray]] = []
+
+    def add(self, block: Block, codes: np.ndarray) -> None:
+        """Take in the next block."""
+        if self._last_open - self._first_open > _CACHED_CLUSTERS:
+            self._move_on()
+        self._summer.add(self._open, block, codes, self._first_open)
+        self._last_open = int(codes[-1])
+
+    def close(self) -> _Summed:
+        """All that the run has summed."""
+        self._move_on()
+        return self.totals, [*self.ends, (self._last_open, self._open[0].copy())]
+
+    def _move_on(self) -> None:
+        """Empty the table of all but its last cluster, which then comes first."""
+        finished, first_inner = self._last_open - self._first_open, 0
+        if finished and not self.ends:
+            self.ends.append((self._first_open, self._open[0].copy()))
+            first_inner = 1
+        inner = ClusterSums(self._summer.count, self._open[first_inner:finished])
+        self.totals = [sum(self.totals, inner.totals())]
+        self._open[0] = self._open[finished]
+        self._open[1 : finished + 1] = 0.0
+        self._first_open = self._last_open
 
 
 def _totals_in_order(scores: Scores, levels: Levels) -> ClusterTotals:
-    """The totals of sorted rows. Most clusters end in the block where they begin, so no table of them all is made."""
-    matrices, count = [_matrix(product) for product in scores.products], scores.count
-    units = _Units.of(scores)
+    """The totals of sorted rows, for which no table of all the clusters is made."""
+    summer, block_rows = _Summer(scores), min(scores.swept.reader.block_rows, levels.size)
 
-    def work(blocks: Iterator[Block]) -> _SortedRun:
-        run, inner = _SortedRun(), None
+    def work(blocks: Iterator[Block]) -> _Summed:
+        run = None
         for block in blocks:
             codes = block.span.codes(levels)
-            first, last = int(codes[0]), int(codes[-1])
-            sums = ClusterSums.empty(last - first + 1, count)
-            _add_block(sums, block, matrices, codes, first)
-            totals = sums[1:-1].totals(units)
-            inner = totals if inner is None else inner + totals
-            run.end_codes += sorted({first, last})
-            run.ends.append(sums[sorted({0, last - first})])
-        run.inner += [] if inner is None else [inner]
-        return run
+            run = run or _SortedRun(summer, int(codes[0]), block_rows)
+            run.add(block, codes)
+        return run.close() if run else ([], [])
 
-    run = scores.swept.reduce(work)
-    starts = np.flatnonzero(np.diff(run.end_codes, prepend=-1))
-    pieces = zip(*(ends.tables for ends in run.ends), strict=True)
-    joined = ClusterSums(count, *(np.add.reduceat(np.concatenate(piece), starts) for piece in pieces))
-    return sum(run.inner, joined.totals(units))
-
-
-def _matrix(product: ScoreProduct) -> np.ndarray:
-    """What turns a row of swept columns into its influence on each estimate, and then its residual."""
-    columns, count = product.influence.shape
-    matrix = zeros(columns, padded(count + 1))
-    matrix[:, :count] = product.influence
-    matrix[:, count] = product.residual
-    return matrix
-
-
-def _add_block(
-    sums: ClusterSums, block: Block, matrices: Sequence[np.ndarray], codes: np.ndarray, first_code: int = 0
-) -> None:
-    """Add a block's rows to the sums of their clusters, which are numbered from `first_code`."""
-    count, weights = sums.count, block.span.weights
-    for matrix in matrices:
-        if block.padded is None:  # a fit with nothing absorbed compiles nothing
-            products = (matrix[:, : count + 1].T @ block.values.T).T
-            influence, positions = products[:, :count], codes.astype(np.intp) - first_code
-            add_by_level(sums.scores, positions, influence * products[:, count:])
-            add_by_level(sums.squares, positions, np.square(influence))
-            np.add.at(sums.masses, positions, 1.0 if weights is None else weights)
-            continue
-        from fwl.kernels.clusters import add_scores
-
-        # Beyond one vector, BLAS forms the product faster than the kernel.
-        narrow = matrix.shape[1] <= WIDEST
-        rows, factor = (block.padded, matrix) if narrow else (block.values @ matrix, None)
-        scratch = np.empty(WIDEST)
-        add_scores(lanes_of(matrix), rows, factor, count, address(weights), codes, first_code, scratch, *sums.tables)
+    totals, ends = scores.swept.reduce(work, merge=lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    starts = np.flatnonzero(np.diff([code for code, _ in ends], prepend=-1))
+    joined = np.add.reduceat([sums for _, sums in ends], starts)
+    return sum(totals, ClusterSums(scores.count, joined).totals())

@@ -30,6 +30,7 @@ def share_moments(shares: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """
     factors = np.ones((2, len(masses)))
     factors[1] = masses
+    shares = np.ascontiguousarray(shares)
     return np.concatenate([factors @ shares, np.square(factors) @ np.square(shares)])
 
 

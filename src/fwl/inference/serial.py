@@ -110,7 +110,7 @@ class DriscollKraay(_OverTime):
     def compute(self, scores: Scores) -> Covariance:
         levels, ranks, count, lags = self._periods(scores, panel=True)
         (sums,) = cluster_sums(scores, [levels])
-        meat = bartlett(sums.scores[:, : scores.count], ranks, lags)
+        meat = bartlett(sums.scores, ranks, lags)
         nobs, rank = scores.sample.nobs, scores.rank
         covariance = self.from_meat(meat, name="Driscoll-Kraay", periods=count, lags=lags, nobs=nobs, rank=rank)
         return replace(covariance, most_restrictions=count - 1)

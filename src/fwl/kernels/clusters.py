@@ -4,45 +4,74 @@ from __future__ import annotations
 
 from numpy import ndarray
 
-from fwl.kernels.jit import kernel
-from fwl.kernels.lanes import flat_at, load, madd, splat, store, value_at
+from fwl.kernels.jit import helper, kernel
+from fwl.kernels.lanes import flat_at, load, madd, prefetch, splat, store, value_at
+
+# The rows whose products with the matrix stay in the first cache.
+TILE_ROWS = 128
+# How many rows ahead a cluster's sums are fetched: shuffled rows miss the cache on every one.
+_AHEAD = 16
+
+
+@helper
+def _multiply(lanes: tuple, block: ndarray, start: int, stop: int, matrix: ndarray, tile: ndarray) -> None:
+    """tile = block[start:stop] @ matrix, for a matrix one vector wide. Two rows share each read of the matrix."""
+    stride, width = block.shape[1], len(lanes)
+    for j in range(start, stop, 2):
+        here, below = j * stride, min(j + 1, stop - 1) * stride
+        a = b = splat(lanes, 0.0)
+        for c in range(len(matrix)):
+            row = load(lanes, matrix, c * width)
+            a, b = madd(a, flat_at(block, here + c), row), madd(b, flat_at(block, below + c), row)
+        store(tile, (j - start) * width, a)
+        store(tile, (j - start + 1) * width, b)
 
 
 @kernel
 def add_scores(
     lanes: tuple,
     block: ndarray,
-    matrix: ndarray | None,
+    matrix: ndarray,
     count: int,
     weights: int,
     codes: ndarray,
     first_code: int,
-    scratch: ndarray,
-    scores: ndarray,
-    squares: ndarray,
-    masses: ndarray,
+    units: ndarray,
+    tile: ndarray,
+    sums: ndarray,
 ) -> None:
-    """Add each row of a block to its cluster's sums, which are in row `code - first_code` of three tables.
+    """Add each row of a block to its cluster's sums, which are in row `code - first_code` of a table.
 
-    A row of `block @ matrix` holds the row's influence on `count` estimates and then its residual. Without `matrix`,
-    the block is that product already; with it, the product is one vector wide and passes through `scratch`.
-    `scores` gains influence times residual, `squares` the squared influence, and `masses` the row's weight, which is
-    read at the address `weights`, or is 1 where that is 0.
+    A row of `block @ matrix` holds the row's influence on `count` estimates and then its residual. That product is one
+    vector wide and passes through `tile`; if `matrix` has no rows, the block is the product already, of any width.
+    The first half of a row of `sums` gains influence times residual. The second gains the squared influence times
+    `units[0]`, and the row's weight times `units[1]`. Weights are read at the address `weights`, or are 1 if that is 0.
     """
-    stride, width = block.shape[1], scores.shape[1]
-    for j in range(len(codes)):
-        cluster = codes[j] - first_code
-        masses[cluster] += value_at(weights, j)
+    width = sums.shape[1] // 2
+    for start in range(0, len(codes), TILE_ROWS):
+        stop = min(start + TILE_ROWS, len(codes))
+        if len(matrix):
+            _multiply(lanes, block, start, stop, matrix, tile)
+        products, first_row = (tile, start) if len(matrix) else (block, 0)
         for panel in range(0, width, len(lanes)):
-            if matrix is None:
-                influence = load(lanes, block, j * stride + panel)
-                residual = flat_at(block, j * stride + count)
-            else:
-                influence = splat(lanes, 0.0)
-                for c in range(len(matrix)):
-                    influence = madd(influence, flat_at(block, j * stride + c), load(lanes, matrix, c * width))
-                store(scratch, 0, influence)
-                residual = flat_at(scratch, count)
-            at = cluster * width + panel
-            store(scores, at, madd(load(lanes, scores, at), residual, influence))
-            store(squares, at, madd(load(lanes, squares, at), influence, influence))
+            unit, j = load(lanes, units, panel), start
+            while j < stop:
+                ahead = (codes[min(j + _AHEAD, len(codes) - 1)] - first_code) * 2 * width + panel
+                prefetch(lanes, sums, ahead)
+                prefetch(lanes, sums, ahead + width)
+                # Consecutive rows of one cluster are summed in registers.
+                code, mass = codes[j], 0.0
+                score = square = splat(lanes, 0.0)
+                while True:
+                    at = (j - first_row) * width
+                    influence = load(lanes, products, at + panel)
+                    score = madd(score, flat_at(products, at + count), influence)
+                    square = madd(square, influence, influence)
+                    mass += value_at(weights, j)
+                    j += 1
+                    if j == stop or codes[j] != code:
+                        break
+                at = (code - first_code) * 2 * width + panel
+                store(sums, at, madd(load(lanes, sums, at), 1.0, score))
+                shares = madd(load(lanes, sums, at + width), unit, square)
+                store(sums, at + width, madd(shares, mass, load(lanes, units, width + panel)))

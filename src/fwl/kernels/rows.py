@@ -6,7 +6,7 @@ import math
 
 from numpy import ndarray
 
-from fwl.kernels.jit import kernel
+from fwl.kernels.jit import helper, kernel
 from fwl.kernels.lanes import (
     code_at,
     flat_at,
@@ -84,20 +84,41 @@ def combine(lanes: tuple, block: ndarray, combination: ndarray, out: ndarray) ->
 
 @kernel
 def gram(lanes: tuple, block: ndarray, factors: int, columns: int, out: ndarray) -> None:
-    """Scale the rows of a block one vector wide, then add `columns` rows of block' block to `out`, which has 16."""
-    width = len(lanes)
-    for start in range(0, block.shape[0], 128):  # tiles that stay in the first cache
-        stop = min(start + 128, block.shape[0])
+    """Scale the rows of a block in place, then put the products of its first `columns` in `out`, a square of zeros.
+
+    `lanes` has four entries, or two for a block of that width.
+    """
+    size, width = block.shape
+    step = len(lanes)
+    for start in range(0, size, 128):  # tiles that stay in the first cache
+        stop = min(start + 128, size)
         for j in range(start, stop if factors else start):
-            store(block, j * width, scale(value_at(factors, j), load(lanes, block, j * width)))
-        for first in range(0, columns, 4):
-            a = b = c = d = splat(lanes, 0.0)
-            for j in range(start, stop):
-                row, at = load(lanes, block, j * width), j * width
-                a = madd(a, flat_at(block, at + first), row)
-                b = madd(b, flat_at(block, at + first + 1), row)
-                if width > 2:
-                    c = madd(c, flat_at(block, at + first + 2), row)
-                    d = madd(d, flat_at(block, at + first + 3), row)
-            for i, sums in enumerate((a, b, c, d)):
-                store(out, (first + i) * width, madd(load(lanes, out, (first + i) * width), 1.0, sums))
+            for at in range(j * width, j * width + columns, step):
+                store(block, at, scale(value_at(factors, j), load(lanes, block, at)))
+        for top in range(0, columns, step):
+            for left in range(top, columns, step):
+                # Two rows at a time give the processor eight sums that do not wait for one another.
+                zero = splat(lanes, 0.0)
+                even = odd = (zero, zero, zero, zero)
+                for j in range(start, stop - 1, 2):
+                    even = _add_outer(lanes, even, block, j * width + top, j * width + left)
+                    odd = _add_outer(lanes, odd, block, (j + 1) * width + top, (j + 1) * width + left)
+                if (stop - start) % 2:
+                    even = _add_outer(lanes, even, block, (stop - 1) * width + top, (stop - 1) * width + left)
+                for i in range(step):
+                    at = (top + i) * width + left
+                    store(out, at, madd(load(lanes, out, at), 1.0, madd(even[i], 1.0, odd[i])))
+    for top in range(columns):
+        for left in range(top):
+            out[top, left] = out[left, top]
+
+
+@helper
+def _add_outer(lanes: tuple, sums: tuple, block: ndarray, factors_at: int, row_at: int) -> tuple:
+    """Four vectors, plus the outer product of the block's entries from `factors_at` and from `row_at` on."""
+    row = load(lanes, block, row_at)
+    a, b, c, d = sums
+    a, b = madd(a, flat_at(block, factors_at), row), madd(b, flat_at(block, factors_at + 1), row)
+    if len(lanes) > 2:
+        c, d = madd(c, flat_at(block, factors_at + 2), row), madd(d, flat_at(block, factors_at + 3), row)
+    return a, b, c, d

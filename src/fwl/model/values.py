@@ -67,7 +67,9 @@ class Values:
         rows = np.flatnonzero(np.logical_and.reduce([part.codes >= 0 for part in parts]))
         ids = cross([part.at(rows) for part in parts]).compact()
         codes = np.full(self.table.size, -1, np.int32)
-        codes[rows] = ids.codes if labels is None else locate(ids.labels, labels, key_name(key))[ids.codes]
+        codes[rows] = (
+            ids.codes if labels is None else locate(ids.labels, labels, key_name(key), self.table.dayfirst)[ids.codes]
+        )
         return codes
 
     def group_codes(self) -> np.ndarray:
@@ -123,7 +125,7 @@ class Values:
 
         raw = self.table.column(name)
         if kind_of(raw) != "number":
-            series = raw.to_pandas()
+            series = raw.to_pandas(date_as_object=False)
             if kind_of(raw) == "category" and not raw.type.ordered:  # its categories come in the order of the rows
                 return series.cat.reorder_categories(series.cat.categories.sort_values())
             return series

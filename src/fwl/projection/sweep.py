@@ -51,8 +51,8 @@ class Block:
             if factors is not None:
                 np.multiply(self.values, factors[:, None], out=self.values)
             return self.values.T @ self.values
-        size, out = self.values.shape[1], np.zeros((WIDEST, self.padded.shape[1]))
-        _kernels().gram(lanes_of(self.padded), self.padded, address(factors), size, out)
+        size, out = self.values.shape[1], np.zeros((self.padded.shape[1],) * 2)
+        _kernels().gram(lanes_of(out[:, :4]), self.padded, address(factors), size, out)
         return out[:size, :size]
 
     def add_by_level(self, sums: np.ndarray, codes: np.ndarray, factors: np.ndarray) -> None:
