@@ -18,7 +18,7 @@ KINDS = ["parquet", "folder", "glob", "hive", "polars", "duckdb", "dask"]
 
 def force_streaming(monkeypatch, rows):
     """Make data of any size stream, in partitions of at most this many rows."""
-    monkeypatch.setattr("fwl.data.source.LOADED_BYTES", -1)
+    monkeypatch.setattr("fwl.data.sources.source.LOADED_BYTES", -1)
     for module in ("parquet", "query"):
         monkeypatch.setattr(f"fwl.data.{module}.partition_rows", lambda columns: rows)
 

@@ -14,29 +14,29 @@ if TYPE_CHECKING:
     from fwl.api.regress import regress as regress
     from fwl.api.screen import screen as screen
     from fwl.api.table import table as table
-    from fwl.data.files import File as File
+    from fwl.data.read import File as File
     from fwl.errors import FwlError as FwlError
     from fwl.errors import FwlWarning as FwlWarning
-    from fwl.inference.serial import DriscollKraay as DriscollKraay
-    from fwl.inference.serial import NeweyWest as NeweyWest
-    from fwl.inference.test import Test as Test
-    from fwl.signals.projection import Projection as Projection
-    from fwl.signals.projection import residualize as residualize
+    from fwl.inference.covariance.serial import DriscollKraay as DriscollKraay
+    from fwl.inference.covariance.serial import NeweyWest as NeweyWest
+    from fwl.inference.hypotheses.test import Test as Test
+    from fwl.models.residualize import Projection as Projection
+    from fwl.models.residualize import residualize as residualize
 
 _HOMES = {
-    "DriscollKraay": "inference.serial",
+    "DriscollKraay": "inference.covariance.serial",
     "FamaMacBeth": "api.fama_macbeth",
-    "File": "data.files",
+    "File": "data.read",
     "Fit": "api.fit",
     "FwlError": "errors",
     "FwlWarning": "errors",
-    "NeweyWest": "inference.serial",
-    "Projection": "signals.projection",
-    "Test": "inference.test",
+    "NeweyWest": "inference.covariance.serial",
+    "Projection": "models.residualize",
+    "Test": "inference.hypotheses.test",
     "compare": "api.compare",
     "fama_macbeth": "api.fama_macbeth",
     "regress": "api.regress",
-    "residualize": "signals.projection",
+    "residualize": "models.residualize",
     "screen": "api.screen",
     "table": "api.table",
 }

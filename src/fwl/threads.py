@@ -85,7 +85,7 @@ def _text_of(path: str) -> str:
         return ""
 
 
-def worth(threads: int, values: int) -> int:
+def useful_threads(threads: int, values: int) -> int:
     """How many of `threads` a job that touches this many values can keep busy."""
     return max(1, min(threads, values // MIN_WORK))
 

@@ -6,15 +6,15 @@ import oracle
 import pytest
 from checks import assert_close
 
-from fwl.data.opening import open_source
+from fwl.columns.column import numeric_column
+from fwl.data.sources.opening import open_source
 from fwl.estimation.design import design_of
-from fwl.model.columns import numeric_column
-from fwl.model.fixing import fix_sample, recipe_needs
-from fwl.model.formula import parse_effects
-from fwl.model.survey import Recipe
-from fwl.model.variable import column
+from fwl.formula.parse import parse_effects
+from fwl.formula.variable import column
 from fwl.projection.leverage import absorbed_leverage
 from fwl.projection.sweep import rows_of
+from fwl.sample.build import build_sample, needed_columns
+from fwl.sample.scan import SampleRules
 
 NAMES = ["x0", "x1", "y"]
 
@@ -32,8 +32,8 @@ def test_sweep_factor_rank_and_leverage(shape, rows, absorb, direct):
     frame = designs.draw(7, shape=shape, rows=rows, effects=3, weighting="analytic", missing=False).frame
     frame = frame[frame.w > 0]
     absorbed = parse_effects(" + ".join(absorb))
-    recipe = Recipe(tuple(map(column, NAMES)), effects=absorbed, weight=column("w"))
-    sample = fix_sample(open_source(frame, recipe_needs(recipe)), recipe, drop_singletons=False, threads=1)
+    recipe = SampleRules(tuple(map(column, NAMES)), effects=absorbed, weight=column("w"))
+    sample = build_sample(open_source(frame, needed_columns(recipe)), recipe, drop_singletons=False, threads=1)
     factor = design_of(sample, [numeric_column(variable, sample) for variable in recipe.numbers], absorbed).factor
     effects = factor.swept.effects
 
@@ -43,6 +43,6 @@ def test_sweep_factor_rank_and_leverage(shape, rows, absorb, direct):
     left = columns - basis @ (basis.T @ columns)
     assert effects.solver.direct == direct
     assert effects.rank.value == basis.shape[1]
-    assert_close(rows_of(factor.swept.reader, sample.chunk(), np.eye(3)), left / roots)
+    assert_close(rows_of(factor.swept.reader, sample.partition(), np.eye(3)), left / roots)
     assert_close(factor.r.T @ factor.r, left.T @ left)
     assert_close(absorbed_leverage(effects), np.square(basis).sum(axis=1))

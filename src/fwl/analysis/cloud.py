@@ -10,9 +10,9 @@ import numpy as np
 
 from fwl.errors import FwlError, IncompleteIds
 from fwl.estimation.design import Design
-from fwl.model.chunk import Levels, Span
-from fwl.model.formula import parse_keys
+from fwl.formula.parse import parse_keys
 from fwl.projection.sweep import Block
+from fwl.sample.partition import BlockRange, Levels
 
 MOST_POINTS, MOST_LABELLED, BINS = 2000, 20, 40
 # Rows first fall into fine cells on a scale that is linear near the centre and logarithmic in the tails.
@@ -64,7 +64,7 @@ class Cloud:
 def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label: str | None = None) -> Cloud:
     """One pass over the rows. `squares` is the weighted sum of squares of x about `line.x_mean`."""
     sample, levels = design.sample, _label_levels(design, label)
-    binned, frequency = sample.size > MOST_POINTS, sample.recipe.frequency
+    binned, frequency = sample.size > MOST_POINTS, sample.rules.frequency
     keep, pair = movers if binned else MOST_POINTS, np.stack([line.x, line.y])
     spread = np.sqrt(squares / _total_weight(design))
     starts = [0, *accumulate(part.rows for part in sample.parts)]
@@ -73,7 +73,7 @@ def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label:
         sums, kept = np.zeros((3, _CELLS)), _NO_POINTS
         for block in blocks:
             x, y = pair @ block.values.T
-            weights = np.ones(len(x)) if block.span.weights is None else block.span.weights
+            weights = np.ones(len(x)) if block.range.weights is None else block.range.weights
             if binned:
                 cells = _cells(x - line.x_mean, spread)
                 for row, values in zip(sums, (weights, weights * x, weights * y), strict=True):
@@ -83,7 +83,7 @@ def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label:
                 floor = np.abs(kept.pull).min() if len(kept.x) == keep else -1.0
                 rows = np.flatnonzero(np.abs(pull) > floor)
                 rows = np.sort(rows[np.argsort(-np.abs(pull[rows]), kind="stable")[:keep]])
-                labels = _labels(block.span, rows, starts, levels)
+                labels = _labels(block.range, rows, starts, levels)
                 kept = _both(kept, Points(x[rows], y[rows], weights[rows], pull[rows], labels), keep)
         return sums, kept
 
@@ -116,14 +116,14 @@ def _label_levels(design: Design, label: str | None) -> Levels | None:
         raise FwlError(f"Cannot label the rows by '{label}'. {cause}") from None
 
 
-def _labels(span: Span, rows: np.ndarray, starts: list[int], levels: Levels | None) -> list[object]:
+def _labels(block_range: BlockRange, rows: np.ndarray, starts: list[int], levels: Levels | None) -> list[object]:
     """Codes of the levels if there are any; else the rows' pandas index, or their positions in the input."""
     if levels:
-        return span.codes(levels)[rows].tolist()
-    chunk = span.chunk
-    positions = rows + span.start if chunk.rows is None else chunk.rows[rows + span.start]
-    index = chunk.values.table.index
-    return (positions + starts[chunk.position] if index is None or not len(rows) else index[positions]).tolist()
+        return block_range.codes(levels)[rows].tolist()
+    partition = block_range.partition
+    positions = rows + block_range.start if partition.rows is None else partition.rows[rows + block_range.start]
+    index = partition.values.table.index
+    return (positions + starts[partition.position] if index is None or not len(rows) else index[positions]).tolist()
 
 
 def _pull(x: np.ndarray, y: np.ndarray, weights: np.ndarray | float, slope: float, squares: float) -> np.ndarray:

@@ -10,26 +10,26 @@ import numpy as np
 
 from fwl.analysis.names import Group, require_least_squares
 from fwl.analysis.nested import NestedF, nested_test, ordered_last, without_block
+from fwl.columns.column import Column
 from fwl.errors import FwlError, listing
 from fwl.estimation.design import Design
 from fwl.estimation.roles import build_design, design_with_roles
 from fwl.estimation.solve import Estimate, solve
-from fwl.inference.covariance import Iid
-from fwl.inference.reliable import covariance_of
-from fwl.model.columns import Column
-from fwl.model.fixing import fix_sample
-from fwl.model.sample import Sample
-from fwl.model.survey import SINGLETON
-from fwl.models.regress import Result
+from fwl.inference.covariance.estimator import Iid
+from fwl.inference.covariance.reliable import covariance_of
+from fwl.models.regress import Regression
+from fwl.sample.build import build_sample
+from fwl.sample.sample import Sample
+from fwl.sample.scan import SINGLETON
 
 _WAY_OUT = "Fit the bigger model alone and use its f_test() or --drop, which keep the same rows, outcome and weights."
 
 
-def compare_fits(first: Result, second: Result, alpha: float) -> NestedF:
+def compare_fits(first: Regression, second: Regression, alpha: float) -> NestedF:
     """Test the smaller of two fits against the bigger."""
-    for result in (first, second):
-        require_least_squares(result, "The F test from residual sums of squares")
-    small, big = sorted((first, second), key=lambda result: result.estimate.rank)
+    for regression in (first, second):
+        require_least_squares(regression, "The F test from residual sums of squares")
+    small, big = sorted((first, second), key=lambda regression: regression.estimate.rank)
     _require_same_rows(small, big)
     if isinstance(big.estimator, Iid) and not isinstance(small.estimator, Iid):
         with suppress(FwlError):  # the bigger fit's data may lack the clusters
@@ -47,14 +47,14 @@ def compare_fits(first: Result, second: Result, alpha: float) -> NestedF:
     return nested_test(small.estimate, big, null, alpha, added, redefined)
 
 
-def _describe(result: Result) -> str:
-    spec = result.spec
+def _describe(regression: Regression) -> str:
+    spec = regression.spec
     controls = f" with controls {listing((term.name for term in spec.controls), 4)}" if spec.controls else ""
     return f"'{spec.formula}'{controls}"
 
 
-def _require_same_rows(small: Result, big: Result) -> None:
-    samples = [result.design.sample for result in (small, big)]
+def _require_same_rows(small: Regression, big: Regression) -> None:
+    samples = [regression.design.sample for regression in (small, big)]
     if samples[0].size == samples[1].size:
         return
     with_singletons = {sample.size + sample.dropped_rows.get(SINGLETON, 0) for sample in samples}
@@ -66,7 +66,7 @@ def _require_same_rows(small: Result, big: Result) -> None:
     )
 
 
-def _require_same_fit(again: Estimate, own: Result, big: Result) -> None:
+def _require_same_fit(again: Estimate, own: Regression, big: Regression) -> None:
     """Refuse unless a model, run on the bigger fit's rows, outcome and weights, gives its own results."""
     estimate = own.estimate
     same = again.df_resid == estimate.df_resid and abs(again.rss - estimate.rss) <= 1e-8 * estimate.rss
@@ -79,9 +79,9 @@ def _require_same_fit(again: Estimate, own: Result, big: Result) -> None:
         raise _different(own, big)
 
 
-def _different(small: Result, big: Result) -> FwlError:
-    outcomes = [result.spec.outcome.name for result in (small, big)]
-    weights = [_weighting(result.design.sample) for result in (small, big)]
+def _different(small: Regression, big: Regression) -> FwlError:
+    outcomes = [regression.spec.outcome.name for regression in (small, big)]
+    weights = [_weighting(regression.design.sample) for regression in (small, big)]
     if outcomes[0] != outcomes[1]:
         cause = f"have different outcomes, '{outcomes[0]}' and '{outcomes[1]}'"
     elif weights[0] != weights[1]:
@@ -92,11 +92,11 @@ def _different(small: Result, big: Result) -> FwlError:
 
 
 def _weighting(sample: Sample) -> str:
-    recipe = sample.recipe
-    return f"'{recipe.weight.name}' ({'frequency' if recipe.frequency else 'analytic'})" if recipe.weight else "none"
+    rules = sample.rules
+    return f"'{rules.weight.name}' ({'frequency' if rules.frequency else 'analytic'})" if rules.weight else "none"
 
 
-def _block_by_name(small: Result, big: Result) -> Group | None:
+def _block_by_name(small: Regression, big: Regression) -> Group | None:
     """What the bigger model adds, if it has every column and effect of the smaller under the same name."""
     names = {small.design.columns[column].name for column in small.roles.controls + small.roles.focal}
     columns = {big.design.columns[column].name: column for column in big.roles.controls + big.roles.focal}
@@ -107,16 +107,16 @@ def _block_by_name(small: Result, big: Result) -> Group | None:
     return Group("", tuple(column for name, column in columns.items() if name not in names), effects)
 
 
-def _added_by_span(small: Result, big: Result) -> tuple[Estimate | None, set[str]]:
+def _added_by_span(small: Regression, big: Regression) -> tuple[Estimate | None, set[str]]:
     """Check the nesting on data that has both models' columns.
 
     Gives the bigger model, reporting what it adds, and those of its terms that make up another term of the smaller.
     """
     sample = _joint_sample(small, big)
 
-    def columns_of(result: Result) -> tuple[Design, list[Column]]:
-        design, roles = build_design(replace(result.spec, outcome=big.spec.outcome), sample)
-        _require_same_fit(solve(design, roles.outcome, roles.exogenous, roles.constant + roles.focal), result, big)
+    def columns_of(regression: Regression) -> tuple[Design, list[Column]]:
+        design, roles = build_design(replace(regression.spec, outcome=big.spec.outcome), sample)
+        _require_same_fit(solve(design, roles.outcome, roles.exogenous, roles.constant + roles.focal), regression, big)
         return design, [design.columns[column] for column in roles.controls + roles.focal]
 
     (small_design, inner), (big_design, outer) = columns_of(small), columns_of(big)
@@ -148,19 +148,19 @@ def _added_by_span(small: Result, big: Result) -> tuple[Estimate | None, set[str
     return added if unabsorbed and len(added.reported) == big.estimate.rank - small.estimate.rank else None, redefined
 
 
-def _joint_sample(small: Result, big: Result) -> Sample:
+def _joint_sample(small: Regression, big: Regression) -> Sample:
     """The bigger fit's rows, outcome and weights, fixed for the terms and effects of both."""
     inner, outer = small.design.sample, big.design.sample
     both: dict[str, Any] = {
-        name: tuple(dict.fromkeys(getattr(outer.recipe, name) + getattr(inner.recipe, name)))
+        name: tuple(dict.fromkeys(getattr(outer.rules, name) + getattr(inner.rules, name)))
         for name in ("terms", "effects", "keys", "times")
     }
-    recipe, singletons = replace(outer.recipe, states={}, **both), SINGLETON in outer.dropped_rows
+    rules, singletons = replace(outer.rules, states={}, **both), SINGLETON in outer.dropped_rows
     try:
-        sample = fix_sample(outer.source, recipe, drop_singletons=singletons, threads=outer.threads)
+        sample = build_sample(outer.source, rules, drop_singletons=singletons, threads=outer.threads)
     except FwlError:
         try:
-            sample = fix_sample(inner.source, recipe, drop_singletons=singletons, threads=outer.threads)
+            sample = build_sample(inner.source, rules, drop_singletons=singletons, threads=outer.threads)
         except FwlError as error:
             raise FwlError(f"To check the nesting, one fit's data must hold the columns of both. {error}") from None
     if sample.size != outer.size:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwl.columns.column import Column, variables_of
 from fwl.estimation.design import Design
 from fwl.estimation.roles import design_with_roles
-from fwl.model.chunk import Chunk
-from fwl.model.columns import Column, variables_of
-from fwl.model.spec import Absorbed
-from fwl.model.variable import Variable
+from fwl.formula.spec import Absorbed
+from fwl.formula.variable import Variable
 from fwl.projection.sweep import Reader, rows_of
+from fwl.sample.partition import SamplePartition
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,25 +30,27 @@ class _Combination(Column):
         reader = self.source[0]
         return variables_of(reader.columns) + (reader.layout.variables if reader.layout else [])
 
-    def direct(self, chunk: Chunk) -> np.ndarray:
+    def direct(self, partition: SamplePartition) -> np.ndarray:
         if self.held is not None:
             return self.held
         assert self.source is not None
         reader, matrix = self.source
-        return chunk.remember((reader, matrix.tobytes()), lambda: _evaluate(reader, chunk, matrix))[self.position]
+        return partition.remember((reader, matrix.tobytes()), lambda: _evaluate(reader, partition, matrix))[
+            self.position
+        ]
 
-    def window(self, chunk: Chunk, start: int, stop: int) -> np.ndarray:
-        return self.direct(chunk)[start:stop]
+    def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
+        return self.direct(partition)[start:stop]
 
 
-def _evaluate(reader: Reader, chunk: Chunk, matrix: np.ndarray, threads: int = 1) -> np.ndarray:
-    return np.ascontiguousarray(chunk.spread(rows_of(reader, chunk, matrix, threads), 0.0).T)
+def _evaluate(reader: Reader, partition: SamplePartition, matrix: np.ndarray, threads: int = 1) -> np.ndarray:
+    return np.ascontiguousarray(partition.spread(rows_of(reader, partition, matrix, threads), 0.0).T)
 
 
 def combination_columns(design: Design, combinations: dict[str, np.ndarray]) -> list[Column]:
     """A few combinations of a design's swept columns, such as residuals, as columns for another regression."""
     sample, source = design.sample, (design.swept.reader, np.column_stack(list(combinations.values())))
-    held = None if sample.streamed else _evaluate(source[0], sample.chunk(), source[1], sample.threads)
+    held = None if sample.streamed else _evaluate(source[0], sample.partition(), source[1], sample.threads)
     return [
         _Combination(name, source=source, position=j, held=None if held is None else held[j])
         for j, name in enumerate(combinations)

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fwl.columns.column import Column, variables_of
 from fwl.estimation.design import Design
+from fwl.formula.spec import Absorbed
+from fwl.formula.variable import Variable
 from fwl.kernels.layout import address, padded, zeros
-from fwl.model.chunk import Chunk
-from fwl.model.columns import Column, variables_of
-from fwl.model.spec import Absorbed
-from fwl.model.variable import Variable
+from fwl.sample.partition import SamplePartition
 
 if TYPE_CHECKING:
     from fwl.projection.effects import Effects
-    from fwl.projection.layout import Layout
+    from fwl.projection.layout import EffectsLayout
 
 
 def table_of(design: Design) -> np.ndarray:
@@ -27,7 +27,7 @@ def table_of(design: Design) -> np.ndarray:
     return table[:, : len(design.columns)]
 
 
-def _rows(layout: Layout, effect: Absorbed) -> slice:
+def _rows(layout: EffectsLayout, effect: Absorbed) -> slice:
     position = layout.absorbed.index(effect)
     return slice(layout.offsets[position], layout.offsets[position + 1])
 
@@ -43,11 +43,11 @@ class _Fitted(Column):
     def variables(self) -> list[Variable]:
         return variables_of(self.parts)
 
-    def direct(self, chunk: Chunk) -> np.ndarray | None:
+    def direct(self, partition: SamplePartition) -> np.ndarray | None:
         return self.held
 
-    def window(self, chunk: Chunk, start: int, stop: int) -> np.ndarray:
-        first, *rest = (part.window(chunk, start, stop) for part in self.parts)
+    def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
+        first, *rest = (part.window(partition, start, stop) for part in self.parts)
         return sum(rest, first)
 
 
@@ -62,7 +62,7 @@ def fitted_effects(design: Design, combination: np.ndarray, effects: Collection[
             factors = [(), *(((slope, ""),) for slope in effect.slopes)]
             parts = tuple(Column("", None, f, ((levels, v),)) for f, v in zip(factors, values, strict=True))
             column = _Fitted(effect.name, parts=parts)
-            held = None if sample.streamed else column.window(sample.chunk(), 0, sample.parts[0].rows)
+            held = None if sample.streamed else column.window(sample.partition(), 0, sample.parts[0].rows)
             columns[effect] = replace(column, held=held)
     return columns
 
@@ -98,11 +98,11 @@ def level_sums(effects: Effects, in_each_cell: np.ndarray, only: Collection[Abso
 class _Zero(Column):
     """A reader subtracts effects from each column, so this one shows the effects alone."""
 
-    def direct(self, chunk: Chunk) -> np.ndarray:
-        return chunk.remember(_Zero, lambda: np.zeros(chunk.values.table.size))
+    def direct(self, partition: SamplePartition) -> np.ndarray:
+        return partition.remember(_Zero, lambda: np.zeros(partition.values.table.size))
 
 
-def with_effect_columns(design: Design, layout: Layout, tables: np.ndarray, combinations: np.ndarray) -> Design:
+def with_effect_columns(design: Design, layout: EffectsLayout, tables: np.ndarray, combinations: np.ndarray) -> Design:
     """The design with a column for each of `tables`: its effects, plus those swept out of that of `combinations`.
 
     It serves passes over rows only, as its factor does not cover the new columns.
@@ -124,7 +124,7 @@ def with_effect_columns(design: Design, layout: Layout, tables: np.ndarray, comb
     return replace(design, factor=replace(design.factor, swept=replace(design.swept, reader=reader)))
 
 
-def _joined(layout: Layout, other: Layout) -> Layout:
+def _joined(layout: EffectsLayout, other: EffectsLayout) -> EffectsLayout:
     """A layout, followed by the effects of another that it lacks."""
     for effect, levels, basis in zip(other.absorbed, other.levels, other.bases, strict=True):
         if effect not in layout.absorbed:

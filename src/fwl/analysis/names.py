@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from fwl.checks import described, is_names, name_list
 from fwl.errors import FwlError, listing, unknown
-from fwl.model.formula import parse_effects, parse_terms, split_outside
-from fwl.model.spec import Absorbed, Spec
-from fwl.models.regress import Result
+from fwl.formula.parse import parse_effects, parse_terms, split_outside
+from fwl.formula.spec import Absorbed, Spec
+from fwl.models.regress import Regression
 
 # One name, names joined by +, or a list of these.
 Names = str | Sequence[str]
@@ -35,42 +35,42 @@ def joined(groups: Iterable[Group], name: str | None = None) -> Group:
     )
 
 
-def require_least_squares(result: Result, what: str) -> None:
+def require_least_squares(regression: Regression, what: str) -> None:
     """Refuse a fit with instruments."""
-    if result.spec.instruments:
+    if regression.spec.instruments:
         raise FwlError(
             f"{what} rests on least squares and is not valid for a fit with instruments. Apply it to the first stage "
             "or the reduced form, or use fit.test() for restrictions."
         )
 
 
-def every_group(result: Result) -> list[Group]:
+def every_group(regression: Regression) -> list[Group]:
     """Each term, control and absorbed effect."""
-    design, roles = result.design, result.roles
-    columns: dict[object, list[int]] = {term: [] for term in result.spec.terms}
+    design, roles = regression.design, regression.roles
+    columns: dict[object, list[int]] = {term: [] for term in regression.spec.terms}
     for position in roles.focal + roles.controls:
         columns[design.columns[position].term].append(position)
-    terms = [Group(term.name, tuple(columns[term])) for term in result.spec.terms]
+    terms = [Group(term.name, tuple(columns[term])) for term in regression.spec.terms]
     return terms + [Group(effect.name, effects=(effect,)) for effect in design.effects]
 
 
-def groups_of(result: Result, names: Names | Mapping[str, Names]) -> list[Group]:
+def groups_of(regression: Regression, names: Names | Mapping[str, Names]) -> list[Group]:
     """A group for each name. A mapping gives a group for each of its keys."""
     if isinstance(names, Mapping) and names:
-        return [joined(groups_of(result, members), str(name)) for name, members in names.items()]
+        return [joined(groups_of(regression, members), str(name)) for name, members in names.items()]
     if isinstance(names, Iterator):
         names = list(names)
     texts = name_list(names, "terms", allow_empty=True) if is_names(names) else []
     if not texts or not all(text.strip() for text in texts):
         raise FwlError(f"Name terms or absorbed effects of the fit, as in 'z + firm', not {described(names)}.")
-    design, roles, known = result.design, result.roles, every_group(result)
+    design, roles, known = regression.design, regression.roles, every_group(regression)
     by_name = {design.columns[c].name: Group(design.columns[c].name, (c,)) for c in roles.focal + roles.controls}
     for group in known:  # a name may be both a term and an effect
         by_name[group.name] = joined([group, by_name.get(group.name, group)], group.name)
     found: list[Group] = []
     for text in texts:
         for piece in [text] if text in by_name else split_outside(text, "+"):
-            found += [by_name[piece]] if piece in by_name else _respelt(result.spec, piece, by_name)
+            found += [by_name[piece]] if piece in by_name else _respelt(regression.spec, piece, by_name)
     return list(dict.fromkeys(found))
 
 
@@ -90,23 +90,23 @@ def _respelt(spec: Spec, text: str, by_name: dict[str, Group]) -> list[Group]:
     raise unknown("term, control or absorbed effect", text, by_name)
 
 
-def regressors_of(result: Result, names: Names) -> list[int]:
+def regressors_of(regression: Regression, names: Names) -> list[int]:
     """The columns that some terms or controls have coefficients on."""
-    design, estimate = result.design, result.estimate
+    design, estimate = regression.design, regression.estimate
     tied = {part: column for column, parts in estimate.dependent.items() for part in parts}
     found: list[int] = []
-    for group in groups_of(result, names):
+    for group in groups_of(regression, names):
         if not group.columns:
             raise FwlError(f"'{group.name}' is absorbed, so it has no coefficient. Name a term or a control.")
-        kept = [c for c in group.columns if design.columns[c].name not in result.model.dropped]
+        kept = [c for c in group.columns if design.columns[c].name not in regression.model.dropped]
         if not kept:
             raise FwlError(
                 f"'{group.name}' has no coefficient: it is "
-                f"{result.model.dropped[design.columns[group.columns[0]].name]}."
+                f"{regression.model.dropped[design.columns[group.columns[0]].name]}."
             )
         found += kept
         for column in kept:
-            if column in result.roles.controls and column in tied and tied[column] not in group.columns:
+            if column in regression.roles.controls and column in tied and tied[column] not in group.columns:
                 raise FwlError(
                     f"'{group.name}' has no coefficient of its own: it is collinear with "
                     f"'{design.columns[tied[column]].name}' and the other controls. Remove one of them."
@@ -114,16 +114,16 @@ def regressors_of(result: Result, names: Names) -> list[int]:
     return list(dict.fromkeys(found))
 
 
-def regressor_of(result: Result, name: str) -> int:
+def regressor_of(regression: Regression, name: str) -> int:
     """The one column that a term or control has a coefficient on."""
-    columns = regressors_of(result, name)
+    columns = regressors_of(regression, name)
     if len(columns) > 1:
-        choices = listing(result.design.columns[column].name for column in columns)
+        choices = listing(regression.design.columns[column].name for column in columns)
         raise FwlError(f"'{name}' has {len(columns)} coefficients, and this is about one. Choose from {choices}.")
     return columns[0]
 
 
-def others_than(result: Result, columns: Iterable[int]) -> list[int]:
+def others_than(regression: Regression, columns: Iterable[int]) -> list[int]:
     """The fit's regressors but these."""
     left_out = set(columns)
-    return [column for column in result.estimate.regressors if column not in left_out]
+    return [column for column in regression.estimate.regressors if column not in left_out]

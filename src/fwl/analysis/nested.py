@@ -10,19 +10,19 @@ import numpy as np
 
 from fwl.analysis.derived import shorten
 from fwl.analysis.names import Group, joined, require_least_squares
+from fwl.columns.column import Column
 from fwl.errors import FwlError, NotEstimable, listing
 from fwl.estimation.solve import Estimate, solve
-from fwl.inference.cluster import nested_effects
-from fwl.inference.covariance import Iid
+from fwl.formula.spec import Absorbed
+from fwl.inference.covariance.clustered import nested_effects
+from fwl.inference.covariance.estimator import Iid
+from fwl.inference.covariance.reliable import covariance_of
 from fwl.inference.distributions import check_share
-from fwl.inference.reliable import covariance_of
-from fwl.inference.test import Test
-from fwl.inference.wald import wald_test
-from fwl.model.cells import cells_of
-from fwl.model.columns import Column
-from fwl.model.sample import Sample
-from fwl.model.spec import Absorbed
-from fwl.models.regress import Result
+from fwl.inference.hypotheses.test import Test
+from fwl.inference.hypotheses.wald import wald_test
+from fwl.models.regress import Regression
+from fwl.sample.cells import cells_of
+from fwl.sample.sample import Sample
 
 # The most dummies of absorbed effects that are written out for a robust test.
 _MOST_DUMMIES = 200
@@ -40,43 +40,47 @@ class NestedF(Test):
     costs: dict[str, list[Any]] = field(hash=False)
 
 
-def without_block(result: Result, block: Group) -> Estimate:
+def without_block(regression: Regression, block: Group) -> Estimate:
     """The fit less a block, on the same rows. It reports the terms that are left."""
-    short = shorten(result.design, block.effects)
-    regressors = [column for column in result.roles.exogenous if column not in block.columns]
-    reported = [column for column in result.estimate.reported if column not in block.columns]
+    short = shorten(regression.design, block.effects)
+    regressors = [column for column in regression.roles.exogenous if column not in block.columns]
+    reported = [column for column in regression.estimate.reported if column not in block.columns]
     return solve(short.design, short.outcome, short.regressors(regressors), short.positions(reported))
 
 
-def dropping_test(result: Result, groups: list[Group], alpha: float) -> NestedF:
+def dropping_test(regression: Regression, groups: list[Group], alpha: float) -> NestedF:
     """Test that some terms, controls and absorbed effects of a fit can be dropped."""
-    require_least_squares(result, "The F test from residual sums of squares")
+    require_least_squares(regression, "The F test from residual sums of squares")
     block = joined(groups)
-    small = without_block(result, block)
-    if small.rank >= result.estimate.rank:
+    small = without_block(regression, block)
+    if small.rank >= regression.estimate.rank:
         raise FwlError(
             f"The rest of the model spans '{block.name}', so dropping it changes nothing and there is nothing to "
             "test. Drop what spans it too."
         )
     null = f"{listing(group.name for group in groups)} can be dropped"
-    return nested_test(small, result, null, alpha, ordered_last(result, block, small))
+    return nested_test(small, regression, null, alpha, ordered_last(regression, block, small))
 
 
-def ordered_last(result: Result, block: Group, small: Estimate) -> Estimate | None:
+def ordered_last(regression: Regression, block: Group, small: Estimate) -> Estimate | None:
     """The fit, reporting the columns that a block adds.
 
     Absorbed effects that add something are written out as dummies, if a robust test needs them and could take so many.
     Otherwise there is no such regression.
     """
-    design = result.design
-    rest = [column for column in result.roles.exogenous if column not in block.columns]
+    design = regression.design
+    rest = [column for column in regression.roles.exogenous if column not in block.columns]
     if small.design.absorbed_rank + len(small.design.constant) >= design.absorbed_rank + len(design.constant):
-        return solve(design, result.roles.outcome, [*rest, *block.columns], block.columns)
-    restrictions = result.estimate.rank - small.rank
+        return solve(design, regression.roles.outcome, [*rest, *block.columns], block.columns)
+    restrictions = regression.estimate.rank - small.rank
     width = sum(cells_of(design.sample).effects[effect].width for effect in block.effects)
-    if isinstance(result.estimator, Iid) or width > _MOST_DUMMIES or restrictions > result.covariance.most_restrictions:
+    if (
+        isinstance(regression.estimator, Iid)
+        or width > _MOST_DUMMIES
+        or restrictions > regression.covariance.most_restrictions
+    ):
         return None
-    if nested_effects(design.sample, block.effects, design.sample.levels(result.estimator.clusters_within)):
+    if nested_effects(design.sample, block.effects, design.sample.levels(regression.estimator.clusters_within)):
         return None
     dummies = [column for effect in block.effects for column in _dummies(design.sample, effect)]
     short = shorten(design, block.effects, dummies)
@@ -96,13 +100,18 @@ def _dummies(sample: Sample, effect: Absorbed) -> list[Column]:
 
 
 def nested_test(
-    small: Estimate, result: Result, null: str, alpha: float, added: Estimate | None, redefined: Collection[str] = ()
+    small: Estimate,
+    regression: Regression,
+    null: str,
+    alpha: float,
+    added: Estimate | None,
+    redefined: Collection[str] = (),
 ) -> NestedF:
     """`added` is the bigger model reporting what it adds, for the robust test; None if some of that is absorbed.
 
     `redefined` names terms of both models that do not mean the same in each.
     """
-    big, restrictions = result.estimate, result.estimate.rank - small.rank
+    big, restrictions = regression.estimate, regression.estimate.rank - small.rank
     if big.rss == 0:
         raise FwlError("The bigger model fits the outcome exactly, so there is no error variance to test against.")
     gain = max(small.rss - big.rss, 0.0)
@@ -114,10 +123,10 @@ def nested_test(
     effects = [estimate.design.swept.effects for estimate in (small, big)]
     if not all(one is None or one.rank.exact for one in effects):
         notes.append("The rank of the absorbed effects is an upper bound, so the degrees of freedom are approximate.")
-    if not isinstance(result.estimator, Iid):
-        label = result.covariance.label
+    if not isinstance(regression.estimator, Iid):
+        label = regression.covariance.label
         try:
-            robust = decisive = _robust_test(result, null, added)
+            robust = decisive = _robust_test(regression, null, added)
             notes += [f"The decision is that of the Wald test under the fit's covariance, {label}.", *robust.notes]
         except FwlError as refusal:
             decisive = Test(np.nan, restrictions, np.nan, null, f"No test under {label}")
@@ -146,13 +155,13 @@ def _explained_by_last(added: Estimate) -> float:
     return float(np.square((design.factor.r @ added.outcome) @ directions).sum())
 
 
-def _robust_test(result: Result, null: str, added: Estimate | None) -> Test:
+def _robust_test(regression: Regression, null: str, added: Estimate | None) -> Test:
     if added is None:
         raise NotEstimable(
             f"A robust test takes absorbed effects of up to {_MOST_DUMMIES} levels in all, which must be fewer than "
             "the clusters or periods and must cross them."
         )
-    return wald_test(added, result.estimator, covariance_of(added, result.estimator), null)
+    return wald_test(added, regression.estimator, covariance_of(added, regression.estimator), null)
 
 
 def _costs(small: Estimate, big: Estimate, redefined: Collection[str]) -> dict[str, list[Any]]:

@@ -17,19 +17,19 @@ from fwl.analysis.share_errors import ShareErrors, share_errors
 from fwl.analysis.shares import Decomposition, Shares
 from fwl.errors import FwlError, listing
 from fwl.estimation.solve import solve
-from fwl.models.regress import Result
+from fwl.models.regress import Regression
 
 
 class Omission:
     """How far a coefficient moves when part of the model is left out, and what each part contributes."""
 
-    def __init__(self, result: Result, term: str, omit: Names | Mapping[str, Names] | None) -> None:
-        require_least_squares(result, "The omitted-variable formula")
-        design, column = result.design, regressor_of(result, term)
-        self.result, self.term, self.outcome = result, design.columns[column].name, result.spec.outcome.name
-        groups = _everything_else(result, column) if omit is None else groups_of(result, omit)
+    def __init__(self, regression: Regression, term: str, omit: Names | Mapping[str, Names] | None) -> None:
+        require_least_squares(regression, "The omitted-variable formula")
+        design, column = regression.design, regressor_of(regression, term)
+        self.regression, self.term, self.outcome = regression, design.columns[column].name, regression.spec.outcome.name
+        groups = _everything_else(regression, column) if omit is None else groups_of(regression, omit)
         _check(groups, column, self.term)
-        self._parts = parts = _decompose(result, column, joined(groups))
+        self._parts = parts = _decompose(regression, column, joined(groups))
         self.long, self.short = float(parts.long.coefficients[0]), float(parts.short.coefficients[0])
         self.groups, self.notes = _identified(parts, groups)
         self._shares = Shares(parts, self.groups)
@@ -47,7 +47,7 @@ class Omission:
     @cached_property
     def uncertainty(self) -> ShareErrors:
         """That of the shares, and then of the bias."""
-        return share_errors(self._shares, self.result)
+        return share_errors(self._shares, self.regression)
 
     def factors(self, group: Group) -> tuple[float, float]:
         """For a group of one column: its slope on the term in the short model, and its long coefficient."""
@@ -71,10 +71,12 @@ class Omission:
         }
 
 
-def _everything_else(result: Result, column: int) -> list[Group]:
-    groups = [group for group in every_group(result) if column not in group.columns]
+def _everything_else(regression: Regression, column: int) -> list[Group]:
+    groups = [group for group in every_group(regression) if column not in group.columns]
     if not groups:
-        raise FwlError(f"The model holds nothing but '{result.design.columns[column].name}'. Add a term to leave out.")
+        raise FwlError(
+            f"The model holds nothing but '{regression.design.columns[column].name}'. Add a term to leave out."
+        )
     return groups
 
 
@@ -89,16 +91,16 @@ def _check(groups: list[Group], column: int, term: str) -> None:
             owners[member] = group.name
 
 
-def _decompose(result: Result, column: int, omitted: Group) -> Decomposition:
-    design, long = result.design, estimate_of(result, [column])
+def _decompose(regression: Regression, column: int, omitted: Group) -> Decomposition:
+    design, long = regression.design, estimate_of(regression, [column])
     fitted = fitted_effects(design, long.residual, omitted.effects) if omitted.effects else {}
     short = shorten(design, omitted.effects, list(fitted.values()))
     # A column that was dropped as the base of a set with the term stays dropped, or the term would change meaning.
-    base = [c for c, parts in result.estimate.dependent.items() if column in parts]
-    kept = [c for c in result.roles.exogenous if c not in omitted.columns and c not in base and c != column]
+    base = [c for c, parts in regression.estimate.dependent.items() if column in parts]
+    kept = [c for c in regression.roles.exogenous if c not in omitted.columns and c not in base and c != column]
     estimate = solve(short.design, short.outcome, short.regressors([*kept, column]), short.positions([column]))
     positions = dict(zip(fitted, short.more, strict=False))
-    ties = [c for c in result.estimate.dependent if c not in base]
+    ties = [c for c in regression.estimate.dependent if c not in base]
     return Decomposition(long, estimate, short, positions, ties)
 
 

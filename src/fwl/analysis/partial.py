@@ -16,9 +16,9 @@ from fwl.estimation.rows import among_input, combination_rows
 from fwl.estimation.solve import solve
 from fwl.estimation.variation import total_squares
 from fwl.inference.table import CoefficientTable
-from fwl.model.chunk import Chunk
-from fwl.models.regress import Result
+from fwl.models.regress import Regression
 from fwl.projection.sweep import rows_of
+from fwl.sample.partition import SamplePartition
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,16 +27,16 @@ if TYPE_CHECKING:
 class PartialRegression:
     """The short regression of the theorem. Figures are numbers for one term, and Series by term for a block."""
 
-    def __init__(self, result: Result, terms: Names) -> None:
-        require_least_squares(result, "Partialling out one term")
-        design = result.design
-        self.result, self.columns = result, regressors_of(result, terms)
+    def __init__(self, regression: Regression, terms: Names) -> None:
+        require_least_squares(regression, "Partialling out one term")
+        design = regression.design
+        self.regression, self.columns = regression, regressors_of(regression, terms)
         self.terms = [design.columns[column].name for column in self.columns]
-        self.outcome = design.columns[result.roles.outcome].name
+        self.outcome = design.columns[regression.roles.outcome].name
         self._single = isinstance(terms, str) and len(self.columns) == 1
-        others = others_than(result, self.columns)
+        others = others_than(regression, self.columns)
         chosen = design.factor.select(others)
-        wanted = [*self.columns, result.roles.outcome]
+        wanted = [*self.columns, regression.roles.outcome]
         combinations = np.eye(len(design.columns))[:, wanted]
         combinations[chosen.kept] -= chosen.inverse @ (chosen.q.T @ design.factor.r[:, wanted])
         # rx and ry as combinations of the design's columns, and then as small vectors with the same cross products.
@@ -53,33 +53,35 @@ class PartialRegression:
     @cached_property
     def rx(self) -> Any:
         """The term's residuals, laid out like `Fit.resid()`; for a block, a frame with a column per term."""
-        design = self.result.design
+        design = self.regression.design
         if self._single:
             return combination_rows(design, self.x_combinations[:, 0], self.terms[0])
         reader, matrix, terms = design.swept.reader, self.x_combinations, self.terms
 
-        def compute(chunk: Chunk, part: Any) -> dict[str, np.ndarray]:
-            return dict(zip(terms, among_input(chunk, part, rows_of(reader, chunk, matrix), 0.0).T, strict=True))
+        def compute(partition: SamplePartition, part: Any) -> dict[str, np.ndarray]:
+            return dict(
+                zip(terms, among_input(partition, part, rows_of(reader, partition, matrix), 0.0).T, strict=True)
+            )
 
         return design.sample.frame(compute, terms, design.swept.variables)
 
     @cached_property
     def ry(self) -> Any:
         """The outcome's residuals, laid out like `Fit.resid()`."""
-        return combination_rows(self.result.design, self.y_combination, self.outcome)
+        return combination_rows(self.regression.design, self.y_combination, self.outcome)
 
     @cached_property
     def coefficients(self) -> CoefficientTable:
         """The full model's estimates for these terms."""
-        return coefficients_of(self.result, self.columns)
+        return coefficients_of(self.regression, self.columns)
 
     @cached_property
     def _figures(self) -> dict[str, np.ndarray]:
-        design = self.result.design
+        design = self.regression.design
         q, r = np.linalg.qr(self._x)
-        totals = np.array([total_squares(self.result.estimate, column) for column in self.columns])
+        totals = np.array([total_squares(self.regression.estimate, column) for column in self.columns])
         within = np.square(design.factor.r[:, self.columns]).sum(axis=0) if design.effects else totals
-        variances = estimate_of(self.result, self.columns).bread.diagonal()
+        variances = estimate_of(self.regression, self.columns).bread.diagonal()
         return {
             "slope": np.linalg.solve(r, q.T @ self._y),
             "surviving": np.square(self._x).sum(axis=0) / totals,
@@ -115,10 +117,10 @@ class PartialRegression:
     @property
     def partial_r2(self) -> float:
         """The share of the variation in `ry` that `rx` explains; NaN if nothing is left of the outcome."""
-        if np.linalg.norm(self._y) <= self.result.design.factor.noise @ np.abs(self.y_combination):
+        if np.linalg.norm(self._y) <= self.regression.design.factor.noise @ np.abs(self.y_combination):
             return np.nan
         explained = np.square(self._x @ self._figures["slope"]).sum()
-        return float(explained / (explained + self.result.estimate.rss))
+        return float(explained / (explained + self.regression.estimate.rss))
 
     def columns_of_table(self) -> dict[str, list[Any]]:
         """A row per term, as plain lists."""
@@ -131,9 +133,9 @@ class PartialRegression:
             raise FwlError(f"The number of rows to mark must be a whole number, 0 or more, not {movers!r}.")
         if term is not None and not (isinstance(term, str) and term in self.terms):
             raise unknown("term in this block", term, self.terms)
-        design, column = self.result.design, self.columns[0 if term is None else self.terms.index(term)]
-        others = others_than(self.result, [column])
-        x, y = (solve(design, target, others, []) for target in (column, self.result.roles.outcome))
+        design, column = self.regression.design, self.columns[0 if term is None else self.terms.index(term)]
+        others = others_than(self.regression, [column])
+        x, y = (solve(design, target, others, []) for target in (column, self.regression.roles.outcome))
         slope = float(self._figures["slope"][self.columns.index(column)])
         return cloud_of(design, Line(x.residual, y.residual, slope), x.rss, movers, label)
 

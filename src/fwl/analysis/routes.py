@@ -13,17 +13,17 @@ from fwl.analysis.coefficients import estimate_of
 from fwl.analysis.derived import combination_columns
 from fwl.analysis.names import others_than, regressor_of, require_least_squares
 from fwl.analysis.partial import PartialRegression
+from fwl.columns.column import Column
 from fwl.errors import FwlError
 from fwl.estimation.design import design_of
 from fwl.estimation.roles import design_with_roles
 from fwl.estimation.solve import Estimate, solve
 from fwl.estimation.variation import has_constant, total_squares
-from fwl.inference.covariance import Covariance, Estimator
-from fwl.inference.hetero import Hetero
-from fwl.inference.reliable import covariance_of
-from fwl.model.columns import Column
-from fwl.model.sample import Sample
-from fwl.models.regress import Result
+from fwl.inference.covariance.estimator import Covariance, Estimator
+from fwl.inference.covariance.hetero import Hetero
+from fwl.inference.covariance.reliable import covariance_of
+from fwl.models.regress import Regression
+from fwl.sample.sample import Sample
 
 # Two routes agree if they differ by less than this share of what is left of the outcome.
 _SAME = 1e-8
@@ -44,20 +44,20 @@ class Route:
 class Routes:
     """Each route, run as a regression of its own on the fit's rows, under the fit's kind of covariance."""
 
-    def __init__(self, result: Result, term: str) -> None:
-        require_least_squares(result, "Explaining a coefficient by partialling out")
-        design, column = result.design, regressor_of(result, term)
-        self.result, self.term = result, design.columns[column].name
-        self.partial = partial = PartialRegression(result, self.term)
+    def __init__(self, regression: Regression, term: str) -> None:
+        require_least_squares(regression, "Explaining a coefficient by partialling out")
+        design, column = regression.design, regressor_of(regression, term)
+        self.regression, self.term = regression, design.columns[column].name
+        self.partial = partial = PartialRegression(regression, self.term)
         residuals = combination_columns(design, {"rx": partial.x_combinations[:, 0], "ry": partial.y_combination})
-        weighted = design.sample.recipe.weight is not None
-        columns = [design.columns[column], *residuals, *(_unweighted_residuals(result, column) if weighted else [])]
+        weighted = design.sample.rules.weight is not None
+        columns = [design.columns[column], *residuals, *(_unweighted_residuals(regression, column) if weighted else [])]
         simple, roles = design_with_roles(
             design.sample,
             (),
-            intercept=has_constant(result.estimate),
+            intercept=has_constant(regression.estimate),
             focal=columns,
-            outcome=design.columns[result.roles.outcome],
+            outcome=design.columns[regression.roles.outcome],
         )
         x, rx, ry, *unweighted = roles.focal
         self._design, self._x, self._rx, self._ry, one = simple, x, rx, ry, roles.constant
@@ -71,13 +71,13 @@ class Routes:
         self.routes = self._routes()
 
     def _routes(self) -> dict[str, Route]:
-        full, estimate = self.partial.coefficients, self.result.estimate
+        full, estimate = self.partial.coefficients, self.regression.estimate
         slope, error, r = float(full.estimates[0]), float(full.errors[0]), self._design.factor.r
         residuals, noise = r[:, self._ry] - slope * r[:, self._rx], self._design.factor.noise[-1]
         tolerance = _SAME * np.linalg.norm(r[:, self._ry]) + noise
         routes = {"full": Route(slope, error, estimate.df_resid, True, True, np.nan)}
         for name, run in self._runs.items():
-            covariance = _covariance(run, self.result.estimator)
+            covariance = _covariance(run, self.regression.estimator)
             route = Route(
                 float(run.coefficients[-1]),
                 np.nan if covariance is None else float(np.sqrt(covariance.matrix[0, 0])),
@@ -88,8 +88,8 @@ class Routes:
             )
             if name == "both_naive_df":
                 # The short regression has the full model's scores. It needs only that model's corrections.
-                if covariance is not None and self.result.estimator.without_leverage == self.result.estimator:
-                    error = route.std_error * float(np.sqrt(self.result.covariance.factor / covariance.factor))
+                if covariance is not None and self.regression.estimator.without_leverage == self.regression.estimator:
+                    error = route.std_error * float(np.sqrt(self.regression.covariance.factor / covariance.factor))
                 routes["both"] = replace(route, std_error=error, df=estimate.df_resid)
             routes[name] = route
         return routes
@@ -101,7 +101,7 @@ class Routes:
 
     def robust_errors(self, kinds: tuple[str, ...]) -> dict[str, list[Any]]:
         """Heteroskedasticity-robust errors of the full model and of the short regression on its own."""
-        full, short = estimate_of(self.result, self.partial.columns), self._runs["both_naive_df"]
+        full, short = estimate_of(self.regression, self.partial.columns), self._runs["both_naive_df"]
         table: dict[str, list[Any]] = {"vcov": [kind.upper() for kind in kinds], "full": [], "residualised": []}
         for name, run, plain in zip(("full", "residualised"), (full, short), self._hc0, strict=True):
             for kind in kinds:
@@ -114,7 +114,9 @@ class Routes:
 
     @cached_property
     def _hc0(self) -> tuple[float, float]:
-        return _error(estimate_of(self.result, self.partial.columns), "hc0"), _error(self._runs["both_naive_df"], "hc0")
+        return _error(estimate_of(self.regression, self.partial.columns), "hc0"), _error(
+            self._runs["both_naive_df"], "hc0"
+        )
 
     def cloud(self, route: str, label: str | None = None) -> Cloud:
         """The picture of `outcome_only` or of `both`."""
@@ -146,12 +148,12 @@ def _error(run: Estimate, kind: str) -> float:
         return np.nan  # the exact leverage does not fit in memory
 
 
-def _unweighted_residuals(result: Result, column: int) -> list[Column]:
+def _unweighted_residuals(regression: Regression, column: int) -> list[Column]:
     """The term and the outcome net of the rest, on the fit's rows but without its weights."""
-    design, sample = result.design, result.design.sample
-    recipe = replace(sample.recipe, weight=None, frequency=False)
-    rows = Sample(sample.source, recipe, [replace(part, nobs=part.size) for part in sample.parts], sample.threads)
+    design, sample = regression.design, regression.design.sample
+    rules = replace(sample.rules, weight=None, frequency=False)
+    rows = Sample(sample.source, rules, [replace(part, nobs=part.size) for part in sample.parts], sample.threads)
     plain = design_of(rows, design.columns, design.effects)
-    others = others_than(result, [column])
-    x, y = (solve(plain, target, others, []).residual for target in (column, result.roles.outcome))
+    others = others_than(regression, [column])
+    x, y = (solve(plain, target, others, []).residual for target in (column, regression.roles.outcome))
     return combination_columns(plain, {"unweighted rx": x, "unweighted ry": y})

@@ -15,9 +15,9 @@ from fwl.analysis.derived import shorten
 from fwl.analysis.names import Group, Names, groups_of, joined, others_than, regressor_of, require_least_squares
 from fwl.errors import FwlError
 from fwl.estimation.solve import solve
-from fwl.inference.covariance import Iid
+from fwl.inference.covariance.estimator import Iid
 from fwl.inference.distributions import check_share, t_critical
-from fwl.models.regress import Result
+from fwl.models.regress import Regression
 
 Benchmarks = Names | Mapping[str, Names] | None
 Multiples = float | Iterable[float]
@@ -28,7 +28,7 @@ class Confounding:
 
     def __init__(
         self,
-        result: Result,
+        regression: Regression,
         term: str,
         benchmark: Benchmarks,
         multiples: Multiples,
@@ -36,26 +36,26 @@ class Confounding:
         q: float,
         alpha: float,
     ) -> None:
-        require_least_squares(result, "This sensitivity analysis")
-        self.result, self._column = result, regressor_of(result, term)
-        estimate = estimate_of(result, [self._column])
+        require_least_squares(regression, "This sensitivity analysis")
+        self.regression, self._column = regression, regressor_of(regression, term)
+        estimate = estimate_of(regression, [self._column])
         if estimate.rss == 0:
             raise FwlError("The model fits the outcome exactly, so nothing is left for a confounder to explain.")
-        self.term, self.outcome = estimate.names[0], result.spec.outcome.name
+        self.term, self.outcome = estimate.names[0], regression.spec.outcome.name
         (self.q,), self.alpha = _positive("q", [q]), check_share("alpha", alpha)
         self.estimate, self.df = float(estimate.coefficients[0]), estimate.df_resid
         # Whatever the fit's covariance, the bias depends on the classical error: it stands for a ratio of norms.
         self._classical_error = math.sqrt(estimate.bread[0, 0] * estimate.rss / self.df)
-        own = coefficients_of(result, [self._column])
+        own = coefficients_of(regression, [self._column])
         self.std_error = float(own.errors[0])
         # The confounder costs one residual degree of freedom, but no cluster or period.
         adjusted_df = self.df - 1 if own.df[0] == self.df else own.df[0]
         self.critical_value = float(t_critical(1 - self.alpha, adjusted_df))
         self.notes: list[str] = []
-        if not isinstance(result.estimator, Iid):
+        if not isinstance(regression.estimator, Iid):
             self.notes.append(
-                f"Standard errors are the fit's, {result.covariance.label}. A confounder is taken to change them by "
-                "the factor by which it changes classical ones."
+                f"Standard errors are the fit's, {regression.covariance.label}. A confounder is taken to change "
+                "them by the factor by which it changes classical ones."
             )
         on_term = _positive("multiples", multiples)
         on_outcome = on_term if outcome_multiples is None else _positive("outcome_multiples", outcome_multiples)
@@ -108,26 +108,26 @@ class Confounding:
 
     def _benchmarks(self, benchmark: Benchmarks) -> list[Group]:
         if benchmark is None or isinstance(benchmark, Mapping):
-            return groups_of(self.result, benchmark) if benchmark else []
+            return groups_of(self.regression, benchmark) if benchmark else []
         return [
-            joined(groups_of(self.result, one))
+            joined(groups_of(self.regression, one))
             for one in (benchmark if isinstance(benchmark, list | tuple) else [benchmark])
         ]
 
     def _strength(self, group: Group) -> tuple[float, float]:
         """A benchmark's own two partial R²."""
-        result, column = self.result, self._column
+        regression, column = self.regression, self._column
         if column in group.columns:
             raise FwlError(f"'{self.term}' cannot be its own benchmark. Name another term, control or effect.")
-        base = [c for c, parts in result.estimate.dependent.items() if column in parts]
-        short = shorten(result.design, group.effects)
-        rest = short.regressors([c for c in result.roles.exogenous if c not in (*group.columns, *base, column)])
+        base = [c for c, parts in regression.estimate.dependent.items() if column in parts]
+        short = shorten(regression.design, group.effects)
+        rest = short.regressors([c for c in regression.roles.exogenous if c not in (*group.columns, *base, column)])
         (position,) = short.positions([column])
         outcome = solve(short.design, short.outcome, [*rest, position], [])
-        if outcome.rank >= result.estimate.rank:
+        if outcome.rank >= regression.estimate.rank:
             raise FwlError(f"The rest of the model spans '{group.name}', so it has no strength to compare with.")
-        term = solve(result.design, column, others_than(result, [column]), []).rss
-        shares = term / solve(short.design, position, rest, []).rss, result.estimate.rss / outcome.rss
+        term = solve(regression.design, column, others_than(regression, [column]), []).rss
+        shares = term / solve(short.design, position, rest, []).rss, regression.estimate.rss / outcome.rss
         return max(1 - shares[0], 0.0), max(1 - shares[1], 0.0)
 
     def _bounds(self, group: Group, multiples: list[tuple[float, float]]) -> list[dict[str, Any]]:

@@ -15,12 +15,12 @@ import numpy as np
 from fwl.analysis.names import Group
 from fwl.analysis.shares import Shares
 from fwl.estimation.design import Design
-from fwl.inference.cluster import Clustered, nested_effects
-from fwl.inference.covariance import Estimator, Iid
-from fwl.inference.hetero import Hetero
+from fwl.formula.spec import Absorbed, Key, key_name
+from fwl.inference.covariance.clustered import Clustered, nested_effects
+from fwl.inference.covariance.estimator import Estimator, Iid
+from fwl.inference.covariance.hetero import Hetero
 from fwl.inference.scores import ScoreProduct, Scores
-from fwl.model.spec import Absorbed, Key, key_name
-from fwl.models.regress import Result
+from fwl.models.regress import Regression
 from fwl.projection.sweep import Block, Swept
 
 # A category with fewer levels, such as sex or region, is taken to list them all and not to be a sample of them.
@@ -36,9 +36,9 @@ class ShareErrors:
     label: str
 
 
-def share_errors(shares: Shares, result: Result) -> ShareErrors:
+def share_errors(shares: Shares, regression: Regression) -> ShareErrors:
     """Under the fit's covariance, and counting that the rows in one level of an omitted effect share one draw of it."""
-    parts, estimator = shares.parts, result.estimator.without_leverage
+    parts, estimator = shares.parts, regression.estimator.without_leverage
     scores = _share_scores(shares)
     if isinstance(estimator, Iid):
         variances, df, label = _iid_variances(shares, scores), float(parts.long.df_resid), "iid"
@@ -52,7 +52,7 @@ def share_errors(shares: Shares, result: Result) -> ShareErrors:
     each_df, counted = np.full(len(variances), df), []
     for position, group in enumerate(shares.groups):
         share_and_sum = [position, -1]
-        for key in _sampled_levels(result.design, group, estimator):
+        for key in _sampled_levels(regression.design, group, estimator):
             variances[share_and_sum] += _added_by_levels(scores, key, estimator)[share_and_sum]
             by_levels = Clustered("cr1", (key,), effective=True).compute(Scores.of(parts.short))
             each_df[share_and_sum] = np.minimum(each_df[share_and_sum], by_levels.each_df[0])

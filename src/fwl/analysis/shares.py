@@ -18,8 +18,8 @@ from fwl.analysis.names import Group
 from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate, solve
 from fwl.estimation.variation import total_squares
+from fwl.formula.spec import Absorbed
 from fwl.kernels.layout import padded, zeros
-from fwl.model.spec import Absorbed
 
 if TYPE_CHECKING:
     from fwl.projection.effects import Effects

@@ -13,11 +13,12 @@ from fwl.analysis.routes import Routes
 from fwl.analysis.sensitivity import Confounding
 from fwl.api.coefficients import Summarised
 from fwl.errors import FwlError
-from fwl.inference.test import Test
-from fwl.present import bias_plots, scatter
+from fwl.inference.hypotheses.test import Test
 from fwl.present import sections as words
-from fwl.present.canvas import figure_of, new_figure, panel
 from fwl.present.formats import records_of
+from fwl.present.plots import bias as bias_plots
+from fwl.present.plots import scatter
+from fwl.present.plots.canvas import figure_of, new_figure, panel
 from fwl.present.sections import Section
 from fwl.present.summary import Summary
 
@@ -90,7 +91,7 @@ class Explanation(_Analysis, Routes):
     """The right and wrong routes to one coefficient. Get one from `Fit.explain`."""
 
     def sections(self) -> list[Section]:
-        with self.result.design.sample.checked():
+        with self.regression.design.sample.checked():
             return words.route_sections(self)
 
     def table(self) -> pd.DataFrame:

@@ -19,4 +19,4 @@ def compare(small: Fit, big: Fit, alpha: float = 0.05) -> NestedTest:
     for fit in (small, big):
         if not isinstance(fit, Fit):
             raise FwlError(f"compare takes two fits from fwl.regress, not a {type(fit).__name__}.")
-    return NestedTest.of(compare_fits(small._result, big._result, alpha))
+    return NestedTest.of(compare_fits(small._regression, big._regression, alpha))

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from fwl.api.coefficients import CoefficientResult
 from fwl.checks import flag, name_list
 from fwl.errors import FwlError, unknown
-from fwl.inference.long_run import LongRun
+from fwl.inference.covariance.long_run import LongRun
 from fwl.inference.table import CoefficientTable
-from fwl.models.fama_macbeth import Premia, fit_fama_macbeth
+from fwl.models.fama_macbeth import FamaMacBethRecord, fit_fama_macbeth
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class FamaMacBeth(CoefficientResult):
     """Each term's mean over the periods in which it is identified. Get one from `fama_macbeth`."""
 
-    def __init__(self, premia: Premia) -> None:
+    def __init__(self, premia: FamaMacBethRecord) -> None:
         self._premia = premia
 
     @property
@@ -83,7 +83,7 @@ class FamaMacBeth(CoefficientResult):
 
     def plot(self, terms: str | Iterable[str] | None = None, ax: Axes | None = None) -> Figure:
         """The running sum of each term's slopes. By default, the first ten terms beside the constant."""
-        from fwl.present.canvas import figure_of, panel
+        from fwl.present.plots.canvas import figure_of, panel
         from fwl.present.premia import MOST_LINES, draw_cumulative
 
         known = self._premia.table.terms

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from fwl.api.fit import Fit
-from fwl.inference.choice import Cluster, Vcov, choose_estimator
+from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.models.regress import fit_regression
 
 
@@ -42,7 +42,7 @@ def regress(
     Raises:
         FwlError: With the column or term at fault, the cause and the way out.
     """
-    result = fit_regression(
+    regression = fit_regression(
         formula,
         data,
         choose_estimator(vcov, cluster, data),
@@ -52,4 +52,4 @@ def regress(
         singletons=singletons,
         threads=threads,
     )
-    return Fit(result)
+    return Fit(regression)

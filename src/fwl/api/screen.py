@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fwl.inference.choice import Cluster, Vcov
-from fwl.inference.long_run import LongRun
+from fwl.inference.covariance.long_run import LongRun
+from fwl.inference.covariance.named import Cluster, Vcov
 from fwl.models.screen import screen_signals
-from fwl.signals.panel import parse_partialling
+from fwl.projection.grouped.design import parse_partialling
 
 if TYPE_CHECKING:
     import pandas as pd

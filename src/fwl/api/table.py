@@ -38,7 +38,7 @@ def table(
     format = str(format).lower()
     if format not in _FORMATS:
         raise unknown("format", format, _FORMATS)
-    results = {str(name) or " ": fit._result for name, fit in fits.items()}
+    results = {str(name) or " ": fit._regression for name, fit in fits.items()}
     section = side_by_side(results, terms, _star_levels(stars))
     text = Summary(render(section.columns, format, notes=section.notes))
     source = format in ("markdown", "latex")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fwl.cli.failures import notice_of_dropped
-from fwl.cli.options import Input, Model, text_option
-from fwl.cli.output import Table, show
+from fwl.cli.options import Input, ModelOptions, text_option
+from fwl.cli.output import PrintedTable, show
 from fwl.errors import FwlError, listing
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ Multiples = Annotated[
 Label = Annotated[str | None, text_option("COLUMN", "The column that names the rows in plots.", "--label")]
 
 
-def fit_of(model: Model, formula: str, data: Input) -> Fit:
+def fit_of(model: ModelOptions, formula: str, data: Input) -> Fit:
     """Run the regression. These commands do not print its summary, so a notice tells of dropped rows."""
     fit = model.fit(formula, data)
     notice_of_dropped(fit.dropped_rows, f"Rows dropped from '{formula}'")
@@ -54,5 +54,5 @@ def show_sections(format: str, data: Mapping[str, Any], analyses: Iterable[Any])
     from fwl.present.sections import summary_of
 
     sections = [section for analysis in analyses for section in analysis.sections()]
-    tables = [Table(one.columns, one.title, one.notes, summary_of([one])) for one in sections]
+    tables = [PrintedTable(one.columns, one.title, one.notes, summary_of([one])) for one in sections]
     show(format, data, *(tables[:1] if format == "csv" else tables))

@@ -35,7 +35,7 @@ def application(commands: Iterable[str]) -> typer.Typer:
     )
     app.callback()(_overview)
     for name in commands:
-        module = import_module(f"fwl.cli.{name.replace('-', '_')}")
+        module = import_module(f"fwl.cli.commands.{name.replace('-', '_')}")
         app.command(name, cls=_Command, no_args_is_help=True)(with_groups(module.command))
     return app
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from fwl.data.files import File, read_names
 from fwl.data.needs import Role
+from fwl.data.read import File, read_names
 from fwl.errors import FwlError, listing
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelOptions:
     """What `fwl.regress` takes beside the formula and the data."""
 
     controls: Controls = None

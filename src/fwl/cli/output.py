@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from fwl.data.files import File, check_table_path, read_verbatim, write_table
 from fwl.data.needs import Role
+from fwl.data.read import File, read_verbatim
+from fwl.data.write import check_table_path, write_table
 from fwl.errors import FwlError
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Table:
+class PrintedTable:
     """A table to print. `text`, if given, stands in for it in the default format."""
 
     columns: Mapping[str, Sequence[Any]]
@@ -26,11 +27,11 @@ class Table:
     text: str | None = None
 
 
-def show(format: str, data: Mapping[str, Any], *tables: Table) -> None:
+def show(format: str, data: Mapping[str, Any], *tables: PrintedTable) -> None:
     """Print `data` if the format is JSON, and else the tables, with an empty line between them."""
     from fwl.present.formats import escape, render, to_json
 
-    def as_text(table: Table) -> str:
+    def as_text(table: PrintedTable) -> str:
         if format == "table" and table.text is not None:
             return "\n".join(map(escape, table.text.rstrip("\n").split("\n")))
         return render(table.columns, format, title=table.title, notes=table.notes)
@@ -61,8 +62,8 @@ def write_beside(
     """
     import pyarrow as pa
 
-    from fwl.data.files.arrays import floats
-    from fwl.data.parquet import ParquetSource
+    from fwl.data.read.arrays import floats
+    from fwl.data.sources.parquet import ParquetSource
 
     stored = (
         ParquetSource(file, 1).verbatim() if file.streamable else [read_verbatim(file, dict.fromkeys(used, Role.ID))]
@@ -73,7 +74,7 @@ def write_beside(
 
 
 def _side_by_side(file: File, stored: Iterable[pa.Table], new: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    from fwl.data.source import in_sizes
+    from fwl.data.sources.source import in_sizes
 
     changed = FwlError(f"'{file.path}' changed while it was being read. Run the command again.")
     first, wanted = next(new), 0

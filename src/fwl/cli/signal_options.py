@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from fwl.cli.options import Controls, Input, Threads, Weights, text_option
 
 if TYPE_CHECKING:
-    from fwl.signals.panel import Model
+    from fwl.projection.grouped.design import Partialling
 
 MinSize = Annotated[int | None, text_option("N", "Leave out groups with fewer usable rows.", "--min-size")]
 Horizon = Annotated[
@@ -18,7 +18,7 @@ Lags = Annotated[int | None, text_option("N", "Newey-West lags; 0 is classical. 
 
 
 @dataclass(frozen=True)
-class Partialling:
+class PartiallingOptions:
     """What is partialled out, and within which groups. The fields are arguments of `fwl.Projection`."""
 
     controls: Controls = None
@@ -30,8 +30,8 @@ class Partialling:
     min_size: MinSize = None
     threads: Threads = None
 
-    def model(self, data: Input) -> Model:
+    def model(self, data: Input) -> Partialling:
         """The same, parsed."""
-        from fwl.signals.panel import parse_partialling
+        from fwl.projection.grouped.design import parse_partialling
 
         return parse_partialling(data.file, self.controls, self.absorb, self.weights, self.by, self.min_size)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwl.data.files import parse_times
-from fwl.data.files.arrays import try_cast
 from fwl.data.raw import Raw, kind_of, to_arrow
+from fwl.data.read import parse_times
+from fwl.data.read.arrays import try_cast
 from fwl.errors import FwlError
 
 

@@ -15,12 +15,12 @@ class Role(Enum):
     TIME = "time"  # an id whose order matters
 
 
-Needs = Mapping[str, Role]
+NeededColumns = Mapping[str, Role]
 
 _STRICTNESS = (Role.ID, Role.TIME, Role.TERM, Role.NUMBER)
 
 
-def combine(*needs: Needs) -> dict[str, Role]:
+def combine(*needs: NeededColumns) -> dict[str, Role]:
     """Join needs. A column used in two ways is read in the stricter one."""
     joined: dict[str, Role] = {}
     for need in needs:

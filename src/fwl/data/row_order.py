@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fwl.data.files import File
-from fwl.data.files.file import option
-from fwl.data.files.folders import disputed_pair
-from fwl.data.source import Columns
+from fwl.data.read import File
+from fwl.data.read.file import option
+from fwl.data.read.folders import disputed_pair
+from fwl.data.sources.source import Columns
 from fwl.errors import FwlError, warn
 
 
@@ -43,7 +43,7 @@ class RowOrder:
         return frame.set_axis(index)
 
     def _stored_index(self) -> Any:
-        from fwl.data.files.dataset import stored_index
+        from fwl.data.read.dataset import stored_index
 
         return stored_index(self._file)
 

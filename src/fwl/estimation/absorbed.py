@@ -9,9 +9,9 @@ import numpy as np
 from fwl.data.ids import label_order
 from fwl.errors import FwlError, warn
 from fwl.estimation.solve import Estimate
-from fwl.model.cells import cells_of
-from fwl.model.chunk import Levels
-from fwl.model.spec import Absorbed
+from fwl.formula.spec import Absorbed
+from fwl.sample.cells import cells_of
+from fwl.sample.partition import Levels
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fwl.model.columns import CONSTANT, Column
-from fwl.model.sample import Sample
-from fwl.model.spec import Absorbed
+from fwl.columns.column import CONSTANT, Column
+from fwl.formula.spec import Absorbed
 from fwl.projection.factor import Factor, factorise, total_weight
 from fwl.projection.sweep import Block, Swept, sweep_columns
+from fwl.sample.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class Design:
         def work(blocks: Iterator[Block]) -> np.ndarray:
             sums = np.zeros(size + 1)
             for block in blocks:
-                weights = np.ones(len(block.values)) if block.span.weights is None else block.span.weights
+                weights = np.ones(len(block.values)) if block.range.weights is None else block.range.weights
                 sums += np.append(weights @ block.values, weights.sum())
             return sums
 

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from fwl.data.opening import open_source
+from fwl.columns.column import CONSTANT
+from fwl.data.sources.opening import open_source
 from fwl.data.table import Table
 from fwl.errors import FwlError, warn
 from fwl.estimation.solve import Estimate, solve
 from fwl.kernels.layout import Dummies
 from fwl.linalg.arrays import multiply
-from fwl.model.cells import cells_of
-from fwl.model.chunk import Chunk, Levels
-from fwl.model.columns import CONSTANT
-from fwl.model.survey import Recipe, survey
 from fwl.projection.sweep import rows_of
+from fwl.sample.cells import cells_of
+from fwl.sample.partition import Levels, SamplePartition
+from fwl.sample.scan import SampleRules, scan_partition
 
 
 def predict(estimate: Estimate, data: Any) -> Any:
     """One value per row of `data`, laid out as the caller would hold it."""
     predictor, sample = _Predictor(estimate), estimate.design.sample
-    needs = sample.needs(predictor.recipe.roles())
+    needs = sample.needs(predictor.rules.roles())
     return open_source(data, needs).per_row(predictor, "predicted", needs, sample.threads)
 
 
@@ -40,8 +40,8 @@ class _Predictor:
         numbers = tuple(dict.fromkeys([*(v for column in columns for v, _ in column.numbers), *slopes]))
         absorbed = sample.levels([effect.key for effect in design.effects])
         self.levels = list(dict.fromkeys([*(levels for column in columns for levels, _ in column.lookups), *absorbed]))
-        self.recipe = Recipe(numbers, keys=tuple(levels.key for levels in self.levels), states=sample.recipe.states)
-        for variable in self.recipe.roles():
+        self.rules = SampleRules(numbers, keys=tuple(levels.key for levels in self.levels), states=sample.rules.states)
+        for variable in self.rules.roles():
             if not variable.row_wise:
                 raise FwlError(
                     f"'{variable.name}' may depend on other rows, so on new data it would not mean what it did in the "
@@ -59,8 +59,8 @@ class _Predictor:
             self.parents = design.swept.effects.parents(list(cells_of(sample).effects.values()))
 
     def __call__(self, _: int, table: Table) -> np.ndarray:
-        values = self.recipe.values(table)
-        part = survey(values, self.recipe, 1, streamed=False)
+        values = self.rules.values(table)
+        part = scan_partition(values, self.rules, 1, streamed=False)
         for variable, count in part.missing.items():
             if variable.code is not None and count:
                 warn(f"'{variable.name}' is not a finite number in {count:,} rows, whose predictions are NaN.")
@@ -69,18 +69,18 @@ class _Predictor:
         codes = {levels: values.codes_among(levels.key, levels.labels) for levels in self.levels}
         for found in codes.values():
             keep &= found >= 0
-        chunk = Chunk(values, 0, keep, None)
+        partition = SamplePartition(values, 0, keep, None)
         for levels, found in codes.items():
-            chunk.set_codes(levels, found[keep])
-        swept = rows_of(self.reader, chunk, self.combinations)
+            partition.set_codes(levels, found[keep])
+        swept = rows_of(self.reader, partition, self.combinations)
         unidentified = (np.abs(swept[:, 1:]) > self.slack).any(axis=1)
         for fine, coarse, parents in self.parents:
-            unidentified |= parents[chunk.codes(fine)] != chunk.codes(coarse)
+            unidentified |= parents[partition.codes(fine)] != partition.codes(coarse)
         if self.free is not None and self.reader.layout is not None:
-            unidentified |= _moves(self.reader.layout.dummies(chunk), self.free) | self.reader.layout.unseen_slopes(
-                chunk
+            unidentified |= _moves(self.reader.layout.dummies(partition), self.free) | self.reader.layout.unseen_slopes(
+                partition
             )
-        return chunk.spread(np.where(unidentified, np.nan, 1 - swept[:, 0]))
+        return partition.spread(np.where(unidentified, np.nan, 1 - swept[:, 0]))
 
 
 def _moves(dummies: Dummies, free: np.ndarray) -> np.ndarray:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fwl.columns.column import CONSTANT, Column, as_stored, expand, numeric_column
 from fwl.estimation.design import Design, design_of
-from fwl.model.columns import CONSTANT, Column, as_stored, expand, numeric_column
-from fwl.model.sample import Sample
-from fwl.model.spec import Absorbed, Spec, Term
+from fwl.formula.spec import Absorbed, Spec, Term
+from fwl.sample.sample import Sample
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,31 +9,31 @@ import numpy as np
 
 from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate
-from fwl.model.chunk import Chunk
-from fwl.model.survey import Part
 from fwl.projection.sweep import Block, rows_of
+from fwl.sample.partition import SamplePartition
+from fwl.sample.scan import PartitionScan
 
 
-def among_input(chunk: Chunk, part: Part, values: np.ndarray, singleton: float) -> np.ndarray:
+def among_input(partition: SamplePartition, part: PartitionScan, values: np.ndarray, singleton: float) -> np.ndarray:
     """Values of the sample rows put among all rows: NaN for an unusable row, and `singleton` for a dropped one."""
-    whole = chunk.spread(values)
+    whole = partition.spread(values)
     if part.singletons is not None:
         whole[part.singletons] = singleton
     return whole
 
 
-def _rows(design: Design, combination: np.ndarray) -> Callable[[Chunk, Part], np.ndarray]:
+def _rows(design: Design, combination: np.ndarray) -> Callable[[SamplePartition, PartitionScan], np.ndarray]:
     reader, threads = design.swept.reader, design.sample.threads
-    return lambda chunk, part: among_input(chunk, part, rows_of(reader, chunk, combination, threads), 0.0)
+    return lambda partition, part: among_input(partition, part, rows_of(reader, partition, combination, threads), 0.0)
 
 
-def _fitted_and_resid(estimate: Estimate) -> Callable[[Chunk, Part], dict[str, np.ndarray]]:
+def _fitted_and_resid(estimate: Estimate) -> Callable[[SamplePartition, PartitionScan], dict[str, np.ndarray]]:
     design = estimate.design
     outcome, rows = design.columns[estimate.outcome_column], _rows(design, estimate.residual)
 
-    def compute(chunk: Chunk, part: Part) -> dict[str, np.ndarray]:
-        resid = rows(chunk, part)
-        return {"fitted": outcome.window(chunk, 0, part.rows) - resid, "resid": resid}
+    def compute(partition: SamplePartition, part: PartitionScan) -> dict[str, np.ndarray]:
+        resid = rows(partition, part)
+        return {"fitted": outcome.window(partition, 0, part.rows) - resid, "resid": resid}
 
     return compute
 
@@ -56,13 +56,15 @@ def residuals(estimate: Estimate) -> Any:
 def fitted_values(estimate: Estimate) -> Any:
     """The fitted values, absorbed effects included."""
     design, both = estimate.design, _fitted_and_resid(estimate)
-    return design.sample.per_row(lambda chunk, part: both(chunk, part)["fitted"], "fitted", design.swept.variables)
+    return design.sample.per_row(
+        lambda partition, part: both(partition, part)["fitted"], "fitted", design.swept.variables
+    )
 
 
 def leverages(estimate: Estimate, purpose: str) -> np.ndarray:
     """The leverage of each sample row in the whole design; with frequency weights, that of one of its copies."""
     swept, sample, basis = estimate.design.swept, estimate.design.sample, estimate.basis
-    weights = sample.chunk(purpose).weights
+    weights = sample.partition(purpose).weights
     leverage = np.zeros(sample.size)
     if swept.effects is not None:
         from fwl.projection.leverage import absorbed_leverage
@@ -73,14 +75,16 @@ def leverages(estimate: Estimate, purpose: str) -> np.ndarray:
     def work(blocks: Iterator[Block]) -> int:
         for block in blocks:
             coordinates = basis.T @ block.values.T
-            leverage[block.span.start : block.span.stop] += np.einsum("ij,ij->j", coordinates, coordinates)
+            leverage[block.range.start : block.range.stop] += np.einsum("ij,ij->j", coordinates, coordinates)
         return 0
 
     swept.reduce(work)
-    return np.clip(leverage / weights if weights is not None and sample.recipe.frequency else leverage, 0.0, 1.0)
+    return np.clip(leverage / weights if weights is not None and sample.rules.frequency else leverage, 0.0, 1.0)
 
 
 def leverage_rows(estimate: Estimate) -> Any:
     """The leverage of each input row."""
     leverage = leverages(estimate, "Leverage")
-    return estimate.design.sample.per_row(lambda chunk, part: among_input(chunk, part, leverage, 1.0), "leverage", ())
+    return estimate.design.sample.per_row(
+        lambda partition, part: among_input(partition, part, leverage, 1.0), "leverage", ()
+    )

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fwl.columns.column import numeric_column
 from fwl.estimation.solve import Estimate
-from fwl.model.columns import numeric_column
-from fwl.model.sample import Sample
-from fwl.model.spec import Absorbed
+from fwl.formula.spec import Absorbed
 from fwl.projection.sweep import Block, Swept
+from fwl.sample.sample import Sample
 
 
 class ScoreProduct(NamedTuple):
@@ -66,7 +66,7 @@ class Scores:
     @property
     def typical_weight(self) -> float:
         """The weight of some row."""
-        weight = self.sample.recipe.weight
+        weight = self.sample.rules.weight
         return 1.0 if weight is None else numeric_column(weight, self.sample).centre
 
     @property
@@ -82,7 +82,7 @@ class Scores:
         """
         products = self.products
         residual, influence = products[0]
-        repeats &= self.sample.recipe.frequency
+        repeats &= self.sample.rules.frequency
         # Summing products of the columns and combining them afterwards is faster, unless most columns are controls.
         mostly_controls = len(residual) > max(16, 2 * self.count)
         combine_first = len(products) > 1 or mostly_controls or not self.well_conditioned
@@ -91,10 +91,10 @@ class Scores:
         def work(blocks: Iterator[Block]) -> np.ndarray:
             total = np.zeros((size, size))
             for block in blocks:
-                span = block.span
-                factors = 1.0 if row_factors is None else row_factors[span.start : span.stop]
-                if repeats and span.weights is not None:
-                    factors = factors / np.sqrt(span.weights)
+                block_range = block.range
+                factors = 1.0 if row_factors is None else row_factors[block_range.start : block_range.stop]
+                if repeats and block_range.weights is not None:
+                    factors = factors / np.sqrt(block_range.weights)
                 if combine_first:
                     scores = _block_scores(block, products, factors)
                     total += scores @ scores.T
@@ -111,7 +111,7 @@ class Scores:
 
         def work(blocks: Iterator[Block]) -> int:
             for block in blocks:
-                scores[block.span.start : block.span.stop] = _block_scores(block, self.products).T
+                scores[block.range.start : block.range.stop] = _block_scores(block, self.products).T
             return 0
 
         self.swept.reduce(work)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fwl.estimation.solve import Estimate
-from fwl.inference.covariance import Covariance
+from fwl.inference.covariance.estimator import Covariance
 from fwl.inference.distributions import t_critical, t_pvalue
 
 

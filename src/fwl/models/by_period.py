@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from fwl.columns.column import CONSTANT, numeric_column
 from fwl.data.ids import label_order, locate
 from fwl.errors import FwlError, NotEstimable
 from fwl.estimation.identify import tied_columns
-from fwl.inference.periods import group_periods
-from fwl.model.chunk import Levels
-from fwl.model.columns import CONSTANT, numeric_column
-from fwl.model.sample import Sample
-from fwl.model.spec import Spec
-from fwl.model.survey import Recipe
-from fwl.signals.columns import signal_of
-from fwl.signals.engine import project
-from fwl.signals.finish import NO_VALUES, TOO_FEW, TOO_SMALL
-from fwl.signals.moments import Found, Moments
-from fwl.signals.panel import Model, fix_rows, make_plan
+from fwl.formula.spec import Spec
+from fwl.projection.grouped.design import Partialling, build_grouped_design, build_panel_sample
+from fwl.projection.grouped.engine import project
+from fwl.projection.grouped.moments import GroupResults, Moments
+from fwl.projection.grouped.rescaling import NO_VALUES, TOO_FEW, TOO_SMALL
+from fwl.projection.grouped.signal import signal_of
+from fwl.sample.partition import Levels
+from fwl.sample.periods import group_periods
+from fwl.sample.sample import Sample
+from fwl.sample.scan import SampleRules
 
 _NOTHING_VARIES = "no term varies net of the controls and effects"
 
@@ -38,20 +38,20 @@ class PeriodRegressions:
     skipped: dict[Any, str]  # the other periods, with the reason
 
 
-def regress_by_period(sample: Sample, spec: Spec, model: Model, *, any_labels: bool) -> PeriodRegressions:
+def regress_by_period(sample: Sample, spec: Spec, model: Partialling, *, any_labels: bool) -> PeriodRegressions:
     """Regress the outcome in each group of `model.by`. With `any_labels`, the groups need not be times."""
-    plan = replace(make_plan(sample, model), keep_slopes=True)
-    groups = plan.levels[model.by]
+    grouped = replace(build_grouped_design(sample, model), keep_slopes=True)
+    groups = grouped.levels[model.by]
     positions = _positions(sample, groups, any_labels)
-    focal = [position for position, one in enumerate(plan.controls) if one.term in spec.focal]
+    focal = [position for position, one in enumerate(grouped.controls) if one.term in spec.focal]
     # The intercept follows the other columns here, and comes first in a table.
-    reported = [len(plan.controls), *focal] if spec.intercept and not spec.effects else focal
+    reported = [len(grouped.controls), *focal] if spec.intercept and not spec.effects else focal
     if not reported:
         raise FwlError(f"'{spec.formula}' has no term to report. Name one after the ~.")
-    found = project(sample, plan, [signal_of(numeric_column(spec.outcome, sample))]).found
+    found = project(sample, grouped, [signal_of(numeric_column(spec.outcome, sample))]).found
     moments = Moments(*found.moments[:, :, 0])
-    fitted = (moments.rows >= model.min_size) & ((moments.rows > moments.singletons) | (not plan.controls))
-    coefficients = _identified(found, fitted, controls=set(range(len(plan.controls))) - set(focal))
+    fitted = (moments.rows >= model.min_size) & ((moments.rows > moments.singletons) | (not grouped.controls))
+    coefficients = _identified(found, fitted, controls=set(range(len(grouped.controls))) - set(focal))
     used = ~np.isnan(coefficients[:, focal or reported]).all(axis=1)
     labels, order = groups.names(), np.argsort(positions)
     skipped = {labels[g]: _why_skipped(moments, g, fitted[g], model.min_size) for g in order[~used[order]]}
@@ -62,7 +62,7 @@ def regress_by_period(sample: Sample, spec: Spec, model: Model, *, any_labels: b
             "vary within a period, net of the controls and effects."
         )
     order = order[used[order]]
-    names = [one.name for one in (*plan.controls, CONSTANT)]
+    names = [one.name for one in (*grouped.controls, CONSTANT)]
     unexplained = np.divide(moments.xx, moments.total, out=np.full(len(used), np.nan), where=moments.total > 0)
     return PeriodRegressions(
         terms=[names[position] for position in reported],
@@ -85,7 +85,7 @@ def _positions(sample: Sample, groups: Levels, any_labels: bool) -> np.ndarray:
         return np.argsort(label_order(groups.labels))
 
 
-def _identified(found: Found, fitted: np.ndarray, controls: set[int]) -> np.ndarray:
+def _identified(found: GroupResults, fitted: np.ndarray, controls: set[int]) -> np.ndarray:
     """Each period's slopes and then its intercept, with NaN for those that mean something else than in the others.
 
     A column that is redundant in every period is left out, as `regress` would. One that is redundant in only some
@@ -105,7 +105,7 @@ def _identified(found: Found, fitted: np.ndarray, controls: set[int]) -> np.ndar
     return coefficients
 
 
-def _always_redundant(found: Found, periods: list[int]) -> dict[int, set[int]]:
+def _always_redundant(found: GroupResults, periods: list[int]) -> dict[int, set[int]]:
     """The columns that are redundant in all these periods, each with those that help to make it up in all."""
     each = [found.dependent.get(period, {}) for period in periods]
     columns = set.intersection(*map(set, each)) if each else set()
@@ -123,7 +123,7 @@ def _emptied(sample: Sample, groups: Levels) -> dict[Any, str]:
     """The periods that lost all their rows."""
     if not sample.dropped_rows:
         return {}
-    everything = fix_rows(sample.source, Recipe(times=groups.key), sample.threads)
+    everything = build_panel_sample(sample.source, SampleRules(times=groups.key), sample.threads)
     (times,) = everything.levels([groups.key])
     names, gone = times.names(), locate(times.labels, groups.labels, groups.name) < 0
     return {names[t]: NO_VALUES for t in label_order(times.labels) if gone[t]}

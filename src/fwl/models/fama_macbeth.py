@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 
 from fwl.checks import column_name, whole_number
-from fwl.data.opening import as_literal
+from fwl.data.sources.opening import as_literal
 from fwl.errors import FwlError, listing, warn
-from fwl.inference.long_run import LongRun
+from fwl.formula.parse import parse_model
+from fwl.formula.spec import Spec
+from fwl.formula.variable import column
+from fwl.inference.covariance.long_run import LongRun
 from fwl.inference.table import CoefficientTable
-from fwl.model.fixing import weighting
-from fwl.model.formula import parse_model
-from fwl.model.spec import Spec
-from fwl.model.survey import Recipe
-from fwl.model.variable import column
 from fwl.models.by_period import PeriodRegressions, regress_by_period
-from fwl.signals.finish import NO_VALUES, TOO_SMALL
-from fwl.signals.panel import Model, fix_rows
+from fwl.projection.grouped.design import Partialling, build_panel_sample
+from fwl.projection.grouped.rescaling import NO_VALUES, TOO_SMALL
+from fwl.sample.build import weighting
+from fwl.sample.scan import SampleRules
 
 
 @dataclass(frozen=True, kw_only=True)
-class Premia:
+class FamaMacBethRecord:
     """All that a Fama-MacBeth regression knows."""
 
     spec: Spec
@@ -68,12 +68,12 @@ def fit_fama_macbeth(
     long_run: LongRun,
     min_size: int | None,
     threads: int | None,
-) -> Premia:
+) -> FamaMacBethRecord:
     """Parse the formula, fix the sample, regress in each period, and average each term's coefficients."""
     spec = parse_model(formula, as_literal(controls, data))
     if spec.instruments:
         raise FwlError("fama_macbeth takes no instruments. Use regress, with cluster= or DriscollKraay.")
-    model = Model(
+    model = Partialling(
         terms=spec.controls + spec.focal,
         focal=spec.focal,
         intercept=spec.intercept,
@@ -82,7 +82,7 @@ def fit_fama_macbeth(
         weight=weighting(weights)[0],
         min_size=1 if min_size is None else whole_number(min_size, "min_size", least=1),
     )
-    sample = fix_rows(data, model.recipe(Recipe(numbers=(spec.outcome,), times=model.by)), threads)
+    sample = build_panel_sample(data, model.rules(SampleRules(numbers=(spec.outcome,), times=model.by)), threads)
     # The classical estimator does not depend on the order of the periods, and so takes any labels.
     periods = regress_by_period(sample, spec, model, any_labels=long_run.lags == 0)
     long_run.check(len(periods.labels), time)
@@ -93,7 +93,7 @@ def fit_fama_macbeth(
         errors=np.array([one.error for one in uncertainties]),
         df=np.array([one.df for one in uncertainties], float),
     )
-    premia = Premia(
+    premia = FamaMacBethRecord(
         spec=spec,
         time=time,
         weights=weights,
@@ -106,7 +106,7 @@ def fit_fama_macbeth(
     return premia
 
 
-def _warn_of_losses(premia: Premia) -> None:
+def _warn_of_losses(premia: FamaMacBethRecord) -> None:
     never = [term for term, count in zip(premia.table.terms, premia.counts, strict=True) if not count]
     if never:
         warn(f"Not identified in any period, so reported as NaN: {listing(never)}. The other columns span it.")

@@ -7,26 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fwl.columns.column import Column
 from fwl.errors import NotEstimable
 from fwl.estimation.identify import estimate_model
 from fwl.estimation.roles import design_with_roles
-from fwl.inference.cancelling import is_rounding
-from fwl.inference.cluster import Clustered
-from fwl.inference.cluster_sums import ClusterTotals
-from fwl.inference.covariance import Covariance, Estimator, Iid, iid_covariance
-from fwl.inference.long_run import LongRun
-from fwl.inference.reliable import covariance_of
-from fwl.inference.serial import DriscollKraay, bartlett
-from fwl.model.cells import cells_of
-from fwl.model.chunk import Chunk
-from fwl.model.columns import Column
-from fwl.model.sample import Sample
-from fwl.signals.columns import Signal
-from fwl.signals.engine import project
-from fwl.signals.finish import OK
-from fwl.signals.moments import Moments
-from fwl.signals.panel import Plan
-from fwl.signals.subsets import Choice, Scope, drop_singletons, profile, restrict, translated
+from fwl.inference.covariance.cancelling import is_rounding
+from fwl.inference.covariance.cluster_sums import ClusterTotals
+from fwl.inference.covariance.clustered import Clustered
+from fwl.inference.covariance.estimator import Covariance, Estimator, Iid, iid_covariance
+from fwl.inference.covariance.long_run import LongRun
+from fwl.inference.covariance.reliable import covariance_of
+from fwl.inference.covariance.serial import DriscollKraay, bartlett
+from fwl.projection.grouped.design import GroupedDesign
+from fwl.projection.grouped.engine import project
+from fwl.projection.grouped.moments import Moments
+from fwl.projection.grouped.rescaling import OK
+from fwl.projection.grouped.signal import Signal
+from fwl.projection.grouped.subsets import Scope, SignalRows, drop_singletons, profile, restrict, translated
+from fwl.sample.cells import cells_of
+from fwl.sample.partition import SamplePartition
+from fwl.sample.sample import Sample
 
 EXACT, CANCELLED = "the fit is exact", "the scores cancel under this covariance"
 ONE_CLUSTER = "it rests on about one cluster"
@@ -59,7 +59,7 @@ class Pooler:
     """Gives each signal's slope and its error: from the groups' moments if they settle it, else by a fit."""
 
     sample: Sample
-    plan: Plan
+    grouped: GroupedDesign
     estimator: Estimator
     long_run: LongRun | None  # if it finds overlap, it overrides the estimator; None if the user chose the estimator
 
@@ -89,12 +89,12 @@ class Pooler:
 
     @property
     def _clusters_are_groups(self) -> bool:
-        estimator, groups = self.estimator, set(self.plan.model.by)
+        estimator, groups = self.estimator, set(self.grouped.model.by)
         return isinstance(estimator, Clustered) and [set(key) for key in estimator.clusters] == [groups]
 
     def _from_moments(self, moments: Moments, scores: np.ndarray, rss: float, periods: np.ndarray) -> Covariance | None:
         """The covariance, if it needs only each group's sum of scores."""
-        estimator, model, xx = self.estimator, self.plan.model, moments.xx.sum()
+        estimator, model, xx = self.estimator, self.grouped.model, moments.xx.sum()
         used = moments.rows > moments.singletons
         nobs, groups = (moments.rows - moments.singletons).sum(), int(used.sum())
         columns = moments.control_rank.sum() + 1
@@ -105,7 +105,7 @@ class Pooler:
             masses = moments.fitted_weight
             totals = ClusterTotals.of(scores[:, None], moments.xx[:, None] / xx, masses / masses.max())
             # The effects are nested in the clusters, so that they count as one parameter.
-            parameters = columns + bool(self.plan.recipe.effects)
+            parameters = columns + bool(self.grouped.rules.effects)
             return estimator.from_totals([totals], None, sizes=[groups], nobs=nobs, parameters=parameters)
         if isinstance(estimator, DriscollKraay) and self.long_run and self.long_run.lags and nobs > rank:
             lags = self.long_run.lags
@@ -116,27 +116,27 @@ class Pooler:
 
     def _fitted(self, signal: Signal, control_rank: int, estimate: float) -> Slope:
         """Run the core on the signal's rows. Controls that vary by group are first taken out of both sides."""
-        plan, scope = self.plan, Scope(self.sample)
-        choice = Choice(plan, signal, np.ones(len(plan.sizes), bool))
+        grouped, scope = self.grouped, Scope(self.sample)
+        choice = SignalRows(grouped, signal, np.ones(len(grouped.sizes), bool))
         controls: tuple[Column, ...]
         outcome: Column
-        if plan.model.by:
+        if grouped.model.by:
             controls, (focal, outcome) = (), self._residualised(signal)
         else:
-            controls, (outcome,), ((_, focal),) = plan.controls, plan.outcome, profile(scope, [choice])
+            controls, (outcome,), ((_, focal),) = grouped.controls, grouped.outcome, profile(scope, [choice])
         sample = drop_singletons(restrict(scope, choice, [focal, outcome])[0])
-        if plan.model.by and plan.recipe.effects:
+        if grouped.model.by and grouped.rules.effects:
             cells_of(sample)
             sample.hold({})  # the two sides are made from the ids, so every pass must read them
         design, roles = design_with_roles(
             sample,
-            plan.recipe.effects,
-            intercept=plan.model.intercept,
+            grouped.rules.effects,
+            intercept=grouped.model.intercept,
             controls=translated(controls, sample),
             focal=[focal],
             outcome=outcome,
         )
-        if plan.model.by:
+        if grouped.model.by:
             design = replace(design, removed_rank=control_rank)
         try:
             regression = estimate_model(design, roles).estimate
@@ -146,18 +146,18 @@ class Pooler:
 
     def _residualised(self, signal: Signal) -> tuple[Signal, Signal]:
         """The signal and the outcome, each net of the controls and effects on the signal's rows."""
-        (outcome,), parts, weight = self.plan.outcome, self.sample.parts, self.plan.recipe.weight
+        (outcome,), parts, weight = self.grouped.outcome, self.sample.parts, self.grouped.rules.weight
 
-        def where_present(chunk: Chunk) -> np.ndarray:
-            size = chunk.values.table.size
-            return np.where(np.isfinite(signal.window(chunk, 0, size)), outcome.window(chunk, 0, size), np.nan)
+        def where_present(partition: SamplePartition) -> np.ndarray:
+            size = partition.values.table.size
+            return np.where(np.isfinite(signal.window(partition, 0, size)), outcome.window(partition, 0, size), np.nan)
 
         both = [signal, Signal(outcome.name, read=where_present, reads=(*signal.reads, *outcome.variables))]
-        projected = project(self.sample, replace(self.plan, outcome=()), both, residuals=True)
+        projected = project(self.sample, replace(self.grouped, outcome=()), both, residuals=True)
         job, ready = projected.job, projected.residuals
 
-        def residuals(subset: Chunk) -> np.ndarray:
-            whole = Chunk(subset.values, subset.position, parts[subset.position].mask(), weight)
+        def residuals(subset: SamplePartition) -> np.ndarray:
+            whole = SamplePartition(subset.values, subset.position, parts[subset.position].mask(), weight)
             return job.residuals(whole)
 
         def side(j: int) -> Signal:
@@ -165,7 +165,7 @@ class Pooler:
                 return Signal(both[j].name, fixed=ready[j])
             return Signal(
                 both[j].name,
-                read=lambda chunk: chunk.remember(residuals, lambda: residuals(chunk))[j],
+                read=lambda partition: partition.remember(residuals, lambda: residuals(partition))[j],
                 reads=tuple(job.variables),
             )
 

@@ -10,30 +10,30 @@ from typing import Any
 import numpy as np
 
 from fwl.checks import described, one_of
-from fwl.data.opening import as_literal, open_source
+from fwl.data.sources.opening import as_literal, open_source
 from fwl.errors import FwlError, listing, unknown, warn
 from fwl.estimation.design import Design
 from fwl.estimation.identify import ModelEstimate, estimate_model
 from fwl.estimation.roles import Roles, build_design
 from fwl.estimation.solve import Estimate
 from fwl.estimation.variation import has_constant, total_squares
-from fwl.inference.covariance import Covariance, Estimator
-from fwl.inference.instruments import Stages
-from fwl.inference.reliable import covariance_of
-from fwl.inference.restrictions import parse_restrictions
+from fwl.formula.parse import parse_model
+from fwl.formula.spec import Spec
+from fwl.inference.covariance.estimator import Covariance, Estimator
+from fwl.inference.covariance.reliable import covariance_of
+from fwl.inference.hypotheses.instruments import Stages
+from fwl.inference.hypotheses.restrictions import parse_restrictions
+from fwl.inference.hypotheses.test import Test
+from fwl.inference.hypotheses.wald import restriction_test
 from fwl.inference.table import CoefficientTable
-from fwl.inference.test import Test
-from fwl.inference.wald import restriction_test
-from fwl.model.fixing import fix_sample, recipe_needs, weighting
-from fwl.model.formula import parse_model
-from fwl.model.sample import require_memory
-from fwl.model.spec import Spec
-from fwl.model.survey import Recipe
+from fwl.sample.build import build_sample, needed_columns, weighting
+from fwl.sample.sample import require_memory
+from fwl.sample.scan import SampleRules
 from fwl.threads import single_blas, thread_count
 
 
 @dataclass(frozen=True)
-class Result:
+class Regression:
     """All that a fit knows."""
 
     spec: Spec
@@ -130,12 +130,12 @@ class Result:
         return float(1 - self.estimate.rss / total) if varies else np.nan
 
 
-def infer(spec: Spec, model: ModelEstimate, estimator: Estimator) -> Result:
+def infer(spec: Spec, model: ModelEstimate, estimator: Estimator) -> Regression:
     """Add a covariance to a model, and tell the user what it has to say."""
     covariance = covariance_of(model.estimate, estimator)
     for note in covariance.notes:
         warn(note)
-    return Result(spec, model, estimator, covariance)
+    return Regression(spec, model, estimator, covariance)
 
 
 def fit_regression(
@@ -148,13 +148,13 @@ def fit_regression(
     weight_kind: str = "analytic",
     singletons: str = "drop",
     threads: int | None = None,
-) -> Result:
+) -> Regression:
     """Parse the formula, fix the sample, sweep and factor the columns, solve, and compute the covariance."""
     singletons = one_of(singletons, "singletons", ("drop", "keep"))
     spec = parse_model(formula, as_literal(controls, data))
     variables = tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables))
     weight, frequency = weighting(weights, weight_kind)
-    recipe = Recipe(
+    rules = SampleRules(
         numbers=(spec.outcome,),
         terms=variables,
         effects=spec.effects,
@@ -163,17 +163,17 @@ def fit_regression(
         weight=weight,
         frequency=frequency,
     )
-    source = open_source(data, recipe_needs(recipe))
+    source = open_source(data, needed_columns(rules))
     if estimator.unstreamable:
         require_memory(source, estimator.unstreamable)
-    sample = fix_sample(source, recipe, drop_singletons=singletons == "drop", threads=thread_count(threads))
+    sample = build_sample(source, rules, drop_singletons=singletons == "drop", threads=thread_count(threads))
     with single_blas(sample.size * (1 + len(variables))):
         model = estimate_model(*build_design(spec, sample))
     _warn_of_dropped_terms(model)
-    result = infer(spec, model, estimator)
+    regression = infer(spec, model, estimator)
     has_constant(model.estimate)  # this may read rows, which a summary must never need to
     sample.exposed = True
-    return result
+    return regression
 
 
 def _warn_of_dropped_terms(model: ModelEstimate) -> None:

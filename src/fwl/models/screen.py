@@ -10,27 +10,33 @@ import numpy as np
 
 from fwl import progress
 from fwl.checks import name_list
-from fwl.data.source import Source
+from fwl.data.sources.source import Source
 from fwl.errors import BadValues, FwlError, warn
-from fwl.inference.choice import Cluster, Vcov, choose_estimator
-from fwl.inference.cluster import Clustered
-from fwl.inference.covariance import Estimator
+from fwl.formula.spec import key_name
+from fwl.formula.variable import column
+from fwl.inference.covariance.clustered import Clustered
+from fwl.inference.covariance.estimator import Estimator
+from fwl.inference.covariance.long_run import LongRun
+from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
+from fwl.inference.covariance.serial import DriscollKraay
 from fwl.inference.distributions import check_share
-from fwl.inference.long_run import LongRun
 from fwl.inference.multiple_testing import adjusted, adjustment
-from fwl.inference.periods import group_periods
-from fwl.inference.serial import DriscollKraay
 from fwl.inference.table import CoefficientTable
-from fwl.model.sample import Sample
-from fwl.model.spec import key_name
-from fwl.model.survey import Recipe
-from fwl.model.variable import column
 from fwl.models.pooled_slope import Pooler, Slope
-from fwl.signals.columns import Signal, named_signal
-from fwl.signals.engine import project
-from fwl.signals.finish import NO_VALUES, STATUSES, statuses
-from fwl.signals.moments import Moments, no_moments, signal_batches
-from fwl.signals.panel import Model, Plan, fix_rows, make_plan, open_panel
+from fwl.projection.grouped.design import (
+    GroupedDesign,
+    Partialling,
+    build_grouped_design,
+    build_panel_sample,
+    open_panel,
+)
+from fwl.projection.grouped.engine import project
+from fwl.projection.grouped.moments import Moments, no_moments, signal_batches
+from fwl.projection.grouped.rescaling import NO_VALUES, STATUSES, statuses
+from fwl.projection.grouped.signal import Signal, named_signal
+from fwl.sample.periods import group_periods
+from fwl.sample.sample import Sample
+from fwl.sample.scan import SampleRules
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ def screen_signals(
     data: Any,
     y: str | Iterable[str],
     signals: str | Iterable[str],
-    model: Model,
+    model: Partialling,
     *,
     vcov: Vcov,
     cluster: Cluster,
@@ -69,11 +75,11 @@ def screen_signals(
     check_share("level", level)
     estimator = _estimator(data, model, vcov, cluster, long_run)
     by_default = vcov is None and cluster is None
-    recipe = model.recipe(Recipe(numbers=tuple(map(column, outcomes)), keys=estimator.keys, times=estimator.times))
-    source = _open(data, recipe, names)
+    rules = model.rules(SampleRules(numbers=tuple(map(column, outcomes)), keys=estimator.keys, times=estimator.times))
+    source = _open(data, rules, names)
     tested: list[_Tested] = []
-    for outcome in recipe.numbers:
-        sample = fix_rows(source, replace(recipe, numbers=(outcome,)), threads)
+    for outcome in rules.numbers:
+        sample = build_panel_sample(source, replace(rules, numbers=(outcome,)), threads)
         tested += _screen_outcome(sample, model, names, estimator, long_run, by_default=by_default)
     coefficients = CoefficientTable(
         terms=names * len(outcomes),
@@ -92,17 +98,17 @@ def screen_signals(
     return Screening(table, _label(estimator, long_run, overlapping), method)
 
 
-def _open(data: Any, recipe: Recipe, signals: list[str]) -> Source:
+def _open(data: Any, rules: SampleRules, signals: list[str]) -> Source:
     """The data with all the signals read ahead, unless one is bad: then each is read when it is needed."""
     try:
-        return open_panel(data, recipe, signals)
+        return open_panel(data, rules, signals)
     except BadValues as error:
         if error.column not in signals:
             raise
-    return open_panel(data, recipe, ())
+    return open_panel(data, rules, ())
 
 
-def _estimator(data: Any, model: Model, vcov: Vcov, cluster: Cluster, long_run: LongRun) -> Estimator:
+def _estimator(data: Any, model: Partialling, vcov: Vcov, cluster: Cluster, long_run: LongRun) -> Estimator:
     """The covariance of the pooled slopes, where they do not overlap."""
     if not model.by:
         if long_run.overlaps or long_run.lags is not None:
@@ -138,14 +144,14 @@ def _label(estimator: Estimator, long_run: LongRun, overlapping: int) -> str:
 
 
 def _screen_outcome(
-    sample: Sample, model: Model, names: list[str], estimator: Estimator, long_run: LongRun, *, by_default: bool
+    sample: Sample, model: Partialling, names: list[str], estimator: Estimator, long_run: LongRun, *, by_default: bool
 ) -> list[_Tested]:
-    plan = make_plan(sample, model, sample.recipe.numbers[0])
-    periods, long_run = _periods(sample, plan, long_run)
+    grouped = build_grouped_design(sample, model, sample.rules.numbers[0])
+    periods, long_run = _periods(sample, grouped, long_run)
     order, rows = np.argsort(periods), []
-    pooler = Pooler(sample, plan, estimator, long_run if by_default else None)
+    pooler = Pooler(sample, grouped, estimator, long_run if by_default else None)
     for some in signal_batches([named_signal(name) for name in names], len(periods)):
-        projected = list(_each_signal(sample, plan, some))
+        projected = list(_each_signal(sample, grouped, some))
         with progress.track("Testing", len(some)) as advance:
             for signal, array, failure in projected:
                 rows.append(_test(pooler, long_run, signal, array[:, order], periods[order], failure))
@@ -153,10 +159,10 @@ def _screen_outcome(
     return rows
 
 
-def _periods(sample: Sample, plan: Plan, long_run: LongRun) -> tuple[np.ndarray, LongRun]:
+def _periods(sample: Sample, grouped: GroupedDesign, long_run: LongRun) -> tuple[np.ndarray, LongRun]:
     """Each group's position in time. Groups that are not times are taken to be independent."""
-    if plan.model.by and long_run.lags != 0:
-        groups = plan.levels[plan.model.by]
+    if grouped.model.by and long_run.lags != 0:
+        groups = grouped.levels[grouped.model.by]
         if long_run.needs_order:
             long_run.check(groups.size, groups.name)
         try:
@@ -165,21 +171,23 @@ def _periods(sample: Sample, plan: Plan, long_run: LongRun) -> tuple[np.ndarray,
             if long_run.needs_order:
                 raise
             warn(f"The groups are taken to be independent, as with lags=0. {error}")
-    return np.arange(len(plan.sizes)), LongRun(lags=0)
+    return np.arange(len(grouped.sizes)), LongRun(lags=0)
 
 
-def _each_signal(sample: Sample, plan: Plan, signals: list[Signal]) -> Iterator[tuple[Signal, np.ndarray, str]]:
+def _each_signal(
+    sample: Sample, grouped: GroupedDesign, signals: list[Signal]
+) -> Iterator[tuple[Signal, np.ndarray, str]]:
     """Each signal with its moments by group, or with the refusal that it alone causes."""
     try:
-        moments = project(sample, plan, signals).found.moments
+        moments = project(sample, grouped, signals).found.moments
     except BadValues as error:
         if error.column not in [signal.name for signal in signals]:
             raise
         if len(signals) == 1:
-            yield signals[0], no_moments(len(plan.sizes), 1)[:, :, 0], str(error)
+            yield signals[0], no_moments(len(grouped.sizes), 1)[:, :, 0], str(error)
         else:
-            yield from _each_signal(sample, plan, signals[: len(signals) // 2])
-            yield from _each_signal(sample, plan, signals[len(signals) // 2 :])
+            yield from _each_signal(sample, grouped, signals[: len(signals) // 2])
+            yield from _each_signal(sample, grouped, signals[len(signals) // 2 :])
     else:
         yield from ((signal, moments[:, :, j], "") for j, signal in enumerate(signals))
 
@@ -188,7 +196,7 @@ def _test(
     pooler: Pooler, long_run: LongRun, signal: Signal, array: np.ndarray, periods: np.ndarray, failure: str
 ) -> _Tested:
     """Pool one signal's moments, which are by group in time order."""
-    model, seen = pooler.plan.model, Moments(*array)
+    model, seen = pooler.grouped.model, Moments(*array)
     moments = Moments(*np.where(seen.rows >= model.min_size, array, 0.0))
     varies, total = moments.xx > 0, moments.total.sum()
     if varies.any():

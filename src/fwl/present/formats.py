@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from fwl.data.files.formulas import defuse
+from fwl.data.write.defusing import defuse
 from fwl.errors import printable, unknown
 
 Columns = Mapping[str, Sequence[Any]]

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.errors import listing
-from fwl.models.fama_macbeth import Premia
-from fwl.present.canvas import BLUE, GRID, MUTED, ORANGE, SLATE, dress, literal
+from fwl.models.fama_macbeth import FamaMacBethRecord
 from fwl.present.formats import format_value
+from fwl.present.plots.canvas import BLUE, GRID, MUTED, ORANGE, SLATE, dress, literal
 from fwl.present.summary import Summary, coefficient_records, dropped_rows_line, headed
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def _label(label: Any) -> str:
     return str(label.date() if midnight else label)
 
 
-def summarise(premia: Premia, level: float) -> Summary:
+def summarise(premia: FamaMacBethRecord, level: float) -> Summary:
     """The table, the standard errors used, and what was left out."""
     columns, count, spec = headed(premia.table, level), len(premia.periods.labels), premia.spec
     uneven = (premia.counts != count).any()
@@ -55,7 +55,7 @@ def summarise(premia: Premia, level: float) -> Summary:
     return Summary.of(columns, f"Fama-MacBeth: {spec.formula}", lines)
 
 
-def as_dict(premia: Premia, level: float) -> dict[str, Any]:
+def as_dict(premia: FamaMacBethRecord, level: float) -> dict[str, Any]:
     """The result as plain Python data."""
     table = premia.table.columns(level) | {"df": premia.table.df, "periods": premia.counts}
     return {
@@ -71,7 +71,7 @@ def as_dict(premia: Premia, level: float) -> dict[str, Any]:
     }
 
 
-def draw_cumulative(ax: Axes, premia: Premia, terms: Sequence[str]) -> None:
+def draw_cumulative(ax: Axes, premia: FamaMacBethRecord, terms: Sequence[str]) -> None:
     """A line for each term, flat where it is not identified."""
     times, statistics = _time_axis(ax, premia.periods.labels), premia.table.statistics
     ax.axhline(0, color=MUTED, linewidth=0.8)

@@ -20,22 +20,23 @@ from fwl.analysis.nested import dropping_test
 from fwl.analysis.omitted import Omission
 from fwl.analysis.routes import Routes
 from fwl.analysis.sensitivity import Benchmarks, Confounding, Multiples
-from fwl.data.files import PathLike, check_writable
-from fwl.data.files.atomic import atomic_file
+from fwl.data.read import PathLike
+from fwl.data.write import check_writable
+from fwl.data.write.atomic import atomic_file
 from fwl.errors import FwlError
 from fwl.inference.distributions import check_share
-from fwl.models.regress import Result
+from fwl.models.regress import Regression
 from fwl.present import sections as words
-from fwl.present.bias_plots import draw_contours, draw_waterfall, waterfall_height
-from fwl.present.canvas import new_figure
 from fwl.present.formats import escape, render
-from fwl.present.scatter import draw_one_sided, draw_partial, draw_two_sided
+from fwl.present.plots.bias import draw_contours, draw_waterfall, waterfall_height
+from fwl.present.plots.canvas import new_figure
+from fwl.present.plots.scatter import draw_one_sided, draw_partial, draw_two_sided
 from fwl.present.sections import Section, number, percent
 from fwl.present.summary import describe
 
 
 @dataclass(frozen=True)
-class Choices:
+class ReportOptions:
     """What the user may settle about a report."""
 
     omit: Names | Mapping[str, Names] | None
@@ -45,10 +46,10 @@ class Choices:
     label: str | None
 
 
-def write_report(result: Result, term: str, choices: Choices, path: PathLike, force: bool) -> Path:
+def write_report(regression: Regression, term: str, choices: ReportOptions, path: PathLike, force: bool) -> Path:
     """Write the page whole or not at all."""
     check_report_path(path, force)
-    page = _report(result, term, choices)
+    page = _report(regression, term, choices)
     with atomic_file(path, force) as stream:
         stream.write(page.encode("utf-8", "xmlcharrefreplace"))
     return Path(path).expanduser()
@@ -61,15 +62,15 @@ def check_report_path(path: PathLike, force: bool) -> None:
     check_writable(path, force)
 
 
-def _report(result: Result, term: str, choices: Choices) -> str:
+def _report(regression: Regression, term: str, choices: ReportOptions) -> str:
     """The page as HTML. An analysis that the model does not allow is replaced by the reason."""
-    routes = Routes(result, term)
+    routes = Routes(regression, term)
     partial, term, level, label = routes.partial, routes.term, check_share("level", choices.level), choices.label
-    omission = _unless_impossible(lambda: Omission(result, term, choices.omit), asked=choices.omit is not None)
+    omission = _unless_impossible(lambda: Omission(regression, term, choices.omit), asked=choices.omit is not None)
     benchmark = _strongest(omission) if choices.benchmark is None else choices.benchmark
     confounding = _unless_impossible(
-        lambda: Confounding(result, term, benchmark, choices.multiples, None, 1.0, 1 - level),
-        asked=choices.benchmark is not None or result.estimate.rss > 0,
+        lambda: Confounding(regression, term, benchmark, choices.multiples, None, 1.0, 1 - level),
+        asked=choices.benchmark is not None or regression.estimate.rss > 0,
     )
     chapters = {
         "The slope": _figures(
@@ -87,7 +88,7 @@ def _report(result: Result, term: str, choices: Choices) -> str:
         else _figures(_image("Contours of the adjusted estimate", lambda ax: draw_contours(ax, confounding), 6.4, 4.8))
         + _tables(words.confounding_sections(confounding)),
         "The full model": _tables(
-            [Section("", {n: list(v) for n, v in result.table.columns(level).items()}, describe(result))]
+            [Section("", {n: list(v) for n, v in regression.table.columns(level).items()}, describe(regression))]
         ),
     }
     return _page(routes, chapters, _cards(routes, confounding, level))
@@ -107,8 +108,8 @@ def _strongest(omission: Omission | FwlError) -> Benchmarks:
     """The observed term with the largest share of the bias."""
     if isinstance(omission, FwlError):
         return None
-    design = omission.result.design
-    redundant = {part for column, parts in omission.result.estimate.dependent.items() for part in (column, *parts)}
+    design = omission.regression.design
+    redundant = {part for column, parts in omission.regression.estimate.dependent.items() for part in (column, *parts)}
     for g in np.argsort(-np.abs(omission.shares)):
         group = omission.groups[g]
         if not group.effects and not redundant.intersection(group.columns):
@@ -121,7 +122,7 @@ def _omission(omission: Omission | FwlError, level: float) -> str:
         return _absent(omission)
     height = waterfall_height(omission)
     image = _image("Waterfall of the bias", lambda ax: draw_waterfall(ax, omission, level), 6.4, height)
-    test = _unless_impossible(lambda: dropping_test(omission.result, omission.groups, 1 - level), asked=False)
+    test = _unless_impossible(lambda: dropping_test(omission.regression, omission.groups, 1 - level), asked=False)
     tested = _absent(test) if isinstance(test, FwlError) else _tables(words.nested_sections(test))
     return _figures(image) + _tables(words.omission_sections(omission)) + tested
 
@@ -132,13 +133,13 @@ def _cards(routes: Routes, confounding: Confounding | FwlError, level: float) ->
     interval = f"{100 * level:g}%: {number(full.slope - margin)} to {number(full.slope + margin)}"
     cards = [
         ("Coefficient", number(full.slope), interval if math.isfinite(margin) else "no interval"),
-        ("Standard error", number(full.std_error), routes.result.covariance.label),
+        ("Standard error", number(full.std_error), routes.regression.covariance.label),
         ("Variation left", percent(partial.surviving), f"variance inflation {number(partial.vif)}"),
     ]
     if not isinstance(confounding, FwlError):
         strength = f"partial R² {percent(confounding.partial_r2)}"
         cards.append(("Robustness value", percent(confounding.robustness_value), strength))
-    return [*cards, ("Observations", f"{routes.result.estimate.nobs:,}", f"degrees of freedom {full.df:,}")]
+    return [*cards, ("Observations", f"{routes.regression.estimate.nobs:,}", f"degrees of freedom {full.df:,}")]
 
 
 def _text(text: object) -> str:
@@ -193,7 +194,7 @@ def _page(routes: Routes, chapters: dict[str, str], cards: list[tuple[str, str, 
 <body>
 <header>
 <h1>Where the coefficient of <em>{term}</em> comes from</h1>
-<code>{_text(routes.result.spec.formula)}</code>
+<code>{_text(routes.regression.spec.formula)}</code>
 <dl>{"".join(figures)}</dl>
 <nav>{"".join(links)}</nav>
 </header>

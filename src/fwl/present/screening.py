@@ -8,7 +8,7 @@ import numpy as np
 
 from fwl.inference.multiple_testing import METHODS
 from fwl.models.screen import Screening
-from fwl.signals.finish import OK
+from fwl.projection.grouped.rescaling import OK
 
 _HEADINGS = {
     "term": "signal",

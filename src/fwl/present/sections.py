@@ -12,7 +12,7 @@ from fwl.analysis.omitted import Omission
 from fwl.analysis.partial import PartialRegression
 from fwl.analysis.routes import Routes
 from fwl.analysis.sensitivity import Confounding
-from fwl.inference.test import Test
+from fwl.inference.hypotheses.test import Test
 from fwl.present.formats import Columns, render
 from fwl.present.summary import Summary
 
@@ -69,7 +69,7 @@ def percent(share: float) -> str:
 def partial_sections(partial: PartialRegression) -> list[Section]:
     """The slopes, and how much of each term is left to find them from."""
     names, columns = ", ".join(partial.terms), partial.columns_of_table()
-    notes = [f"Standard errors are the full model's: {partial.result.covariance.label}."]
+    notes = [f"Standard errors are the full model's: {partial.regression.covariance.label}."]
     if len(partial.terms) == 1:
         notes.append(
             f"{percent(columns['surviving'][0])} of the variation in {names} is left once the rest of the model is "
@@ -77,15 +77,15 @@ def partial_sections(partial: PartialRegression) -> list[Section]:
         )
     if not math.isnan(partial.partial_r2):
         notes.append(f"Partial R²: it explains {percent(partial.partial_r2)} of what is left of {partial.outcome}.")
-    if not partial.result.design.effects:
+    if not partial.regression.design.effects:
         del columns["vif_within"]
     return [Section(f"{partial.outcome} on {names}, net of the rest of the model", columns, notes)]
 
 
 def route_sections(routes: Routes) -> list[Section]:
     """The routes with a sentence on each, and the robust errors of the full and the short regression."""
-    result, columns = routes.result, routes.columns_of_table()
-    spent = result.estimate.rank - 1
+    regression, columns = routes.regression, routes.columns_of_table()
+    spent = regression.estimate.rank - 1
     words = {
         "x": routes.term,
         "y": routes.partial.outcome,
@@ -95,10 +95,10 @@ def route_sections(routes: Routes) -> list[Section]:
     notes = [f"{route}: {_ROUTES[route].format(**words)}" for route in routes.routes]
     if not spent:
         notes = ["The model holds nothing else to partial out, so every route is the same regression."]
-    notes.append(f"Standard errors: {result.covariance.label}.")
+    notes.append(f"Standard errors: {regression.covariance.label}.")
     notes.append("The identity is algebra. It holds for any data, and proves nothing about cause and effect.")
     del columns["intercept"]
-    sample, effects = result.design.sample, result.design.swept.effects
+    sample, effects = regression.design.sample, regression.design.swept.effects
     further = sum(effect.width for effect in effects.effects[1:]) if effects else 0
     quick = sample.size <= _MOST_ROWS_FOR_LEVERAGE and further <= _MOST_FURTHER_LEVELS and not sample.streamed
     robust = routes.robust_errors(("hc0", "hc1", "hc2", "hc3") if quick else ("hc0", "hc1"))

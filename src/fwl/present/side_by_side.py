@@ -7,28 +7,28 @@ from collections.abc import Sequence
 
 from fwl.checks import name_list
 from fwl.errors import unknown
-from fwl.model.formula import split_outside
-from fwl.model.spec import Spec, key_name
-from fwl.model.variable import Variable
-from fwl.models.regress import Result
+from fwl.formula.parse import split_outside
+from fwl.formula.spec import Spec, key_name
+from fwl.formula.variable import Variable
+from fwl.models.regress import Regression
 from fwl.present.formats import format_value
 from fwl.present.sections import Section
 
 
-def side_by_side(results: dict[str, Result], terms: str | Sequence[str] | None, stars: Sequence[float]) -> Section:
+def side_by_side(results: dict[str, Regression], terms: str | Sequence[str] | None, stars: Sequence[float]) -> Section:
     """A column per fit: estimates over standard errors, what each fit holds besides, and its statistics.
 
     A p-value gets a star for each of `stars`, which fall, that it is below.
     """
     fits = list(results.values())
-    known = list(dict.fromkeys(term for result in fits for term in result.terms))
+    known = list(dict.fromkeys(term for regression in fits for term in regression.terms))
     terms = None if terms is None else _chosen(fits, known, terms)
-    rows = [["Outcome", *(result.spec.outcome.name for result in fits)]]
-    tables = [result.table.columns() for result in fits]
+    rows = [["Outcome", *(regression.spec.outcome.name for regression in fits)]]
+    tables = [regression.table.columns() for regression in fits]
     for term in sorted(known, key=lambda name: name == "Intercept") if terms is None else terms:
         estimates, errors = zip(*(_cells(table, term, stars) for table in tables), strict=True)
         rows += [[term, *estimates], ["", *errors]]
-    specs = [result.spec for result in fits]
+    specs = [regression.spec for regression in fits]
     parts = {
         "Control": [[term.name for term in spec.controls] for spec in specs],
         "Absorbed": effect_names(specs),
@@ -40,17 +40,17 @@ def side_by_side(results: dict[str, Result], terms: str | Sequence[str] | None, 
             rows.append([f"{label} terms", *(str(len(own)) for own in held)])
         else:
             rows += [[f"{label}: {name}", *("yes" if name in own else "" for own in held)] for name in names]
-    weights = [result.design.sample.recipe.weight for result in fits]
+    weights = [regression.design.sample.rules.weight for regression in fits]
     figures = {
         "Weights": [weight.name if weight else "" for weight in weights],
-        "Observations": [f"{result.estimate.nobs:,}" for result in fits],
-        "R²": [format_value(result.r2) for result in fits],
-        "Within R²": [format_value(result.r2_within) for result in fits],
+        "Observations": [f"{regression.estimate.nobs:,}" for regression in fits],
+        "R²": [format_value(regression.r2) for regression in fits],
+        "Within R²": [format_value(regression.r2_within) for regression in fits],
     }
     rows += [[name, *cells] for name, cells in figures.items() if any(cells)]
     kinds: dict[str, list[str]] = {}
-    for name, result in results.items():
-        kinds.setdefault(result.covariance.label, []).append(name)
+    for name, regression in results.items():
+        kinds.setdefault(regression.covariance.label, []).append(name)
     notes = [
         f"Standard errors in brackets{'' if len(kinds) == 1 else ' for ' + ', '.join(names)}: {label}."
         for label, names in kinds.items()
@@ -73,11 +73,13 @@ def effect_names(specs: list[Spec]) -> list[list[str]]:
     return held
 
 
-def _chosen(fits: list[Result], known: list[str], terms: str | Sequence[str]) -> list[str]:
+def _chosen(fits: list[Regression], known: list[str], terms: str | Sequence[str]) -> list[str]:
     """Reported columns, named one by one or by their term, in a list or joined by +."""
     if isinstance(terms, str):
         terms = [terms] if terms in known else [name.strip("`") for name in split_outside(terms, "+")]
-    owners = {column.name: column.term.name for result in fits for column in result.design.columns if column.term}
+    owners = {
+        column.name: column.term.name for regression in fits for column in regression.design.columns if column.term
+    }
     chosen = []
     for term in name_list(terms, "terms", allow_empty=True):
         chosen += (found := [name for name in known if term in (name, owners.get(name))])

@@ -10,9 +10,9 @@ import numpy as np
 
 from fwl.errors import listing
 from fwl.inference.table import CoefficientTable
-from fwl.model.survey import MISSING
-from fwl.models.regress import Result
+from fwl.models.regress import Regression
 from fwl.present.formats import Columns, format_value, records_of, render
+from fwl.sample.scan import MISSING
 
 
 class Summary(str):
@@ -53,27 +53,27 @@ def dropped_rows_line(dropped: dict[str, int], details: dict[str, str] | None = 
     return [f"Rows dropped: {', '.join(counts)}"] if dropped else []
 
 
-def summarise(result: Result, level: float = 0.95) -> Summary:
+def summarise(regression: Regression, level: float = 0.95) -> Summary:
     """The table, the covariance, the fit's statistics, and what was dropped and why."""
-    columns = headed(result.table, level)
-    covariance = result.covariance
+    columns = headed(regression.table, level)
+    covariance = regression.covariance
     if covariance.term_df is not None:
         clustered = covariance.effective_clusters is not None
-        counts = result.by_term(covariance.effective_clusters) if clustered else result.table.df
+        counts = regression.by_term(covariance.effective_clusters) if clustered else regression.table.df
         columns["clusters" if clustered else "df"] = [None if math.isnan(n) else f"{n:,.1f}" for n in counts]
-    method = "Two-stage least squares" if result.spec.instruments else "Least squares"
-    return Summary.of(columns, f"{method}: {result.spec.formula}", describe(result))
+    method = "Two-stage least squares" if regression.spec.instruments else "Least squares"
+    return Summary.of(columns, f"{method}: {regression.spec.formula}", describe(regression))
 
 
-def describe(result: Result) -> list[str]:
+def describe(regression: Regression) -> list[str]:
     """The lines beneath the table."""
-    design, estimate, covariance = result.design, result.estimate, result.covariance
-    spec, sample, effects = result.spec, design.sample, design.swept.effects
+    design, estimate, covariance = regression.design, regression.estimate, regression.covariance
+    spec, sample, effects = regression.spec, design.sample, design.swept.effects
     df = f"t({covariance.df:,})"
     if covariance.term_df is not None:
         clustered = covariance.effective_clusters is not None
         df = "t on each term's effective clusters less one" if clustered else "Satterthwaite degrees of freedom"
-    shares = {"R²": result.r2, "within R²": result.r2_within}
+    shares = {"R²": regression.r2, "within R²": regression.r2_within}
     lines = [
         f"Standard errors: {covariance.label}; {df}",
         f"Observations: {estimate.nobs:,}; residual degrees of freedom: {estimate.df_resid:,}"
@@ -88,13 +88,13 @@ def describe(result: Result) -> list[str]:
     for label, terms in (("Controls", spec.controls), ("Instruments", spec.instruments)):
         if terms:
             lines.append(f"{label}: {listing(term.name for term in terms)}")
-    for row in result.stages.strength if spec.instruments else ():
-        lines.append(_first_stage(row, several=len(result.roles.endogenous) > 1, iid=covariance.label == "iid"))
-    if sample.recipe.weight:
-        lines.append(f"Weights: {sample.recipe.weight.name} ({'frequency' if sample.recipe.frequency else 'analytic'})")
+    for row in regression.stages.strength if spec.instruments else ():
+        lines.append(_first_stage(row, several=len(regression.roles.endogenous) > 1, iid=covariance.label == "iid"))
+    if sample.rules.weight:
+        lines.append(f"Weights: {sample.rules.weight.name} ({'frequency' if sample.rules.frequency else 'analytic'})")
     where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}
     lines += dropped_rows_line(sample.dropped_rows, where)
-    dropped = list(result.model.dropped.items())
+    dropped = list(regression.model.dropped.items())
     lines += [f"Dropped '{term}': {reason}" for term, reason in dropped[:10]]
     if dropped[10:]:
         lines.append(f"Dropped {len(dropped) - 10:,} more columns; see dropped_terms")
@@ -109,24 +109,26 @@ def _first_stage(row: dict[str, Any], several: bool, iid: bool) -> str:
     return f"First stage for {row['term']}: {shown}{weak}"
 
 
-def as_dict(result: Result, level: float = 0.95) -> dict[str, Any]:
+def as_dict(regression: Regression, level: float = 0.95) -> dict[str, Any]:
     """The fit as plain Python data."""
-    estimate, effects = result.estimate, result.design.swept.effects
-    counts = result.covariance.effective_clusters
-    per_term = {"df": result.table.df} | ({} if counts is None else {"effective_clusters": result.by_term(counts)})
+    estimate, effects = regression.estimate, regression.design.swept.effects
+    counts = regression.covariance.effective_clusters
+    per_term = {"df": regression.table.df} | (
+        {} if counts is None else {"effective_clusters": regression.by_term(counts)}
+    )
     return {
-        "formula": result.spec.formula,
-        "coefficients": coefficient_records(result.table.columns(level)),
+        "formula": regression.spec.formula,
+        "coefficients": coefficient_records(regression.table.columns(level)),
         "nobs": estimate.nobs,
         "df_resid": estimate.df_resid,
         "rank_is_exact": effects is None or effects.rank.exact,
         "rss": estimate.rss,
-        "r2": result.r2,
-        "r2_within": result.r2_within,
-        "vcov": result.covariance.label,
-        **{name: dict(zip(result.terms, values.tolist(), strict=True)) for name, values in per_term.items()},
+        "r2": regression.r2,
+        "r2_within": regression.r2_within,
+        "vcov": regression.covariance.label,
+        **{name: dict(zip(regression.terms, values.tolist(), strict=True)) for name, values in per_term.items()},
         "level": level,
-        "dropped_terms": dict(result.model.dropped),
-        "dropped_rows": result.design.sample.dropped_rows,
-        "notes": list(result.covariance.notes),
-    } | ({"first_stage": result.stages.strength} if result.spec.instruments else {})
+        "dropped_terms": dict(regression.model.dropped),
+        "dropped_rows": regression.design.sample.dropped_rows,
+        "notes": list(regression.covariance.notes),
+    } | ({"first_stage": regression.stages.strength} if regression.spec.instruments else {})

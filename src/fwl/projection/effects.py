@@ -9,24 +9,24 @@ from itertools import accumulate
 
 import numpy as np
 
+from fwl.columns.column import is_rounded
 from fwl.errors import FwlError, listing
+from fwl.formula.spec import Absorbed
 from fwl.kernels.layout import padded, zeros
 from fwl.kernels.levels import find_parents
 from fwl.linalg.arrays import reciprocal
 from fwl.linalg.cg import Goal
-from fwl.model.cells import Effect, cells_of
-from fwl.model.chunk import Levels
-from fwl.model.columns import is_rounded
-from fwl.model.sample import Sample
-from fwl.model.spec import Absorbed
-from fwl.projection.layout import Layout
+from fwl.projection.layout import EffectsLayout
 from fwl.projection.light_rows import count_sweeps, moves_a_row, rests_on_light_rows
 from fwl.projection.null_space import NullSpace, probe_null_space
 from fwl.projection.rank import Rank, intercept_rank
 from fwl.projection.reduced import ReducedSolver
 from fwl.projection.schur import Schur
 from fwl.projection.slopes import RoundedSlope, orthogonalise, rounding_of
-from fwl.threads import map_threads, worth
+from fwl.sample.cells import Effect, cells_of
+from fwl.sample.partition import Levels
+from fwl.sample.sample import Sample
+from fwl.threads import map_threads, useful_threads
 
 # Errors in the fitted values, relative to the column: of an iterative solve, and of a second one on its residuals.
 _TOLERANCE, _TIGHT = 1e-11, 1e-13
@@ -66,12 +66,12 @@ class Effects:
         self.absorbed, self.weights, self._threads = tuple(absorbed), cells.weights, sample.threads
         # Largest first, and without those that a finer one spans.
         self.effects = _irredundant([cells.effects[one] for one in absorbed])
-        threads = worth(sample.threads, sample.size * (cells.weights is not None))
+        threads = useful_threads(sample.threads, sample.size * (cells.weights is not None))
         found = map_threads(
             lambda e: orthogonalise(e, cells.weights, is_rounded(sample, e.absorbed)), self.effects, threads
         )
         bases, values = zip(*found, strict=True)
-        self.layout = Layout(
+        self.layout = EffectsLayout(
             tuple(effect.absorbed for effect in self.effects),
             tuple(effect.levels for effect in self.effects),
             bases,
@@ -79,7 +79,7 @@ class Effects:
         )
         self.dummies = self.layout.join([effect.codes for effect in self.effects], values)  # of the cells
         if not sample.streamed:
-            sample.chunk().remember(self.layout, lambda: self.dummies)
+            sample.partition().remember(self.layout, lambda: self.dummies)
         self.masses = np.concatenate([mass for basis in bases for mass in basis.masses])
         self.has_slopes = any(effect.slopes for effect in self.effects)
         self.rounded_slopes = list(self._rounded_slopes(sample))

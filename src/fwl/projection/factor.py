@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwl.columns.column import CONSTANT
 from fwl.linalg.select import Selection, select
-from fwl.model.columns import CONSTANT
 from fwl.projection.precision import noise_of
 from fwl.projection.sweep import Block, Swept, refuse_overflow
 

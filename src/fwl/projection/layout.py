@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwl.formula.spec import Absorbed
+from fwl.formula.variable import Variable
 from fwl.kernels.layout import Dummies
-from fwl.model.chunk import Chunk, Levels
-from fwl.model.spec import Absorbed
-from fwl.model.variable import Variable
 from fwl.projection.slopes import Basis
+from fwl.sample.partition import Levels, SamplePartition
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class EffectsLayout:
     """Which row of a table of effects belongs to which level. It is small enough to send to a worker."""
 
     absorbed: tuple[Absorbed, ...]
@@ -28,21 +28,21 @@ class Layout:
         """What it reads."""
         return [variable for effect in self.absorbed for variable in (*effect.key, *effect.slopes)]
 
-    def dummies(self, chunk: Chunk) -> Dummies:
+    def dummies(self, partition: SamplePartition) -> Dummies:
         """The dummy matrix of a chunk's rows."""
 
         def make() -> Dummies:
-            codes = [chunk.codes(levels) for levels in self.levels]
-            slopes = [[chunk.number(slope) for slope in effect.slopes] for effect in self.absorbed]
+            codes = [partition.codes(levels) for levels in self.levels]
+            slopes = [[partition.number(slope) for slope in effect.slopes] for effect in self.absorbed]
             return self.join(codes, list(map(Basis.values, self.bases, codes, slopes)))
 
-        return chunk.remember(self, make)
+        return partition.remember(self, make)
 
-    def unseen_slopes(self, chunk: Chunk) -> np.ndarray:
+    def unseen_slopes(self, partition: SamplePartition) -> np.ndarray:
         """Which of a chunk's rows move a slope that did not vary in their level."""
-        components, moved = iter(self.dummies(chunk).components), np.zeros(chunk.size, bool)
+        components, moved = iter(self.dummies(partition).components), np.zeros(partition.size, bool)
         for levels, basis in zip(self.levels, self.bases, strict=True):
-            moved |= basis.unseen(chunk.codes(levels), [next(components)[1] for _ in basis.masses])
+            moved |= basis.unseen(partition.codes(levels), [next(components)[1] for _ in basis.masses])
         return moved
 
     def join(self, codes: Sequence[np.ndarray], values: Sequence[Sequence[np.ndarray | None]]) -> Dummies:

@@ -13,8 +13,8 @@ import numpy as np
 
 from fwl.kernels import rows
 from fwl.kernels.layout import Dummies, address, lanes_of, zeros
-from fwl.model.cells import Effect
 from fwl.projection.rank import Rank, intercept_rank
+from fwl.sample.cells import Effect
 
 # A row is light if it has less than both of these shares: of the total weight, and of the mean weight.
 _OF_TOTAL, _OF_MEAN = 1e-8, 1e-3

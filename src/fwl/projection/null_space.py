@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.linalg.arrays import reciprocal
-from fwl.model.cells import Effect
 from fwl.projection.rank import blocks
 from fwl.projection.schur import Schur
+from fwl.sample.cells import Effect
 
 # Cells times random probes that may be spent.
 _MOST_PROBED = 2e8

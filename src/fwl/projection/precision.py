@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fwl.columns.column import Column
 from fwl.linalg.noise import Precision, add_rounding, double_noise, largest_noise
-from fwl.model.columns import Column
 
 
 def noise_of(

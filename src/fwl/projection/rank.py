@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fwl.kernels import forest
-from fwl.model.cells import Effect
+from fwl.sample.cells import Effect
 
 # The rank is exact while the effects beyond the two largest hold no more levels than this.
 MOST_FURTHER_LEVELS = 2000

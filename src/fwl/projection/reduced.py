@@ -11,8 +11,8 @@ from fwl.kernels import vectors
 from fwl.kernels.layout import lanes_of
 from fwl.linalg.arrays import reciprocal
 from fwl.linalg.cg import Goal, conjugate_gradients
-from fwl.model.cells import Effect
 from fwl.projection.schur import Csr, Schur
+from fwl.sample.cells import Effect
 
 # Up to this many levels, forming S costs less than iterating on it.
 _FEW_LEVELS = 32

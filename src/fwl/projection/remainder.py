@@ -9,9 +9,9 @@ import numpy as np
 from fwl.kernels.layout import Dummies, address, padded
 from fwl.kernels.levels import sum_pairs
 from fwl.linalg.arrays import reciprocal
-from fwl.model.cells import Effect
 from fwl.projection.effects import Effects
 from fwl.projection.reduced import whitening
+from fwl.sample.cells import Effect
 
 
 def remainder_basis(

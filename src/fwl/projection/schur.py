@@ -12,9 +12,9 @@ import numpy as np
 from fwl.kernels import levels, schur
 from fwl.kernels.layout import Dummies, address, lanes_of, padded, zeros
 from fwl.linalg.arrays import reciprocal
-from fwl.model.cells import Effect
-from fwl.model.sample import add
-from fwl.threads import map_threads, worth
+from fwl.sample.cells import Effect
+from fwl.sample.sample import add
+from fwl.threads import map_threads, useful_threads
 
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]  # starts, columns, values
 
@@ -41,7 +41,7 @@ class Schur:
         self.starts = np.zeros(first.size + 1, np.int64)
         np.cumsum(first.tally.sizes, out=self.starts[1:], dtype=np.int64)
         self.cells = len(first.codes)
-        self.threads = worth(threads, 8 * self.cells)
+        self.threads = useful_threads(threads, 8 * self.cells)
         arrays = [weights, *(values for _, values, _ in dummies.components[:own])]
         arrays += [array for codes, values, _ in dummies.components[own:] for array in (codes, values)]
         if not first.tally.ascending:
@@ -67,7 +67,7 @@ class Schur:
         grouped = dict(
             zip(
                 distinct,
-                map_threads(regroup, list(distinct.values()), worth(self.threads, 2 * self.cells)),
+                map_threads(regroup, list(distinct.values()), useful_threads(self.threads, 2 * self.cells)),
                 strict=True,
             )
         )
@@ -101,7 +101,7 @@ class Schur:
             )
             return out
 
-        threads = worth(self.threads, self.cells * effects.shape[1])
+        threads = useful_threads(self.threads, self.cells * effects.shape[1])
         return functools.reduce(add, map_threads(run, self._ranges, threads))
 
     def columns(self, which: np.ndarray) -> np.ndarray:

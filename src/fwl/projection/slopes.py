@@ -12,7 +12,7 @@ from fwl.errors import FwlError
 from fwl.kernels.layout import address
 from fwl.linalg.arrays import multiply, reciprocal
 from fwl.linalg.noise import SINGLE, SINGLE_ARITHMETIC
-from fwl.model.cells import Effect
+from fwl.sample.cells import Effect
 
 # A slope whose spread in a level is below these shares of its size, or of its own range, is rounding noise there.
 _OF_SIZE, _OF_RANGE, _OF_RANGE_IF_ROUNDED = 1e-14, 1e-10, 1e-5

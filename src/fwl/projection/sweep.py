@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from fwl.columns.column import CONSTANT, Column, variables_of
 from fwl.errors import BadValues
+from fwl.formula.variable import Variable
 from fwl.kernels.layout import WIDEST, Dummies, address, lanes_of, padded, zeros
 from fwl.linalg.noise import SINGLE_ARITHMETIC
-from fwl.model import sample as samples
-from fwl.model.chunk import Chunk, Span
-from fwl.model.columns import CONSTANT, Column, variables_of
-from fwl.model.sample import Sample, add
-from fwl.model.variable import Variable
 from fwl.projection.precision import stored_names
-from fwl.threads import map_threads, single_blas, split, worth
+from fwl.sample import sample as samples
+from fwl.sample.partition import BlockRange, SamplePartition
+from fwl.sample.sample import Sample, add
+from fwl.threads import map_threads, single_blas, split, useful_threads
 
 if TYPE_CHECKING:
     from fwl.projection.effects import Effects
-    from fwl.projection.layout import Layout
+    from fwl.projection.layout import EffectsLayout
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ T = TypeVar("T")
 class Block:
     """The swept columns in a span of rows. The memory is reused for the next block."""
 
-    span: Span
+    range: BlockRange
     values: np.ndarray
     padded: np.ndarray | None  # the same rows as the kernels hold them; None where nothing is compiled
 
@@ -89,7 +89,7 @@ class Reader:
 
     columns: tuple[Column, ...]
     centres: np.ndarray
-    layout: Layout | None = None
+    layout: EffectsLayout | None = None
     table: np.ndarray | None = None  # the effects of each column; None until they are solved
 
     @property
@@ -104,56 +104,67 @@ class Reader:
         """Zeros for `Block.add_by_level`."""
         return zeros(levels, len(self.centres)) if self.layout else np.zeros((levels, len(self.centres)), order="F")
 
-    def blocks(self, spans: Iterable[Span], weighted: bool = True) -> Iterator[Block]:
+    def blocks(self, block_ranges: Iterable[BlockRange], weighted: bool = True) -> Iterator[Block]:
         """The block of each span; `weighted` scales rows by the root of their weight."""
-        buffer, fill, chunk = np.empty((0, 0)), None, None
-        for span in spans:
-            if fill is None or span.chunk is not chunk:
-                chunk = span.chunk
+        buffer, fill, partition = np.empty((0, 0)), None, None
+        for block_range in block_ranges:
+            if fill is None or block_range.partition is not partition:
+                partition = block_range.partition
                 fill = (
-                    self._centring(chunk, weighted)
+                    self._centring(partition, weighted)
                     if self.layout is None
-                    else self._sweeping(self.layout, chunk, weighted)
+                    else self._sweeping(self.layout, partition, weighted)
                 )
-            size = span.stop - span.start
+            size = block_range.stop - block_range.start
             buffer = buffer if len(buffer) >= size else zeros(size, len(self.centres))
-            yield fill(span, buffer[:size])
+            yield fill(block_range, buffer[:size])
 
-    def _centring(self, chunk: Chunk, weighted: bool) -> Callable[[Span, np.ndarray], Block]:
-        direct = [column.direct(chunk) for column in self.columns]
+    def _centring(self, partition: SamplePartition, weighted: bool) -> Callable[[BlockRange, np.ndarray], Block]:
+        direct = [column.direct(partition) for column in self.columns]
 
-        def fill(span: Span, buffer: np.ndarray) -> Block:
-            (start, stop), out = span.window, buffer.reshape(len(self.columns), -1)
-            rows = None if chunk.rows is None else chunk.rows[span.start : span.stop] - start
+        def fill(block_range: BlockRange, buffer: np.ndarray) -> Block:
+            (start, stop), out = block_range.window, buffer.reshape(len(self.columns), -1)
+            rows = None if partition.rows is None else partition.rows[block_range.start : block_range.stop] - start
             for column, whole, centre, target in zip(self.columns, direct, self.centres, out, strict=True):
-                values = column.window(chunk, start, stop) if whole is None else whole[start:stop]
+                values = column.window(partition, start, stop) if whole is None else whole[start:stop]
                 np.subtract(values if rows is None else values.take(rows, out=target, mode="clip"), centre, out=target)
-            if weighted and span.weights is not None:
-                out *= np.sqrt(span.weights)
-            return Block(span, out.T, None)
+            if weighted and block_range.weights is not None:
+                out *= np.sqrt(block_range.weights)
+            return Block(block_range, out.T, None)
 
         return fill
 
-    def _sweeping(self, layout: Layout, chunk: Chunk, weighted: bool) -> Callable[[Span, np.ndarray], Block]:
+    def _sweeping(
+        self, layout: EffectsLayout, partition: SamplePartition, weighted: bool
+    ) -> Callable[[BlockRange, np.ndarray], Block]:
         sweep, lanes, count = _kernels().sweep, lanes_of(self.centres), len(self.columns)
-        addresses = [address(column.direct(chunk)) for column in self.columns]
+        addresses = [address(column.direct(partition)) for column in self.columns]
         derived = [j for j, at in enumerate(addresses) if not at]
-        dummies = None if self.table is None else layout.dummies(chunk).unrolled
-        rows, weights = address(chunk.rows), address(chunk.weights if weighted else None)
+        dummies = None if self.table is None else layout.dummies(partition).unrolled
+        rows, weights = address(partition.rows), address(partition.weights if weighted else None)
         # The last column is read again in some spare lanes, so that few versions of the kernel are needed.
         spare = min(-count % 4, len(self.centres) - count)
 
-        def fill(span: Span, out: np.ndarray) -> Block:
-            start, stop = span.window
-            windows = [self.columns[j].window(chunk, start, stop) for j in derived]
+        def fill(block_range: BlockRange, out: np.ndarray) -> Block:
+            start, stop = block_range.window
+            windows = [self.columns[j].window(partition, start, stop) for j in derived]
             for j, window in zip(derived, windows, strict=True):
                 addresses[j] = address(window) - 8 * start
             columns, table = (*addresses, *addresses[-1:] * spare), out if self.table is None else self.table
             for at in range(0, count, WIDEST):
                 sweep(
-                    lanes, columns[at : at + WIDEST], at, self.centres, rows, span.start, dummies, table, weights, out
+                    lanes,
+                    columns[at : at + WIDEST],
+                    at,
+                    self.centres,
+                    rows,
+                    block_range.start,
+                    dummies,
+                    table,
+                    weights,
+                    out,
                 )
-            return Block(span, out[:, :count], out)
+            return Block(block_range, out[:, :count], out)
 
         return fill
 
@@ -189,10 +200,12 @@ class Swept:
         the number of runs. `work` must not close over the sample or anything that holds it; see `Sample`.
         """
         sample, reader = self.sample, self.reader
-        runs = min(worth(sample.threads, sample.size * len(reader.columns)), max(2, sample.size // (2 * levels + 1)))
+        runs = min(
+            useful_threads(sample.threads, sample.size * len(reader.columns)), max(2, sample.size // (2 * levels + 1))
+        )
         with single_blas(sample.size * len(reader.columns)):
             return sample.reduce(
-                lambda spans: work(reader.blocks(spans, weighted)),
+                lambda block_ranges: work(reader.blocks(block_ranges, weighted)),
                 [*self.variables, *also] if sample.streamed else (),
                 block_rows=reader.block_rows,
                 runs=runs,
@@ -228,7 +241,12 @@ class Swept:
             for block in blocks:
                 assert block.padded is not None
                 scatter(
-                    block.padded, block.span.weights, block.span.start, layout.dummies(block.span.chunk), sums, squares
+                    block.padded,
+                    block.range.weights,
+                    block.range.start,
+                    layout.dummies(block.range.partition),
+                    sums,
+                    squares,
                 )
             return [sums, squares]
 
@@ -256,21 +274,25 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
 
 
 def rows_of(
-    reader: Reader, chunk: Chunk, combination: np.ndarray, threads: int = 1, only: np.ndarray | None = None
+    reader: Reader,
+    partition: SamplePartition,
+    combination: np.ndarray,
+    threads: int = 1,
+    only: np.ndarray | None = None,
 ) -> np.ndarray:
     """`swept columns @ combination`, unweighted, in all of a chunk's sample rows or `only` in some, in rising order."""
-    out = np.empty((chunk.size if only is None else len(only), *combination.shape[1:]))
+    out = np.empty((partition.size if only is None else len(only), *combination.shape[1:]))
 
     def fill(run: tuple[int, int]) -> None:
-        for block in reader.blocks(chunk.spans(reader.block_rows, *run), weighted=False):
-            start, stop, values = block.span.start, block.span.stop, block.values
+        for block in reader.blocks(partition.block_ranges(reader.block_rows, *run), weighted=False):
+            start, stop, values = block.range.start, block.range.stop, block.values
             if only is not None:
                 start, stop = np.searchsorted(only, [start, stop])
-                values = values[only[start:stop] - block.span.start]
+                values = values[only[start:stop] - block.range.start]
             np.matmul(values, combination, out=out[start:stop])
 
-    runs = worth(threads, chunk.size * len(reader.columns))
-    map_threads(fill, split(chunk.size, runs), runs)
+    runs = useful_threads(threads, partition.size * len(reader.columns))
+    map_threads(fill, split(partition.size, runs), runs)
     return out
 
 

@@ -1,0 +1,70 @@
+"""`fwl fama-macbeth`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from fwl.cli.options import Controls, Force, Format, FormatOption, Formula, Input, Level, Threads, Weights, text_option
+from fwl.cli.output import PrintedTable, check_outputs, show
+from fwl.cli.signal_options import Horizon, Lags, MinSize
+from fwl.data.write import write_table
+from fwl.errors import FwlError
+
+
+def command(
+    data: Input,
+    formula: Formula,
+    time: Annotated[str, text_option("COLUMN", "The column of periods.", "--time")],
+    controls: Controls = None,
+    weights: Weights = None,
+    lags: Lags = None,
+    horizon: Horizon = None,
+    min_size: MinSize = None,
+    threads: Threads = None,
+    level: Level = 0.95,
+    output: Annotated[
+        str | None, text_option("FILE", "Write each period's slopes to a file.", "-o", "--output")
+    ] = None,
+    plot: Annotated[
+        str | None, text_option("FILE", "Draw the cumulative slopes to .png, .svg or .pdf.", "--plot")
+    ] = None,
+    force: Force = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Run a regression in each period and average the slopes.
+
+    \b
+    Examples:
+      fwl fama-macbeth panel.csv "ret ~ value + momentum | sector" --time date --controls size
+      fwl fama-macbeth panel.csv "ret_21d ~ value | sector" --time date --horizon 21 --plot slopes.png
+    """
+    import fwl
+    from fwl.present.formats import columns_of
+    from fwl.present.plots.canvas import check_picture, new_figure, save_picture
+
+    check_outputs(output, force=force)
+    if plot is not None:
+        check_picture(plot, force)
+    result = fwl.fama_macbeth(
+        formula,
+        data.file,
+        time=time,
+        controls=controls,
+        weights=weights,
+        lags=lags,
+        horizon=horizon,
+        min_size=min_size,
+        threads=threads,
+    )
+    about = result.to_dict(level)
+    if output is not None:
+        import pyarrow as pa
+
+        periods = result.by_period(statistics=True)
+        if time in periods or not periods.columns.is_unique:
+            raise FwlError(f"-o writes the columns '{time}', 'nobs' and 'r2', and a term has one of these names.")
+        write_table([pa.Table.from_pandas(periods.reset_index(), preserve_index=False)], output, force=force)
+    if plot is not None:
+        save_picture(result.plot(ax=new_figure(8.0, 4.4, managed=False).add_subplot()), plot, force)
+    if output != "-":
+        show(format, about, PrintedTable(columns_of(about["coefficients"]), text=result.summary(level)))

@@ -1,0 +1,1 @@
+"""Terms to columns, each a rule for making values."""

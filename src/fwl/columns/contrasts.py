@@ -1,0 +1,178 @@
+"""How the levels of a categorical variable become columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fwl.data.raw import kind_of, sort_order
+from fwl.errors import BadValues, FwlError, listing
+from fwl.formula.running import run_code
+from fwl.formula.variable import NO_OPTIONS, Variable
+from fwl.sample.partition import Levels
+from fwl.sample.values import looks_numeric
+
+# One level's indicator, or a value for every level.
+Contrast = int | np.ndarray
+
+
+def contrasts_of(variable: Variable, levels: Levels, reduced: bool) -> list[tuple[str, Contrast]]:
+    """The suffix and the values of each column. By default the base is the first level in use."""
+    labels, order = _labels(variable, levels), sort_order(levels.labels[0]).tolist()
+    if variable.contrasts in (None, NO_OPTIONS):
+        return _dummies(labels, order, base=order[0] if reduced else None)
+    with _refusing(variable):
+        return _Coding.of(variable).columns(labels, order, reduced)
+
+
+def names_contrasts(variable: Variable) -> bool:
+    """Whether C() asks for contrasts that exist only beside a constant, such as differences from a base."""
+    if variable.contrasts in (None, NO_OPTIONS):
+        return False
+    with _refusing(variable):
+        return not _Coding.of(variable).is_matrix
+
+
+def only_orders_levels(variable: Variable) -> bool:
+    """Whether C() has `levels=` and no contrasts."""
+    return variable.contrasts not in (None, NO_OPTIONS) and _Coding.of(variable).contrasts is None
+
+
+def named_base(variable: Variable, levels: Levels) -> int | None:
+    """The code of the level that the others are compared with; None under contrasts that have no such level."""
+    with _refusing(variable):
+        coding, labels = _Coding.of(variable), _labels(variable, levels)
+        return coding.base(labels, coding.ordered(labels, sort_order(levels.labels[0]).tolist()))
+
+
+def refuse_numbers_as_text(variable: Variable, levels: Levels) -> None:
+    """Refuse a text column without C() that is mostly numbers, unless they are a few codes."""
+    if variable.contrasts is not None or kind_of(levels.labels[0]) != "text":
+        return
+    labels = levels.names()
+    words = [label for label in labels if not looks_numeric(label)]
+    few_codes = len(labels) <= 20 and all(str(label).isdigit() for label in labels)
+    if 2 * len(words) < len(labels) and not few_codes:
+        stray = f", with {listing(words, 3)} among them" if words else ""
+        raise BadValues(
+            f"'{variable.name}' holds numbers stored as text{stray}. Convert it to numbers, or write "
+            f"C({variable.name}) if its {len(labels):,} values are categories.",
+            column=variable.name,
+        )
+
+
+@contextmanager
+def _refusing(variable: Variable) -> Iterator[None]:
+    try:
+        yield
+    except FwlError:
+        raise
+    except (TypeError, ValueError, LookupError) as error:
+        raise FwlError(f"Cannot evaluate '{variable.name}': {error}") from error
+
+
+def _labels(variable: Variable, levels: Levels) -> list[Any]:
+    labels = levels.names()
+    if variable.code is None:
+        return labels
+    return [int(label) if isinstance(label, float) and label.is_integer() else label for label in labels]
+
+
+def _dummies(labels: list[Any], order: list[int], base: int | None) -> list[tuple[str, Contrast]]:
+    if base is None or len(order) == 1:
+        # A lone level is kept as a constant column, so that the term is reported as unidentified and does not vanish.
+        return [(f"[{labels[code]}]", code) for code in order]
+    return [(f"[T.{labels[code]}]", code) for code in order if code != base]
+
+
+def _code_of(typed: Any, labels: list[Any]) -> int | None:
+    """The level that was typed, by its value or else as it is printed, so that a date can be typed as text."""
+    if typed in labels:
+        return labels.index(typed)
+    printed = [str(label).removesuffix(" 00:00:00") for label in labels]
+    return printed.index(str(typed)) if str(typed) in printed else None
+
+
+def _absent(role: str, typed: Any, labels: list[Any]) -> ValueError:
+    return ValueError(f"{role} {typed!r} is not in the rows used, whose levels are {listing(labels)}.")
+
+
+@dataclass(frozen=True)
+class _Coding:
+    """The further arguments of C()."""
+
+    contrasts: Any  # one of formulaic's, or None
+    levels: list[Any] | None
+
+    @classmethod
+    def of(cls, variable: Variable) -> _Coding:
+        from formulaic.transforms.contrasts import Contrasts, CustomContrasts
+
+        def C(contrasts: Any = None, *, levels: Any = None) -> _Coding:  # named for Python's message on other arguments
+            contrasts = contrasts() if callable(contrasts) and not isinstance(contrasts, Contrasts) else contrasts
+            if isinstance(contrasts, str | int | float):
+                raise ValueError(f"name a base as in C(g, Treatment({contrasts!r})).")
+            if not (contrasts is None or isinstance(contrasts, Contrasts)):
+                contrasts = CustomContrasts(contrasts)
+            return cls(contrasts, None if levels is None else list(levels))
+
+        C.__qualname__ = "C"
+        args, keywords = run_code(variable, variable.contrasts)
+        return C(*args, **keywords)
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether the user typed each column's values."""
+        from formulaic.transforms.contrasts import CustomContrasts
+
+        return isinstance(self.contrasts, CustomContrasts)
+
+    @property
+    def _has_base(self) -> bool:
+        from formulaic.transforms.contrasts import TreatmentContrasts
+
+        return self.contrasts is None or isinstance(self.contrasts, TreatmentContrasts)
+
+    def ordered(self, labels: list[Any], order: list[int]) -> list[int]:
+        """The codes in the order of `levels=`, or else in their own."""
+        if self.levels is None:
+            return order
+        codes = [_code_of(typed, labels) for typed in self.levels]
+        present = [code for code in codes if code is not None]
+        if unlisted := set(order).difference(present):
+            raise ValueError(f"levels= leaves out {listing(labels[code] for code in order if code in unlisted)}.")
+        if len(present) > len(order):
+            raise ValueError("levels= names a level twice.")
+        if None in codes and not self._has_base:  # the other levels' contrasts would shift
+            raise _absent("the level", self.levels[codes.index(None)], labels)
+        return present
+
+    def base(self, labels: list[Any], order: list[int]) -> int | None:
+        """The code of the base level, if these contrasts have one."""
+        from formulaic.transforms.contrasts import UNSET, SASContrasts
+
+        if not self._has_base:
+            return None
+        typed = getattr(self.contrasts, "base", UNSET)
+        if typed is UNSET:
+            end = -1 if isinstance(self.contrasts, SASContrasts) else 0
+            typed = labels[order[end]] if self.levels is None else self.levels[end]
+        code = _code_of(typed, labels)
+        if code is None:
+            raise _absent("the base", typed, [labels[code] for code in order])
+        return code
+
+    def columns(self, labels: list[Any], order: list[int], reduced: bool) -> list[tuple[str, Contrast]]:
+        """The suffix and the values of each column."""
+        order = self.ordered(labels, order)
+        if self._has_base or len(order) == 1:
+            return _dummies(labels, order, base=self.base(labels, order) if reduced else None)
+        listed = [labels[code] for code in order]
+        matrix = self.contrasts.get_coding_matrix(listed, reduced_rank=reduced)
+        pattern = self.contrasts.get_factor_format(listed, reduced_rank=reduced)
+        by_code = matrix.to_numpy(float)[np.argsort(order)]
+        return [(pattern.format(name="", field=name), by_code[:, j].copy()) for j, name in enumerate(matrix.columns)]

@@ -1,0 +1,1 @@
+"""Where partitions come from: memory, Parquet, a query or Dask."""

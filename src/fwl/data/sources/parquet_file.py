@@ -1,0 +1,165 @@
+"""One file of streamed Parquet: what its footer says, and reading some of its row groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fwl.data.declared import PandasNotes, as_in_frame, range_array
+from fwl.data.read.marks import without_marks
+from fwl.data.read.streams import label, reading
+from fwl.data.read.typed import open_parquet, require_rows
+from fwl.data.sources.source import in_sizes
+from fwl.errors import DataChanged, FwlError
+
+# Without a buffer, Arrow holds the whole of a row group's column while it decodes it.
+_BUFFER_BYTES = 1 << 16
+_SMALL_DICTIONARY = 1 << 16
+_FEW_GROUPS = 16
+# Our threads cannot share a row group of more partitions than this, so Arrow's decode its columns.
+_LONG_SEGMENT = 16
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """One file, as it was when first opened."""
+
+    path: Path
+    stamp: tuple[int, int]
+    header: list[str]
+    fields: dict[str, pa.Field]
+    pandas: PandasNotes
+    range_name: str | None  # the last of the header, if that is a RangeIndex and so is stored in no column
+    groups: tuple[int, ...]  # the rows of each row group
+
+    @classmethod
+    def open(cls, path: Path) -> StoredFile:
+        with reading(path):
+            stamp = _stamp(path)
+            with pq.ParquetFile(path) as file:
+                groups = tuple(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
+                schema = file.schema_arrow
+                require_rows(sum(groups), file.metadata.num_rows)
+            notes = PandasNotes.of(schema)
+            range_name = notes.range_column(schema.names, sum(groups))
+            schema = schema.append(pa.field(range_name, pa.int64())) if range_name else schema
+            header, fields = _layout(schema.remove_metadata().serialize().to_pybytes())
+        return cls(path, stamp, header, fields, notes, range_name, groups)
+
+    def type_of(self, name: str, *, as_stored: bool) -> pa.DataType:
+        """A column's type in the file, or as a model reads it."""
+        field = self.fields[name]
+        if as_stored:
+            return field.type
+        with reading(self.path):
+            return as_in_frame(pa.nulls(0, field.type), field, self.pandas).type
+
+    def is_repetitive(self, name: str) -> bool:
+        """Whether a column of text is stored as a small dictionary.
+
+        Writers give up on a dictionary that grows large, and rebuilding one as it is read costs more than it saves.
+        """
+        if not any(self.groups):
+            return False
+        largest = self.groups.index(max(self.groups))
+        self.check()
+        with reading(self.path), open_parquet(self.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+            # Arrow aborts the process when asked about a damaged column, but refuses to read from one.
+            next(file.iter_batches(1, [largest], [name], use_threads=False))
+            position = [column.path for column in file.schema].index(name)
+            stored = file.metadata.row_group(largest).column(position)
+            return bool(stored.total_uncompressed_size < 4 * stored.num_values + _SMALL_DICTIONARY)
+
+    def check(self) -> None:
+        """Refuse if it has changed or gone."""
+        if not self.path.exists():
+            raise DataChanged(
+                f"{label(self.path)} has gone since it was first read, or is out of this machine's reach."
+            )
+        if _stamp(self.path) != self.stamp:
+            raise changed(label(self.path))
+
+
+@lru_cache(maxsize=16)
+def _layout(serialized: bytes) -> tuple[list[str], dict[str, pa.Field]]:
+    """Shared by files that are alike."""
+    schema = pa.ipc.read_schema(pa.py_buffer(serialized))
+    return schema.names, {field.name: field for field in schema}
+
+
+@lru_cache(maxsize=8)
+def _footer(path: Path, _stamp: tuple[int, int]) -> pq.FileMetaData:
+    """It describes every row group, so reading it again for each would take quadratic time."""
+    return pq.read_metadata(path)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def changed(name: str) -> FwlError:
+    """The refusal of files that differ between passes."""
+    return DataChanged(f"{name} has changed since it was first read. Leave it unchanged while in use, and fit again.")
+
+
+@dataclass(frozen=True)
+class FileRequest:
+    """What to read of one file. It is small enough to send to a worker."""
+
+    stored: StoredFile
+    schema: pa.Schema  # by the names asked for, in types that hold every file's values
+    origins: list[str | pa.Scalar | None]  # of each field: its name in the file, or the value that a folder gives it
+    encoded: list[str]  # text that is only compared, and so is left as a dictionary
+    as_stored: bool  # for writing out again, not for a model
+    marks: tuple[float, ...]  # numbers that stand for a missing value
+
+    def tables(self, groups: list[int], sizes: list[int]) -> Iterator[pa.Table]:
+        """Some consecutive row groups, in tables of these numbers of rows."""
+        path = self.stored.path
+        self.stored.check()
+        if not sum(sizes):
+            yield self.schema.empty_table()
+            return
+        try:
+            with reading(path):
+                options = {"read_dictionary": self.encoded, "buffer_size": _BUFFER_BYTES, "pre_buffer": False}
+                footer = _footer(path, self.stored.stamp) if len(self.stored.groups) > _FEW_GROUPS else None
+                with open_parquet(path, metadata=footer, **options) as file:
+                    for table in in_sizes(self._pieces(file, groups, sizes), sizes):
+                        self.stored.check()
+                        yield table.combine_chunks()
+        except FwlError:
+            self.stored.check()  # a file that is being rewritten looks damaged
+            raise
+
+    def _pieces(self, file: pq.ParquetFile, groups: list[int], sizes: list[int]) -> Iterator[pa.Table]:
+        stored, wanted = self.stored, dict.fromkeys(origin for origin in self.origins if isinstance(origin, str))
+        names = [name for name in wanted if name != stored.range_name]
+        start = row = sum(stored.groups[: groups[0]]) if stored.range_name else 0
+        for batch in file.iter_batches(max(sizes), groups, names, use_threads=len(sizes) > _LONG_SEGMENT):
+            batch.validate(full=True)
+            if stored.range_name in wanted:
+                index = range_array(stored.pandas.range_values[row : row + len(batch)])
+                batch = batch.append_column(stored.range_name, index)
+            row += len(batch)
+            yield self._arranged(batch)
+        require_rows(row - start, sum(sizes))
+
+    def _arranged(self, batch: pa.RecordBatch) -> pa.Table:
+        columns = []
+        for field, origin in zip(self.schema, self.origins, strict=True):
+            if isinstance(origin, str):
+                values = batch.column(origin)
+                if not self.as_stored:
+                    values = as_in_frame(values, batch.schema.field(origin), self.stored.pandas)
+            else:
+                values = pa.nulls(len(batch), field.type) if origin is None else pa.repeat(origin, len(batch))
+            as_read = values.type == field.type or (isinstance(origin, str) and origin in self.encoded)
+            columns.append(without_marks(values if as_read else values.cast(field.type), self.marks))
+        return pa.table(columns, self.schema.names)

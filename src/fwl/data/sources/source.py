@@ -1,0 +1,156 @@
+"""Where partitions come from, and who runs the map over them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fwl.data.needs import NeededColumns
+from fwl.data.table import Table
+
+T = TypeVar("T")
+
+# Partitions with their positions in the source.
+Partitions = Iterator[tuple[int, Table]]
+# Named arrays of floats, each with one value per row.
+Columns = Mapping[str, np.ndarray]
+
+# Parquet files and queries are loaded if their needed columns take no more than this, at 8 bytes a value.
+LOADED_BYTES = 500_000_000
+# Beyond that they are read in partitions of about this size.
+PARTITION_BYTES = 32_000_000
+
+
+def partition_rows(columns: int) -> int:
+    """The most rows in a partition of this many columns."""
+    return max(1, PARTITION_BYTES // (8 * max(columns, 4)))
+
+
+def is_small(rows: int, columns: int) -> bool:
+    """Whether data of this size is loaded rather than streamed."""
+    return 8 * rows * columns <= LOADED_BYTES
+
+
+class Partition(Table):
+    """A table that knows where it lies: after `start` rows or, where those are not counted, by its `number`."""
+
+    def __init__(self, frame: Any, start: int = 0, number: int | None = None) -> None:
+        super().__init__(frame)
+        self._start, self._number = start, number
+
+    def place(self, row: int) -> str:
+        """Where a row is, for a message."""
+        return f"position {self._start + row:,}" + ("" if self._number is None else f" of partition {self._number:,}")
+
+
+class Source(ABC):
+    """Data that can be read any number of times, as the same partitions in the same order."""
+
+    # How day and month are ordered in dates typed as text, where the user has said.
+    dayfirst: bool | None = None
+    # Whether the source itself refuses if its data changes, so that a pass need not compare the values.
+    guarded = False
+    # Whether passes run in this process, where they may use what the driver holds.
+    local = True
+    # How the user can have all the rows in memory instead, and have every pass see the same rows.
+    how_to_load = "Load it into a frame"
+    how_to_steady = ""
+
+    @abstractmethod
+    def names(self, needs: NeededColumns) -> list[str]:
+        """All its columns, read or not. `needs` helps to find a file's header."""
+
+    @abstractmethod
+    def reduce(
+        self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: NeededColumns, threads: int
+    ) -> T:
+        """Run `work` over consecutive runs of partitions and merge the results in order.
+
+        `work` may run in another process, so it must not close over anything large. `merge` may write into its
+        first argument.
+        """
+
+    @abstractmethod
+    def batches(self, compute: Callable[[int, Table], T], needs: NeededColumns, threads: int) -> Iterator[T]:
+        """The result of each partition, in order, of which only a few are held at a time."""
+
+    @abstractmethod
+    def per_row(
+        self, compute: Callable[[int, Table], np.ndarray], name: str, needs: NeededColumns, threads: int
+    ) -> Any:
+        """One value per input row, computed a partition at a time, as the caller would hold it."""
+
+    @abstractmethod
+    def frame(
+        self, compute: Callable[[int, Table], Columns], names: Sequence[str], needs: NeededColumns, threads: int
+    ) -> Any:
+        """The columns `names` of what `compute` gives for each partition, in the caller's frame type.
+
+        That is pandas for a path, polars for a LazyFrame, Arrow for DuckDB, and a lazy frame on Dask's index.
+        """
+
+    def map(self, function: Callable[[int, Table], T], needs: NeededColumns, threads: int) -> list[T]:
+        """One result per partition, in order."""
+
+        def work(partitions: Partitions) -> list[T]:
+            return [function(position, table) for position, table in partitions]
+
+        return self.reduce(work, list.__iadd__, needs, threads)
+
+
+class MemorySource(Source):
+    """A single partition that stays in memory."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def names(self, needs: NeededColumns) -> list[str]:
+        return self._table.names
+
+    def table(self, needs: NeededColumns) -> Table:
+        """The partition, with at least these columns."""
+        return self._table
+
+    def reduce(
+        self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: NeededColumns, threads: int
+    ) -> T:
+        return work(iter([(0, self.table(needs))]))
+
+    def batches(self, compute: Callable[[int, Table], T], needs: NeededColumns, threads: int) -> Iterator[T]:
+        yield compute(0, self.table(needs))
+
+    def per_row(
+        self, compute: Callable[[int, Table], np.ndarray], name: str, needs: NeededColumns, threads: int
+    ) -> Any:
+        table = self.table(needs)
+        return table.series(compute(0, table), name)
+
+    def frame(
+        self, compute: Callable[[int, Table], Columns], names: Sequence[str], needs: NeededColumns, threads: int
+    ) -> Any:
+        columns = compute(0, self.table(needs))
+        return self._framed({name: columns[name] for name in names})
+
+    def _framed(self, columns: Columns) -> Any:
+        return self._table.frame(columns)
+
+
+def in_sizes(pieces: Iterable[Any], sizes: Iterable[int]) -> Iterator[Any]:
+    """Arrow tables cut and joined, without copying, to have these numbers of rows. The last may fall short."""
+    import pyarrow as pa
+
+    pieces = iter(pieces)
+    held: list[pa.Table] = []
+    for size in sizes:
+        count = sum(map(len, held))
+        while count < size and (piece := next(pieces, None)) is not None:
+            held.append(piece)
+            count += len(piece)
+        if not count:
+            return
+        joined = pa.concat_tables(held)
+        held = [joined.slice(size)] if count > size else []
+        yield joined.slice(0, size)

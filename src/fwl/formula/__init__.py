@@ -1,0 +1,1 @@
+"""Formula text to a spec. Nothing here touches data."""

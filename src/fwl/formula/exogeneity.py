@@ -1,0 +1,51 @@
+"""With instruments, nothing that is made from an endogenous term may pass for exogenous."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from fwl.errors import FwlError
+from fwl.formula.spec import Spec, Term
+from fwl.formula.variable import Variable
+
+_IF_EXOGENOUS = "If it is exogenous all the same, compute it as a column beforehand."
+
+
+def refuse_hidden_endogeneity(spec: Spec) -> None:
+    """Refuse a term, control, instrument or effect that reads all the columns of an endogenous term or the outcome.
+
+    Reading only some is sound: `m` beside `[d:m ~ z:m]`, or `b` as the instrument for `I(a - b)`.
+    """
+    for source in (*spec.endogenous, Term((spec.outcome,))):
+        is_outcome = source not in spec.endogenous
+        cause = f"is made from the {'outcome' if is_outcome else 'endogenous term'} '{source.name}'"
+        for term in (*spec.focal, *spec.controls):
+            if _is_made_from(term.variables, source):
+                advice = "Remove it" if is_outcome else f"Instrument it too: {_completed_stage(spec, source, term)}"
+                raise FwlError(f"'{term.name}' {cause}, so it is endogenous as well. {advice}. {_IF_EXOGENOUS}")
+        for term in spec.instruments:
+            if _is_made_from(term.variables, source):
+                raise FwlError(f"The instrument '{term.name}' {cause}, so it is endogenous as well. {_IF_EXOGENOUS}")
+        for effect in spec.effects:
+            if _is_made_from((*effect.key, *effect.slopes), source):
+                raise FwlError(f"The effect '{effect.name}' {cause}, so it is endogenous as well. {_IF_EXOGENOUS}")
+
+
+def _is_made_from(variables: Iterable[Variable], source: Term) -> bool:
+    return _columns(variables) >= _columns(source.variables)
+
+
+def _columns(variables: Iterable[Variable]) -> set[str]:
+    return {name for variable in variables for name in variable.columns}
+
+
+def _completed_stage(spec: Spec, source: Term, term: Term) -> str:
+    """The block of instruments with `term` among the endogenous terms, as the user would write it."""
+    if set(source.variables) <= set(term.variables):
+        others = tuple(variable for variable in term.variables if variable not in source.variables)
+        added = [Term(instrument.variables + others).name for instrument in spec.instruments]
+    else:
+        added = ["..."]
+    endogenous = " + ".join(one.name for one in (*spec.endogenous, term))
+    instruments = " + ".join(dict.fromkeys([*(one.name for one in spec.instruments), *added]))
+    return f"[{endogenous} ~ {instruments}]"

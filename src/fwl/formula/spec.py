@@ -1,0 +1,66 @@
+"""What a model asks for, before any data is seen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fwl.formula.variable import Variable
+
+# Ids whose cells are the levels: (a,) for `a`, (a, b) for `a^b`.
+Key = tuple[Variable, ...]
+
+# The most columns of terms and controls that a model may have.
+MOST_COLUMNS = 5000
+
+
+def key_name(key: Key) -> str:
+    """A key as it is written."""
+    return "^".join(variable.name for variable in key)
+
+
+@dataclass(frozen=True)
+class Term:
+    """A product of variables. It gives one column, or several where a variable is categorical."""
+
+    variables: tuple[Variable, ...]
+
+    @property
+    def name(self) -> str:
+        """The term as it is written."""
+        return ":".join(variable.name for variable in self.variables)
+
+    def same_as(self, other: Term) -> bool:
+        """Whether two terms differ in the order of their variables at most."""
+        return set(self.variables) == set(other.variables)
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """An absorbed effect: an intercept, and a slope on each of `slopes`, for every level."""
+
+    key: Key
+    slopes: tuple[Variable, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """The effect as it is written."""
+        return key_name(self.key) + (f"[{', '.join(slope.name for slope in self.slopes)}]" if self.slopes else "")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A parsed model."""
+
+    formula: str
+    outcome: Variable
+    focal: tuple[Term, ...]
+    controls: tuple[Term, ...]
+    endogenous: tuple[Term, ...]
+    instruments: tuple[Term, ...]
+    effects: tuple[Absorbed, ...]
+    intercept: bool
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """Every term but the outcome."""
+        return self.focal + self.endogenous + self.controls + self.instruments

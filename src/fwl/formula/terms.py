@@ -1,0 +1,152 @@
+"""One side of a formula to its terms. formulaic multiplies the operators out, and never sees the code between them."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from fwl.errors import FwlError
+from fwl.formula.spec import MOST_COLUMNS, Term
+from fwl.formula.syntax import VARIABLE, bare_name, outline, split_outside
+from fwl.formula.variable import Variable, column, expression, respaced
+
+# formulaic raises a sum of n terms to the power k by listing all n**k products.
+_MOST_PRODUCTS = 200_000
+_MOST_BRACKETS = 50
+_SYMBOL = r"(?<![\w.])v\d+"
+_OUTER_PARTS = re.compile(rf"(?P<variable>{VARIABLE})|\(_*\)")
+
+
+def parse_terms(text: str) -> tuple[tuple[Term, ...], bool]:
+    """The terms of one side of a formula, lowest degree first, and whether it has an intercept."""
+    names = [bare_name(summand) for summand in split_outside(text, "+") if summand != "1"]
+    if all(names):  # formulaic takes longer to import than most fits take to run
+        return tuple(Term((column(str(name)),)) for name in dict.fromkeys(names)), True
+    return _Side(text).terms()
+
+
+class _Side:
+    """Formula text, and its skeleton: the same text with a symbol such as v0 for each variable."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._symbols: dict[Variable, str] = {}
+        self._skeleton = self._with_symbols(text, depth=0)
+        self._variables = {symbol: variable for variable, symbol in self._symbols.items()}
+
+    def terms(self) -> tuple[tuple[Term, ...], bool]:
+        """The terms, and whether there is an intercept."""
+        self._refuse_other_operators()
+        if self._count(self._skeleton) > MOST_COLUMNS:
+            raise self._too_many()
+        products = self._multiplied_out(self._skeleton)
+        self._refuse_idle_minus(self._skeleton)
+        terms = [Term(tuple(map(self._variable, symbols))) for symbols in products if symbols != ("1",)]
+        return tuple(terms), ("1",) in products
+
+    def _with_symbols(self, text: str, depth: int) -> str:
+        if depth > _MOST_BRACKETS:
+            raise FwlError(f"Cannot read '{self.text}': its brackets are nested more than {_MOST_BRACKETS} deep.")
+        pieces, done = [], 0
+        for match in _OUTER_PARTS.finditer(outline(text)):
+            part = text[match.start() : match.end()]
+            pieces.append(text[done : match.start()])
+            pieces.append(self._symbol(part) if match["variable"] else f"({self._with_symbols(part[1:-1], depth + 1)})")
+            done = match.end()
+        return "".join(pieces) + text[done:]
+
+    def _symbol(self, text: str) -> str:
+        name = bare_name(text)
+        variable = column(name) if name else expression(respaced(text[1:-1] if text.startswith("{") else text))
+        return f" {self._symbols.setdefault(variable, f'v{len(self._symbols)}')} "
+
+    def _variable(self, symbol: str) -> Variable:
+        return self._variables.get(symbol) or column(symbol)  # formulaic also takes names such as 2x
+
+    def _spelt_out(self, skeleton: str) -> str:
+        return re.sub(_SYMBOL, lambda match: self._variable(match[0]).name, " ".join(skeleton.split()))
+
+    def _refuse_other_operators(self) -> None:
+        """Refuse what formulaic would take for something else than the user means."""
+        text, skeleton = self.text, self._skeleton
+        if "^" in skeleton or re.search(rf"[^)\s]\s*\*\*|\(\s*{_SYMBOL}\s*\)\s*\*\*", skeleton):
+            raise FwlError(f"In '{text}', write a power as I(x**2). Cells such as a^b go right of the bar.")
+        if re.search(r"[~|]", skeleton):
+            raise FwlError(f"Cannot read '{text}': only terms belong here, with no ~ or bar.")
+        if re.search(r"(?<!\w)\.(?!\w)", skeleton):
+            raise FwlError(f"In '{text}', name the columns instead of '.'; controls= takes a list of names.")
+        if stray := re.search(r"[\[{]", skeleton):
+            raise FwlError(f"Cannot read '{text}': a {stray[0]} does not belong there. Group terms with ( ).")
+        for summand in re.split(r"[-+()]", skeleton):
+            symbols = re.findall(_SYMBOL, summand)
+            if len(set(symbols)) < len(symbols) and not (":" in summand and re.search("[*/]", summand)):
+                name = self._variable(max(symbols, key=symbols.count)).name
+                raise FwlError(f"In '{text}', '{name}' times itself would count once. Write a power as I(x**2).")
+
+    def _count(self, skeleton: str) -> int:
+        """At least as many terms as some of the skeleton makes, found without listing them."""
+        if len(parts := split_outside(skeleton, "+-")) > 1:
+            return sum(self._count(part) for part in parts if part not in ("", "0", "1"))
+        skeleton = skeleton.replace("**", "^").replace("%in%", "/")
+        if len(parts := split_outside(skeleton, "*")) > 1:
+            return math.prod(self._count(part) + 1 for part in parts) - 1
+        if len(parts := split_outside(skeleton, "/")) > 1:
+            return sum(map(self._count, parts))
+        if len(parts := split_outside(skeleton, ":")) > 1:
+            return math.prod(map(self._count, parts))
+        if len(parts := split_outside(skeleton, "^")) > 1:
+            return self._count_power(parts)
+        return self._count(parts[0][1:-1]) if re.fullmatch(r"\(_*\)", outline(parts[0])) else 1
+
+    def _count_power(self, parts: list[str]) -> int:
+        if len(parts) != 2 or not re.fullmatch(r"[1-9][0-9]?", parts[1]):
+            raise FwlError(f"In '{self.text}', ** takes a sum and a small whole number, as in (a + b + c)**2.")
+        terms, power = self._count(parts[0]), int(parts[1])
+        count = sum(math.comb(terms, size) for size in range(1, power + 1))
+        if count > MOST_COLUMNS:
+            raise self._too_many()
+        if terms**power > _MOST_PRODUCTS:
+            raise FwlError(
+                f"In '{self.text}', the power {power} of {terms} terms is {terms**power:,} products, and the limit "
+                f"is {_MOST_PRODUCTS:,}. Lower the power, or write a*b*c for every interaction."
+            )
+        return count
+
+    def _too_many(self) -> FwlError:
+        return FwlError(
+            f"'{self.text}' multiplies out to more terms than the limit of {MOST_COLUMNS:,} columns. "
+            "Write a:b for a product alone, and (a + b + c)**2 for all pairs."
+        )
+
+    def _multiplied_out(self, skeleton: str) -> list[tuple[str, ...]]:
+        """The symbols of each term. The intercept is ("1",)."""
+        from formulaic import Formula
+
+        try:
+            products = [term.factors for term in Formula(skeleton)]
+        except Exception as error:  # besides its own errors, it lets Python's through
+            cause = self._spelt_out(str(error).partition("\n")[0])
+            raise FwlError(f"Cannot read '{self.text}': {cause}") from None
+        for factors in products:
+            is_intercept = [factor.expr for factor in factors] == ["1"]
+            if not is_intercept and any(factor.eval_method.value != "lookup" for factor in factors):
+                raise FwlError(
+                    f"In '{self.text}', a number or a quoted string is not a term. Use I(2*x), or `back quotes`."
+                )
+        return [tuple(factor.expr for factor in factors) for factors in products]
+
+    def _refuse_idle_minus(self, skeleton: str) -> None:
+        """Refuse `a - b` where it removes nothing, since a difference was meant."""
+        shown = outline(skeleton)
+        for group in re.finditer(r"\((_*)\)", shown):
+            self._refuse_idle_minus(skeleton[group.start(1) : group.end(1)])
+        for minus in re.finditer(r"-([^-+]+)", shown):
+            removed = skeleton[minus.start(1) : minus.end(1)]
+            if removed.strip() in ("", "0", "1"):
+                continue
+            earlier = set(re.findall(r"[\w.]+", skeleton[: minus.start()]))
+            if not earlier.intersection(re.findall(r"[\w.]+", removed)):
+                raise FwlError(
+                    f"In '{self.text}', the minus would remove '{self._spelt_out(removed)}', which is not among the "
+                    "terms before it. Write a difference as I(a - b), and put `back quotes` round a name with a minus."
+                )

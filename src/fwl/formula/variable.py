@@ -1,0 +1,257 @@
+"""A variable: a column, or a Python expression over columns."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fwl.errors import FwlError
+from fwl.formula.reach import is_row_wise
+from fwl.formula.vocabulary import CHOICES, FILLS, QUANTILES, STATEFUL, SUMMARIES, TABLES, TESTS, is_ufunc
+
+# The further arguments of a call that has none.
+NO_OPTIONS = "_options()"
+# Python's own tools walk code by recursion, and a sum of n columns is n deep.
+_MOST_DEPTH = 250
+_MODULES = frozenset({"np", "contr"})
+_TYPES = frozenset({"int", "float", "str", "bool"})
+_ACCESSORS = frozenset({"str", "dt", "cat", "values"})
+_LOGICAL = (ast.BitAnd, ast.BitOr)
+# numpy functions that are about whole numbers or bits, and cannot overflow.
+_INTEGRAL = re.compile("bitwise_|logical_|floor_divide|f?mod$|remainder|invert|(left|right)_shift|(not_)?equal")
+_QUOTED = re.compile(r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+
+
+@dataclass(frozen=True)
+class StatefulCall:
+    """A call such as `poly(x, 2)`, as source for its first argument and for the rest."""
+
+    function: str
+    argument: str
+    options: str
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One factor of a term, an outcome, a weight or an id."""
+
+    name: str
+    columns: tuple[str, ...]
+    code: str | None = None  # reads `_column(name)` and `_state(i, values, name)`; None for a bare column
+    calls: tuple[StatefulCall, ...] = ()
+    row_wise: bool = True  # each result depends on its own row alone
+    contrasts: str | None = None  # set by C(): source for its further arguments
+    optional: frozenset[str] = frozenset()  # columns whose missing values the code deals with, as in x.fillna(0)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """The columns in which a missing value drops the row."""
+        return tuple(name for name in self.columns if name not in self.optional)
+
+    @property
+    def reads_other_rows(self) -> bool:
+        """Whether its values are computed or learnt from other rows than their own."""
+        return bool(self.calls) or not self.row_wise
+
+    @property
+    def plain(self) -> Variable:
+        """The variable without C() around it. Equal values have equal plain variables."""
+        if self.contrasts is None:
+            return self
+        return replace(self, contrasts=None, name=self.columns[0] if self.code is None else self.name)
+
+
+def column(name: str) -> Variable:
+    """The variable for a literal column name, which is never evaluated as code."""
+    return Variable(name, (name,))
+
+
+def expression(text: str) -> Variable:
+    """The variable for Python code such as `np.log(x)` or `C(g, contr.sum)`."""
+    with _reading(text):
+        tree = _parse(_QUOTED.sub(lambda match: match[0] if match[1] is None else f"Q({match[1]!r})", text))
+        contrasts = None
+        if isinstance(tree, ast.Call) and _function_name(tree) == "C" and tree.args:
+            contrasts, tree = _options(tree), tree.args[0]
+        elif isinstance(tree, ast.Call) and _function_name(tree) == "hashed":
+            if len(tree.args) + len(tree.keywords) > 2:
+                raise FwlError(f"In '{text}', hashed takes a column and a count. For contrasts, put C() round it.")
+            contrasts = NO_OPTIONS
+        rewriter = _Rewriter(text)
+        tree = rewriter.visit(tree)
+        columns = tuple(dict.fromkeys(rewriter.columns))
+        if not columns:
+            raise FwlError(f"'{text}' uses no column of the data.")
+        code = ast.unparse(tree)
+        return Variable(
+            name=text,
+            columns=columns,
+            code=None if code == f"_column({columns[0]!r})" else code,
+            calls=tuple(rewriter.calls),
+            row_wise=is_row_wise(tree, text),
+            contrasts=contrasts,
+            optional=frozenset(rewriter.guarded - (rewriter.exposed - rewriter.tested)),
+        )
+
+
+def respaced(text: str) -> str:
+    """Code with Python's usual spaces and quotes, as formulaic names it."""
+    names: dict[str, str] = {}
+
+    def hide(match: re.Match[str]) -> str:
+        return match[0] if match[1] is None else names.setdefault(match[0], f"_quoted_{len(names)}_")
+
+    with _reading(text):
+        code = ast.unparse(_parse(_QUOTED.sub(hide, text)))
+    for quoted, stand_in in names.items():
+        code = code.replace(stand_in, quoted)
+    return code
+
+
+@contextmanager
+def _reading(text: str) -> Iterator[None]:
+    """Turn what Python's parser raises into a refusal."""
+    try:
+        yield
+    except FwlError:
+        raise
+    except (SyntaxError, ValueError) as error:
+        raise FwlError(f"Cannot read '{text}': {getattr(error, 'msg', error)}.") from None
+    except (RecursionError, MemoryError):
+        raise FwlError(
+            f"Cannot read '{text[:60]}...': it is too long. The limit is {_MOST_DEPTH} operations in a row, and fewer "
+            "inside one another. Compute the column beforehand."
+        ) from None
+
+
+def _parse(code: str) -> ast.expr:
+    tree = ast.parse(code.strip(), mode="eval").body
+    level: list[ast.AST] = [tree]
+    for _ in range(_MOST_DEPTH + 4):  # with room for I() round the operations and a call inside them
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+        if not level:
+            return tree
+    raise RecursionError
+
+
+def _function_name(call: ast.Call) -> str:
+    return call.func.id if isinstance(call.func, ast.Name) else getattr(call.func, "attr", "")
+
+
+def _options(call: ast.Call) -> str:
+    return ast.unparse(ast.Call(ast.Name("_options"), call.args[1:], call.keywords))
+
+
+def _call(function: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(function), list(arguments), [])
+
+
+class _Rewriter(ast.NodeTransformer):
+    """Finds an expression's columns and stateful calls, and makes its arithmetic independent of storage types."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.columns: list[str] = []
+        self.calls: list[StatefulCall] = []
+        self.guarded: set[str] = set()  # columns read where something deals with a missing value
+        self.exposed: set[str] = set()  # columns read where nothing deals with a missing value
+        self.tested: set[str] = set()  # columns that are tested for being missing
+        self._guarded = False
+        self._summarising = False  # a summary skips missing values, and leaves them missing
+        self._bound = set(_TYPES)
+
+    def _column(self, name: str) -> ast.expr:
+        self.columns.append(name)
+        if self._guarded:
+            self.guarded.add(name)
+        elif not self._summarising:
+            self.exposed.add(name)
+        return _call("_column", ast.Constant(name))
+
+    def _visit(self, node: ast.AST, guarded: bool) -> Any:
+        outer, self._guarded = self._guarded, self._guarded or guarded
+        result, self._guarded = self.visit(node), outer
+        return result
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return node if node.id in self._bound else self._column(node.id)
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        outer = self._bound
+        self._bound = outer | {argument.arg for argument in node.args.args}
+        result = self.generic_visit(node)
+        self._bound = outer
+        return result
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        dotted = ast.unparse(node).split(".")
+        if dotted[0] in _MODULES | self._bound:
+            return node
+        if all(part.isidentifier() and part not in _ACCESSORS for part in dotted):
+            return self._column(".".join(dotted))  # a name as R writes them, such as Sepal.Length
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name, function, start = _function_name(node), node.func, len(self.columns)
+        if isinstance(function, ast.Name):
+            if name == "Q" and node.args and isinstance(node.args[0], ast.Constant):
+                return self._column(str(node.args[0].value))
+            if name == "i":
+                raise FwlError(f"In '{self.text}': write categories as C(g), C(g, Treatment(base)) or C(g):x.")
+            if name.startswith("_"):
+                raise FwlError(f"In '{self.text}': There is no function '{name}'.")
+            if name in STATEFUL and node.args:
+                argument = self.visit(node.args[0])
+                self.calls.append(StatefulCall(name, ast.unparse(argument), _options(node)))
+                return _call("_state", ast.Constant(len(self.calls) - 1), argument, ast.Constant(name))
+        elif not isinstance(function, ast.Attribute):
+            raise FwlError(f"Cannot read '{self.text}': only a name can be called. Is a * missing before a bracket?")
+        fills, chooses = name in FILLS | TESTS, name in CHOICES
+        outer = self._summarising
+        self._summarising = outer or (name in SUMMARIES | QUANTILES | TABLES and not _starts_with_list(node))
+        if isinstance(function, ast.Attribute) and getattr(function.value, "id", None) not in _MODULES:
+            function = ast.Attribute(self._visit(function.value, fills or chooses), name)
+        # Of a choice, only the condition, which comes first, must be known.
+        arguments = [self._visit(one, fills or (chooses and i > 0)) for i, one in enumerate(node.args)]
+        keywords = [self._visit(one, fills or (chooses and one.arg != "cond")) for one in node.keywords]
+        self._summarising = outer
+        if is_ufunc(name) and not _INTEGRAL.match(name):
+            arguments = [_call("_real", argument) for argument in arguments]
+        if name in TESTS:
+            self.tested.update(self.columns[start:])
+        return ast.Call(function, arguments, keywords)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        if isinstance(node.op, ast.BitXor):
+            raise FwlError(f"In '{self.text}', ^ is not a power. Write it as in I(x**2).")
+        left, right = self.visit(node.left), self.visit(node.right)
+        if isinstance(node.op, ast.Mult):
+            is_product = isinstance(left, ast.Call) and _function_name(left) == "_product"
+            return _call("_product", *(left.args if is_product else [left]), right)
+        convert = "_bits" if isinstance(node.op, _LOGICAL) else "_real" if isinstance(node.op, ast.Pow) else "_number"
+        return ast.BinOp(_operand(convert, left), node.op, _operand(convert, right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        operand = self.visit(node.operand)
+        if isinstance(node.op, ast.Invert):
+            return ast.Compare(operand, [ast.Eq()], [ast.Constant(0)])
+        return ast.UnaryOp(node.op, _call("_number", operand))
+
+
+def _operand(convert: str, node: ast.expr) -> ast.expr:
+    """An operand inside the function that converts it, unless it is a result that needs none, as in a long sum."""
+    if isinstance(node, ast.BinOp) and convert == ("_bits" if isinstance(node.op, _LOGICAL) else "_number"):
+        return node
+    return _call(convert, node)
+
+
+def _starts_with_list(call: ast.Call) -> bool:
+    """Whether a call is like `np.mean([a, b], axis=0)`, which summarises each row."""
+    return bool(call.args) and isinstance(call.args[0], ast.List | ast.Tuple) and _function_name(call) not in QUANTILES

@@ -1,0 +1,197 @@
+"""CR2: Bell and McCaffrey's bias-reduced covariance.
+
+A t statistic has Satterthwaite's degrees of freedom, and a joint test those of Pustejovsky and Tipton's (2018)
+approximation to Hotelling's T². The first is the second for one estimate.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from fwl.inference.covariance.clustered import cluster_label, cluster_levels
+from fwl.inference.covariance.estimator import Covariance, regression_behind
+from fwl.inference.covariance.hat import ClusterBlock, Hat, LeverageCorrected, flattened
+from fwl.inference.covariance.matrix_roots import inverse_power
+from fwl.inference.scores import Scores
+
+# A sparse matrix with more than this share of entries is faster as a dense one.
+_DENSE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class BiasReduced(LeverageCorrected):
+    """Each cluster's residuals are multiplied by the inverse root of their own covariance."""
+
+    kind = "cr2"
+
+    def compute(self, scores: Scores) -> Covariance:
+        slabs = self._adjusted(scores)
+        sums = np.concatenate([slab.scores for slab in slabs])
+        return Covariance(
+            matrix=sums.T @ sums,
+            label=cluster_label(self.kind, self.keys, [len(sums)]),
+            df=len(sums) - 1,
+            term_df=np.array([_hotelling_df(slabs, [term]) for term in range(scores.count)]),
+            most_restrictions=len(sums) - 1,
+        )
+
+    def joint_df(self, scores: Scores) -> float:
+        return _hotelling_df(self._adjusted(scores), list(range(scores.count)))
+
+    def _adjusted(self, scores: Scores) -> list[_AdjustedSlab]:
+        estimate, sample = regression_behind(scores), scores.sample
+        (cluster,) = cluster_levels(sample, self.keys)
+        hat = Hat(estimate, cluster, estimate.residual[:, None], "CR2", equal_variances=not sample.rules.frequency)
+        hat.require(cluster.size * scores.count * (2 * hat.width + scores.count))
+        return hat.map(_adjust)
+
+
+@dataclass(frozen=True)
+class _SparseSides:
+    """The sparse part of the two sides, as entries with a column per estimate."""
+
+    clusters: np.ndarray
+    columns: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+
+
+@dataclass(frozen=True)
+class _AdjustedSlab:
+    """A slab's adjusted scores.
+
+    Under the working model, the score of estimate s in cluster g and that of t in h covary by
+    `[g = h] squares[g, s, t] - left[s, g] . right[t, h]`.
+    """
+
+    clusters: np.ndarray
+    scores: np.ndarray
+    squares: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    sparse: _SparseSides | None
+
+
+def _adjust(slab: ClusterBlock) -> _AdjustedSlab:
+    adjusted = inverse_power(slab.times, slab.influence, 0.5)
+
+    def dense(side: np.ndarray) -> np.ndarray:
+        out = np.empty((adjusted.shape[2], len(side), side.shape[2]))
+        np.matmul(adjusted.mT, side, out=out.transpose(1, 0, 2))
+        return out
+
+    left, sparse = dense(slab.left), None
+    if (cells := slab.cells) is not None:
+        flat = flattened(adjusted)
+        sparse = _SparseSides(cells.clusters, cells.columns, cells.left.T @ flat, cells.right.T @ flat)
+    return _AdjustedSlab(
+        clusters=slab.clusters,
+        scores=(slab.extra.mT @ adjusted)[:, 0],
+        squares=adjusted.mT @ adjusted,
+        left=left,
+        right=left if slab.right is slab.left else dense(slab.right),
+        sparse=sparse,
+    )
+
+
+# A matrix with a row per cluster, as a dense part and perhaps a sparse one beside it.
+_Side = list[Any]
+
+
+def _hotelling_df(slabs: list[_AdjustedSlab], terms: list[int]) -> float:
+    """The degrees of freedom of the Wishart distribution that varies as much as these estimates' covariance.
+
+    With P[g, h] for the covariance of the scores of clusters g and h, scaled so that the P[g, g] add up to the
+    identity, it is q (q + 1) over the sum of trace(P[g, h]²) + trace(P[g, h])².
+    """
+    count = len(terms)
+    lefts, rights = zip(*(_sides(slabs, term) for term in terms), strict=True)
+    shared = np.array([[_row_products(left, right) for right in rights] for left in lefts]).transpose(2, 0, 1)
+    own = np.concatenate([slab.squares[:, terms][:, :, terms] for slab in slabs]) - shared
+    values, vectors = np.linalg.eigh(own.sum(axis=0))
+    if not values[0] > 0:
+        return 0.0
+    scaling = vectors / np.sqrt(values)
+    own, shared = (scaling.T @ matrices @ scaling for matrices in (own, shared))
+    symmetric = lefts[0] is rights[0]
+    lefts = tuple(_mixed(lefts, weights) for weights in scaling.T)
+    rights = lefts if symmetric else tuple(_mixed(rights, weights) for weights in scaling.T)
+    # First as if the P[g, g] were like all the others, and then with their true values.
+    variance = _wishart_variance(own) - _wishart_variance(shared)
+    for s, t in combinations_with_replacement(range(count), 2):
+        traces = _inner(lefts[s], rights[s], lefts[t], rights[t])
+        squares = traces if s == t else _inner(lefts[s], rights[t], lefts[t], rights[s])
+        variance += (traces + squares) * (1 if s == t else 2)
+    return count * (count + 1) / variance if variance > 0 else 0.0
+
+
+def _wishart_variance(matrices: np.ndarray) -> float:
+    """The sum of trace(P²) + trace(P)² over a stack of matrices."""
+    return float(np.einsum("gst,gts", matrices, matrices) + np.square(np.einsum("gss->g", matrices)).sum())
+
+
+def _sides(slabs: list[_AdjustedSlab], term: int) -> tuple[_Side, _Side]:
+    """One estimate's two sides over all clusters. Where they are equal, they are the same object."""
+    symmetric = slabs[0].right is slabs[0].left
+    left = [np.concatenate([slab.left[term] for slab in slabs])]
+    right = left if symmetric else [np.concatenate([slab.right[term] for slab in slabs])]
+    entries = [slab.sparse for slab in slabs if slab.sparse is not None]
+    if not entries:
+        return left, right
+    from scipy import sparse
+
+    row_of_cluster = np.argsort(np.concatenate([slab.clusters for slab in slabs]))
+    rows = row_of_cluster[np.concatenate([one.clusters for one in entries])]
+    columns = np.concatenate([one.columns for one in entries])
+
+    def beside(side: _Side, values: list[np.ndarray]) -> _Side:
+        matrix = sparse.csr_array((np.concatenate(values), (rows, columns)))
+        if matrix.nnz > _DENSE_SHARE * np.prod(matrix.shape):
+            return [np.hstack([side[0], matrix.toarray()])]
+        return [side[0], matrix]
+
+    left = beside(left, [one.left[:, term] for one in entries])
+    return left, left if symmetric else beside(right, [one.right[:, term] for one in entries])
+
+
+def _mixed(sides: Sequence[_Side], weights: np.ndarray) -> _Side:
+    """A linear combination of sides."""
+    mixed = []
+    for parts in zip(*sides, strict=True):
+        scaled = [part * weight for part, weight in zip(parts, weights, strict=True)]
+        mixed.append(sum(scaled[1:], scaled[0]))
+    return mixed
+
+
+def _row_products(left: _Side, right: _Side) -> np.ndarray:
+    """The diagonal of left @ right'."""
+    products = np.einsum("ij,ij->i", left[0], right[0])
+    return products + (left[1] * right[1]).sum(axis=1) if left[1:] else products
+
+
+def _inner(a: _Side, b: _Side, c: _Side, d: _Side) -> float:
+    """The sum of the entries of (a @ b') times those of (c @ d')."""
+    parts = range(len(a))
+    return sum(_inner_of_parts(a[i], b[i], c[j], d[j]) for i in parts for j in parts)
+
+
+def _inner_of_parts(a: Any, b: Any, c: Any, d: Any) -> float:
+    """The same for plain matrices, by way of whichever products are less work."""
+    if isinstance(a, np.ndarray) != isinstance(c, np.ndarray):
+        cluster_pairs, column_pairs = 1, 0
+    elif isinstance(a, np.ndarray):
+        cluster_pairs, column_pairs = a.shape
+    else:
+        cluster_pairs, column_pairs = (
+            np.square(n, dtype=float).sum() for n in (np.bincount(a.indices), np.diff(a.indptr))
+        )
+    if cluster_pairs < column_pairs:
+        first = a @ b.T
+        return float((first * (first if a is c and b is d else c @ d.T)).sum())
+    first = a.T @ c
+    return float((first * (first if a is b and c is d else b.T @ d)).sum())

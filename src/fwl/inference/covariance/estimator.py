@@ -1,0 +1,112 @@
+"""What every covariance estimator is given and gives back, and the simplest of them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fwl.estimation.solve import Estimate
+from fwl.formula.spec import Key
+from fwl.formula.variable import Variable
+from fwl.inference.scores import Scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Covariance:
+    """The covariance of some estimates, and what tests under it need."""
+
+    matrix: np.ndarray
+    label: str
+    df: float  # of t statistics, and the denominator of F statistics
+    term_df: np.ndarray | None = None  # where each estimate has its own; NaN for one that has no test
+    effective_clusters: np.ndarray | None = None  # of each estimate, under CR0 and CR1
+    most_restrictions: float = np.inf  # the matrix's rank cannot exceed this
+    notes: tuple[str, ...] = ()  # what the user should know
+    withheld: tuple[tuple[np.ndarray, str], ...] = ()  # masks of the estimates that have no variance, with the reason
+    factor: float = 1.0  # the small-sample factor that the matrix includes
+    # Under multiway clustering: the covariance of each way alone, and the matrix before any variance was repaired.
+    ways: tuple[Covariance, ...] = ()
+    unrepaired: np.ndarray | None = None
+
+    @property
+    def each_df(self) -> np.ndarray:
+        """The degrees of freedom of each estimate's t statistic."""
+        return np.full(len(self.matrix), float(self.df)) if self.term_df is None else self.term_df
+
+    def noting(self, note: str) -> Covariance:
+        """The same with one more thing to tell the user."""
+        return replace(self, notes=(*self.notes, note))
+
+    def without(self, mask: np.ndarray, reason: str) -> Covariance:
+        """The same with no variance for the estimates in a mask, if there are any."""
+        if not mask.any():
+            return self
+        matrix = np.where(mask | mask[:, None], np.nan, self.matrix)
+        return replace(self, matrix=matrix, withheld=(*self.withheld, (mask, reason)))
+
+
+class Estimator(ABC):
+    """A way to estimate the covariance. It declares its columns so that rows that lack them are dropped first."""
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        """The ids that it reads."""
+        return ()
+
+    @property
+    def times(self) -> tuple[Variable, ...]:
+        """The ids whose order it reads."""
+        return ()
+
+    @property
+    def clusters_within(self) -> tuple[Key, ...]:
+        """The groups of rows inside which it allows any correlation."""
+        return ()
+
+    @property
+    def unstreamable(self) -> str | None:
+        """Its name, if it needs all the rows in memory."""
+        return None
+
+    @property
+    def without_leverage(self) -> Estimator:
+        """Itself, unless it corrects each row or cluster for leverage: then its kin with one factor for all."""
+        return self
+
+    @property
+    def ways(self) -> tuple[Estimator, ...]:
+        """Itself, or under multiway clustering the estimator of each way alone."""
+        return (self,)
+
+    @abstractmethod
+    def compute(self, scores: Scores) -> Covariance:
+        """The covariance of the estimates that have these scores."""
+
+    def joint_df(self, scores: Scores) -> float:
+        """The degrees of freedom of Hotelling's test of all these estimates, whose bread must be the identity.
+
+        Only an estimator whose covariance has a `term_df` is asked.
+        """
+        raise NotImplementedError
+
+
+def regression_behind(scores: Scores) -> Estimate:
+    """The regression whose leverage a covariance corrects for. Scores that have none use `without_leverage`."""
+    assert scores.regression is not None
+    return scores.regression
+
+
+@dataclass(frozen=True)
+class Iid(Estimator):
+    """Independent errors of equal variance."""
+
+    def compute(self, scores: Scores) -> Covariance:
+        return iid_covariance(scores.bread, rss=scores.rss, nobs=scores.sample.nobs, rank=scores.rank)
+
+
+def iid_covariance(bread: np.ndarray, *, rss: float, nobs: int, rank: int) -> Covariance:
+    """The bread times the variance of the errors."""
+    df = nobs - rank
+    return Covariance(matrix=bread * (rss / df), label="iid", df=df, factor=nobs / df)

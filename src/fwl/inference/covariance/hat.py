@@ -1,0 +1,256 @@
+"""The whole design's hat matrix within each cluster, in time linear in the rows.
+
+The design has an orthonormal basis in three parts. Effects nested in the clusters need no part, since every vector
+that a correction acts on is orthogonal to them cluster by cluster. Failing that, the largest effect is a sparse
+part. The regressors and the remaining levels are a dense part.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from fwl.errors import FwlError
+from fwl.estimation.solve import Estimate
+from fwl.formula.spec import Key
+from fwl.inference.covariance.clustered import Clustered, nested_effects
+from fwl.inference.covariance.estimator import Estimator
+from fwl.linalg.arrays import multiply, reciprocal
+from fwl.projection.sweep import add_by_level, rows_of
+from fwl.sample.partition import Levels
+from fwl.threads import checkpoint, map_threads, split, useful_threads
+
+T = TypeVar("T")
+
+MOST_DENSE_COLUMNS = 5000
+MOST_VALUES = 500_000_000
+_SLAB_VALUES = 200_000
+
+
+@dataclass(frozen=True)
+class LeverageCorrected(Estimator):
+    """One-way clustering that corrects each cluster for its leverage."""
+
+    kind: ClassVar[str]
+    cluster: Key
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        return (self.cluster,)
+
+    @property
+    def unstreamable(self) -> str | None:
+        return self.kind.upper()
+
+    @property
+    def without_leverage(self) -> Estimator:
+        return Clustered("cr1", self.keys, effective=True)
+
+
+def flattened(stack: np.ndarray) -> np.ndarray:
+    """A slab's array with the clusters' rows end to end."""
+    return stack.reshape(stack.shape[0] * stack.shape[1], stack.shape[2])
+
+
+@dataclass
+class SparsePart:
+    """The sparse part of a slab: a column for each component in each pair of a cluster and a level."""
+
+    left: Any
+    right: Any
+    clusters: np.ndarray  # of each column
+    columns: np.ndarray  # in the whole design
+
+
+@dataclass
+class ClusterBlock:
+    """Clusters of like size, padded with zero rows: arrays are (cluster, row, column).
+
+    The covariance of a cluster's residuals is I - E under the working model, where E = left right'.
+    """
+
+    clusters: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    cells: SparsePart | None
+    influence: np.ndarray  # each row's weight in each coefficient
+    extra: np.ndarray  # the combinations that were asked for
+
+    @cached_property
+    def _square(self) -> np.ndarray:
+        return self.left @ self.right.mT.copy()
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        """E @ vectors."""
+        short = self.left.shape[1] <= min(2 * self.left.shape[2], 200)
+        product = self._square @ vectors if short else self.left @ (self.right.mT @ vectors)
+        if self.cells is not None:
+            flat = flattened(vectors)
+            product += (self.cells.left @ (self.cells.right.T @ flat)).reshape(vectors.shape)
+        return product
+
+
+class Hat:
+    """Cuts the sample into slabs.
+
+    Rows are scaled by the root of their weight, unless `equal_variances` makes the working model one in which all
+    errors have the same variance whatever their weights.
+    """
+
+    def __init__(
+        self, estimate: Estimate, cluster: Levels, extra: np.ndarray, name: str, equal_variances: bool
+    ) -> None:
+        design, self._name, self._loadings = estimate.design, name, estimate.loadings
+        partition, self._threads = design.sample.partition(name), design.sample.threads
+        self._weights, self._codes = partition.weights, partition.codes(cluster)
+        self._unscaled = equal_variances and partition.weights is not None
+        self._sizes = np.bincount(self._codes, minlength=cluster.size)
+        self._regressors = estimate.basis.shape[1]
+        self._sparse: list[tuple[np.ndarray, np.ndarray | None, np.ndarray]] = []  # codes, values, unit by level
+        self._dense: list[tuple[np.ndarray, np.ndarray | None, np.ndarray]] = []  # codes, values, row by level
+        self.require(partition.size * (self._regressors + extra.shape[1]))
+        if design.swept.effects is not None:
+            self._split_effects(estimate, cluster)
+        self.width = self._regressors + (self._dense[0][2].shape[1] if self._dense else 0)
+        self.require(4 * self._sizes.max() * self.width)
+        self._rows = rows_of(design.swept.reader, partition, np.hstack([estimate.basis, extra]), self._threads)
+        if self._unscaled:
+            self._sum_squared_weights()
+
+    def require(self, values: float) -> None:
+        """Refuse before making an array that is too large."""
+        if values > MOST_VALUES:
+            raise FwlError(
+                f"Exact {self._name} would need a table of {values * 8e-9:,.1f} GB for this model, and the limit is "
+                f"{MOST_VALUES * 8e-9:g} GB. Use vcov='cr1', with wild_bootstrap if the clusters are few."
+            )
+
+    def _split_effects(self, estimate: Estimate, cluster: Levels) -> None:
+        from fwl.projection.effects import effects_of
+        from fwl.projection.remainder import remainder_basis
+
+        design, effects = estimate.design, estimate.design.swept.effects
+        assert effects is not None
+        first, *others = effects.effects
+        swept = nested_effects(design.sample, design.effects, [cluster])
+        rest = [effect for effect in effects.effects if effect.absorbed not in swept]
+        if (swept and self._unscaled) or sum(e.width for e in rest) > sum(e.width for e in others) + 30:
+            swept, rest = [first.absorbed], others
+            units = np.sqrt(reciprocal(effects.masses[: first.width])).reshape(-1, first.size)
+            self._sparse = [(*own[:2], unit) for own, unit in zip(effects.dummies.components, units, strict=False)]
+        width = sum(effect.width for effect in rest)
+        if width > MOST_DENSE_COLUMNS:
+            raise FwlError(
+                f"Exact {self._name} can take one absorbed effect of any size, or any that are nested in "
+                f"'{cluster.name}', and {MOST_DENSE_COLUMNS:,} further levels; this model has {width:,}. "
+                "Use vcov='cr1', with wild_bootstrap if the clusters are few."
+            )
+        if rest:
+            local = effects_of(design.sample, swept) if swept else None
+            self.require(3 * width * (len(local.masses) if local else 0))
+            self._dense = remainder_basis(effects, rest, local)
+
+    def _dense_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The dense part of the basis, and the extra combinations, in some rows."""
+        stored, basis = self._rows.take(rows, axis=0), np.empty((len(rows), self.width))
+        basis[:, : self._regressors] = stored[:, : self._regressors]
+        if self._dense:
+            parts = (
+                multiply(table.take(codes[rows], axis=0), None if values is None else values[rows, None])
+                for codes, values, table in self._dense
+            )
+            basis[:, self._regressors :] = sum(parts, next(parts))
+        return basis, stored[:, self._regressors :]
+
+    def _sparse_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The level of some rows in the sparse part, and their value in each of its components."""
+        levels = self._sparse[0][0][rows]
+        parts = [multiply(unit[levels], None if values is None else values[rows]) for _, values, unit in self._sparse]
+        return levels, np.column_stack(parts)
+
+    def _sum_squared_weights(self) -> None:
+        """Q = F'W²F for the basis F: among the dense columns, and by level for each sparse component."""
+        assert self._weights is not None
+        size, own = len(self._codes), len(self._sparse)
+        self._q_dense = np.zeros((self.width, self.width))
+        self._q_sparse = [np.zeros((len(unit), own + self.width), order="F") for _, _, unit in self._sparse]
+        for start, stop in split(size, size * self.width // _SLAB_VALUES):
+            rows = np.arange(start, stop)
+            dense = self._dense_rows(rows)[0] * self._weights[rows, None]
+            self._q_dense += dense.T @ dense
+            if own:
+                levels, parts = self._sparse_rows(rows)
+                parts *= self._weights[rows, None]
+                for table, part in zip(self._q_sparse, parts.T, strict=True):
+                    add_by_level(table, levels, np.hstack([parts, dense]) * part[:, None])
+
+    def map(self, function: Callable[[ClusterBlock], T]) -> list[T]:
+        """One result per slab."""
+        order, starts = np.argsort(self._codes, kind="stable"), np.cumsum(self._sizes) - self._sizes
+
+        def run(clusters: np.ndarray) -> T:
+            checkpoint()
+            sizes = self._sizes[clusters, None]
+            places = np.arange(sizes.max())
+            rows = order[starts[clusters, None] + np.minimum(places, sizes - 1)]
+            return function(self._slab(clusters, rows.ravel(), (places < sizes).ravel()))
+
+        return map_threads(run, list(self._batches()), useful_threads(self._threads, len(order) * self.width))
+
+    def _batches(self) -> Iterator[np.ndarray]:
+        by_size = np.argsort(self._sizes, kind="stable")
+        sizes, start = self._sizes[by_size], 0
+        while start < len(sizes):
+            most = max(1, _SLAB_VALUES // (sizes[start] * max(self.width, min(sizes[start], 40))))
+            stop = min(start + most, int(np.searchsorted(sizes, sizes[start] * 5 // 4, side="right")))
+            yield by_size[start:stop]
+            start = stop
+
+    def _slab(self, clusters: np.ndarray, rows: np.ndarray, real: np.ndarray) -> ClusterBlock:
+        dense, extra = self._dense_rows(rows)
+        levels, sparse = self._sparse_rows(rows) if self._sparse else (rows, np.empty((len(rows), 0)))
+        weights = None if self._weights is None else self._weights[rows, None]
+        if weights is not None or not real.all():
+            scale = real[:, None] * (1.0 if weights is None or self._unscaled else np.sqrt(weights))
+            dense, extra, sparse = dense * scale, extra * scale, sparse * scale
+        influence = dense[:, : self._regressors] @ self._loadings.T
+        dense_pair, sparse_pair = (dense, dense), (sparse, sparse)
+        if self._unscaled and weights is not None:
+            # E = F F'W + W F F' - F Q F' = F L' + L F', where L = W F - F Q / 2 with Q's cross block on one side.
+            own = sparse.shape[1]
+            through = np.zeros((len(rows), own + self.width))
+            for table, part in zip(self._q_sparse, sparse.T, strict=True):
+                through += table[levels] * part[:, None]
+            dense_pair = _both_ways(dense, weights * dense - dense @ self._q_dense / 2 - through[:, own:])
+            sparse_pair = _both_ways(sparse, weights * sparse - through[:, :own] / 2)
+            influence *= weights
+
+        def stacked(array: np.ndarray) -> np.ndarray:
+            return array.reshape(len(clusters), len(rows) // len(clusters), array.shape[1])
+
+        left = stacked(dense_pair[0])
+        cells = _cells(clusters, levels, len(self._sparse[0][2]), *sparse_pair) if self._sparse else None
+        right = stacked(dense_pair[1]) if self._unscaled else left
+        return ClusterBlock(clusters, left, right, cells, stacked(influence), stacked(extra))
+
+
+def _both_ways(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.hstack([a, b]), np.hstack([b, a])
+
+
+def _cells(clusters: np.ndarray, levels: np.ndarray, size: int, left: np.ndarray, right: np.ndarray) -> SparsePart:
+    from scipy import sparse
+
+    rows, parts = left.shape
+    pairs, cell = np.unique(np.repeat(clusters, rows // len(clusters)) * size + levels, return_inverse=True)
+
+    def widened(positions: np.ndarray) -> np.ndarray:
+        return (positions[:, None] * parts + np.arange(parts)).ravel()
+
+    layout = widened(cell), np.arange(rows + 1) * parts
+    matrices = [sparse.csr_array((values.ravel(), *layout), (rows, len(pairs) * parts)) for values in (left, right)]
+    return SparsePart(matrices[0], matrices[1], np.repeat(pairs // size, parts), widened(pairs % size))

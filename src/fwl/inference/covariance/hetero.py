@@ -1,0 +1,52 @@
+"""Covariances that allow each row its own variance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.estimation.rows import leverages
+from fwl.inference.covariance.estimator import Covariance, Estimator, regression_behind
+from fwl.inference.scores import Scores
+from fwl.projection.sweep import rows_of
+
+# A row whose leverage is this close to one is fitted exactly.
+_EXACT = 1e-9
+
+
+@dataclass(frozen=True)
+class Hetero(Estimator):
+    """HC0; HC1, which multiplies it by N / (N - K); HC2 and HC3, which divide by 1 - leverage and its square."""
+
+    kind: str
+
+    @property
+    def unstreamable(self) -> str | None:
+        return self.kind.upper() if self.kind in ("hc2", "hc3") else None
+
+    @property
+    def without_leverage(self) -> Estimator:
+        return Hetero("hc1") if self.kind in ("hc2", "hc3") else self
+
+    def compute(self, scores: Scores) -> Covariance:
+        if self.kind in ("hc2", "hc3"):
+            return self._by_leverage(scores)
+        factor = scores.sample.nobs / scores.df_resid if self.kind == "hc1" else 1.0
+        return Covariance(matrix=scores.squares() * factor, label=self.kind.upper(), df=scores.df_resid, factor=factor)
+
+    def _by_leverage(self, scores: Scores) -> Covariance:
+        estimate = regression_behind(scores)
+        design, label = estimate.design, self.kind.upper()
+        room = 1 - leverages(estimate, label)
+        exact = np.flatnonzero(room < _EXACT)
+        room[exact] = np.inf
+        factors = 1 / (np.sqrt(room) if self.kind == "hc2" else room)
+        covariance = Covariance(matrix=scores.squares(factors), label=label, df=scores.df_resid)
+        if not len(exact):
+            return covariance
+        partition = design.sample.partition()
+        weights = 1.0 if partition.weights is None else partition.weights[exact, None]
+        influence = rows_of(design.swept.reader, partition, estimate.influence, design.sample.threads, only=exact)
+        resting = (influence**2 * weights).sum(axis=0) > 1e-12 * estimate.bread.diagonal()
+        return covariance.without(resting, "it rests on a row of leverage one")

@@ -1,0 +1,137 @@
+"""The standard error of a sum over periods whose errors may follow each other, as those of overlapping returns do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.checks import whole_number
+from fwl.errors import FwlError, NotEstimable
+from fwl.inference.covariance.serial import bartlett, default_lags
+
+# Autocorrelation counts as overlap beyond this many standard errors, which 1 in 100 independent series pass.
+_EVIDENCE = 2.5
+# The default Newey-West window leaves at least this many periods for each lag, or short series reject too often.
+_PERIODS_PER_LAG = 9
+
+
+@dataclass(frozen=True)
+class SumError:
+    """The standard error of a sum over periods, and how it was found."""
+
+    error: float = np.nan
+    df: float = np.nan
+    overlap: int = 1  # the periods that each outcome was taken to span
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class LongRun:
+    """How far a period's error may reach. With neither `lags` nor `horizon`, each series is examined for overlap."""
+
+    lags: int | None = None
+    horizon: int | None = None
+
+    @classmethod
+    def of(cls, lags: int | None, horizon: int | None) -> LongRun:
+        """From the user's arguments."""
+        lags = None if lags is None else whole_number(lags, "lags", least=0)
+        horizon = None if horizon is None else whole_number(horizon, "horizon", least=1)
+        rule = cls(lags, horizon)
+        if rule.overlaps and lags is not None:
+            raise FwlError(
+                f"horizon={horizon} uses the cosine estimator, which has no lags: Newey-West rejects too often "
+                "when returns overlap. Leave out lags=."
+            )
+        return rule
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether the user said that outcomes span several periods."""
+        return self.horizon is not None and self.horizon > 1
+
+    @property
+    def needs_order(self) -> bool:
+        """Whether the user asked for something that means nothing unless the groups are times."""
+        return self.overlaps or bool(self.lags)
+
+    @property
+    def fewest(self) -> int:
+        """The fewest periods that give a standard error."""
+        return max(2 * (self.horizon or 0), 4) if self.overlaps else max(2, (self.lags or 0) + 1)
+
+    def check(self, periods: int, name: str) -> None:
+        """Refuse data with too few periods."""
+        if periods < self.fewest:
+            cause = f"horizon={self.horizon}" if self.overlaps else f"lags={self.lags}" if self.lags else "a mean"
+            raise NotEstimable(
+                f"'{name}' has {periods:,} usable period{'s' * (periods != 1)}, and the standard error of "
+                f"{cause} needs at least {self.fewest}."
+            )
+
+    def overlap_in(self, scores: np.ndarray) -> int:
+        """The periods that each outcome spans: as the user said, or else as a series of scores shows."""
+        if self.horizon is not None:
+            return self.horizon
+        return find_overlap(scores) if self.lags is None else 1
+
+    def of_sum(self, scores: np.ndarray, periods: np.ndarray) -> SumError:
+        """The error of the sum of scores, which are in time order and add up to zero."""
+        count = len(scores)
+        if count < self.fewest:
+            return SumError()
+        overlap = self.overlap_in(scores)
+        if overlap > 1:
+            terms = cosine_terms(count, overlap)
+            source = f"horizon {overlap}" if self.overlaps else f"slopes overlap by about {overlap} periods"
+            label = f"equal-weighted cosine, {terms} term{'s' * (terms > 1)} ({source})"
+            return SumError(cosine_variance(scores, terms) ** 0.5, terms, overlap, label)
+        lags = min(default_lags(count), count // _PERIODS_PER_LAG) if self.lags is None else self.lags
+        variance = bartlett(scores[:, None], periods, lags)[0, 0] * count / (count - 1)
+        label = f"Newey-West, {lags} lag{'s' * (lags != 1)}" if lags else "classical (periods independent)"
+        return SumError(float(variance) ** 0.5, count - 1, 1, label)
+
+    def of_mean(self, values: np.ndarray, periods: np.ndarray) -> tuple[float, SumError]:
+        """The mean of the values that are not NaN, and its error, which is 0 if they all agree."""
+        known = ~np.isnan(values)
+        if not known.any():
+            return np.nan, SumError()
+        mean = float(values[known].mean())
+        scores = (values[known] - mean) / known.sum()
+        all_agree = np.linalg.norm(scores) <= 1e-13 * abs(mean)
+        return mean, self.of_sum(scores * (not all_agree), periods[known])
+
+
+def find_overlap(scores: np.ndarray) -> int:
+    """The lag at which the autocorrelation of a series with mean zero first falls to zero; 1 if it shows none."""
+    count, size = len(scores), np.abs(scores).max(initial=0)
+    if count < 3 or not size > 0:
+        return 1
+    scores = scores / size
+    reach = default_lags(count)
+    early = np.array([scores[lag:] @ scores[:-lag] for lag in range(1, reach + 1)]) / (scores @ scores)
+    # Independent values have autocorrelations of mean -1 / T and variance 1 / T.
+    standardised = (early + 1 / count) * np.sqrt(count)
+    # Short overlap shows at the first lag. Long overlap of a signal that is mostly new each period is faint at many.
+    fading = np.arange(reach, 0, -1)
+    if max(standardised[0], fading @ standardised / np.linalg.norm(fading)) < _EVIDENCE:
+        return 1
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(scores, 2 * count)) ** 2)[:count]
+    return int(np.argmax(covariances <= 0))
+
+
+def cosine_terms(periods: int, horizon: int) -> int:
+    """min(0.4 T^(2/3), T / 2h), rounded down, which takes only cycles of four horizons or longer; at least 1."""
+    return max(1, min(int(0.4 * periods ** (2 / 3) + 1e-9), periods // (2 * horizon)))
+
+
+def cosine_variance(scores: np.ndarray, terms: int) -> float:
+    """The variance of the sum of a series in time order, by the equal-weighted cosine estimator.
+
+    It averages the squares of the first few cosine transforms. They are close to independent, so the statistic is
+    Student's t with as many degrees of freedom (Lazarus, Lewis, Stock and Watson 2018).
+    """
+    from scipy.fft import dct
+
+    return float(len(scores) * np.mean(dct(scores, norm="ortho")[1 : terms + 1] ** 2))

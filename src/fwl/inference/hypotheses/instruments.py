@@ -1,0 +1,196 @@
+"""Diagnostics for instruments: their strength, their agreement, and inference that survives their weakness."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fwl.errors import FwlError, NotEstimable, listing
+from fwl.estimation.solve import Estimate, solve
+from fwl.inference.covariance.cancelling import is_rounding
+from fwl.inference.covariance.clustered import Clustered, cluster_levels, counted_parameters
+from fwl.inference.covariance.estimator import Covariance, Estimator
+from fwl.inference.covariance.reliable import covariance_of
+from fwl.inference.distributions import check_share, f_critical
+from fwl.inference.hypotheses.test import Test
+from fwl.inference.hypotheses.wald import quadratic_form, restricted_variance, wald_test
+from fwl.inference.scores import ScoreProduct, Scores
+
+# As a share of the observations.
+_FEW_REGRESSORS = 0.05
+
+
+@dataclass(frozen=True, repr=False)
+class AndersonRubin(Test):
+    """The Anderson-Rubin test. With one endogenous term, `conf_set` lists the intervals that it does not reject."""
+
+    conf_set: tuple[tuple[float, float], ...] | None = None
+
+
+class Stages:
+    """The regressions around a two-stage estimate."""
+
+    def __init__(self, estimate: Estimate, estimator: Estimator) -> None:
+        if estimate.instruments is None:
+            raise FwlError("This needs a model with instruments, such as 'y ~ x + [d ~ z]'.")
+        self.estimate, self.estimator, self.design = estimate, estimator, estimate.design
+        self.instruments = estimate.instruments
+        self.excluded = [column for column in self.instruments if column not in estimate.regressors]
+        self.endogenous = [column for column in estimate.regressors if column not in self.instruments]
+
+    def _reduced(self, outcome: int | np.ndarray) -> Estimate:
+        """A regression on all the instruments that reports the excluded ones."""
+        reduced = solve(self.design, outcome, self.instruments, self.excluded)
+        if reduced.df_resid <= 0:
+            raise FwlError("The first stage has no residual degrees of freedom. Use fewer instruments.")
+        return reduced
+
+    def _explained(self, reduced: Estimate) -> float:
+        """The sum of squares that the excluded instruments account for."""
+        lengths = np.linalg.norm(reduced.loadings, axis=1)
+        coordinates = np.linalg.lstsq(reduced.loadings / lengths[:, None], reduced.coefficients / lengths)[0]
+        return float(coordinates @ coordinates)
+
+    @cached_property
+    def strength(self) -> list[dict[str, Any]]:
+        """A row per endogenous term: the first stage's F statistics."""
+        rows, count = [], len(self.excluded)
+        for column in self.endogenous:
+            first = self._reduced(column)
+            explained, covariance = self._explained(first), self.estimator.compute(Scores.of(first))
+            noise = float(np.trace(np.linalg.solve(first.bread, covariance.matrix))) if first.rss else 0.0
+            row = {
+                "term": self.design.columns[column].name,
+                "f": _ratio(explained / count, first.rss / first.df_resid),
+                "df_num": count,
+                "df_den": first.df_resid,
+                "robust_f": self._robust_f(first, covariance),
+                "effective_f": _ratio(explained, noise),
+                "conditional_f": self._conditional_f(column),
+                "partial_r2": explained / (explained + first.rss),
+            }
+            rows.append(row)
+        return rows
+
+    def _robust_f(self, first: Estimate, covariance: Covariance) -> float:
+        """The Wald statistic over the number of instruments; NaN if the covariance cannot support that many."""
+        if not first.rss:
+            return np.inf
+        # Another group's instrument has neither a coefficient nor a variance in this group's first stage.
+        classical = first.bread.diagonal() * first.rss / first.df_resid
+        idle = is_rounding(covariance.matrix.diagonal(), classical) & is_rounding(first.coefficients**2, classical)
+        active = np.flatnonzero(~idle)
+        variance = covariance.matrix[np.ix_(active, active)]
+        try:
+            return quadratic_form(first.coefficients[active], variance, covariance) / len(self.excluded)
+        except NotEstimable:
+            return np.nan
+
+    def _conditional_f(self, column: int) -> float:
+        """Sanderson and Windmeijer's F: the strength that is left once the other endogenous terms have had theirs."""
+        others = [other for other in self.estimate.regressors if other != column]
+        left = self._reduced(solve(self.design, column, others, [], self.instruments).residual)
+        spare = len(self.excluded) - len(self.endogenous) + 1
+        return _ratio(self._explained(left) / spare, left.rss / left.df_resid)
+
+    def overidentification(self) -> Test:
+        """Sargan's test under iid errors, and otherwise Hansen's J under the fit's kind of covariance."""
+        spare, estimate, r = len(self.excluded) - len(self.endogenous), self.estimate, self.design.factor.r
+        if not spare:
+            raise FwlError("The model is exactly identified, so there is nothing to test. That needs more instruments.")
+        whole = self._reduced(estimate.outcome).basis
+        # The directions among the instruments that the estimate does not use.
+        unused = whole @ np.linalg.svd((r @ whole).T @ (r @ estimate.basis))[0][:, -spare:]
+        scores = replace(Scores.of(estimate), products=(ScoreProduct(estimate.residual, unused),), bread=np.eye(spare))
+        estimator = self.estimator.without_leverage
+        covariance = estimator.compute(scores)
+        variance, notes = restricted_variance(covariance, np.eye(spare))
+        moments = (r @ unused).T @ (r @ estimate.residual)
+        statistic = quadratic_form(moments, variance / covariance.factor * bool(estimate.rss), covariance)
+        statistic *= 1 - self._spent_observations(estimator) / estimate.nobs
+        method = "Sargan test" if covariance.label == "iid" else f"Hansen J test, {covariance.label}"
+        return Test(statistic, spare, np.inf, "all the instruments are uncorrelated with the error", method, notes)
+
+    def _spent_observations(self, estimator: Estimator) -> int:
+        """What the overidentification test takes off N, since each parameter shrinks the residuals.
+
+        That is the rank of the absorbed effects and of categories, less that of effects nested in a cluster. The
+        textbook statistic ignores other regressors, and so does this one while they are few.
+        """
+        estimate, design = self.estimate, self.design
+        categories = sum(bool(design.columns[column].lookups) for column in estimate.regressors)
+        levels = design.absorbed_rank + categories + len(design.constant) * bool(categories)
+        spent = levels if estimate.rank - levels <= _FEW_REGRESSORS * estimate.nobs else estimate.rank
+        if isinstance(estimator, Clustered):
+            clusters = cluster_levels(design.sample, estimator.keys)
+            spent -= estimate.rank - counted_parameters(Scores.of(estimate), clusters)
+        return spent
+
+    def anderson_rubin(self, values: ArrayLike, level: float) -> AndersonRubin:
+        """The test that the endogenous terms have these coefficients."""
+        names, alpha = [self.design.columns[c].name for c in self.endogenous], 1 - check_share("level", level)
+        if not names:
+            raise NotEstimable("No endogenous term is identified, so there is nothing to test.")
+        try:
+            null_values = np.broadcast_to(np.asarray_chkfinite(values, float), len(names))
+        except (TypeError, ValueError):
+            raise FwlError(f"value must be one number, or one for each of {listing(names)}.") from None
+        outcome = self.estimate.outcome.copy()
+        outcome[self.endogenous] = -null_values
+        reduced, count = self._reduced(outcome), len(self.excluded)
+        covariance = covariance_of(reduced, self.estimator)
+        null = ", ".join(f"{name} = {value:g}" for name, value in zip(names, null_values, strict=True))
+        test = wald_test(reduced, self.estimator, covariance, null)
+        intervals, notes = None, []
+        if len(names) == 1:
+            hotelling = 1.0 if covariance.term_df is None else (test.df_den + count - 1) / test.df_den
+            intervals = self._accepted(count * hotelling * f_critical(alpha, count, test.df_den))
+            shown = " and ".join(f"[{low:.4g}, {high:.4g}]" for low, high in intervals) or "empty"
+            notes.append(f"{100 * level:g}% confidence set: {shown}")
+        method = f"Anderson-Rubin test, {covariance.label}"
+        return AndersonRubin(test.statistic, count, test.df_den, null, method, tuple(notes), intervals)
+
+    def _accepted(self, bar: float) -> tuple[tuple[float, float], ...]:
+        """The exact set. Moments m are linear in the coefficient and their variance V is quadratic in it, so the edges
+        solve det(bar V - m m') = 0, a quadratic eigenvalue problem."""
+        from scipy.linalg import eigvals
+
+        (column,), estimate = self.endogenous, self.estimate
+        centre = float(estimate.coefficients[estimate.reported.index(column)])
+        first = self._reduced(column)
+        unit = np.sqrt(estimate.rss / (self._explained(first) + first.rss))
+
+        def gap(step: float) -> np.ndarray:
+            reduced = self._reduced(estimate.residual - step * unit * self.design.unit(column))
+            scale = np.sqrt(reduced.bread.diagonal() * estimate.rss / estimate.df_resid)
+            variance, repairs = restricted_variance(self.estimator.compute(Scores.of(reduced)), np.eye(len(scale)))
+            if repairs or np.isnan(variance).any():
+                raise NotEstimable(
+                    "The Anderson-Rubin set is not defined under this covariance, which gives the instruments no "
+                    "positive variance at some values. Use fewer instruments, or cluster in one way."
+                )
+            return (bar * variance - np.outer(reduced.coefficients, reduced.coefficients)) / scale / scale[:, None]
+
+        if not estimate.rss:
+            return ((centre, centre),)
+        below, constant, above = gap(-1), gap(0), gap(1)
+        linear, square = (above - below) / 2, (above + below) / 2 - constant
+        zero, one = np.zeros(constant.shape), np.eye(len(constant))
+        roots = eigvals(np.block([[zero, one], [-constant, -linear]]), np.block([[one, zero], [zero, square]]))
+        edges = np.sort(roots[np.isfinite(roots) & (roots.imag == 0)].real)
+        reach = 1 + 2 * np.abs(edges).max(initial=0)
+        intervals: list[tuple[float, float]] = []
+        for low, high in pairwise([-np.inf, *edges, np.inf]):
+            step = (max(low, -reach) + min(high, reach)) / 2
+            if np.linalg.eigvalsh(constant + step * linear + step**2 * square)[0] >= 0:
+                intervals.append((float(centre + unit * low), float(centre + unit * high)))
+        return tuple(intervals)
+
+
+def _ratio(a: float, b: float) -> float:
+    return a / b if b else np.inf

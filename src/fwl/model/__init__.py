@@ -1,1 +1,0 @@
-"""A formula to a frozen spec; the sample; the columns of each term."""

@@ -1,0 +1,1 @@
+"""Projecting many signals within groups, each on its own rows."""

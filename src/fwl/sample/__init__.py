@@ -1,0 +1,1 @@
+"""Which rows a model uses, and passes over them."""

@@ -1,0 +1,86 @@
+"""Putting times in order."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fwl.data.ids import Ids, factorize, unite
+from fwl.data.needs import Role
+from fwl.data.raw import Raw, kind_of, sort_order, to_list, to_raw
+from fwl.data.read import parse_times
+from fwl.errors import FwlError
+from fwl.sample.partition import Levels, SamplePartition
+from fwl.sample.sample import Sample
+
+
+def period_ranks(sample: Sample, levels: Levels) -> np.ndarray:
+    """Each level's position among the input's distinct times, so that a period whose rows were all dropped is a gap."""
+    (variable,) = levels.key
+
+    def input_times(partition: SamplePartition) -> tuple[Raw, ...]:
+        ids = partition.values.ids(variable)
+        return Ids(ids.codes[ids.codes >= 0], ids.labels).compact().labels
+
+    times, places = levels.labels[0], np.arange(levels.size)
+    if sample.dropped_rows:
+        (times,), (places, *_) = unite([levels.labels, *sample.map(input_times, [variable], Role.TIME)])
+    return time_ranks(times, variable.name, sample.source.dayfirst)[places]
+
+
+def group_periods(sample: Sample, groups: Levels) -> np.ndarray:
+    """Each group's position in time. Groups that are not distinct times are refused."""
+    if len(groups.key) > 1:
+        raise FwlError(f"The groups '{groups.name}' are cells of several columns, which have no order in time.")
+    ranks = period_ranks(sample, groups)
+    refuse_twins(ranks, groups.names(), groups.name)
+    return ranks
+
+
+def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarray:
+    """The rank of each number, date or date typed as text. Two spellings of one time share a rank."""
+    declared = None
+    if kind_of(times) == "category":
+        declared, times = np.argsort(sort_order(times)), times.cast(times.type.value_type)
+    if kind_of(times) == "text":
+        times = _parsed(times, name, dayfirst)
+    elif declared is not None and kind_of(times) == "number" and (declared != np.argsort(sort_order(times))).any():
+        raise FwlError(
+            f"The categories of '{name}' are in another order than its numbers. Use numbers that rise with time."
+        )
+    ids = factorize(times).compact()
+    ranks = np.empty(ids.size, np.int64)
+    ranks[sort_order(ids.labels[0])] = np.arange(ids.size)
+    return ranks.take(ids.codes)
+
+
+def refuse_two_spellings(labels: Raw, name: str, dayfirst: bool | None) -> None:
+    """Refuse text that would split one date into two groups. Other text, and numbers typed as text, are just ids."""
+    labels = labels.cast(labels.type.value_type) if kind_of(labels) == "category" else labels
+    if kind_of(labels) != "text":
+        return
+    (distinct,) = factorize(labels).labels
+    try:
+        times = _parsed(distinct, name, dayfirst)
+    except FwlError:
+        return
+    if kind_of(times) == "time":
+        refuse_twins(factorize(times).codes, to_list(distinct), name)
+
+
+def refuse_twins(ranks: np.ndarray, labels: list[Any], name: str) -> None:
+    """Refuse labels of which two stand for one time."""
+    order = np.argsort(ranks, kind="stable")
+    twins = np.flatnonzero(np.diff(ranks[order]) == 0)
+    if len(twins):
+        first, second = (labels[i] for i in order[twins[0] : twins[0] + 2])
+        raise FwlError(f"'{name}' spells one time as both {first!r} and {second!r}. Convert it to dates.")
+
+
+def _parsed(text: Raw, name: str, dayfirst: bool | None) -> Raw:
+    times = to_raw(parse_times(text.combine_chunks(), name, dayfirst), name)
+    if times.null_count:
+        word = text.filter(times.is_null())[0].as_py()
+        raise FwlError(f"'{name}' holds {word!r}, which is not a time. Make such values missing, or drop their rows.")
+    return times

@@ -1,0 +1,30 @@
+"""The columns of a numeric variable: their typical values, and how finely they were stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.formula.variable import Variable, column
+from fwl.sample.values import Values
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The columns of a numeric variable."""
+
+    centres: dict[str, float]  # by suffix: a typical value, which is subtracted to keep the arithmetic accurate
+    single_precision: bool
+
+
+def shape_of(values: Values, variable: Variable, rows: np.ndarray) -> Shape:
+    """A numeric variable's shape, judged by some usable rows that lie close together, in rising order."""
+    # A median that is one of the values: whole numbers, and values close together, then subtract exactly.
+    columns = values.numbers(variable)
+    start, stop = int(rows[0]), int(rows[-1]) + 1
+    heads = {suffix: sorted(numbers.window(start, stop)[rows - start].tolist()) for suffix, numbers in columns.items()}
+    # A transform inherits the rounding of its columns.
+    inputs = [column(name) for name in variable.required] if variable.code else [variable]
+    rounded = any(values.number(one).single_precision for one in inputs if values.kind(one) == "number")
+    return Shape({suffix: head[len(head) // 2] for suffix, head in heads.items()}, rounded)

@@ -1,0 +1,65 @@
+"""Rows that an absorbed effect fits on their own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import accumulate
+
+import numpy as np
+
+from fwl.kernels.layout import Dummies, address
+from fwl.sample.cells import cells_of
+from fwl.sample.partition import SamplePartition
+from fwl.sample.sample import Sample
+from fwl.sample.scan import SINGLETON, PartitionScan
+
+
+def without_singletons(sample: Sample) -> Sample:
+    """The sample less the observations that are alone in a level, and less those that this leaves alone."""
+    emptied = _emptied_levels(sample)
+    if not emptied:
+        return sample
+    levels = sample.levels([effect.key for effect in sample.rules.effects])
+
+    def alone(partition: SamplePartition) -> np.ndarray:
+        hits = [gone.take(partition.codes(one)) for one, gone in zip(levels, emptied, strict=True)]
+        rows = np.flatnonzero(np.logical_or.reduce(hits))
+        return rows if partition.rows is None else partition.rows[rows]
+
+    found = sample.map(alone, [variable for one in levels for variable in one.key])
+    parts = [_drop(part, rows) for part, rows in zip(sample.parts, found, strict=True)]
+    return Sample(sample.source, sample.rules, parts, sample.threads)
+
+
+def _emptied_levels(sample: Sample) -> list[np.ndarray]:
+    """For each effect, the levels that lose all their rows; nothing if none does."""
+    from fwl.kernels import levels as kernels
+
+    cells = cells_of(sample)
+    effects = list(cells.effects.values())
+    if all(effect.tally.sizes.min() > 1 for effect in effects):
+        return []
+    offsets = [0, *accumulate(effect.size for effect in effects)]
+    counts = np.zeros(offsets[-1])
+    for effect, offset in zip(effects, offsets, strict=False):
+        kernels.sum_products(effect.codes, address(cells.counts), 0, 0, counts[offset:])
+    dummies = Dummies([(effect.codes, None, offset) for effect, offset in zip(effects, offsets, strict=False)])
+    members, stack = np.zeros(len(counts), np.int64), np.empty(len(counts), np.int64)
+    kernels.peel_singletons(dummies.index, len(effects[0].codes), counts, members, stack)
+    return [] if counts.all() else np.split(counts == 0, offsets[1:-1])
+
+
+def _drop(part: PartitionScan, rows: np.ndarray) -> PartitionScan:
+    if not len(rows):
+        return part
+    keep = part.mask()
+    keep = np.ones(part.rows, bool) if keep is None else keep
+    keep[rows] = False
+    return replace(
+        part,
+        size=part.size - len(rows),
+        nobs=part.nobs - len(rows),
+        keep=np.packbits(keep),
+        singletons=rows,
+        dropped=part.dropped | {SINGLETON: len(rows)},
+    )

@@ -1,0 +1,295 @@
+"""Transforms that are learnt from the rows, once, so that every partition and every prediction agrees.
+
+Each is learnt for every group of the recipe; without groups, all rows are group 0. What is learnt is held in arrays by
+group, with NaN for a group that cannot give it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fwl.errors import FwlError, NotEstimable, warn
+from fwl.formula.running import run_code
+from fwl.formula.spec import MOST_COLUMNS
+from fwl.formula.variable import StatefulCall, Variable
+from fwl.formula.vocabulary import SPLINES
+from fwl.sample.groups import Groups, label_text, rows_by_group
+from fwl.sample.partition import SamplePartition
+from fwl.sample.sample import Sample, add, least
+from fwl.sample.splines import MOST_DEGREE, Spline, SplineRequest
+from fwl.sample.values import GroupCodes, Transform, Values
+
+_MOST_REPEATED = 10**8
+# A polynomial is rounding noise if its squared norm is this small beside that of the one before it, times x².
+_NOISE = 1e-26
+
+
+def refuse_wide_splines(variables: Iterable[Variable]) -> None:
+    """Refuse splines that pass the limit on columns, before any is built."""
+    count = 0
+    for variable in variables:
+        with _refusing(variable):
+            calls = [call for call in variable.calls if call.function in SPLINES]
+            count += sum(SplineRequest.of(call.function, *run_code(variable, call.options)).width for call in calls)
+        if count > MOST_COLUMNS:
+            raise FwlError(
+                f"With '{variable.name}' the model has {count:,} columns of splines, and the limit is "
+                f"{MOST_COLUMNS:,}. Use a smaller df, or fewer knots."
+            )
+
+
+def learn(variable: Variable, sample: Sample, groups: Groups | None) -> tuple[Transform, ...]:
+    """The fixed form of each stateful call in a variable, innermost first."""
+    learnt: tuple[Transform, ...] = ()
+    failures: dict[int, str] = {}
+    for call in variable.calls:
+        args, keywords = run_code(variable, call.options)
+        lesson = _Lesson(sample, _Argument(variable, call, learnt, groups, sample.rules.frequency), failures)
+        with _refusing(variable):
+            if call.function in SPLINES:
+                learnt += (_splines(lesson, SplineRequest.of(call.function, args, keywords)),)
+            else:
+                learnt += (_LEARNERS[call.function](lesson, *args, **keywords),)
+        if len(failures) == lesson.argument.group_count:
+            raise NotEstimable(f"Cannot learn '{variable.name}': {failures[min(failures)]}")
+    if failures and groups is not None and groups.labels is not None:
+        group = min(failures)
+        warn(
+            f"'{variable.name}' cannot be learnt in {len(failures):,} of {len(groups.labels[0]):,} groups, which are "
+            f"left out. In {label_text(groups.labels, group)}, {failures[group]}"
+        )
+    return learnt
+
+
+@contextmanager
+def _refusing(variable: Variable) -> Iterator[None]:
+    """Turn what unsuitable options raise into a refusal."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except FwlError:
+        raise
+    except (TypeError, ValueError, ArithmeticError, LookupError) as error:
+        raise FwlError(f"Cannot evaluate '{variable.name}': {error}") from error
+
+
+@dataclass(frozen=True, eq=False)
+class _Argument:
+    """Reads a call's first argument. It is small enough to send to a worker."""
+
+    variable: Variable
+    call: StatefulCall
+    inner: tuple[Transform, ...]
+    groups: Groups | None
+    frequency: bool
+
+    @property
+    def group_count(self) -> int:
+        return 1 if self.groups is None or self.groups.labels is None else len(self.groups.labels[0])
+
+    def __call__(self, partition: SamplePartition) -> tuple[np.ndarray, np.ndarray, GroupCodes]:
+        """The values in a chunk's rows where they are finite, with the observations and the group of each."""
+        return partition.remember(self, lambda: self._read(partition))
+
+    def _read(self, partition: SamplePartition) -> tuple[np.ndarray, np.ndarray, GroupCodes]:
+        if not partition.size:  # the types of an empty partition's columns mean nothing
+            return np.empty(0), np.empty(0), 0 if self.groups is None else np.empty(0, np.int32)
+        values = Values(partition.values.table, {self.variable: self.inner}, self.groups)
+        rows = slice(None) if partition.rows is None else partition.rows
+        x = np.asarray(values.evaluate(self.variable, self.call.argument), float)[rows]
+        counts = partition.weights if self.frequency and partition.weights is not None else np.ones(len(x))
+        finite = np.isfinite(x)
+        return x[finite], counts[finite], 0 if self.groups is None else values.group_codes()[rows][finite]
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """The rows from which one call is learnt, and why some groups fail."""
+
+    sample: Sample
+    argument: _Argument
+    failures: dict[int, str]
+
+    def fail(self, failed: np.ndarray, cause: str) -> None:
+        """Record a cause for the groups in a mask, unless they have one."""
+        for group in np.flatnonzero(failed).tolist():
+            self.failures.setdefault(group, cause)
+
+    def recurrence(self, degree: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """The means and squared norms that define orthogonal polynomials. They are sums, so that they stream."""
+        means: list[np.ndarray] = []
+        norms: list[np.ndarray] = []
+        for k in range(degree + 1):
+            norm, moment = self._sums(list(means), list(norms))
+            failed = ~(norm > (_NOISE * norms[-1] * means[-1] ** 2 if k else 0))
+            self.fail(failed, f"it needs more than {k} distinct value{'s' * (k != 1)} in the rows used.")
+            norms.append(np.where(failed, np.nan, norm))
+            means.append(moment / norms[-1])
+            if failed.all():
+                break
+        return means, norms
+
+    def _sums(self, means: list[np.ndarray], norms: list[np.ndarray]) -> np.ndarray:
+        argument = self.argument
+
+        def sums(partition: SamplePartition) -> np.ndarray:
+            x, counts, groups = argument(partition)
+            squares = counts * _polynomials(x, groups, means, norms)[-1] ** 2
+            if isinstance(groups, int):
+                return np.array([[squares.sum()], [(squares * x).sum()]])
+            return np.array([np.bincount(groups, one, argument.group_count) for one in (squares, squares * x)], float)
+
+        return self.sample.fold(lambda partitions: reduce(add, map(sums, partitions)), add, [argument.variable])
+
+    def extremes(self) -> list[np.ndarray]:
+        """Each group's smallest and largest value; nothing for a group that has none."""
+        argument = self.argument
+
+        def lowest(partitions: Iterator[SamplePartition]) -> np.ndarray:
+            found = np.full((2, argument.group_count), np.inf)
+            for x, _, groups in map(argument, partitions):
+                np.minimum.at(found[0], np.broadcast_to(groups, x.shape), x)
+                np.minimum.at(found[1], np.broadcast_to(groups, x.shape), -x)
+            return found
+
+        lows, negated_highs = self.sample.fold(lowest, least, [argument.variable])
+        return [pair[np.isfinite(pair)] for pair in np.column_stack([lows, -negated_highs])]
+
+    def observations(self) -> list[np.ndarray]:
+        """Each group's values, repeated as often as frequency weights say."""
+        name = self.argument.variable.name
+        if self.sample.streamed:
+            raise FwlError(
+                f"'{name}' needs all rows in memory, but this data is streamed. Use bs() with knots=[...] "
+                f"instead of df=, or poly(). {self.sample.source.how_to_load} to keep it as it is."
+            )
+        x, counts, groups = self.argument(self.sample.partition())
+        if counts.sum() > max(_MOST_REPEATED, len(counts)):
+            raise FwlError(
+                f"'{name}' takes its knots from every observation, and the frequency weights count "
+                f"{counts.sum():,.0f}, above the limit of {_MOST_REPEATED:,}. Use bs() with knots=[...], or poly()."
+            )
+        found = [np.empty(0)] * self.argument.group_count
+        for group, rows in _members(groups):
+            found[group] = np.repeat(x[rows], counts[rows].astype(np.intp))
+        return found
+
+
+def _members(groups: GroupCodes) -> Iterable[tuple[int, Any]]:
+    """Each group with the index of its rows."""
+    if isinstance(groups, int):
+        return [(groups, slice(None))] if groups >= 0 else []
+    return rows_by_group(groups)
+
+
+def _by_row(learnt: np.ndarray, groups: GroupCodes) -> Any:
+    """Each row's entry of an array by group; NaN for a row in no group."""
+    if isinstance(groups, int):
+        return learnt[groups] if groups >= 0 else np.nan
+    return np.append(learnt, np.nan)[groups]
+
+
+def _polynomials(x: np.ndarray, groups: GroupCodes, means: list[np.ndarray], norms: list[np.ndarray]) -> list[Any]:
+    """Monic orthogonal polynomials up to degree len(means), by their three-term recurrence."""
+    found = [np.ones_like(x)]
+    for k, mean in enumerate(means):
+        earlier = _by_row(norms[k], groups) / _by_row(norms[k - 1], groups) * found[k - 1] if k else 0.0
+        found.append((x - _by_row(mean, groups)) * found[k] - earlier)
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Affine:
+    centres: np.ndarray
+    units: np.ndarray
+
+    def __call__(self, values: Any, groups: GroupCodes) -> Any:
+        return (values - _by_row(self.centres, groups)) / _by_row(self.units, groups)
+
+
+@dataclass(frozen=True, eq=False)
+class _Polynomial:
+    means: list[np.ndarray]
+    norms: list[np.ndarray]
+
+    def __call__(self, values: Any, groups: GroupCodes) -> dict[int, np.ndarray]:
+        columns = _polynomials(np.asarray(values, float), groups, self.means[:-1], self.norms)
+        return {k: columns[k] / np.sqrt(_by_row(self.norms[k], groups)) for k in range(1, len(columns))}
+
+
+@dataclass(frozen=True)
+class _Powers:
+    degree: int
+
+    def __call__(self, values: Any, groups: GroupCodes) -> dict[int, np.ndarray]:
+        x = np.asarray(values, float)
+        return {k: x ** (k + 1) for k in range(self.degree)}  # formulaic numbers these from 0
+
+
+@dataclass(frozen=True, eq=False)
+class _Splines:
+    by_group: dict[int, Spline]
+    keys: tuple[Any, ...]  # of the columns
+
+    def __call__(self, values: Any, groups: GroupCodes) -> dict[Any, np.ndarray]:
+        x = np.asarray(values, float)
+        if isinstance(groups, int) and groups in self.by_group:
+            return self.by_group[groups](x)
+        columns = {key: np.full(len(x), np.nan) for key in self.keys}
+        for group, rows in _members(groups):
+            if group in self.by_group:
+                for key, column in self.by_group[group](x[rows]).items():
+                    columns[key][rows] = column
+        return columns
+
+
+def _splines(lesson: _Lesson, request: SplineRequest) -> Transform:
+    by_group: dict[int, Spline] = {}
+    keys: tuple[Any, ...] = ()
+    for group, values in enumerate(lesson.extremes() if request.needs_range_only else lesson.observations()):
+        try:
+            by_group[group] = request.learn(values)
+        except ValueError as error:
+            lesson.failures.setdefault(group, str(error))
+        else:
+            keys = keys or tuple(by_group[group](values[:1]))
+    return _Splines(by_group, keys)
+
+
+def _scale(lesson: _Lesson, center: bool | float = True, scale: bool | float = True, ddof: float = 1) -> Transform:
+    ones = np.ones(lesson.argument.group_count)
+    if scale is not True:
+        centres = lesson.recurrence(0)[0][0] if center is True else float(center) * ones
+        return _Affine(centres, float(scale or 1) * ones)
+    means, norms = lesson.recurrence(1)
+    centres = means[0] if center is True else float(center) * ones
+    counts, squares = norms[0], norms[-1]
+    return _Affine(centres, np.sqrt((squares + counts * (means[0] - centres) ** 2) / (counts - float(ddof))))
+
+
+def _center(lesson: _Lesson) -> Transform:
+    return _scale(lesson, scale=False)
+
+
+def _standardize(lesson: _Lesson, center: bool = True, rescale: bool = True, ddof: float = 0) -> Transform:
+    return _scale(lesson, center, rescale, ddof)
+
+
+def _poly(lesson: _Lesson, degree: int = 1, raw: bool = False) -> Transform:
+    if degree not in range(1, MOST_DEGREE + 1):
+        raise ValueError(f"the degree must be a whole number between 1 and {MOST_DEGREE}.")
+    return _Powers(int(degree)) if raw else _Polynomial(*lesson.recurrence(int(degree)))
+
+
+_LEARNERS: dict[str, Callable[..., Transform]] = {
+    "center": _center,
+    "scale": _scale,
+    "standardize": _standardize,
+    "poly": _poly,
+}

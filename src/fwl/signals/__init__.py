@@ -1,1 +1,0 @@
-"""Projecting signals within groups."""
