@@ -20,7 +20,7 @@ def force_streaming(monkeypatch, rows):
     """Make data of any size stream, in partitions of at most this many rows."""
     monkeypatch.setattr("fwl.data.sources.source.LOADED_BYTES", -1)
     for module in ("parquet", "query"):
-        monkeypatch.setattr(f"fwl.data.{module}.partition_rows", lambda columns: rows)
+        monkeypatch.setattr(f"fwl.data.sources.{module}.partition_rows", lambda columns: rows)
 
 
 def uneven(rows, seed=0):
