@@ -44,7 +44,7 @@ class Points:
         return Points(self.x[rows], self.y[rows], self.weights[rows], self.pull[rows], [self.labels[i] for i in rows])
 
     def strongest(self, count: int) -> Points:
-        """Those with the largest pull, strongest first."""
+        """The points with the largest pull, strongest first."""
         return self.take(np.argsort(-np.abs(self.pull), kind="stable")[:count])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from fwl.models.regress import Regression
 from fwl.sample.build import build_sample
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SINGLETON
+
+T = TypeVar("T")
 
 _WAY_OUT = "Fit the bigger model alone and use its f_test() or --drop, which keep the same rows, outcome and weights."
 
@@ -151,11 +153,15 @@ def _added_by_span(small: Regression, big: Regression) -> tuple[Estimate | None,
 def _joint_sample(small: Regression, big: Regression) -> Sample:
     """The bigger fit's rows, outcome and weights, fixed for the terms and effects of both."""
     inner, outer = small.design.sample, big.design.sample
-    both: dict[str, Any] = {
-        name: tuple(dict.fromkeys(getattr(outer.rules, name) + getattr(inner.rules, name)))
-        for name in ("terms", "effects", "keys", "times")
-    }
-    rules, singletons = replace(outer.rules, states={}, **both), SINGLETON in outer.dropped_rows
+    rules = replace(
+        outer.rules,
+        terms=_union(outer.rules.terms, inner.rules.terms),
+        effects=_union(outer.rules.effects, inner.rules.effects),
+        keys=_union(outer.rules.keys, inner.rules.keys),
+        times=_union(outer.rules.times, inner.rules.times),
+        states={},
+    )
+    singletons = SINGLETON in outer.dropped_rows
     try:
         sample = build_sample(outer.source, rules, drop_singletons=singletons, threads=outer.threads)
     except FwlError:
@@ -166,6 +172,10 @@ def _joint_sample(small: Regression, big: Regression) -> Sample:
     if sample.size != outer.size:
         raise _different(small, big)
     return sample
+
+
+def _union(first: tuple[T, ...], second: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(first + second))
 
 
 def _probes(design: Design) -> list[Column]:

@@ -84,7 +84,7 @@ class Confounding:
 
     @property
     def robustness_value_alpha(self) -> float:
-        """The same for making the estimate insignificant at size `alpha`; NaN if the estimate has no interval."""
+        """The strength at which a confounder ends significance at size `alpha`; NaN if there is no interval."""
         margin = self.critical_value * self.std_error
         if self.df < 2 or math.isnan(margin):
             return math.nan
@@ -140,7 +140,8 @@ class Confounding:
                 # Given the term, the confounder and the benchmark are correlated even if they are not otherwise.
                 shared = term * own_term / (1 - k_term * own_term)
                 outcome = (k_outcome**0.5 + shared**0.5) ** 2 / (1 - shared) * own_outcome / (1 - own_outcome)
-                capped += [times] * (outcome > 1)
+                if outcome > 1:
+                    capped.append(times)
                 outcome = min(outcome, 1.0)
             else:
                 term = math.nan

@@ -71,20 +71,20 @@ class FamaMacBeth(CoefficientResult):
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table, the standard errors used, and the periods and rows left out and why, as text to print."""
-        from fwl.present.premia import summarise
+        from fwl.present.fama_macbeth import summarise
 
         return summarise(self._premia, level)
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The summary as plain Python data; `coefficients` holds the rows of `tidy()`."""
-        from fwl.present.premia import as_dict
+        from fwl.present.fama_macbeth import as_dict
 
         return as_dict(self._premia, level)
 
     def plot(self, terms: str | Iterable[str] | None = None, ax: Axes | None = None) -> Figure:
         """The running sum of each term's slopes. By default, the first ten terms beside the constant."""
         from fwl.present.plots.canvas import figure_of, panel
-        from fwl.present.premia import MOST_LINES, draw_cumulative
+        from fwl.present.plots.cumulative import MOST_LINES, draw_cumulative
 
         known = self._premia.table.terms
         if terms is None:

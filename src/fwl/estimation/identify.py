@@ -67,7 +67,8 @@ def _reasons(design: Design, roles: Roles, dependent: _Dependent) -> dict[int, s
     reasons = {}
     for column, parts in dependent.items():
         if named(parts):
-            reasons[column] = f"collinear with {named(parts)}" + " given the absorbed effects" * bool(design.effects)
+            condition = " given the absorbed effects" if design.effects else ""
+            reasons[column] = f"collinear with {named(parts)}{condition}"
         elif design.effects:
             reasons[column] = "collinear with the absorbed effects"
         else:

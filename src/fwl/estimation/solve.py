@@ -63,12 +63,12 @@ class Estimate:
         return self.nobs - self.rank
 
     def only(self, rows: Sequence[int] | np.ndarray) -> Estimate:
-        """The same regression, reporting the coefficients at some positions."""
+        """This regression, reporting only the coefficients at some positions."""
         reported = [self.reported[row] for row in rows]
         return replace(self, reported=reported, coefficients=self.coefficients[rows], loadings=self.loadings[rows])
 
     def combined(self, matrix: np.ndarray) -> Estimate:
-        """The same regression, with `matrix @ coefficients` as its coefficients. They belong to no column."""
+        """This regression, with `matrix @ coefficients` as its coefficients. They belong to no column."""
         return replace(self, reported=[], coefficients=matrix @ self.coefficients, loadings=matrix @ self.loadings)
 
 

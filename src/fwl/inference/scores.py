@@ -32,11 +32,11 @@ class Scores:
     rss: float
     rank: int  # of the whole design, absorbed effects included
     well_conditioned: bool = False  # whether cross products of the swept columns keep their digits
-    regression: Estimate | None = None  # what corrections for leverage need
+    estimate: Estimate | None = None  # what corrections for leverage need
 
     @classmethod
     def of(cls, estimate: Estimate) -> Scores:
-        """Those of a regression's reported coefficients."""
+        """The scores of a regression's reported coefficients."""
         factor = estimate.design.factor
         return cls(
             swept=factor.swept,
@@ -45,7 +45,7 @@ class Scores:
             rss=estimate.rss,
             rank=estimate.rank,
             well_conditioned=factor.well_conditioned,
-            regression=estimate,
+            estimate=estimate,
         )
 
     @property

@@ -42,7 +42,7 @@ class CoefficientTable:
 
     @property
     def pvalues(self) -> np.ndarray:
-        """Their two-sided p-values."""
+        """The two-sided p-values."""
         return t_pvalue(self.statistics, self.df)
 
     def margins(self, level: float) -> np.ndarray:

@@ -43,12 +43,12 @@ class Regression:
 
     @property
     def estimate(self) -> Estimate:
-        """The regression."""
+        """The coefficients that are identified, and what makes their residuals and scores."""
         return self.model.estimate
 
     @property
     def design(self) -> Design:
-        """Its columns and rows."""
+        """The columns and rows."""
         return self.model.estimate.design
 
     @property
@@ -121,7 +121,7 @@ class Regression:
 
     @property
     def r2_within(self) -> float:
-        """The same for the variation that the absorbed effects leave; NaN if there are none."""
+        """The share explained of the variation that the absorbed effects leave; NaN if there are none."""
         design = self.design
         return self._explained(np.square(design.factor.r[:, self.roles.outcome]).sum()) if design.effects else np.nan
 

@@ -170,7 +170,8 @@ def _tables(sections: Iterable[Section]) -> str:
     pieces = []
     for section in sections:
         columns = {name.replace("_", " "): values for name, values in section.columns.items()}
-        pieces += [f"<h3>{_text(section.title)}</h3>"] * bool(section.title)
+        if section.title:
+            pieces.append(f"<h3>{_text(section.title)}</h3>")
         pieces.append(f'<div class="scroll">{render(columns, "html")}</div>')
         pieces.append(f"<ul>{''.join(f'<li>{_text(note)}</li>' for note in section.notes)}</ul>")
     return "\n".join(pieces)

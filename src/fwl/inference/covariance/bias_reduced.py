@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fwl.inference.covariance.clustered import cluster_label, cluster_levels
-from fwl.inference.covariance.estimator import Covariance, regression_behind
+from fwl.inference.covariance.estimator import Covariance, estimate_behind
 from fwl.inference.covariance.hat import ClusterBlock, Hat, LeverageCorrected, flattened
 from fwl.inference.covariance.matrix_roots import inverse_power
 from fwl.inference.scores import Scores
@@ -30,21 +30,21 @@ class BiasReduced(LeverageCorrected):
     kind = "cr2"
 
     def compute(self, scores: Scores) -> Covariance:
-        slabs = self._adjusted(scores)
-        sums = np.concatenate([slab.scores for slab in slabs])
+        blocks = self._adjusted(scores)
+        sums = np.concatenate([block.scores for block in blocks])
         return Covariance(
             matrix=sums.T @ sums,
             label=cluster_label(self.kind, self.keys, [len(sums)]),
             df=len(sums) - 1,
-            term_df=np.array([_hotelling_df(slabs, [term]) for term in range(scores.count)]),
+            term_df=np.array([_hotelling_df(blocks, [term]) for term in range(scores.count)]),
             most_restrictions=len(sums) - 1,
         )
 
     def joint_df(self, scores: Scores) -> float:
         return _hotelling_df(self._adjusted(scores), list(range(scores.count)))
 
-    def _adjusted(self, scores: Scores) -> list[_AdjustedSlab]:
-        estimate, sample = regression_behind(scores), scores.sample
+    def _adjusted(self, scores: Scores) -> list[_AdjustedBlock]:
+        estimate, sample = estimate_behind(scores), scores.sample
         (cluster,) = cluster_levels(sample, self.keys)
         hat = Hat(estimate, cluster, estimate.residual[:, None], "CR2", equal_variances=not sample.rules.frequency)
         hat.require(cluster.size * scores.count * (2 * hat.width + scores.count))
@@ -62,8 +62,8 @@ class _SparseSides:
 
 
 @dataclass(frozen=True)
-class _AdjustedSlab:
-    """A slab's adjusted scores.
+class _AdjustedBlock:
+    """A block's adjusted scores.
 
     Under the working model, the score of estimate s in cluster g and that of t in h covary by
     `[g = h] squares[g, s, t] - left[s, g] . right[t, h]`.
@@ -77,24 +77,24 @@ class _AdjustedSlab:
     sparse: _SparseSides | None
 
 
-def _adjust(slab: ClusterBlock) -> _AdjustedSlab:
-    adjusted = inverse_power(slab.times, slab.influence, 0.5)
+def _adjust(block: ClusterBlock) -> _AdjustedBlock:
+    adjusted = inverse_power(block.times, block.influence, 0.5)
 
     def dense(side: np.ndarray) -> np.ndarray:
         out = np.empty((adjusted.shape[2], len(side), side.shape[2]))
         np.matmul(adjusted.mT, side, out=out.transpose(1, 0, 2))
         return out
 
-    left, sparse = dense(slab.left), None
-    if (cells := slab.cells) is not None:
+    left, sparse = dense(block.left), None
+    if (cells := block.cells) is not None:
         flat = flattened(adjusted)
         sparse = _SparseSides(cells.clusters, cells.columns, cells.left.T @ flat, cells.right.T @ flat)
-    return _AdjustedSlab(
-        clusters=slab.clusters,
-        scores=(slab.extra.mT @ adjusted)[:, 0],
+    return _AdjustedBlock(
+        clusters=block.clusters,
+        scores=(block.extra.mT @ adjusted)[:, 0],
         squares=adjusted.mT @ adjusted,
         left=left,
-        right=left if slab.right is slab.left else dense(slab.right),
+        right=left if block.right is block.left else dense(block.right),
         sparse=sparse,
     )
 
@@ -103,16 +103,16 @@ def _adjust(slab: ClusterBlock) -> _AdjustedSlab:
 _Side = list[Any]
 
 
-def _hotelling_df(slabs: list[_AdjustedSlab], terms: list[int]) -> float:
+def _hotelling_df(blocks: list[_AdjustedBlock], terms: list[int]) -> float:
     """The degrees of freedom of the Wishart distribution that varies as much as these estimates' covariance.
 
     With P[g, h] for the covariance of the scores of clusters g and h, scaled so that the P[g, g] add up to the
     identity, it is q (q + 1) over the sum of trace(P[g, h]²) + trace(P[g, h])².
     """
     count = len(terms)
-    lefts, rights = zip(*(_sides(slabs, term) for term in terms), strict=True)
+    lefts, rights = zip(*(_sides(blocks, term) for term in terms), strict=True)
     shared = np.array([[_row_products(left, right) for right in rights] for left in lefts]).transpose(2, 0, 1)
-    own = np.concatenate([slab.squares[:, terms][:, :, terms] for slab in slabs]) - shared
+    own = np.concatenate([block.squares[:, terms][:, :, terms] for block in blocks]) - shared
     values, vectors = np.linalg.eigh(own.sum(axis=0))
     if not values[0] > 0:
         return 0.0
@@ -135,17 +135,17 @@ def _wishart_variance(matrices: np.ndarray) -> float:
     return float(np.einsum("gst,gts", matrices, matrices) + np.square(np.einsum("gss->g", matrices)).sum())
 
 
-def _sides(slabs: list[_AdjustedSlab], term: int) -> tuple[_Side, _Side]:
+def _sides(blocks: list[_AdjustedBlock], term: int) -> tuple[_Side, _Side]:
     """One estimate's two sides over all clusters. Where they are equal, they are the same object."""
-    symmetric = slabs[0].right is slabs[0].left
-    left = [np.concatenate([slab.left[term] for slab in slabs])]
-    right = left if symmetric else [np.concatenate([slab.right[term] for slab in slabs])]
-    entries = [slab.sparse for slab in slabs if slab.sparse is not None]
+    symmetric = blocks[0].right is blocks[0].left
+    left = [np.concatenate([block.left[term] for block in blocks])]
+    right = left if symmetric else [np.concatenate([block.right[term] for block in blocks])]
+    entries = [block.sparse for block in blocks if block.sparse is not None]
     if not entries:
         return left, right
     from scipy import sparse
 
-    row_of_cluster = np.argsort(np.concatenate([slab.clusters for slab in slabs]))
+    row_of_cluster = np.argsort(np.concatenate([block.clusters for block in blocks]))
     rows = row_of_cluster[np.concatenate([one.clusters for one in entries])]
     columns = np.concatenate([one.columns for one in entries])
 
@@ -181,7 +181,7 @@ def _inner(a: _Side, b: _Side, c: _Side, d: _Side) -> float:
 
 
 def _inner_of_parts(a: Any, b: Any, c: Any, d: Any) -> float:
-    """The same for plain matrices, by way of whichever products are less work."""
+    """`_inner` for one dense or sparse part of each side, by way of whichever products are less work."""
     if isinstance(a, np.ndarray) != isinstance(c, np.ndarray):
         cluster_pairs, column_pairs = 1, 0
     elif isinstance(a, np.ndarray):

@@ -63,7 +63,7 @@ def _shows_less(estimate: Estimate, estimator: Estimator, least: np.ndarray) -> 
 
 
 def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
-    """The same regressors, fitted to outcomes of noise."""
+    """A regression's regressors, fitted to an outcome of noise for each seed."""
     design, sample = estimate.design, estimate.design.sample
     outcome = design.columns[estimate.outcome_column]
     noise = [_Noise("noise", outcome=outcome, seed=seed, scaled=not sample.rules.frequency) for seed in seeds]

@@ -135,7 +135,7 @@ def counted_parameters(scores: Scores, clusters: Sequence[Levels]) -> int:
 
 
 def nested_effects(sample: Sample, effects: Sequence[Absorbed], clusters: Sequence[Levels]) -> list[Absorbed]:
-    """Those of some effects of which each level lies inside one cluster, in some way of clustering."""
+    """The effects whose levels each lie inside one cluster, in some way of clustering."""
     return [effect for effect in effects if any(_inside(sample, effect.key, one) for one in clusters)]
 
 

@@ -36,11 +36,11 @@ class Covariance:
         return np.full(len(self.matrix), float(self.df)) if self.term_df is None else self.term_df
 
     def noting(self, note: str) -> Covariance:
-        """The same with one more thing to tell the user."""
+        """A copy with one more thing to tell the user."""
         return replace(self, notes=(*self.notes, note))
 
     def without(self, mask: np.ndarray, reason: str) -> Covariance:
-        """The same with no variance for the estimates in a mask, if there are any."""
+        """A copy with no variance for the estimates in a mask, if there are any."""
         if not mask.any():
             return self
         matrix = np.where(mask | mask[:, None], np.nan, self.matrix)
@@ -67,17 +67,17 @@ class Estimator(ABC):
 
     @property
     def unstreamable(self) -> str | None:
-        """Its name, if it needs all the rows in memory."""
+        """The estimator's name if it needs all the rows in memory, and otherwise None."""
         return None
 
     @property
     def without_leverage(self) -> Estimator:
-        """Itself, unless it corrects each row or cluster for leverage: then its kin with one factor for all."""
+        """The nearest estimator that needs no leverage: HC1 for HC2 and HC3, CR1 for CR2 and CR3, or else this."""
         return self
 
     @property
     def ways(self) -> tuple[Estimator, ...]:
-        """Itself, or under multiway clustering the estimator of each way alone."""
+        """Under multiway clustering, the estimator of each way alone; otherwise only this one."""
         return (self,)
 
     @abstractmethod
@@ -92,10 +92,10 @@ class Estimator(ABC):
         raise NotImplementedError
 
 
-def regression_behind(scores: Scores) -> Estimate:
+def estimate_behind(scores: Scores) -> Estimate:
     """The regression whose leverage a covariance corrects for. Scores that have none use `without_leverage`."""
-    assert scores.regression is not None
-    return scores.regression
+    assert scores.estimate is not None
+    return scores.estimate
 
 
 @dataclass(frozen=True)

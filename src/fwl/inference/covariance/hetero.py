@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.estimation.rows import leverages
-from fwl.inference.covariance.estimator import Covariance, Estimator, regression_behind
+from fwl.inference.covariance.estimator import Covariance, Estimator, estimate_behind
 from fwl.inference.scores import Scores
 from fwl.projection.sweep import rows_of
 
@@ -36,7 +36,7 @@ class Hetero(Estimator):
         return Covariance(matrix=scores.squares() * factor, label=self.kind.upper(), df=scores.df_resid, factor=factor)
 
     def _by_leverage(self, scores: Scores) -> Covariance:
-        estimate = regression_behind(scores)
+        estimate = estimate_behind(scores)
         design, label = estimate.design, self.kind.upper()
         room = 1 - leverages(estimate, label)
         exact = np.flatnonzero(room < _EXACT)

@@ -9,7 +9,7 @@ import numpy as np
 from fwl.errors import NotEstimable
 from fwl.estimation.solve import Estimate, solve
 from fwl.inference.covariance.clustered import cluster_label, cluster_levels
-from fwl.inference.covariance.estimator import Covariance, regression_behind
+from fwl.inference.covariance.estimator import Covariance, estimate_behind
 from fwl.inference.covariance.hat import ClusterBlock, Hat, LeverageCorrected
 from fwl.inference.covariance.matrix_roots import inverse_power
 from fwl.inference.scores import Scores
@@ -23,11 +23,11 @@ class Jackknife(LeverageCorrected):
     kind = "cr3"
 
     def compute(self, scores: Scores) -> Covariance:
-        estimate = regression_behind(scores)
+        estimate = estimate_behind(scores)
         (cluster,) = cluster_levels(scores.sample, self.keys)
-        if estimate.instruments is None:
-            shifts, _, lost = _leave_out(estimate, cluster, estimate.residual[:, None])
-            changes = shifts[:, :, 0]
+        if estimate.instruments is None or set(estimate.regressors) <= set(estimate.instruments):
+            left_out = _leave_out(estimate, cluster, estimate.residual[:, None])
+            changes, lost = left_out.shifts[:, :, 0], left_out.lost
         else:
             changes, lost = _two_stage_changes(estimate, estimate.instruments, cluster)
         size = cluster.size
@@ -40,51 +40,62 @@ class Jackknife(LeverageCorrected):
         return covariance.without(lost, "it is not identified without one cluster")
 
 
-def _leave_out(estimate: Estimate, cluster: Levels, residuals: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For regressions of several outcomes on the estimate's regressors, what leaving out each cluster takes away.
+@dataclass(frozen=True)
+class _LeftOut:
+    """What leaving out each cluster takes away from the regressions of several outcomes on the same regressors."""
 
-    That is: from each coefficient, from the residuals' cross products, and which coefficients are then lost.
-    """
-    terms, two_stage = len(estimate.loadings), residuals.shape[1] > 1
-    shifts = np.empty((cluster.size, terms, residuals.shape[1]))
-    products = np.empty((cluster.size * two_stage, *[residuals.shape[1]] * 2))
+    shifts: np.ndarray  # from the coefficients, by cluster, term and outcome
+    products: np.ndarray  # from the residuals' cross products, by cluster; only for more than one outcome
+    lost: np.ndarray  # the terms that are not identified without some cluster
 
-    def downdate(slab: ClusterBlock) -> np.ndarray:
-        vectors = np.concatenate([slab.influence, slab.extra], axis=2) if two_stage else slab.influence
-        solved = inverse_power(slab.times, vectors, 1.0)
-        both = solved.mT @ slab.extra
-        shifts[slab.clusters] = both[:, :terms]
-        if two_stage:
-            products[slab.clusters] = both[:, terms:]
-        unreached = (vectors - solved + slab.times(solved))[:, :, :terms]
+
+def _leave_out(estimate: Estimate, cluster: Levels, residuals: np.ndarray) -> _LeftOut:
+    """Downdate the regressions whose residuals are these combinations of the design's columns."""
+    terms, outcomes = len(estimate.loadings), residuals.shape[1]
+    shifts = np.empty((cluster.size, terms, outcomes))
+    products = np.empty((cluster.size if outcomes > 1 else 0, outcomes, outcomes))
+
+    def downdate(block: ClusterBlock) -> np.ndarray:
+        vectors = np.concatenate([block.influence, block.extra], axis=2) if outcomes > 1 else block.influence
+        solved = inverse_power(block.times, vectors, 1.0)
+        with_residuals = solved.mT @ block.extra
+        shifts[block.clusters] = with_residuals[:, :terms]
+        if outcomes > 1:
+            products[block.clusters] = with_residuals[:, terms:]
+        # What of a term's influence lies in directions that the cluster fits exactly.
+        unreached = (vectors - solved + block.times(solved))[:, :, :terms]
         return np.einsum("gij,gij->j", unreached, unreached)
 
     unreached = np.sum(Hat(estimate, cluster, residuals, "CR3", equal_variances=False).map(downdate), axis=0)
-    return shifts, products, unreached > 1e-12 * estimate.bread.diagonal()
+    return _LeftOut(shifts, products, lost=unreached > 1e-12 * estimate.bread.diagonal())
 
 
 def _two_stage_changes(estimate: Estimate, instruments: list[int], cluster: Levels) -> tuple[np.ndarray, np.ndarray]:
-    """Both stages are refitted: what the excluded instruments explain is a difference of two residual products."""
+    """Refit both stages without each cluster: the change in each coefficient, and the terms that are then lost."""
     design = estimate.design
     exogenous = [column for column in estimate.regressors if column in instruments]
-    outcomes = [*(column for column in estimate.regressors if column not in instruments), estimate.outcome_column]
+    endogenous = [column for column in estimate.regressors if column not in instruments]
 
-    def stage(regressors: list[int], report: list[int]) -> tuple[np.ndarray, ...]:
-        fits = [solve(design, outcome, regressors, report) for outcome in outcomes]
+    def without_each(regressors: list[int], report: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The coefficients and residual products of the endogenous terms and the outcome, and the lost terms."""
+        fits = [solve(design, column, regressors, report) for column in (*endogenous, estimate.outcome_column)]
         residuals = np.column_stack([fit.residual for fit in fits])
-        shifts, products, lost = _leave_out(fits[0], cluster, residuals)
-        coefficients, left = np.column_stack([fit.coefficients for fit in fits]), design.factor.r @ residuals
-        return coefficients - shifts, left.T @ left - products, lost
+        coefficients = np.column_stack([fit.coefficients for fit in fits])
+        left_out, left = _leave_out(fits[0], cluster, residuals), design.factor.r @ residuals
+        return coefficients - left_out.shifts, left.T @ left - left_out.products, left_out.lost
 
-    slopes, before, lost = stage(exogenous, estimate.reported)
-    explained = before - stage(instruments, [])[1]
-    unit = np.sqrt(np.abs(before).max(axis=0).diagonal()[:-1])
-    if np.linalg.eigvalsh(explained[:, :-1, :-1] / unit / unit[:, None]).min() < 1e-11:
+    slopes, net_of_exogenous, lost = without_each(exogenous, estimate.reported)
+    net_of_instruments = without_each(instruments, [])[1]
+    explained = net_of_exogenous - net_of_instruments
+    among_endogenous, with_outcome = explained[:, :-1, :-1], explained[:, :-1, -1:]
+    units = np.sqrt(np.abs(net_of_exogenous).max(axis=0).diagonal()[:-1])
+    if np.linalg.eigvalsh(among_endogenous / units / units[:, None]).min() < 1e-11:
         raise NotEstimable(
             f"CR3 is not defined: the instruments identify nothing without one '{cluster.name}'. Use 'cr1'."
         )
-    endogenous = np.linalg.solve(explained[:, :-1, :-1], explained[:, :-1, -1:])
-    refits = np.concatenate([slopes[:, :, -1:] - slopes[:, :, :-1] @ endogenous, endogenous], axis=1)[:, :, 0]
-    order = [column for column in estimate.reported if column in exogenous] + outcomes[:-1]
+    of_endogenous = np.linalg.solve(among_endogenous, with_outcome)
+    of_exogenous = slopes[:, :, -1:] - slopes[:, :, :-1] @ of_endogenous
+    refits = np.concatenate([of_exogenous, of_endogenous], axis=1)[:, :, 0]
+    order = [column for column in estimate.reported if column in exogenous] + endogenous
     places = [order.index(column) for column in estimate.reported]
-    return refits[:, places] - estimate.coefficients, np.pad(lost, (0, len(outcomes) - 1))[places]
+    return refits[:, places] - estimate.coefficients, np.pad(lost, (0, len(endogenous)))[places]

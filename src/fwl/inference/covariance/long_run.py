@@ -99,8 +99,9 @@ class LongRun:
             return np.nan, SumError()
         mean = float(values[known].mean())
         scores = (values[known] - mean) / known.sum()
-        all_agree = np.linalg.norm(scores) <= 1e-13 * abs(mean)
-        return mean, self.of_sum(scores * (not all_agree), periods[known])
+        if np.linalg.norm(scores) <= 1e-13 * abs(mean):
+            scores = np.zeros(len(scores))
+        return mean, self.of_sum(scores, periods[known])
 
 
 def find_overlap(scores: np.ndarray) -> int:

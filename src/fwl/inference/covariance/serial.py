@@ -20,7 +20,7 @@ from fwl.sample.partition import Levels
 from fwl.sample.periods import period_ranks
 from fwl.threads import map_threads, useful_threads
 
-_PIECE = 4096
+_WINDOWS_AT_ONCE = 4096
 
 
 def default_lags(periods: int, panel: bool = False) -> int:
@@ -34,32 +34,40 @@ def bartlett(sums: np.ndarray, periods: np.ndarray, lags: int, threads: int = 1)
 
     That is the mean square of the sums over every window of lags + 1 periods, which costs little at any lag.
     """
-    gaps = np.diff(periods)
-    order = np.argsort(periods) if (gaps < 0).any() else None
-    gaps = gaps if order is None else np.diff(periods[order])
+    order = np.argsort(periods) if (np.diff(periods) < 0).any() else None
+    gaps = np.diff(periods if order is None else periods[order])
     width = lags + 1
+    # The rows lie on a line, on which a gap that no lag reaches across shrinks to one window.
     places = np.zeros(len(periods), np.int64)
     np.cumsum(np.minimum(gaps, width), out=places[1:])
-    end, step, repeated = int(places[-1]) + width, max(_PIECE, 2 * width), not gaps.all()
+    end, step = int(places[-1]) + width, max(_WINDOWS_AT_ONCE, 2 * width)
+    some_share_a_period = not gaps.all()
 
-    def piece(start: int) -> np.ndarray:
-        """The windows that end in start..start + step."""
+    def squares_of_windows(start: int) -> np.ndarray:
+        """Over the windows that end from `start` up to `start + step`."""
         low, high = start - lags, min(start + step, end)
         first, last = np.searchsorted(places, [low, high])
         rows = sums[first:last] if order is None else sums.take(order[first:last], axis=0)
         line = np.zeros((high - low, sums.shape[1]))
-        if repeated:
+        if some_share_a_period:
             np.add.at(line, places[first:last] - low, rows)
         else:
             line[places[first:last] - low] = rows
-        windows, length = line, 1
-        for bit in f"{width:b}"[1:]:  # double the windows, and add one period where the width has a 1
-            windows, length = windows[length:] + windows[:-length], 2 * length
-            if bit == "1":
-                windows, length = windows[:-1] + line[length:], length + 1
+        windows = _moving_sums(line, width)
         return windows.T @ windows
 
-    return np.sum(map_threads(piece, range(0, end, step), useful_threads(threads, sums.size)), axis=0) / width
+    squares = map_threads(squares_of_windows, range(0, end, step), useful_threads(threads, sums.size))
+    return np.sum(squares, axis=0) / width
+
+
+def _moving_sums(line: np.ndarray, width: int) -> np.ndarray:
+    """The sum of each `width` consecutive rows. Unlike differences of a running sum, it loses no digits."""
+    windows, length = line, 1
+    for bit in f"{width:b}"[1:]:  # double the windows, and add one row where the width has a 1
+        windows, length = windows[length:] + windows[:-length], 2 * length
+        if bit == "1":
+            windows, length = windows[:-1] + line[length:], length + 1
+    return windows
 
 
 class _OverTime(Estimator):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
+from fwl.checks import whole_number
 from fwl.data.ids import label_order
-from fwl.errors import FwlError, printable, unknown, warn
+from fwl.errors import FwlError, NotEstimable, printable, unknown, warn
 from fwl.estimation.solve import Estimate
+from fwl.inference.covariance.cancelling import is_rounding
 from fwl.inference.covariance.clustered import Clustered, cluster_levels, counted_parameters, cr1_factor
 from fwl.inference.covariance.estimator import Estimator
 from fwl.inference.distributions import check_share
@@ -20,6 +22,9 @@ from fwl.threads import single_blas, split
 
 _WEIGHTS = {"rademacher": np.array([-1.0, 1.0]), "webb": np.sqrt([1.5, 1, 0.5, 0.5, 1, 1.5]) * np.repeat([-1, 1], 3)}
 MOST_REPS = 10_000_000
+_VALUES_AT_ONCE = 200_000
+# An interval that reaches beyond this many standard errors is unbounded.
+_FARTHEST = 5000
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,30 +68,42 @@ def wild_bootstrap(
     if not isinstance(estimator.without_leverage, Clustered) or len(estimator.keys) != 1:
         raise FwlError("The wild bootstrap needs one way of clustering. Pass cluster=, here or to regress.")
     (cluster,) = cluster_levels(estimate.design.sample, estimator.keys)
-    weights, size, name = str(weights).lower(), cluster.size, estimate.names[term]
+    weights, name = str(weights).lower(), estimate.names[term]
     _check(estimate, reps, seed, weights, value)
     alpha = 1 - check_share("level", level)
     sums = bootstrap_sums(estimate, term, cluster)
-    spread = float(np.linalg.norm(sums.scores))
-    if not spread > 1e-8 * np.sqrt(estimate.bread[term, term] * estimate.rss / estimate.df_resid) > 0:
-        raise FwlError(f"'{name}' has no clustered standard error, so there is no t statistic to bootstrap.")
-    support = _WEIGHTS[weights]
-    enumerated = size < 30 and len(support) ** size <= reps
+    spread = float(np.linalg.norm(sums.scores))  # the standard error under CR0
+    classical = estimate.bread[term, term] * estimate.rss / estimate.df_resid
+    if estimate.rss == 0 or is_rounding(np.array(spread**2), classical):
+        raise NotEstimable(f"'{name}' has no clustered standard error, so there is no t statistic to bootstrap.")
+    support, size = _WEIGHTS[weights], cluster.size
+    enumerated = size <= np.log2(MOST_REPS) and len(support) ** size <= reps
     reps = len(support) ** size if enumerated else reps
+    draws = _draws(support, size, reps, None if enumerated else np.random.default_rng(seed))
     # Draws go to clusters in the order of their labels, so that the order of the rows does not matter.
     places = np.argsort(label_order(cluster.labels))
-    draws = _draws(support, size, reps, None if enumerated else np.random.default_rng(seed))
     with single_blas():
-        curve = _Curve(np.concatenate([_moments(sums, draw[:, places], spread) for draw in draws], axis=1), enumerated)
+        moments = np.concatenate([_moments(sums, some[:, places], spread) for some in draws], axis=1)
+    curve = _PValueCurve(moments, enumerated)
     coefficient = float(estimate.coefficients[term])
     low, high = (coefficient - spread * curve.edge(side, alpha) for side in (1, -1))
     if np.isinf([low, high]).any():
         warn(f"With {size} clusters and {reps:,} draws no value can be rejected. Use weights='webb' or a lower level.")
     distance = (coefficient - value) / spread
     factor = cr1_factor(estimate.nobs, counted_parameters(Scores.of(estimate), [cluster]), size)
-    statistic = distance / float(np.sqrt(factor))
-    pvalue = curve.pvalue(distance)
-    return Bootstrap(name, coefficient, value, statistic, pvalue, (low, high), level, reps, enumerated, weights, size)
+    return Bootstrap(
+        term=name,
+        estimate=coefficient,
+        value=value,
+        statistic=distance / float(np.sqrt(factor)),
+        pvalue=curve.pvalue(distance),
+        conf_int=(low, high),
+        level=level,
+        reps=reps,
+        enumerated=enumerated,
+        weights=weights,
+        clusters=size,
+    )
 
 
 def _check(estimate: Estimate, reps: int, seed: int | None, weights: str, value: float) -> None:
@@ -94,16 +111,17 @@ def _check(estimate: Estimate, reps: int, seed: int | None, weights: str, value:
         raise FwlError("The wild bootstrap here is not valid for instrumental variables. Use anderson_rubin().")
     if weights not in _WEIGHTS:
         raise unknown("kind of bootstrap weights", weights, _WEIGHTS)
-    if not isinstance(reps, Integral) or not 1 <= reps <= MOST_REPS:
+    if whole_number(reps, "reps", least=1) > MOST_REPS:
         raise FwlError(f"reps must be a whole number from 1 to {MOST_REPS:,}, not {reps!r}.")
-    if seed is not None and (not isinstance(seed, Integral) or seed < 0):
-        raise FwlError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+    if seed is not None:
+        whole_number(seed, "seed", least=0)
     if not isinstance(value, Real) or not np.isfinite(value):
         raise FwlError(f"value must be a finite number, not {value!r}.")
 
 
 def _draws(support: np.ndarray, size: int, reps: int, random: np.random.Generator | None) -> Iterator[np.ndarray]:
-    for start, stop in split(reps, reps * size // 200_000):
+    """A weight for each cluster in each draw, a few draws at a time: random ones, or without `random` all there are."""
+    for start, stop in split(reps, reps * size // _VALUES_AT_ONCE):
         if random is None:
             yield support[np.arange(start, stop)[:, None] // len(support) ** np.arange(size) % len(support)]
         else:
@@ -120,7 +138,7 @@ def _moments(sums: BootstrapSums, draws: np.ndarray, spread: float) -> np.ndarra
 
 
 @dataclass(frozen=True)
-class _Curve:
+class _PValueCurve:
     """The p-value as a function of the estimate's distance from the null, in unadjusted standard errors."""
 
     moments: np.ndarray
@@ -138,7 +156,7 @@ class _Curve:
         inside, outside = 0.0, float(side)
         while self.pvalue(outside) > alpha * (1 + 1e-12):
             inside, outside = outside, 2 * outside
-            if abs(outside) > 5000:
+            if abs(outside) > _FARTHEST:
                 return side * np.inf
         for _ in range(36):
             middle = (inside + outside) / 2

@@ -103,6 +103,8 @@ class Stages:
         spare, estimate, r = len(self.excluded) - len(self.endogenous), self.estimate, self.design.factor.r
         if not spare:
             raise FwlError("The model is exactly identified, so there is nothing to test. That needs more instruments.")
+        if estimate.rss == 0:
+            raise NotEstimable("The model fits the outcome exactly, so there is no error to test the instruments on.")
         whole = self._reduced(estimate.outcome).basis
         # The directions among the instruments that the estimate does not use.
         unused = whole @ np.linalg.svd((r @ whole).T @ (r @ estimate.basis))[0][:, -spare:]
@@ -111,7 +113,7 @@ class Stages:
         covariance = estimator.compute(scores)
         variance, notes = restricted_variance(covariance, np.eye(spare))
         moments = (r @ unused).T @ (r @ estimate.residual)
-        statistic = quadratic_form(moments, variance / covariance.factor * bool(estimate.rss), covariance)
+        statistic = quadratic_form(moments, variance / covariance.factor, covariance)
         statistic *= 1 - self._spent_observations(estimator) / estimate.nobs
         method = "Sargan test" if covariance.label == "iid" else f"Hansen J test, {covariance.label}"
         return Test(statistic, spare, np.inf, "all the instruments are uncorrelated with the error", method, notes)
@@ -124,7 +126,8 @@ class Stages:
         """
         estimate, design = self.estimate, self.design
         categories = sum(bool(design.columns[column].lookups) for column in estimate.regressors)
-        levels = design.absorbed_rank + categories + len(design.constant) * bool(categories)
+        # A category's base level is the intercept, which an absorbed effect would count too.
+        levels = design.absorbed_rank + (categories + len(design.constant) if categories else 0)
         spent = levels if estimate.rank - levels <= _FEW_REGRESSORS * estimate.nobs else estimate.rank
         if isinstance(estimator, Clustered):
             clusters = cluster_levels(design.sample, estimator.keys)

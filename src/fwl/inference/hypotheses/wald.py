@@ -28,9 +28,9 @@ def restriction_test(
     spreads = (matrix @ estimate.loadings).T
     chosen = select(spreads, _IMPLIED * np.linalg.norm(spreads, axis=0), range(len(matrix)))
     kept, implied = chosen.kept, list(chosen.dependent)
-    recipes = (chosen.inverse @ (chosen.q.T @ spreads[:, implied])).T
-    misfit = np.abs(values[implied] - recipes @ values[kept])
-    if (misfit > 1e-9 * (np.abs(values[implied]) + np.abs(recipes) @ np.abs(values[kept]))).any():
+    multiples = (chosen.inverse @ (chosen.q.T @ spreads[:, implied])).T
+    misfit = np.abs(values[implied] - multiples @ values[kept])
+    if (misfit > 1e-9 * (np.abs(values[implied]) + np.abs(multiples) @ np.abs(values[kept]))).any():
         raise FwlError(f"The restrictions '{null}' contradict one another.")
     return wald_test(estimate, estimator, covariance, null, matrix[kept], values[kept])
 
@@ -118,7 +118,7 @@ def restricted_variance(covariance: Covariance, matrix: np.ndarray) -> tuple[np.
 
 
 def _principal_directions(estimate: Estimate, matrix: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """The same restrictions, mixed so that their bread is the identity and their covariance is diagonal."""
+    """Combinations of some restrictions that span them, whose bread is the identity and covariance diagonal."""
     triangle = np.linalg.qr((matrix @ estimate.loadings).T, mode="r")
     whitening = np.linalg.inv(triangle).T
     rotation = np.linalg.eigh(whitening @ variance @ whitening.T)[1]
