@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.data.numbers import Numbers
+from fwl.data.numbers import NumericView
 from fwl.data.raw import Raw, concatenate, kind_of, present, shared_values, sort_order, take, to_arrow
 from fwl.errors import DataChanged, FwlError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,8 @@ def factorize(raw: Raw) -> Ids:
     if kind_of(raw) == "category":
         return _from_dictionary(raw)
     if pa.types.is_integer(raw.type) or pa.types.is_floating(raw.type):
-        pieces = Numbers(raw).pieces
-        return _from_numbers(pieces[0] if len(pieces) == 1 else np.concatenate(pieces), present(raw))
+        arrays = NumericView(raw).arrays
+        return _from_numbers(arrays[0] if len(arrays) == 1 else np.concatenate(arrays), present(raw))
     return _hashed(raw)
 
 
@@ -82,7 +86,7 @@ def _from_numbers(values: np.ndarray, usable: np.ndarray | None) -> Ids:
             return Ids(codes, (np.arange(low, high + 1).astype(values.dtype),))
     # Adding zero makes -0.0 and 0.0 one id.
     ids = _hashed(to_arrow(values.astype(np.float64) + 0.0 if values.dtype.kind == "f" else values))
-    return Ids(ids.codes, (shared_values(ids.labels[0].combine_chunks()),))
+    return Ids(ids.codes, (shared_values(to_arrow(ids.labels[0]).combine_chunks()),))
 
 
 def _is_small_range(low: int, high: int, rows: int) -> bool:
@@ -100,15 +104,15 @@ def _check_range(codes: np.ndarray, size: int, *, complete: bool) -> None:
         raise DataChanged("A column of ids changed while it was being read. Leave the data unchanged, or pass a copy.")
 
 
-def _indices(encoded: Raw) -> np.ndarray:
-    parts = [shared_values(chunk.indices) for chunk in encoded.chunks] or [np.empty(0, np.int32)]
-    codes = np.concatenate(parts, dtype=np.int32, casting="unsafe")
+def _indices(encoded: pa.ChunkedArray) -> np.ndarray:
+    arrays = [shared_values(chunk.indices) for chunk in encoded.chunks] or [np.empty(0, np.int32)]
+    codes = np.concatenate(arrays, dtype=np.int32, casting="unsafe")
     if (known := present(encoded)) is not None:
         codes[~known] = -1
     return codes
 
 
-def _dictionary(encoded: Raw) -> Raw:
+def _dictionary(encoded: pa.ChunkedArray) -> pa.ChunkedArray:
     import pyarrow as pa
 
     values = pa.chunked_array([chunk.dictionary for chunk in encoded.chunks[-1:]], encoded.type.value_type)
@@ -116,12 +120,12 @@ def _dictionary(encoded: Raw) -> Raw:
     return values.cast(pa.large_string()) if text else values
 
 
-def _hashed(raw: Raw) -> Ids:
+def _hashed(raw: pa.ChunkedArray) -> Ids:
     encoded = raw.dictionary_encode()
     return Ids(_indices(encoded), (_dictionary(encoded),), complete=not raw.null_count)
 
 
-def _from_dictionary(raw: Raw) -> Ids:
+def _from_dictionary(raw: pa.ChunkedArray) -> Ids:
     import pyarrow as pa
 
     raw = raw.unify_dictionaries()
@@ -138,13 +142,13 @@ def _from_dictionary(raw: Raw) -> Ids:
     return Ids(codes, inner.labels, complete=inner.complete and not raw.null_count)
 
 
-def cross(parts: Sequence[Ids]) -> Ids:
+def cross(factors: Sequence[Ids]) -> Ids:
     """The cells of several complete ids. Codes are combined, never labels, so no two cells can collide."""
-    cells = parts[0]
-    for part in parts[1:]:
-        pairs = factorize(cells.codes.astype(np.int64) * part.size + part.codes).compact()
-        left, right = np.divmod(pairs.labels[0], max(part.size, 1))
-        labels = [take(column, left) for column in cells.labels] + [take(column, right) for column in part.labels]
+    cells = factors[0]
+    for factor in factors[1:]:
+        pairs = factorize(cells.codes.astype(np.int64) * factor.size + factor.codes).compact()
+        left, right = np.divmod(pairs.labels[0], max(factor.size, 1))
+        labels = [take(column, left) for column in cells.labels] + [take(column, right) for column in factor.labels]
         cells = Ids(pairs.codes, tuple(labels))
     return cells
 

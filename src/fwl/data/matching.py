@@ -5,15 +5,15 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwl.data.raw import Raw, kind_of, to_arrow
+from fwl.data.raw import Raw, decoded, kind_of, to_arrow
 from fwl.data.read import parse_times
 from fwl.data.read.arrays import try_cast
 from fwl.errors import FwlError
 
 
-def in_one_type(known: Raw, wanted: Raw, name: str, dayfirst: bool | None) -> tuple[Raw, Raw]:
+def in_one_type(fitted: Raw, new: Raw, name: str, dayfirst: bool | None) -> tuple[Raw, Raw]:
     """Two columns of labels, converted so that labels which mean the same are equal."""
-    known, wanted = _decoded(known), _decoded(wanted)
+    known, wanted = decoded(to_arrow(fitted)), decoded(to_arrow(new))
     kinds = {kind_of(known), kind_of(wanted)}
     if not len(known) or not len(wanted):
         return (known, known[:0]) if len(known) else (wanted[:0], wanted)
@@ -31,16 +31,11 @@ def in_one_type(known: Raw, wanted: Raw, name: str, dayfirst: bool | None) -> tu
     return known, wanted
 
 
-def _decoded(labels: Raw) -> Raw:
-    labels = to_arrow(labels)
-    return labels.cast(labels.type.value_type) if kind_of(labels) == "category" else labels
-
-
-def _flags_as_numbers(labels: Raw) -> Raw:
+def _flags_as_numbers(labels: pa.ChunkedArray) -> pa.ChunkedArray:
     return labels.cast(pa.int8()) if labels.type == pa.bool_() else labels
 
 
-def _texts(known: Raw, wanted: Raw) -> tuple[Raw, Raw]:
+def _texts(known: pa.ChunkedArray, wanted: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """One program writes a day as 2024-01-31, and another as 2024-01-31 00:00:00."""
     if not (pa.types.is_large_string(known.type) and pa.types.is_large_string(wanted.type)):
         return known, wanted
@@ -50,11 +45,11 @@ def _texts(known: Raw, wanted: Raw) -> tuple[Raw, Raw]:
     return known_times, wanted_times
 
 
-def _is_moment(labels: Raw) -> bool:
+def _is_moment(labels: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_timestamp(labels.type) or pa.types.is_date(labels.type))
 
 
-def _fitted_moments(known: Raw, name: str) -> Raw:
+def _fitted_moments(known: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     """The options that the fit's file was read with are not known here, so advice to give one would not help."""
     try:
         return _moments(known, name, dayfirst=None)
@@ -65,7 +60,7 @@ def _fitted_moments(known: Raw, name: str) -> Raw:
         ) from None
 
 
-def _moments(labels: Raw, name: str, dayfirst: bool | None) -> Raw:
+def _moments(labels: pa.ChunkedArray, name: str, dayfirst: bool | None) -> pa.ChunkedArray:
     """Dates or timestamps, from themselves or from text."""
     if _is_moment(labels):
         return labels
@@ -79,11 +74,11 @@ def _moments(labels: Raw, name: str, dayfirst: bool | None) -> Raw:
     return times
 
 
-def _on_one_clock(known: Raw, wanted: Raw) -> tuple[Raw, Raw]:
+def _on_one_clock(known: pa.ChunkedArray, wanted: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """Two zones are compared by the instant. A time with no zone is compared with the other's wall clock."""
     zoned = [getattr(side.type, "tz", None) is not None for side in (known, wanted)]
 
-    def convert(times: Raw, has_zone: bool) -> Raw:
+    def convert(times: pa.ChunkedArray, has_zone: bool) -> pa.ChunkedArray:
         if has_zone and not all(zoned):
             times = pc.local_timestamp(times)
         zone = "UTC" if all(zoned) else None

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-import zlib
 from bisect import bisect_right
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fwl.data.changes import fingerprint_numbers
 from fwl.data.raw import Raw, present, shared_values, to_raw
 
-_SEGMENT = 1024
-_WINDOW = 256 * _SEGMENT
-_PROBE = np.sqrt(np.arange(_SEGMENT) + np.pi)
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # A column's precision is judged from about this many rows.
 _JUDGED_ROWS = 128
@@ -26,21 +26,26 @@ _WITNESSES = 3
 _ROUNDED_DECIMALS = range(4, 11)
 
 
-class Numbers:
-    """A numeric column that shares its source's memory."""
+class NumericView:
+    """A column of numbers, left in its source's memory and read as doubles a window at a time.
+
+    Attributes:
+        present: Which rows are not null; None if all.
+        arrays: The source's own arrays, in order: one for numpy, and one per chunk for Arrow.
+        direct: The whole column, if kernels can read it where it lies; else None.
+    """
 
     def __init__(self, raw: Raw) -> None:
         self.raw = raw
         self.present = None if isinstance(raw, np.ndarray) else present(raw)
-        self.pieces = [raw] if isinstance(raw, np.ndarray) else _pieces(raw)
-        self.bounds = [0, *accumulate(map(len, self.pieces))]
-        only = self.pieces[0]
-        ready = len(self.pieces) == 1 and only.dtype == np.float64 and only.flags.c_contiguous
-        # The whole column, if kernels can read it where it lies.
-        self.direct = only if ready else None
+        self.arrays = [raw] if isinstance(raw, np.ndarray) else _shared_arrays(raw)
+        self._starts = [0, *accumulate(map(len, self.arrays))]  # of each array, and then the end of the last
+        first = self.arrays[0]
+        is_direct = len(self.arrays) == 1 and first.dtype == np.float64 and first.flags.c_contiguous
+        self.direct = first if is_direct else None
 
     def __len__(self) -> int:
-        return self.bounds[-1]
+        return self._starts[-1]
 
     @property
     def single_precision(self) -> bool:
@@ -51,10 +56,15 @@ class Numbers:
         """Rows start..stop as contiguous doubles. Do not write to them; missing rows hold anything."""
         if self.direct is not None:
             return self.direct[start:stop]
-        first = min(bisect_right(self.bounds, start), len(self.pieces)) - 1
-        last = max(min(bisect_right(self.bounds, stop - 1), len(self.pieces)), first + 1)
-        parts = [self.pieces[i][max(start - self.bounds[i], 0) : stop - self.bounds[i]] for i in range(first, last)]
-        return np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts), np.float64)
+        count = len(self.arrays)
+        first = min(bisect_right(self._starts, start), count) - 1
+        end = max(min(bisect_right(self._starts, stop - 1), count), first + 1)
+        slices = []
+        for index in range(first, end):
+            offset = self._starts[index]
+            slices.append(self.arrays[index][max(start - offset, 0) : stop - offset])
+        joined = slices[0] if len(slices) == 1 else np.concatenate(slices)
+        return np.ascontiguousarray(joined, np.float64)
 
     def at(self, rows: np.ndarray | None) -> np.ndarray:
         """A fresh array of the values in some rows (all, if None), with NaN for nulls."""
@@ -67,21 +77,7 @@ class Numbers:
 
     def inspect(self) -> tuple[int, np.ndarray | None]:
         """A fingerprint of the values and their order, and which rows are finite (None if all), in one read."""
-        usable = None if self.present is None else self.present.copy()
-        fingerprint = len(self)
-        for start in range(0, len(self), _WINDOW):
-            values = self.window(start, min(start + _WINDOW, len(self)))
-            if usable is None:
-                sums = _probe(values)
-                if not np.isfinite(sums).all():
-                    usable = np.ones(len(self), bool)
-            if usable is not None:
-                mask = usable[start : start + _WINDOW]
-                mask &= np.isfinite(values)
-                fingerprint = zlib.crc32(np.packbits(mask).data, fingerprint)
-                sums = _probe(np.multiply(values.view(np.int64), mask).view(np.float64))
-            fingerprint = zlib.crc32(sums.data, fingerprint)
-        return fingerprint, None if usable is None or usable.all() else usable
+        return fingerprint_numbers(self)
 
 
 def simplest(raw: Raw) -> Raw:
@@ -95,22 +91,22 @@ def doubles(raw: Raw) -> np.ndarray:
     """Numbers as contiguous doubles, with NaN for nulls. Do not write to them."""
     if isinstance(raw, np.ndarray):
         return np.ascontiguousarray(raw, np.float64)
-    numbers = Numbers(to_raw(raw, ""))
+    numbers = NumericView(to_raw(raw, ""))
     return numbers.window(0, len(numbers)) if numbers.present is None else numbers.at(None)
 
 
 def doubles_at(raw: Raw, rows: np.ndarray) -> np.ndarray:
-    """`doubles` in some rows, which are in rising order."""
+    """The numbers in some rows, given in rising order, as doubles with NaN for nulls."""
     raw = simplest(raw)
     if isinstance(raw, np.ndarray):
         return doubles(raw[rows])
     # Arrow's own `take` would first join the chunks.
     values, start, done = np.empty(len(rows)), 0, 0
-    for part in raw.chunks:
-        end = int(rows.searchsorted(start + len(part)))
+    for chunk in raw.chunks:
+        end = int(rows.searchsorted(start + len(chunk)))
         if end > done:
-            values[done:end] = doubles(part.take(rows[done:end] - start))
-        start, done = start + len(part), end
+            values[done:end] = doubles(chunk.take(rows[done:end] - start))
+        start, done = start + len(chunk), end
     return values
 
 
@@ -154,7 +150,7 @@ def spaced_values(raw: Raw) -> np.ndarray:
     return values[np.isfinite(values) & (values != 0)]
 
 
-def _spaced_arrow_values(raw: Raw, step: int) -> np.ndarray:
+def _spaced_arrow_values(raw: pa.ChunkedArray, step: int) -> np.ndarray:
     # `take` with numpy's positions would import pandas, which is a quarter of a small command's time.
     return np.array([raw[row].as_py() for row in range(0, len(raw), step)], np.float64)
 
@@ -164,17 +160,7 @@ def _is_long_double(value: float | None) -> bool:
     return value is not None and math.isfinite(value) and math.frexp(value)[0] * 2**_SINGLE_BITS % 1 != 0
 
 
-def _probe(values: np.ndarray) -> np.ndarray:
-    """Position-weighted sums. einsum, unlike BLAS, adds in the same order whatever the processor and threads."""
-    whole = len(values) - len(values) % _SEGMENT
-    sums = np.empty(whole // _SEGMENT + 1)
-    if whole:
-        np.einsum("ij,j->i", values[:whole].reshape(-1, _SEGMENT), _PROBE, out=sums[:-1])
-    sums[-1] = np.einsum("i,i", values[whole:], _PROBE[: len(values) - whole])
-    return sums
-
-
-def _pieces(raw: Raw) -> list[np.ndarray]:
+def _shared_arrays(raw: pa.ChunkedArray) -> list[np.ndarray]:
     import pyarrow as pa
 
     if not (pa.types.is_integer(raw.type) or pa.types.is_floating(raw.type)):

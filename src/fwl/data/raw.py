@@ -5,13 +5,17 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from fwl.errors import FwlError
 
-Raw = Any
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# Numbers and truth values with no nulls may be numpy's. Everything else is Arrow's.
+Raw: TypeAlias = Any
 
 WIDEST_DECIMAL = 38  # digits
 
@@ -69,7 +73,7 @@ def _from_masked(values: np.ma.MaskedArray, name: str) -> Raw:
     return pc.if_else(mask, pa.scalar(None, raw.type), raw)
 
 
-def _plain(column: Raw, name: str) -> Raw:
+def _plain(column: pa.ChunkedArray, name: str) -> Raw:
     """An Arrow column in a type that can be hashed and sorted. What has no such type, a UUID or a tuple, is text."""
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -92,7 +96,7 @@ def _plain(column: Raw, name: str) -> Raw:
     return column
 
 
-def _from_decimals(column: Raw) -> Raw:
+def _from_decimals(column: pa.ChunkedArray) -> Raw:
     """Databases keep integers as decimals with no fraction. As integers, long ids stay exact in a formula."""
     import pyarrow as pa
 
@@ -105,7 +109,7 @@ def _from_decimals(column: Raw) -> Raw:
     return column
 
 
-def _check_codes(column: Raw, name: str) -> None:
+def _check_codes(column: pa.ChunkedArray, name: str) -> None:
     """Arrow follows a category's code without looking whether it lies within the dictionary."""
     import pyarrow.compute as pc
 
@@ -175,11 +179,16 @@ def _from_pandas(values: Any, name: str) -> Raw:
     return to_raw(pa.array(array), name)
 
 
-def to_arrow(raw: Raw) -> Any:
+def to_arrow(raw: Raw) -> pa.ChunkedArray:
     """The column as an Arrow chunked array."""
     import pyarrow as pa
 
     return pa.chunked_array([raw]) if isinstance(raw, np.ndarray) else raw
+
+
+def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Categories as the values that they stand for. Other columns are unchanged."""
+    return column.cast(column.type.value_type) if kind_of(column) == "category" else column
 
 
 def kind_of(raw: Raw) -> str:
@@ -197,7 +206,7 @@ def kind_of(raw: Raw) -> str:
     return "number" if any(test(kind) for test in numeric) else "text"
 
 
-def shared_values(chunk: Any) -> np.ndarray:
+def shared_values(chunk: pa.Array) -> np.ndarray:
     """The memory of a fixed-width Arrow array as numpy sees it. What lies under a null is arbitrary."""
     from pyarrow import types
 
@@ -208,7 +217,7 @@ def shared_values(chunk: Any) -> np.ndarray:
     return np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
 
 
-def present(raw: Raw) -> np.ndarray | None:
+def present(raw: pa.ChunkedArray) -> np.ndarray | None:
     """Which rows of an Arrow column are not null; None if all."""
     if not raw.null_count:
         return None
@@ -229,7 +238,7 @@ def take(raw: Raw, positions: np.ndarray) -> Raw:
 
 
 def concatenate(raws: Sequence[Raw]) -> Raw:
-    """Pieces of one column, end to end, in a type that holds them all."""
+    """Stretches of one column, end to end, in a type that holds them all."""
     raws = [raw for raw in raws if len(raw)] or raws[:1]
     if all(isinstance(raw, np.ndarray) for raw in raws):
         return np.concatenate(raws)
@@ -237,7 +246,7 @@ def concatenate(raws: Sequence[Raw]) -> Raw:
 
     columns = [to_arrow(raw) for raw in raws]
     if len({column.type for column in columns}) > 1:
-        columns = [c.cast(c.type.value_type) if kind_of(c) == "category" else c for c in columns]
+        columns = [decoded(column) for column in columns]
     tables = [pa.table([column], names=["values"]) for column in columns]
     return pa.concat_tables(tables, promote_options="permissive").column(0)
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fwl.data.changes import same_content
 from fwl.data.raw import Raw, is_from, to_raw
 from fwl.errors import FwlError, unknown
 
@@ -79,7 +80,10 @@ class Table:
         key = self._keys.get(name, name)
         if key not in self._live:
             return False
-        return key not in self._frame or not _same(self._frame[key], self._live[key])
+        if key not in self._frame:
+            return True
+        before, now = self._frame[key], self._live[key]
+        return not (_is_same_memory(before, now) or same_content(to_raw(before, name), to_raw(now, name)))
 
     def refresh(self, name: str) -> None:
         """Take in a column that the caller's frame has gained."""
@@ -134,11 +138,12 @@ class Table:
         return self.__dict__ | {"_frame": None, "_live": None, "_keys": {name: name for name in self._raw}}
 
 
-def _same(a: Any, b: Any) -> bool:
-    if a is b or not hasattr(a, "equals"):
-        return a is b
-    shared = isinstance(a.dtype, np.dtype) and np.asarray(a).__array_interface__ == np.asarray(b).__array_interface__
-    return shared or bool(a.equals(b))
+def _is_same_memory(before: Any, now: Any) -> bool:
+    if before is now:
+        return True
+    if not all(isinstance(getattr(values, "dtype", None), np.dtype) for values in (before, now)):
+        return False
+    return bool(np.asarray(before).__array_interface__ == np.asarray(now).__array_interface__)
 
 
 def _common_length(columns: dict[Any, Any]) -> int:

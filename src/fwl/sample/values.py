@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fwl.data.ids import Ids, cross, factorize, locate
-from fwl.data.numbers import Numbers
+from fwl.data.numbers import NumericView
 from fwl.data.raw import Raw, kind_of, take, to_list, to_raw
 from fwl.data.table import Table
 from fwl.errors import BadValues, FwlError
@@ -43,17 +43,17 @@ class Values:
         """What the variable holds; see `kind_of`."""
         return kind_of(next(iter(self.raw(variable).values())))
 
-    def numbers(self, variable: Variable) -> dict[str, Numbers]:
+    def numbers(self, variable: Variable) -> dict[str, NumericView]:
         """The columns of a numeric variable."""
 
-        def make() -> dict[str, Numbers]:
+        def make() -> dict[str, NumericView]:
             if self.kind(variable) != "number":
                 raise BadValues(self._why_not_numeric(variable), column=variable.name)
-            return {suffix: Numbers(raw) for suffix, raw in self.raw(variable).items()}
+            return {suffix: NumericView(raw) for suffix, raw in self.raw(variable).items()}
 
         return self._remember("numbers", variable, make)
 
-    def number(self, variable: Variable) -> Numbers:
+    def number(self, variable: Variable) -> NumericView:
         """The one column of an outcome, a weight or a slope."""
         return _only(variable, self.numbers(variable))
 
@@ -134,7 +134,7 @@ class Values:
         if kind in "biu" and not getattr(raw, "null_count", 0):
             whole = np.asarray(raw)
             return pd.Series(whole.copy() if kind == "b" or whole.max(initial=0) >= 2**63 else whole.astype(np.int64))
-        values = Numbers(raw).at(None)
+        values = NumericView(raw).at(None)
         if kind in "iu" and (np.abs(values) >= 2**53).any():
             return raw.to_pandas(types_mapper=pd.ArrowDtype)
         return pd.Series(values, copy=False)

@@ -11,11 +11,12 @@ import dask
 import numpy as np
 import pandas as pd
 
+from fwl.data.changes import changed
 from fwl.data.needs import NeededColumns
 from fwl.data.sources.dask_tasks import OpaqueFunction, each_task, reduce_tasks, tasks_of
 from fwl.data.sources.source import Columns, Partition, Partitions, Source
 from fwl.data.table import Table
-from fwl.errors import DataChanged, FwlError, unknown
+from fwl.errors import FwlError, unknown
 
 T = TypeVar("T")
 
@@ -96,7 +97,7 @@ class DaskSource(Source):
             stop = int(rows_so_far.iloc[0])
             start, whole = stop - len(frame), {name: np.empty(len(frame)) for name in names}
             if not np.isin([start, stop], bounds).all():
-                raise DataChanged(f"The data has changed since it was first read: it has other rows. {advice}")
+                raise changed("The data", advice, how="it has other rows")
             for i in np.flatnonzero((bounds[:-1] >= start) & (bounds[1:] <= stop) & (np.diff(bounds) > 0)).tolist():
                 within = slice(bounds[i] - start, bounds[i + 1] - start)
                 columns = compute(i, Partition(frame.iloc[within], number=i))

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fwl.data.changes import changed, same_content
 from fwl.data.needs import NeededColumns, combine
 from fwl.data.raw import is_from
 from fwl.data.read import File, as_file, read_names
 from fwl.data.row_order import RowOrder
 from fwl.data.sources.source import Columns, MemorySource, Source, is_small
 from fwl.data.table import Table
-from fwl.errors import DataChanged, FwlError
+from fwl.errors import FwlError
 
 T = TypeVar("T")
 
@@ -126,8 +127,8 @@ class LoadedFile(MemorySource):
         if more:
             # Reading the old columns again shows whether the file is still the same.
             fresh = Table(read_columns(self.file, self._needs | more))
-            if not all(_same(fresh.column(name), self._table.column(name)) for name in self._needs):
-                raise DataChanged(f"'{self.file.path}' has changed since the fit. Fit again.")
+            if not all(same_content(fresh.column(name), self._table.column(name)) for name in self._needs):
+                raise changed(f"'{self.file.path}'")
             for name in more:
                 self._table.add(name, fresh.column(name))
             self._needs |= more
@@ -144,8 +145,3 @@ class LoadedFile(MemorySource):
     def batches(self, compute: Callable[[int, Table], T], needs: NeededColumns, threads: int) -> Iterator[T]:
         self._order.require_settled()
         return super().batches(compute, needs, threads)
-
-
-def _same(a: Any, b: Any) -> bool:
-    # Arrow counts NaN as unequal to itself.
-    return a.equals(b) or a.to_pandas().equals(b.to_pandas())

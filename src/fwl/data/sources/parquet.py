@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fwl.data.changes import changed
 from fwl.data.declared import notice_lost_categories, with_range_as_column
 from fwl.data.needs import NeededColumns, Role
 from fwl.data.read import File
@@ -20,7 +21,7 @@ from fwl.data.read.header import candidates, locate
 from fwl.data.read.ids import as_folder_keys
 from fwl.data.read.streams import label, reading
 from fwl.data.row_order import RowOrder
-from fwl.data.sources.parquet_file import FileRequest, StoredFile, changed
+from fwl.data.sources.parquet_file import FileRequest, StoredFile
 from fwl.data.sources.source import Columns, partition_rows
 from fwl.data.sources.stored import PartitionRun, StoredSource
 from fwl.data.table import Table
@@ -68,7 +69,7 @@ class ParquetSource(StoredSource):
 
     def _segments(self, needs: NeededColumns) -> list[PartitionRun]:
         if self.file.paths() != [stored.path for stored in self._files]:
-            raise changed(f"The list of files in '{self.file.path}'")
+            raise changed(f"The list of files in '{self.file.path}'", "Leave it unchanged while in use, and fit again.")
         needs = needs or {self._files[0].header[0]: Role.TERM}  # a table without columns has no rows either
         origins = [[self._origin(index, name) for name in needs] for index in range(len(self._files))]
         return self._plan(list(needs), origins, [role in (Role.ID, Role.TIME) for role in needs.values()])

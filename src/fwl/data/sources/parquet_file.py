@@ -10,12 +10,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fwl.data.changes import Stamp
 from fwl.data.declared import PandasNotes, as_in_frame, range_array
 from fwl.data.read.marks import without_marks
 from fwl.data.read.streams import label, reading
 from fwl.data.read.typed import open_parquet, require_rows
 from fwl.data.sources.source import in_sizes
-from fwl.errors import DataChanged, FwlError
+from fwl.errors import FwlError
 
 # Without a buffer, Arrow holds the whole of a row group's column while it decodes it.
 _BUFFER_BYTES = 1 << 16
@@ -30,7 +31,7 @@ class StoredFile:
     """One file, as it was when first opened."""
 
     path: Path
-    stamp: tuple[int, int]
+    stamp: Stamp
     header: list[str]
     fields: dict[str, pa.Field]
     pandas: PandasNotes
@@ -40,7 +41,7 @@ class StoredFile:
     @classmethod
     def open(cls, path: Path) -> StoredFile:
         with reading(path):
-            stamp = _stamp(path)
+            stamp = Stamp.of(path)
             with pq.ParquetFile(path) as file:
                 groups = tuple(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
                 schema = file.schema_arrow
@@ -77,12 +78,7 @@ class StoredFile:
 
     def check(self) -> None:
         """Refuse if it has changed or gone."""
-        if not self.path.exists():
-            raise DataChanged(
-                f"{label(self.path)} has gone since it was first read, or is out of this machine's reach."
-            )
-        if _stamp(self.path) != self.stamp:
-            raise changed(label(self.path))
+        self.stamp.check(self.path, label(self.path))
 
 
 @lru_cache(maxsize=16)
@@ -93,19 +89,9 @@ def _layout(serialized: bytes) -> tuple[list[str], dict[str, pa.Field]]:
 
 
 @lru_cache(maxsize=8)
-def _footer(path: Path, _stamp: tuple[int, int]) -> pq.FileMetaData:
+def _footer(path: Path, _stamp: Stamp) -> pq.FileMetaData:
     """It describes every row group, so reading it again for each would take quadratic time."""
     return pq.read_metadata(path)
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def changed(name: str) -> FwlError:
-    """The refusal of files that differ between passes."""
-    return DataChanged(f"{name} has changed since it was first read. Leave it unchanged while in use, and fit again.")
 
 
 @dataclass(frozen=True)

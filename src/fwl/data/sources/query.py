@@ -20,6 +20,7 @@ import numpy as np
 import pyarrow as pa
 
 from fwl import progress
+from fwl.data.changes import same_content
 from fwl.data.declared import in_declared_order
 from fwl.data.needs import NeededColumns, Role
 from fwl.data.raw import WIDEST_DECIMAL, is_from, is_wide_integer, to_arrow, to_raw
@@ -100,7 +101,7 @@ class Query:
     def rerun(self, before: Iterable[pa.Table], old: list[str], more: Iterable[str] = ()) -> Iterator[pa.Table]:
         """Run it again, with `more` columns, and refuse unless the old ones come back as they were."""
         for was, now in zip_longest(before, self.tables([*old, *more])):
-            if was is None or now is None or not all(_alike(was[name], now[name]) for name in old):
+            if was is None or now is None or not _same_columns(was, now, old):
                 raise DataChanged(
                     "The query's rows have changed since it was first read, or come in another order, so new values "
                     f"cannot be matched to them. Give it an order with {'.sort()' if self._polars else 'ORDER BY'} on "
@@ -135,16 +136,8 @@ def _duckdb_table(batch: pa.RecordBatch) -> pa.Table:
     return pa.table([in_declared_order(column) for column in batch.columns], batch.schema.names)
 
 
-def _alike(a: pa.ChunkedArray, b: pa.ChunkedArray) -> bool:
-    """Equal, but for the last digits of sums that the engine adds up in another order."""
-    a, b = (c.cast(c.type.value_type) if pa.types.is_dictionary(c.type) else c for c in (a, b))
-    if len(a) != len(b) or a.type != b.type:
-        return False
-    if a.equals(b) or not pa.types.is_floating(a.type):
-        return bool(a.equals(b))
-    x, y = a.to_numpy(), b.to_numpy()
-    noise = 1e3 * np.finfo(x.dtype).eps
-    return bool(np.allclose(x, y, noise, noise * np.abs(x[np.isfinite(x)]).sum() / len(x), equal_nan=True))
+def _same_columns(before: pa.Table, now: pa.Table, names: Iterable[str]) -> bool:
+    return all(same_content(before[name], now[name], up_to_noise=True) for name in names)
 
 
 def open_query(lazy: Any, needs: NeededColumns) -> Source:
