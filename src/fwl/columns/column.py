@@ -13,10 +13,11 @@ import numpy as np
 
 from fwl.columns.codings import codings_of
 from fwl.columns.contrasts import Contrast, contrasts_of, refuse_numbers_as_text
+from fwl.data.numbers import doubles_at
 from fwl.errors import FwlError
 from fwl.formula.spec import MOST_COLUMNS, Absorbed, Term
 from fwl.formula.variable import Variable
-from fwl.sample.partition import Levels, SamplePartition
+from fwl.sample.partition import Levels, SamplePartition, Weight
 from fwl.sample.sample import Sample
 
 
@@ -48,12 +49,32 @@ class Column:
         """The column in a range of the partition's rows. Rows outside the sample hold anything."""
         factors = [partition.values.numbers(variable)[suffix].window(start, stop) for variable, suffix in self.numbers]
         for levels, contrast in self.lookups:
-            codes = _spread_codes(partition, levels)[start:stop]
-            factors.append((codes == contrast).astype(np.float64) if isinstance(contrast, int) else contrast[codes])
-        if len(factors) <= 1:
-            return factors[0] if factors else np.ones(stop - start)
-        with np.errstate(all="ignore"):
-            return reduce(np.multiply, factors)
+            factors.append(_looked_up(contrast, _spread_codes(partition, levels)[start:stop]))
+        return _product(factors) if factors else np.ones(stop - start)
+
+    def at(self, partition: SamplePartition, rows: np.ndarray) -> np.ndarray:
+        """The column in some rows, given in rising order by their positions among the partition's sample rows."""
+        if not len(rows):
+            return np.empty(0)
+        positions = rows if partition.rows is None else partition.rows.take(rows)
+        factors = [doubles_at(partition.values.raw(variable)[suffix], positions) for variable, suffix in self.numbers]
+        for levels, contrast in self.lookups:
+            factors.append(_looked_up(contrast, partition.codes(levels).take(rows)))
+        if factors:
+            return _product(factors)
+        start = int(positions[0])
+        return self.window(partition, start, int(positions[-1]) + 1).take(positions - start)
+
+
+def _looked_up(contrast: Contrast, codes: np.ndarray) -> np.ndarray:
+    return (codes == contrast).astype(np.float64) if isinstance(contrast, int) else contrast[codes]
+
+
+def _product(factors: Sequence[np.ndarray]) -> np.ndarray:
+    if len(factors) == 1:
+        return factors[0]
+    with np.errstate(all="ignore"):
+        return reduce(np.multiply, factors)
 
 
 class _Constant(Column):
@@ -65,7 +86,9 @@ CONSTANT = _Constant("Intercept", at_face_value=True)
 
 
 def _spread_codes(partition: SamplePartition, levels: Levels) -> np.ndarray:
-    return partition.remember(("spread", levels.key), lambda: partition.spread(partition.codes(levels), 0))
+    return partition.remember(
+        ("spread", levels.key), lambda: partition.spread(partition.codes(levels), 0), any_weights=True
+    )
 
 
 def variables_of(columns: Iterable[Column]) -> list[Variable]:
@@ -73,8 +96,11 @@ def variables_of(columns: Iterable[Column]) -> list[Variable]:
     return list(dict.fromkeys(variable for column in columns for variable in column.variables))
 
 
-def numeric_column(variable: Variable, sample: Sample) -> Column:
+def numeric_column(variable: Weight, sample: Sample) -> Column:
     """The one column of a variable that must be numeric, such as an outcome."""
+    if not isinstance(variable, Variable):
+        assert isinstance(variable, Column)
+        return variable
     choices = _numeric_choices(variable, sample)
     if len(choices) != 1:
         raise FwlError(f"'{variable.name}' must be one numeric column here.")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from fwl.data.ids import Ids, cross
 from fwl.data.raw import Raw, to_list
+from fwl.errors import BadValues
 from fwl.formula.spec import Key, key_name
 from fwl.formula.variable import Variable
 from fwl.sample.values import Values
@@ -59,25 +61,92 @@ def tally(codes: np.ndarray, size: int) -> Tally:
     return Tally(sizes, sum_products(codes, 0, 0, 0, sizes))
 
 
+class ComputedWeights(Protocol):
+    """Weights that are made by a rule and not read from the data. Any column will do."""
+
+    @property
+    def name(self) -> str:
+        """What they are called in a message."""
+
+    @property
+    def centre(self) -> float:
+        """A typical weight."""
+
+    @property
+    def variables(self) -> list[Variable]:
+        """What the rule reads."""
+
+    def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
+        """The weights in a range of the partition's rows. It is given the partition without weights."""
+
+
+Weight = Variable | ComputedWeights
+
+
+def require_positive(weights: np.ndarray, name: str, partition: SamplePartition) -> None:
+    """Refuse new weights under which one of a partition's sample rows would have to leave the sample."""
+    if weights.min(initial=1.0) > 0 and weights.max(initial=1.0) < np.inf:
+        return
+    usable = np.isfinite(weights) & (weights > 0)
+    row = int(usable.argmin())
+    place = partition.values.table.place(row if partition.rows is None else int(partition.rows[row]))
+    raise BadValues(f"Weights must be positive and finite, but '{name}' is {weights[row]:g} at {place}.", column=name)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The sample rows of one partition that are to stay in a smaller sample."""
+
+    keep: np.ndarray  # a packed bit for each of the partition's rows
+    size: int
+    weight: float  # of them all together
+
+
 class SamplePartition:
     """A partition's values, seen through the rows that are in the sample."""
 
-    def __init__(self, values: Values, position: int, keep: np.ndarray | None, weight: Variable | None) -> None:
+    def __init__(self, values: Values, position: int, keep: np.ndarray | None, weight: Weight | None) -> None:
         self.values, self.position, self._weight = values, position, weight
         self.rows = None if keep is None else np.flatnonzero(keep)
         self.size = values.table.size if self.rows is None else len(self.rows)
         self._memo: dict[Hashable, Any] = {}
+        self._unweighted_memo: dict[Hashable, Any] = {}
 
-    def remember(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Something derived from these rows, made once."""
-        if key not in self._memo:
-            self._memo[key] = make()
-        return self._memo[key]
+    def remember(self, key: Hashable, make: Callable[[], T], *, any_weights: bool = False) -> T:
+        """Something derived from these rows, made once. With `any_weights`, it also serves under other weights."""
+        memo = self._unweighted_memo if any_weights else self._memo
+        if key not in memo:
+            memo[key] = make()
+        return memo[key]
+
+    def with_weights(self, weight: Weight | None) -> SamplePartition:
+        """The same rows under other weights, sharing their codes."""
+        other = copy.copy(self)
+        other._weight = weight
+        other._memo = {}
+        vars(other).pop("weights", None)
+        return other
+
+    def select(self, chosen: np.ndarray) -> Selection:
+        """The rows for which a mask over the sample rows is true, in the form that `Sample.keeping` takes."""
+        size = int(np.count_nonzero(chosen))
+        weight = size if self.weights is None else self.weights.sum(where=chosen)
+        return Selection(keep=np.packbits(self.spread(chosen, False)), size=size, weight=float(weight))
 
     @cached_property
     def weights(self) -> np.ndarray | None:
         """The weight of each sample row; None if the fit has no weights."""
-        return None if self._weight is None else self.number(self._weight)
+        if self._weight is None:
+            return None
+        if isinstance(self._weight, Variable):
+            return self.number(self._weight)
+        if not self.size:
+            return np.empty(0)
+        weights = self._weight.window(self.with_weights(None), 0, self.values.table.size)
+        if self.rows is not None:
+            weights = weights[self.rows]
+        require_positive(weights, self._weight.name, self)
+        return weights
 
     def number(self, variable: Variable) -> np.ndarray:
         """A copy of a numeric variable in the sample rows."""
@@ -92,15 +161,15 @@ class SamplePartition:
                 return ids.compact()
             counts = tally(ids.codes.view(np.uint32), ids.size)
             used = counts.sizes > 0
-            self.remember(("tally", key), lambda: Tally(counts.sizes[used], counts.ascending))
+            self.remember(("tally", key), lambda: Tally(counts.sizes[used], counts.ascending), any_weights=True)
             return ids.compact(used)
 
-        return self.remember(("ids", key), make)
+        return self.remember(("ids", key), make, any_weights=True)
 
     def tally(self, key: Key) -> Tally:
         """The tally of `ids(key)`."""
         ids = self.ids(key, counted=True)
-        return self.remember(("tally", key), lambda: tally(ids.codes.view(np.uint32), ids.size))
+        return self.remember(("tally", key), lambda: tally(ids.codes.view(np.uint32), ids.size), any_weights=True)
 
     def codes(self, levels: Levels) -> np.ndarray:
         """Each sample row's level, as uint32."""
@@ -109,11 +178,11 @@ class SamplePartition:
             codes = self.ids(levels.key).codes
             return (levels.renumbering[self.position].take(codes) if levels.renumbering else codes).view(np.uint32)
 
-        return self.remember(("codes", levels.key), make)
+        return self.remember(("codes", levels.key), make, any_weights=True)
 
     def set_codes(self, levels: Levels, codes: np.ndarray) -> None:
         """Give rows that are not the sample's own their codes among its levels."""
-        self._memo["codes", levels.key] = codes.view(np.uint32)
+        self._unweighted_memo["codes", levels.key] = codes.view(np.uint32)
 
     def spread(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
         """Values of the sample rows, put back among all the partition's rows."""

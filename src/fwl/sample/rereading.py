@@ -31,7 +31,7 @@ class StreamedPartition(SamplePartition):
     def codes(self, levels: Levels) -> np.ndarray:
         if levels.key in self.held:
             return self.held[levels.key][self.position]
-        return self.remember(("codes", levels.key), lambda: self._codes(levels))
+        return self.remember(("codes", levels.key), lambda: self._codes(levels), any_weights=True)
 
     def _codes(self, levels: Levels) -> np.ndarray:
         assert levels.renumbering is not None

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,12 +18,12 @@ from fwl.data.raw import kind_of
 from fwl.data.sources.source import Columns, MemorySource, Partitions, Source
 from fwl.data.table import Table
 from fwl.errors import FwlError
-from fwl.formula.spec import Key
+from fwl.formula.spec import Absorbed, Key
 from fwl.formula.variable import Variable
 from fwl.sample.level_union import LevelUnion, merge_unions
-from fwl.sample.partition import BlockRange, Levels, SamplePartition
+from fwl.sample.partition import BlockRange, Levels, SamplePartition, Selection, Weight
 from fwl.sample.rereading import PartitionOpener, changed, require_complete
-from fwl.sample.scan import PartitionScan, SampleRules, needs_of, verify
+from fwl.sample.scan import PartitionScan, SampleRules, fingerprints_of, needs_of, scan_at_hand, scan_weights, verify
 from fwl.sample.shape import Shape
 from fwl.threads import map_threads, split, useful_threads
 
@@ -78,12 +80,130 @@ class Sample:
         self.nobs = sum(part.nobs for part in parts)
         # Set once control returns to the caller, who may then write to the arrays that we share.
         self.exposed = False
-        self._roles = rules.roles()
-        self._needs = needs_of(self._roles.items())
+        self._needs = needs_of(rules.roles().items())
         self._levels = {one.key: one for one in levels}
         self._held: dict[Key, list[np.ndarray]] = {}
         self._partition: SamplePartition | None = None
         self._memo: dict[Any, Any] = {}
+        self._unweighted_memo: dict[Any, Any] = {}
+
+    @classmethod
+    def of_partition(cls, partition: SamplePartition, rules: SampleRules, threads: int) -> Sample:
+        """A partition that is at hand, as if it were all the data.
+
+        Passes are given that very partition, whose codes are those of the sample that it came from. So ask for
+        levels only of what `where` or `keeping` makes of it.
+        """
+        sample = cls(MemorySource(partition.values.table), rules, [scan_at_hand(partition, rules)], threads)
+        sample._partition = partition
+        return sample
+
+    def where(
+        self,
+        choose: Callable[[SamplePartition], np.ndarray],
+        variables: Iterable[Variable],
+        *,
+        reason: str,
+        role: Role = Role.ID,
+    ) -> Sample:
+        """The sample of some of these rows, with levels of its own. It takes one pass.
+
+        `choose` reads `variables` and gives a mask over a partition's sample rows. The others are counted in
+        `dropped_rows` under `reason`. Singletons that this leaves are not dropped.
+        """
+
+        def select(partition: SamplePartition) -> Selection:
+            return partition.select(choose(partition) if partition.size else np.zeros(0, bool))
+
+        return self.keeping(self.map(select, variables, role), reason=reason)
+
+    def keeping(self, selections: Sequence[Selection], *, reason: str) -> Sample:
+        """The second half of `where`, for a caller whose own pass has called `select` on each partition."""
+        scans = [
+            scan.keeping(selection, reason=reason, frequency=self.rules.frequency)
+            for scan, selection in zip(self.parts, selections, strict=True)
+        ]
+        smaller = Sample(self.source, self.rules, scans, self.threads)
+        smaller._needs = self._needs
+        return smaller
+
+    def with_weights(self, weight: Weight | None, *, frequency: bool = False) -> Sample:
+        """The same rows under a weight variable, a column of computed weights, or none.
+
+        It shares the levels, the codes and all that was remembered with `any_weights`. Every weight must be
+        positive and finite. A variable takes a pass to check, and only a variable can hold frequencies.
+        """
+        if isinstance(weight, Variable):
+            scans = self.parts
+
+            def rescan(partition: SamplePartition) -> PartitionScan:
+                scan = scans[partition.position if len(scans) > 1 else 0]
+                return scan_weights(partition, scan, weight, frequency)
+
+            weighed = self.map(rescan, [weight], Role.NUMBER)
+        elif frequency:
+            raise ValueError("Frequency weights must be a variable.")
+        else:
+            weighed = [replace(scan, nobs=scan.size) for scan in self.parts]
+        other = self._on_same_rows(replace(self.rules, weight=weight, frequency=frequency), weighed)
+        if not self.streamed:
+            other._partition = self.partition().with_weights(weight)
+        return other
+
+    def with_effects(self, effects: Sequence[Absorbed]) -> Sample:
+        """The same rows with other effects, which must be made of ids and slopes that this sample's rules have."""
+        keys = (*self.rules.keys, *(effect.key for effect in self.rules.effects))
+        other = self._on_same_rows(replace(self.rules, effects=tuple(effects), keys=keys), self.parts)
+        other._unweighted_memo = {}
+        return other
+
+    def fold_and_watch(
+        self,
+        work: Callable[[Iterator[SamplePartition]], T],
+        merge: Callable[[T, T], T],
+        variables: Iterable[Variable],
+        *,
+        watched: Iterable[Variable],
+    ) -> tuple[T, Sample]:
+        """A `fold` that also takes fingerprints of `watched`, numbers among `variables` that did not fix the sample.
+
+        Returns the fold's result, and a sample of the same rows whose passes refuse if those numbers change.
+        """
+        unguarded = [] if self.source.guarded else list(watched)
+
+        def watch(partitions: Iterator[SamplePartition]) -> tuple[T, list[dict[tuple[Variable, bool], int]]]:
+            fingerprints = []
+
+            def fingerprinted() -> Iterator[SamplePartition]:
+                for partition in partitions:
+                    yield partition
+                    fingerprints.append(fingerprints_of(partition, unguarded))
+
+            return work(fingerprinted()), fingerprints
+
+        result, found = self.fold(watch, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), variables, Role.NUMBER)
+        scans = [
+            replace(scan, fingerprints=scan.fingerprints | more) for scan, more in zip(self.parts, found, strict=True)
+        ]
+        return result, self._on_same_rows(self.rules, scans)
+
+    def _on_same_rows(self, rules: SampleRules, scans: Sequence[PartitionScan]) -> Sample:
+        other = copy.copy(self)
+        other.rules, other.parts, other._memo, other._held = rules, scans, {}, self._held
+        other.nobs = sum(scan.nobs for scan in scans)
+        other._needs = self._needs if self.streamed else needs_of(rules.roles().items()) | self._needs
+        other.exposed = False
+        return other
+
+    @property
+    def typical_weight(self) -> float:
+        """The weight of some row."""
+        weight = self.rules.weight
+        if not isinstance(weight, Variable):
+            return 1.0 if weight is None else weight.centre
+        shape = self.shape(weight)
+        assert shape is not None
+        return next(iter(shape.centres.values()))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_held": {}}  # they are views of the cells, but would be pickled as copies
@@ -104,11 +224,12 @@ class Sample:
             return None
         return next(part for part in self.parts if part.size).shapes.get(variable)
 
-    def remember(self, key: Any, make: Callable[[], T]) -> T:
-        """Something derived from the whole sample, made once."""
-        if key not in self._memo:
-            self._memo[key] = make()
-        return self._memo[key]
+    def remember(self, key: Any, make: Callable[[], T], *, any_weights: bool = False) -> T:
+        """Something derived from the whole sample, made once. With `any_weights`, `with_weights` shares it."""
+        memo = self._unweighted_memo if any_weights else self._memo
+        if key not in memo:
+            memo[key] = make()
+        return memo[key]
 
     def needs(self, variables: Iterable[Variable], role: Role = Role.ID) -> NeededColumns:
         """The columns to read for some variables. `role` is for those that the fit itself did not use."""
@@ -153,8 +274,10 @@ class Sample:
         return bool(uses) and all(key in self._held and kind_of(labels) != "number" for key, labels in uses)
 
     def _opener(self, variables: Iterable[Variable], role: Role = Role.ID) -> PartitionOpener:
-        weight = [self.rules.weight] if self.rules.weight else []
-        needs = self.needs([*variables, *weight], role)
+        weight = self.rules.weight
+        needs = dict(self.needs(variables, role))
+        if weight is not None:
+            needs |= self.needs([weight] if isinstance(weight, Variable) else weight.variables, Role.NUMBER)
         return PartitionOpener(
             self.rules, self.parts, needs, self.source.guarded, self.source.how_to_steady, self._held
         )

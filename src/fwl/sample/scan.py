@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fwl.errors import BadValues, DataChanged, FwlError
 from fwl.formula.spec import Absorbed, Key
 from fwl.formula.variable import Variable, column
 from fwl.sample.groups import Groups
+from fwl.sample.partition import SamplePartition, Selection, Weight, require_positive
 from fwl.sample.shape import Shape, shape_of
 from fwl.sample.values import States, Values
 from fwl.threads import map_threads, useful_threads
@@ -31,7 +32,7 @@ class SampleRules:
     effects: tuple[Absorbed, ...] = ()
     keys: tuple[Key, ...] = ()  # further ids, such as clusters
     times: tuple[Variable, ...] = ()
-    weight: Variable | None = None
+    weight: Weight | None = None
     frequency: bool = False
     states: States = field(default_factory=dict)
     groups: Groups | None = None  # within which transforms are computed and learnt; their key is among `keys`
@@ -44,9 +45,10 @@ class SampleRules:
         """Every variable, with the strictest of its uses."""
         ids = [variable for key in (*(effect.key for effect in self.effects), *self.keys) for variable in key]
         slopes = [slope for effect in self.effects for slope in effect.slopes]
+        weight = [self.weight] if isinstance(self.weight, Variable) else []
         roles = dict.fromkeys(ids, Role.ID) | dict.fromkeys(self.times, Role.TIME)
         roles |= {variable: Role.TERM if variable.contrasts is None else Role.ID for variable in self.terms}
-        return roles | dict.fromkeys([*self.numbers, *slopes, *([self.weight] if self.weight else [])], Role.NUMBER)
+        return roles | dict.fromkeys([*self.numbers, *slopes, *weight], Role.NUMBER)
 
 
 def needs_of(roles: Iterable[tuple[Variable, Role]]) -> dict[str, Role]:
@@ -72,6 +74,68 @@ class PartitionScan:
         """Which rows are in the sample; None if all."""
         return None if self.keep is None else np.unpackbits(self.keep, count=self.rows).view(bool)
 
+    def keeping(self, selection: Selection, *, reason: str, frequency: bool) -> PartitionScan:
+        """The scan of a partition whose unselected rows leave the sample, for `reason`."""
+        lost = self.size - selection.size
+        if not lost:
+            return self
+        smaller = replace(
+            self,
+            size=selection.size,
+            nobs=int(selection.weight) if frequency else selection.size,
+            keep=selection.keep,
+            dropped=self.dropped | {reason: self.dropped.get(reason, 0) + lost},
+        )
+        if reason != SINGLETON:
+            return smaller
+        left = ~selection.keep if self.keep is None else self.keep & ~selection.keep
+        singletons = np.flatnonzero(np.unpackbits(left, count=self.rows).view(bool))
+        if self.singletons is not None:
+            singletons = np.union1d(self.singletons, singletons)
+        return replace(smaller, singletons=singletons)
+
+
+def scan_at_hand(partition: SamplePartition, rules: SampleRules) -> PartitionScan:
+    """The scan of a partition that is already open. It has no fingerprints, and the shapes of slopes only."""
+    rows = partition.values.table.size
+    first_row = np.zeros(1, np.intp) if partition.rows is None else partition.rows[:1]
+    slopes = [slope for effect in rules.effects for slope in effect.slopes if partition.size]
+    counts = partition.weights if rules.frequency else None
+    return PartitionScan(
+        rows=rows,
+        size=partition.size,
+        nobs=partition.size if counts is None else int(counts.sum()),
+        keep=None if partition.rows is None else np.packbits(partition.spread(np.ones(partition.size, bool), False)),
+        singletons=None,
+        dropped={},
+        missing={},
+        fingerprints={},
+        shapes={slope: shape_of(partition.values, slope, first_row) for slope in slopes},
+    )
+
+
+def scan_weights(partition: SamplePartition, scan: PartitionScan, weight: Variable, frequency: bool) -> PartitionScan:
+    """A partition's scan under another weight variable, which must be positive in all its sample rows."""
+    if not scan.size:
+        return scan
+    values, keep = partition.values, scan.mask()
+    require_positive(partition.number(weight), weight.name, partition)
+    _, _, nobs = _weigh(values, weight, frequency, keep)
+    return replace(
+        scan,
+        nobs=nobs,
+        fingerprints=scan.fingerprints | fingerprints_of(partition, [weight]),
+        shapes=scan.shapes | {weight: shape_of(values, weight, _first_rows(keep, scan.rows))},
+    )
+
+
+def fingerprints_of(partition: SamplePartition, variables: Iterable[Variable]) -> dict[tuple[Variable, bool], int]:
+    """The fingerprints of those variables that are numeric columns of the data."""
+    values = partition.values
+    stored = [variable for variable in variables if variable.code is None and partition.size]
+    numeric = [variable for variable in stored if values.kind(variable) == "number"]
+    return {(variable, False): values.number(variable).inspect()[0] for variable in numeric}
+
 
 def scan_partition(values: Values, rules: SampleRules, threads: int, streamed: bool) -> PartitionScan:
     """Look at every variable of one partition."""
@@ -86,7 +150,7 @@ def scan_partition(values: Values, rules: SampleRules, threads: int, streamed: b
         keep = usable if keep is None else keep & usable
     complete = rows if keep is None else int(np.count_nonzero(keep))
     size = nobs = complete
-    if rules.weight is not None:
+    if isinstance(rules.weight, Variable):
         keep, size, nobs = _weigh(values, rules.weight, rules.frequency, keep)
     first = _first_rows(keep, rows)
     return PartitionScan(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -11,7 +10,7 @@ from fwl.kernels.layout import Dummies, address
 from fwl.sample.cells import cells_of
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
-from fwl.sample.scan import SINGLETON, PartitionScan
+from fwl.sample.scan import SINGLETON
 
 
 def without_singletons(sample: Sample) -> Sample:
@@ -21,14 +20,11 @@ def without_singletons(sample: Sample) -> Sample:
         return sample
     levels = sample.levels([effect.key for effect in sample.rules.effects])
 
-    def alone(partition: SamplePartition) -> np.ndarray:
-        hits = [gone.take(partition.codes(one)) for one, gone in zip(levels, emptied, strict=True)]
-        rows = np.flatnonzero(np.logical_or.reduce(hits))
-        return rows if partition.rows is None else partition.rows[rows]
+    def stays(partition: SamplePartition) -> np.ndarray:
+        alone = [gone.take(partition.codes(one)) for one, gone in zip(levels, emptied, strict=True)]
+        return ~np.logical_or.reduce(alone)
 
-    found = sample.map(alone, [variable for one in levels for variable in one.key])
-    parts = [_drop(part, rows) for part, rows in zip(sample.parts, found, strict=True)]
-    return Sample(sample.source, sample.rules, parts, sample.threads)
+    return sample.where(stays, [variable for one in levels for variable in one.key], reason=SINGLETON)
 
 
 def _emptied_levels(sample: Sample) -> list[np.ndarray]:
@@ -47,19 +43,3 @@ def _emptied_levels(sample: Sample) -> list[np.ndarray]:
     members, stack = np.zeros(len(counts), np.int64), np.empty(len(counts), np.int64)
     kernels.peel_singletons(dummies.index, len(effects[0].codes), counts, members, stack)
     return [] if counts.all() else np.split(counts == 0, offsets[1:-1])
-
-
-def _drop(part: PartitionScan, rows: np.ndarray) -> PartitionScan:
-    if not len(rows):
-        return part
-    keep = part.mask()
-    keep = np.ones(part.rows, bool) if keep is None else keep
-    keep[rows] = False
-    return replace(
-        part,
-        size=part.size - len(rows),
-        nobs=part.nobs - len(rows),
-        keep=np.packbits(keep),
-        singletons=rows,
-        dropped=part.dropped | {SINGLETON: len(rows)},
-    )
