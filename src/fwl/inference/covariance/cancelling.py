@@ -42,24 +42,29 @@ def cancelling(estimate: Estimate, estimator: Estimator, covariance: Covariance)
     for way, own in zip(estimator.ways, covariance.ways or (covariance,), strict=True):
         variances = own.matrix.diagonal()
         cancelled |= is_rounding(variances, classical)
-        least = np.full(len(variances), _LEAST_SHOWN * estimate.df_resid / estimate.nobs)
-        if own.effective_clusters is not None:  # the estimate itself always costs one cluster, as its df say
-            least *= 1 - 1 / own.effective_clusters
-        suspects = np.flatnonzero(~cancelled & (variances < least * classical))
+        suspects = np.flatnonzero(~cancelled & (variances < _least_shown(estimate, own) * classical))
         if len(suspects):
-            cancelled[suspects] = _shows_less(estimate.combined(np.eye(len(least))[suspects]), way, least[suspects])
+            cancelled[suspects] = _shows_too_little(estimate.combined(np.eye(len(variances))[suspects]), way)
     return cancelled
 
 
-def _shows_less(estimate: Estimate, estimator: Estimator, least: np.ndarray) -> np.ndarray:
-    """For each coefficient, whether the estimator finds less than the share `least` of the variance due to noise."""
-    shown, enough = np.zeros(len(least)), least * _PROBES
+def _least_shown(estimate: Estimate, covariance: Covariance) -> float | np.ndarray:
+    """The share of its true variance that each coefficient must show, allowing for what the estimates use up."""
+    least = _LEAST_SHOWN * estimate.df_resid / estimate.nobs
+    return least if covariance.effective_clusters is None else least * (1 - 1 / covariance.effective_clusters)
+
+
+def _shows_too_little(estimate: Estimate, estimator: Estimator) -> np.ndarray:
+    """For each coefficient, whether the estimator finds too little of the variance that is due to noise."""
+    shown = np.zeros(len(estimate.coefficients))
     for first in range(0, _PROBES, _PROBES_AT_ONCE):
         for probe in _fits_of_noise(estimate, range(first, first + _PROBES_AT_ONCE)):
-            shown += estimator.compute(Scores.of(probe)).matrix.diagonal() / estimate.bread.diagonal()
-            if (shown >= enough).all():
-                return np.zeros(len(least), bool)
-    return shown < enough
+            covariance = estimator.compute(Scores.of(probe))
+            shown += covariance.matrix.diagonal() / estimate.bread.diagonal() / _PROBES
+            too_little = shown < _least_shown(estimate, covariance)
+            if not too_little.any():
+                return too_little
+    return too_little
 
 
 def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
