@@ -6,7 +6,7 @@ import oracle
 import pytest
 from checks import assert_close
 
-from fwl.columns.column import numeric_column
+from fwl.columns.expansion import numeric_column
 from fwl.data.sources.opening import open_source
 from fwl.estimation.design import design_of
 from fwl.formula.parse import parse_effects

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from fwl import FwlError
-from fwl.columns.column import CONSTANT, Column, expand, numeric_column
+from fwl.columns.column import CONSTANT, Product
+from fwl.columns.expansion import expand, numeric_column
 from fwl.data.needs import Role
 from fwl.data.sources.source import MemorySource, Source
 from fwl.data.table import Table
@@ -80,7 +81,7 @@ def test_reasons_add_up_and_singletons_are_placed(data, build):
     assert sample.dropped_rows["thinned"] == 540 - sample.size
     left = data[data.y.isin(numbers(sample, Y))]
     alone = left[~left.g.duplicated(keep=False)]
-    scans = without_singletons(sample).parts
+    scans = without_singletons(sample).scans
     starts = np.cumsum([0, *(scan.rows for scan in scans)])
     found = [start + scan.singletons for start, scan in zip(starts, scans, strict=False) if scan.singletons is not None]
     assert np.concatenate(found).tolist() == alone.row.tolist()
@@ -114,14 +115,14 @@ def test_computed_weights_share_only_what_ignores_weights(data, build):
     plain = build(data)
     plain.remember("free", lambda: 1, any_weights=True)
     plain.remember("bound", lambda: 1)
-    squared = plain.with_weights(Column("squared", numbers=((X, ""), (X, ""))))
+    squared = plain.with_weights(Product("squared", numbers=((X, ""), (X, ""))))
     np.testing.assert_array_equal(weights(squared), data.dropna().x ** 2)
     assert squared.levels([(NAME,)])[0] is plain.levels([(NAME,)])[0]
     assert (squared.remember("free", lambda: 2, any_weights=True), squared.remember("bound", lambda: 2)) == (1, 2)
 
 
 @pytest.mark.parametrize("bad", [0.0, -1.0, np.nan, np.inf])
-@pytest.mark.parametrize("weight", [W, Column("w", numbers=((W, ""),))])
+@pytest.mark.parametrize("weight", [W, Product("w", numbers=((W, ""),))])
 def test_new_weights_cannot_drop_a_row(data, build, weight, bad):
     sample = build(data.assign(w=data.w.mask(data.row == 11, bad)))
     with pytest.raises(FwlError, match=r"positive and finite, but 'w' is .* at position 11"):

@@ -67,7 +67,7 @@ def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label:
     binned, frequency = sample.size > MOST_POINTS, sample.rules.frequency
     keep, pair = movers if binned else MOST_POINTS, np.stack([line.x, line.y])
     spread = np.sqrt(squares / _total_weight(design))
-    starts = [0, *accumulate(part.rows for part in sample.parts)]
+    starts = [0, *accumulate(part.rows for part in sample.scans)]
 
     def work(blocks: Iterator[Block]) -> tuple[np.ndarray, Points]:
         sums, kept = np.zeros((3, _CELLS)), _NO_POINTS

@@ -10,7 +10,7 @@ import numpy as np
 
 from fwl.analysis.names import Group, require_least_squares
 from fwl.analysis.nested import NestedF, nested_test, ordered_last, without_block
-from fwl.columns.column import Column
+from fwl.columns.column import Column, Product
 from fwl.errors import FwlError, listing
 from fwl.estimation.design import Design
 from fwl.estimation.roles import build_design, design_with_roles
@@ -123,7 +123,7 @@ def _added_by_span(small: Regression, big: Regression) -> tuple[Estimate | None,
 
     (small_design, inner), (big_design, outer) = columns_of(small), columns_of(big)
     if small.design.centred and not big.design.centred:
-        inner.insert(0, Column("Intercept"))
+        inner.insert(0, Product("Intercept"))
     joint, roles = design_with_roles(
         sample,
         big.spec.effects,
@@ -180,9 +180,10 @@ def _union(first: tuple[T, ...], second: tuple[T, ...]) -> tuple[T, ...]:
 
 def _probes(design: Design) -> list[Column]:
     """A random column from each absorbed effect's span. A model that spans it spans the effect, almost surely."""
-    rng, probes = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    probes: list[Column] = []
     for effect in design.effects:
         (levels,) = design.sample.levels([effect.key])
         for numbers in [(), *(((slope, ""),) for slope in effect.slopes)]:
-            probes.append(Column(effect.name, None, numbers, ((levels, rng.standard_normal(levels.size)),)))
+            probes.append(Product(effect.name, None, numbers, ((levels, rng.standard_normal(levels.size)),)))
     return probes

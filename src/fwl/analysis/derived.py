@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.columns.column import Column, variables_of
+from fwl.columns.column import Column, Product, variables_of
 from fwl.estimation.design import Design
 from fwl.estimation.roles import design_with_roles
 from fwl.formula.spec import Absorbed
@@ -17,7 +17,7 @@ from fwl.sample.partition import SamplePartition
 
 
 @dataclass(frozen=True, eq=False)
-class _Combination(Column):
+class _Combination(Product):
     """One of several combinations of swept columns, which are computed together."""
 
     source: tuple[Reader, np.ndarray] | None = None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.columns.column import Column, variables_of
+from fwl.columns.column import Column, Product, variables_of
 from fwl.estimation.design import Design
 from fwl.formula.spec import Absorbed
 from fwl.formula.variable import Variable
@@ -33,7 +33,7 @@ def _rows(layout: EffectsLayout, effect: Absorbed) -> slice:
 
 
 @dataclass(frozen=True, eq=False)
-class _Fitted(Column):
+class _Fitted(Product):
     """What one effect adds to each row."""
 
     parts: tuple[Column, ...] = ()
@@ -60,9 +60,9 @@ def fitted_effects(design: Design, combination: np.ndarray, effects: Collection[
         if effect in effects:
             values = basis.natural(list(table[_rows(layout, effect)].reshape(-1, levels.size)))
             factors = [(), *(((slope, ""),) for slope in effect.slopes)]
-            parts = tuple(Column("", None, f, ((levels, v),)) for f, v in zip(factors, values, strict=True))
+            parts = tuple(Product("", None, f, ((levels, v),)) for f, v in zip(factors, values, strict=True))
             column = _Fitted(effect.name, parts=parts)
-            held = None if sample.streamed else column.window(sample.partition(), 0, sample.parts[0].rows)
+            held = None if sample.streamed else column.window(sample.partition(), 0, sample.scans[0].rows)
             columns[effect] = replace(column, held=held)
     return columns
 
@@ -95,7 +95,7 @@ def level_sums(effects: Effects, in_each_cell: np.ndarray, only: Collection[Abso
 
 
 @dataclass(frozen=True, eq=False)
-class _Zero(Column):
+class _Zero(Product):
     """A reader subtracts effects from each column, so this one shows the effects alone."""
 
     def direct(self, partition: SamplePartition) -> np.ndarray:

@@ -152,7 +152,7 @@ def _unweighted_residuals(regression: Regression, column: int) -> list[Column]:
     """The term and the outcome net of the rest, on the fit's rows but without its weights."""
     design, sample = regression.design, regression.design.sample
     rules = replace(sample.rules, weight=None, frequency=False)
-    rows = Sample(sample.source, rules, [replace(part, nobs=part.size) for part in sample.parts], sample.threads)
+    rows = Sample(sample.source, rules, [replace(part, nobs=part.size) for part in sample.scans], sample.threads)
     plain = design_of(rows, design.columns, design.effects)
     others = others_than(regression, [column])
     x, y = (solve(plain, target, others, []).residual for target in (column, regression.roles.outcome))

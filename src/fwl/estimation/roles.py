@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fwl.columns.column import CONSTANT, Column, as_stored, expand, numeric_column
+from fwl.columns.column import CONSTANT, Column, as_stored
+from fwl.columns.expansion import expand, numeric_column
 from fwl.estimation.design import Design, design_of
 from fwl.formula.spec import Absorbed, Spec, Term
 from fwl.sample.sample import Sample

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fwl.columns.column import numeric_column
+from fwl.columns.expansion import numeric_column
 from fwl.estimation.solve import Estimate
 from fwl.formula.spec import Absorbed
 from fwl.projection.sweep import Block, Swept

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fwl.columns.column import CONSTANT, numeric_column
+from fwl.columns.column import CONSTANT
+from fwl.columns.expansion import numeric_column
 from fwl.data.ids import label_order, locate
 from fwl.errors import FwlError, NotEstimable
 from fwl.estimation.identify import tied_columns

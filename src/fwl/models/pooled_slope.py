@@ -146,7 +146,7 @@ class Pooler:
 
     def _residualised(self, signal: Signal) -> tuple[Signal, Signal]:
         """The signal and the outcome, each net of the controls and effects on the signal's rows."""
-        (outcome,), parts, weight = self.grouped.outcome, self.sample.parts, self.grouped.rules.weight
+        (outcome,), parts, weight = self.grouped.outcome, self.sample.scans, self.grouped.rules.weight
 
         def where_present(partition: SamplePartition) -> np.ndarray:
             size = partition.values.table.size

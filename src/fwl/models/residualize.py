@@ -193,7 +193,7 @@ class Projection:
             return [named_signal(name) for name in names], None
         raws, index, restore = unpack(columns)
         sample = self._sample
-        bounds = np.cumsum([0, *(part.rows for part in sample.parts)]).tolist()
+        bounds = np.cumsum([0, *(part.rows for part in sample.scans)]).tolist()
         own_index = None if sample.streamed else sample.partition().values.table.index
         if index is not None and own_index is not None and not index.equals(own_index):
             raise FwlError("The values have another index than the data. Reindex them, or pass a plain array.")

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from fwl.columns.column import is_rounded
+from fwl.columns.expansion import is_rounded
 from fwl.errors import FwlError, listing
 from fwl.formula.spec import Absorbed
 from fwl.kernels.layout import padded, zeros

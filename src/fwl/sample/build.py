@@ -61,7 +61,7 @@ def _surveyed(source: Source, rules: SampleRules, threads: int, with_levels: boo
         sample = Sample(source, rules, [scan_partition(values, rules, threads, False)], threads)
     else:
         sample = _streamed_survey(source, rules, threads, with_levels)
-    parts = sample.parts
+    parts = sample.scans
     if not sum(part.rows for part in parts):
         raise NotEstimable("The data is empty: it has no rows.")
     if not sample.size:

@@ -180,6 +180,14 @@ class SamplePartition:
 
         return self.remember(("codes", levels.key), make, any_weights=True)
 
+    def spread_codes(self, levels: Levels) -> np.ndarray:
+        """The level of each of the partition's rows, with 0 for those outside the sample."""
+        return self.remember(("spread", levels.key), lambda: self.spread(self.codes(levels), 0), any_weights=True)
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """Where some sample rows lie among all the partition's rows."""
+        return rows if self.rows is None else self.rows.take(rows)
+
     def set_codes(self, levels: Levels, codes: np.ndarray) -> None:
         """Give rows that are not the sample's own their codes among its levels."""
         self._unweighted_memo["codes", levels.key] = codes.view(np.uint32)

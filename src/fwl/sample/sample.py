@@ -74,7 +74,7 @@ class Sample:
         threads: int,
         levels: Iterable[Levels] = (),
     ) -> None:
-        self.source, self.rules, self.parts, self.threads = source, rules, parts, threads
+        self.source, self.rules, self.scans, self.threads = source, rules, parts, threads
         self.streamed = not isinstance(source, MemorySource)
         self.size = sum(part.size for part in parts)
         self.nobs = sum(part.nobs for part in parts)
@@ -121,7 +121,7 @@ class Sample:
         """The second half of `where`, for a caller whose own pass has called `select` on each partition."""
         scans = [
             scan.keeping(selection, reason=reason, frequency=self.rules.frequency)
-            for scan, selection in zip(self.parts, selections, strict=True)
+            for scan, selection in zip(self.scans, selections, strict=True)
         ]
         smaller = Sample(self.source, self.rules, scans, self.threads)
         smaller._needs = self._needs
@@ -134,7 +134,7 @@ class Sample:
         positive and finite. A variable takes a pass to check, and only a variable can hold frequencies.
         """
         if isinstance(weight, Variable):
-            scans = self.parts
+            scans = self.scans
 
             def rescan(partition: SamplePartition) -> PartitionScan:
                 scan = scans[partition.position if len(scans) > 1 else 0]
@@ -144,7 +144,7 @@ class Sample:
         elif frequency:
             raise ValueError("Frequency weights must be a variable.")
         else:
-            weighed = [replace(scan, nobs=scan.size) for scan in self.parts]
+            weighed = [replace(scan, nobs=scan.size) for scan in self.scans]
         other = self._on_same_rows(replace(self.rules, weight=weight, frequency=frequency), weighed)
         if not self.streamed:
             other._partition = self.partition().with_weights(weight)
@@ -153,7 +153,7 @@ class Sample:
     def with_effects(self, effects: Sequence[Absorbed]) -> Sample:
         """The same rows with other effects, which must be made of ids and slopes that this sample's rules have."""
         keys = (*self.rules.keys, *(effect.key for effect in self.rules.effects))
-        other = self._on_same_rows(replace(self.rules, effects=tuple(effects), keys=keys), self.parts)
+        other = self._on_same_rows(replace(self.rules, effects=tuple(effects), keys=keys), self.scans)
         other._unweighted_memo = {}
         return other
 
@@ -183,13 +183,13 @@ class Sample:
 
         result, found = self.fold(watch, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), variables, Role.NUMBER)
         scans = [
-            replace(scan, fingerprints=scan.fingerprints | more) for scan, more in zip(self.parts, found, strict=True)
+            replace(scan, fingerprints=scan.fingerprints | more) for scan, more in zip(self.scans, found, strict=True)
         ]
         return result, self._on_same_rows(self.rules, scans)
 
     def _on_same_rows(self, rules: SampleRules, scans: Sequence[PartitionScan]) -> Sample:
         other = copy.copy(self)
-        other.rules, other.parts, other._memo, other._held = rules, scans, {}, self._held
+        other.rules, other.scans, other._memo, other._held = rules, scans, {}, self._held
         other.nobs = sum(scan.nobs for scan in scans)
         other._needs = self._needs if self.streamed else needs_of(rules.roles().items()) | self._needs
         other.exposed = False
@@ -211,18 +211,18 @@ class Sample:
     @property
     def dropped_rows(self) -> dict[str, int]:
         """Input rows left out, by reason."""
-        return dict(sum((Counter(part.dropped) for part in self.parts), Counter()))
+        return dict(sum((Counter(part.dropped) for part in self.scans), Counter()))
 
     @property
     def missing(self) -> dict[Variable, int]:
         """Rows in which each variable is missing."""
-        return dict(sum((Counter(part.missing) for part in self.parts), Counter()))
+        return dict(sum((Counter(part.missing) for part in self.scans), Counter()))
 
     def shape(self, variable: Variable) -> Shape | None:
         """The columns of a numeric variable; None for a categorical one."""
         if variable.contrasts is not None:
             return None
-        return next(part for part in self.parts if part.size).shapes.get(variable)
+        return next(part for part in self.scans if part.size).shapes.get(variable)
 
     def remember(self, key: Any, make: Callable[[], T], *, any_weights: bool = False) -> T:
         """Something derived from the whole sample, made once. With `any_weights`, `with_weights` shares it."""
@@ -257,15 +257,15 @@ class Sample:
         """All the rows at once. `purpose` names, for the refusal, what cannot be done on streamed data."""
         values = self.rules.values(require_memory(self.source, purpose).table(needs or {}))
         if self.exposed and self not in _verified.get():
-            verify(values, self.parts[0], self._needs, self.threads, streamed=False)
+            verify(values, self.scans[0], self._needs, self.threads, streamed=False)
         if self._partition is None:
-            self._partition = SamplePartition(values, 0, self.parts[0].mask(), self.rules.weight)
+            self._partition = SamplePartition(values, 0, self.scans[0].mask(), self.rules.weight)
         return self._partition
 
     def hold(self, codes: Mapping[Key, np.ndarray]) -> None:
         """Offer every sample row's level of some keys, which later passes in this process then need not find."""
         if self.source.local:
-            ends = np.cumsum([part.size for part in self.parts[:-1]], dtype=np.int64)
+            ends = np.cumsum([part.size for part in self.scans[:-1]], dtype=np.int64)
             self._held = {key: np.split(values, ends) for key, values in codes.items()}
 
     def _is_held(self, variable: Variable) -> bool:
@@ -279,7 +279,7 @@ class Sample:
         if weight is not None:
             needs |= self.needs([weight] if isinstance(weight, Variable) else weight.variables, Role.NUMBER)
         return PartitionOpener(
-            self.rules, self.parts, needs, self.source.guarded, self.source.how_to_steady, self._held
+            self.rules, self.scans, needs, self.source.guarded, self.source.how_to_steady, self._held
         )
 
     def map(
@@ -318,7 +318,7 @@ class Sample:
         result, count = self.source.reduce(
             over, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), opener.needs, threads or self.threads
         )
-        if count != len(self.parts):
+        if count != len(self.scans):
             raise changed("it has fewer rows")
         return result
 
@@ -348,7 +348,7 @@ class Sample:
         self, compute: Callable[[SamplePartition, PartitionScan], T], variables: Iterable[Variable]
     ) -> tuple[Callable[[int, Table], T], NeededColumns]:
         """`compute` as the source calls it, and the columns to read."""
-        parts = self.parts
+        parts = self.scans
         if not self.streamed:
             partition = self.partition()
             return lambda i, table: compute(partition, parts[0]), {}
@@ -401,7 +401,7 @@ class Sample:
         variables = [variable for key in new for variable in key]
         if new and self.streamed:
             unions = self.fold(united, merge_unions, variables, role)
-            self._levels |= {key: unions[key].levels(len(self.parts)) for key in new}
+            self._levels |= {key: unions[key].levels(len(self.scans)) for key in new}
         elif new:
             (found,) = self.map(labels, variables, role)
             self._levels |= {key: Levels(key, one) for key, one in zip(new, found, strict=True)}

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.columns.column import CONSTANT, Column
+from fwl.columns.column import CONSTANT, Column, Product
 from fwl.estimation.design import design_of
 from fwl.estimation.solve import Estimate
 from fwl.formula.variable import Variable
@@ -82,7 +82,7 @@ def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Noise(Column):
+class _Noise(Product):
     """Independent values of variance one.
 
     Each is a hash of the row's outcome, so that it stays with its row however the rows are ordered or partitioned.

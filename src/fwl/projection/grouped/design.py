@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from fwl.checks import whole_number
-from fwl.columns.column import Column, as_stored, expand, numeric_column, variables_of
+from fwl.columns.column import Column, Product, as_stored, variables_of
+from fwl.columns.expansion import expand, numeric_column
 from fwl.data.ids import locate
 from fwl.data.needs import Role, combine
 from fwl.data.sources.opening import as_literal, column_names, open_source
@@ -175,8 +176,8 @@ def _as_dummies(sample: Sample, model: Partialling) -> tuple[SampleRules, list[C
         [variable for levels in small for variable in levels.key],
     )
     # The commonest level is the base, as a group that lacks the base has collinear dummies and takes the slow way.
-    dummies = [
-        Column(levels.name, lookups=((levels, level),))
+    dummies: list[Column] = [
+        Product(levels.name, lookups=((levels, level),))
         for levels, sizes in zip(small, counts, strict=True)
         for level in np.argsort(sizes)[:-1].tolist()
     ]
@@ -214,7 +215,7 @@ def build_grouped_design(
     if groups:
         sizes, homes = sample.fold(census, add, model.by)
     else:
-        sizes, homes = np.array([sample.size]), np.array([sum(part.size > 0 for part in sample.parts)])
+        sizes, homes = np.array([sample.size]), np.array([sum(part.size > 0 for part in sample.scans)])
     owners = np.zeros(levels[effects[0].key].size if effects else 1, np.int64)
     if groups and effects:
         owners = locate(levels[effects[0].key].labels[: len(model.by)], groups.labels, groups.name)

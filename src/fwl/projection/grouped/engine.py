@@ -205,7 +205,7 @@ def _first_pass(sample: Sample, job: SignalProjector) -> tuple[Sample, list[Grou
         return a[0] + b[0], a[1] + b[1], a[2] and a[2].merge(b[2])
 
     found, prints, seen = sample.fold(work, merge, job.variables, Role.NUMBER)
-    parts = [replace(p, fingerprints=p.fingerprints | more) for p, more in zip(sample.parts, prints, strict=True)]
+    parts = [replace(p, fingerprints=p.fingerprints | more) for p, more in zip(sample.scans, prints, strict=True)]
     watching = Sample(sample.source, sample.rules, parts, sample.threads, job.grouped.levels.values())
     watching.needs(job.variables, Role.NUMBER)
     return watching, found, seen

@@ -141,7 +141,7 @@ class _Subset:
         moments = no_moments(len(self.counts), len(numbers))
         known = Moments(*moments)
         known.rows[:] = known.singletons[:] = self.counts[:, None]
-        writer = Residualiser(self.choice, numbers, [part.singletons for part in sample.parts])
+        writer = Residualiser(self.choice, numbers, [part.singletons for part in sample.scans])
         if not sample.size:
             return GroupResults(seen, numbers, moments[:, seen]), writer
         swept, lead = self._swept(signals), int(grouped.model.constant and not grouped.rules.effects)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.columns.column import Column
+from fwl.columns.column import Column, Product
 from fwl.data.numbers import doubles, simplest, was_single
 from fwl.data.raw import Raw, kind_of
 from fwl.formula.variable import Variable, column
@@ -15,7 +15,7 @@ from fwl.sample.partition import SamplePartition
 
 
 @dataclass(frozen=True, eq=False)
-class Signal(Column):
+class Signal(Product):
     """A column that is NaN or infinite where it is missing. It plays no part in fixing the sample."""
 
     read: Callable[[SamplePartition], Raw] | None = None  # its values in all of a partition's rows

@@ -96,7 +96,7 @@ def restrict(scope: Scope, choice: SignalRows, columns: Iterable[Column]) -> tup
         return np.packbits(partition.spread(rows, False)), np.flatnonzero(counts), counts[counts > 0]
 
     whole, parts, counts = scope.sample, [], np.zeros(groups, np.int64)
-    for part, (keep, seen, sizes) in zip(whole.parts, scope.map(packed, choice.variables), strict=True):
+    for part, (keep, seen, sizes) in zip(whole.scans, scope.map(packed, choice.variables), strict=True):
         counts[seen] += sizes
         size = int(sizes.sum())
         parts.append(replace(part, size=size, nobs=size, keep=keep, dropped={"not chosen": part.rows - size}))

@@ -1,0 +1,143 @@
+"""Terms to the columns of the design."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, product
+from typing import cast
+
+from fwl.columns.codings import Coding, codings_of
+from fwl.columns.column import CONSTANT, Column, Indicator, Product
+from fwl.columns.contrasts import contrasts_of, refuse_numbers_as_text
+from fwl.errors import FwlError
+from fwl.formula.spec import MOST_COLUMNS, Absorbed, Term
+from fwl.formula.variable import Variable
+from fwl.sample.partition import Weight
+from fwl.sample.sample import Sample
+
+
+def numeric_column(variable: Weight, sample: Sample) -> Column:
+    """The one column of a variable that must be numeric, such as an outcome, or of computed weights."""
+    if not isinstance(variable, Variable):
+        return cast(Column, variable)
+    columns = _numeric_columns(variable, sample)
+    if len(columns) != 1:
+        raise FwlError(f"'{variable.name}' must be one numeric column here.")
+    return _product_of(Term((variable,)), columns)
+
+
+def is_rounded(sample: Sample, effect: Absorbed) -> bool:
+    """Whether one of an effect's slopes was stored in single precision."""
+    return any(shape and shape.single_precision for shape in map(sample.shape, effect.slopes))
+
+
+def expand(terms: Sequence[Term], sample: Sample, intercept: bool, *later: Sequence[Term]) -> dict[Term, list[Column]]:
+    """The columns of each term. Categories lose their base level where terms of lower degree already span it.
+
+    Each of the `later` lists of terms is coded given `terms`, but not given the other lists.
+    """
+    all_terms = list(chain(terms, *later))
+    categorical = {variable for term in all_terms for variable in term.variables if sample.shape(variable) is None}
+    if categorical:
+        _check_categories(all_terms, categorical, sample)
+    expanded: dict[Term, list[Column]] = {}
+    count = 0
+
+    def add(some_terms: Sequence[Term], spanned: set[frozenset[Variable]]) -> None:
+        nonlocal count
+        for term in sorted(some_terms, key=lambda term: len(term.variables)):
+            expanded[term] = []
+            codings = codings_of(term, categorical, spanned, sample) if categorical else [{}]
+            for coding in codings:
+                choices = _choices(term, coding, categorical, sample)
+                count += math.prod(map(len, choices))
+                if count > MOST_COLUMNS:
+                    raise _too_many_columns(term, count)
+                # The first variable's levels change fastest, as in R and formulaic.
+                expanded[term] += [_product_of(term, factors[::-1]) for factors in product(*choices[::-1])]
+
+    spanned: set[frozenset[Variable]] = {frozenset()} if intercept else set()
+    add(terms, spanned)
+    for more in later:
+        add(more, set(spanned))
+    return _with_distinct_names(expanded, intercept)
+
+
+def _too_many_columns(term: Term, count: int) -> FwlError:
+    return FwlError(
+        f"With '{term.name}' the model has {count:,} columns, and the limit is {MOST_COLUMNS:,}. "
+        "Absorb categories with many levels by writing them right of the bar."
+    )
+
+
+def _check_categories(terms: Iterable[Term], categorical: set[Variable], sample: Sample) -> None:
+    """Refuse categories that are really numbers, or that have too many levels or combinations, before any is coded."""
+    variables = sorted(categorical, key=lambda variable: variable.name)
+    keys = [(variable.plain,) for variable in variables]
+    sizes = {}
+    for variable, levels in zip(variables, sample.levels(keys), strict=True):
+        refuse_numbers_as_text(variable, levels)
+        sizes[variable] = max(levels.size, 2)  # even a lone level doubles the codings that are tried
+    for term in terms:
+        combinations = math.prod(sizes.get(variable, 1) for variable in term.variables)
+        if combinations > MOST_COLUMNS:
+            raise _too_many_columns(term, combinations)
+
+
+def _choices(term: Term, coding: Coding, categorical: set[Variable], sample: Sample) -> list[list[Product]]:
+    """For each variable that has a part in one coding of a term, the columns that it can contribute."""
+    choices = []
+    for variable in term.variables:
+        if variable not in categorical:
+            choices.append(_numeric_columns(variable, sample))
+        elif variable in coding:
+            choices.append(_level_columns(variable, sample, reduced=coding[variable]))
+    return choices
+
+
+def _numeric_columns(variable: Variable, sample: Sample) -> list[Product]:
+    shape = sample.shape(variable)
+    if shape is None:
+        return []
+    single = shape.single_precision
+    return [
+        Product(variable.name + suffix, numbers=((variable, suffix),), centre=centre, single_precision=single)
+        for suffix, centre in shape.centres.items()
+    ]
+
+
+def _level_columns(variable: Variable, sample: Sample, *, reduced: bool) -> list[Product]:
+    (levels,) = sample.levels([(variable.plain,)])
+    contrasts = contrasts_of(variable, levels, reduced=reduced)
+    return [Product(variable.name + suffix, lookups=((levels, contrast),)) for suffix, contrast in contrasts]
+
+
+def _product_of(term: Term, factors: Sequence[Product]) -> Product:
+    lookups = tuple(lookup for factor in factors for lookup in factor.lookups)
+    picks_levels = bool(lookups) and all(isinstance(contrast, int) for _, contrast in lookups)
+    kind = Indicator if picks_levels else Product
+    return kind(
+        name=":".join(factor.name for factor in factors),
+        term=term,
+        numbers=tuple(number for factor in factors for number in factor.numbers),
+        lookups=lookups,
+        centre=math.prod(factor.centre for factor in factors),
+        single_precision=any(factor.single_precision for factor in factors),
+    )
+
+
+def _with_distinct_names(expanded: dict[Term, list[Column]], intercept: bool) -> dict[Term, list[Column]]:
+    """A user's own column named `Intercept` or `a:b` keeps its back quotes where the name is taken."""
+    uses = Counter(column.name for columns in expanded.values() for column in columns)
+    if intercept:
+        uses[CONSTANT.name] += 1
+
+    def distinct(term: Term, column: Column) -> Column:
+        if uses[column.name] > 1 and column.name == term.variables[0].columns[0]:
+            return replace(column, name=f"`{column.name}`")
+        return column
+
+    return {term: [distinct(term, column) for column in columns] for term, columns in expanded.items()}
