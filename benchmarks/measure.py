@@ -42,6 +42,22 @@ def best_time(call: Callable[[], object], repeats: int = 5, budget: float = math
     return min(times)
 
 
+def in_turns(calls: dict[str, Callable[[], object]], repeats: int, budget: float = math.inf) -> dict[str, float]:
+    """The least time of each call, when they take turns in this process.
+
+    There are `repeats` rounds, and more until the slowest call has run for a second in all. A call sits out once it
+    has taken `budget` seconds.
+    """
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    rounds = 0
+    while rounds < repeats or max(map(sum, times.values()), default=math.inf) < min(1, budget):
+        for name, call in calls.items():
+            if sum(times[name]) < budget:
+                times[name].append(seconds(call))
+        rounds += 1
+    return {name: min(taken) for name, taken in times.items()}
+
+
 def _resident_megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
@@ -81,7 +97,7 @@ def run(command: Sequence[object], timeout: float | None = None, **environment: 
 
 
 def in_new_process(function: Callable[..., Any], *arguments: object, timeout: float | None = None) -> Any:
-    """Call a function of an importable module where no other tool's threads or memory can disturb it."""
+    """Call a function of an importable module in a process that can be stopped, or raise `Failed`."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "call.pickle")
         path.write_bytes(pickle.dumps((function, arguments)))

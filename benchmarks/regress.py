@@ -1,8 +1,8 @@
 """Time fwl.regress beside fereg, pyfixest and R's fixest, and check that the answers agree.
 
-Each tool runs in its own process, on every core. Time is the best of the repeats, from a frame in memory to standard
-errors. Memory is the resident peak during the first full-sized call, less what was held before it.
-The exit status is 1 if fwl fails, or if a peer's rows or coefficients differ from fwl's.
+The Python tools take turns in one process, each on every core; fixest runs in R. Time is the best of the repeats, from
+the data to standard errors. Memory is the resident peak during the first full-sized call, less what was held before it.
+The exit status is 1 if a peer's rows or coefficients differ from fwl's.
 """
 
 from __future__ import annotations
@@ -10,17 +10,19 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import Failed, figure, geometric_mean, machine, markdown_table, write_json
+from benchmarks.measure import figure, geometric_mean, machine, markdown_table, write_json
 from benchmarks.peers import PEERS, Job, Result, installed, measure
-from benchmarks.workloads import REGRESSIONS, STRESS, VARIANTS
+from benchmarks.real import REAL
+from benchmarks.workloads import CATEGORIES, REGRESSIONS, STRESS, VARIANTS
 
-GROUPS = {"main": list(REGRESSIONS), "stress": list(STRESS), "all": [*REGRESSIONS, *STRESS]}
+GROUPS = {"main": list(REGRESSIONS), "stress": list(STRESS), "categories": list(CATEGORIES), "real": list(REAL)}
+GROUPS["all"] = [name for names in GROUPS.values() for name in names]
 COEFFICIENT_TOLERANCE = 1e-3  # in standard errors; the peers stop iterating at about 1e-6 to 1e-8
 SE_TOLERANCE = 1e-3  # relative; past it is a note, not a failure, since the peers count redundant levels
 
@@ -30,12 +32,13 @@ class Comparison:
     """What each tool made of one job."""
 
     job: Job
-    results: dict[str, Result] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)
+    results: dict[str, Result]
+    failures: dict[str, str]
 
     @property
     def name(self) -> str:
-        return self.job.workload + ("" if self.job.variant == "plain" else f", {self.job.variant}")
+        variant = [] if self.job.variant == "plain" else [self.job.variant]
+        return ", ".join([self.job.workload, *variant, f"{self.results['fwl'].nobs:,} rows"])
 
     def value(self, tool: str, quantity: str) -> float | None:
         return getattr(self.results[tool], quantity) if tool in self.results else None
@@ -46,8 +49,8 @@ class Comparison:
 
     def differences(self) -> Iterator[tuple[bool, str]]:
         """Each way in which a peer's answer is not fwl's, and whether it is serious."""
-        ours = self.results.get("fwl")
-        for peer, theirs in self.results.items() if ours else ():
+        ours = self.results["fwl"]
+        for peer, theirs in self.results.items():
             coef_gap = np.max(np.abs(np.subtract(theirs.coef, ours.coef)) / ours.se)
             se_gap = np.max(np.abs(np.divide(theirs.se, ours.se) - 1))
             if theirs.nobs != ours.nobs:
@@ -59,14 +62,9 @@ class Comparison:
 
 
 def compare(job: Job, tools: list[str]) -> Comparison:
-    comparison = Comparison(job)
-    for tool in tools:
-        try:
-            comparison.results[tool] = measure(tool, job)
-        except Failed as failure:
-            comparison.failures[tool] = str(failure)
-        outcome = comparison.failures.get(tool) or figure(comparison.value(tool, "seconds"), " s")
-        print(f"{comparison.name}: {tool} {outcome}", file=sys.stderr)
+    comparison = Comparison(job, *measure(tools, job))
+    times = ", ".join(f"{tool} {figure(comparison.value(tool, 'seconds'), ' s')}" for tool in tools)
+    print(f"{comparison.name}: {times}", file=sys.stderr)
     return comparison
 
 
@@ -97,7 +95,7 @@ def main() -> int:
     parser.add_argument("--workloads", nargs="+", default=["main"], choices=[*GROUPS, *GROUPS["all"]])
     parser.add_argument("--variants", nargs="+", default=["plain"], choices=["all", *VARIANTS])
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS, help="those not installed are left out")
-    parser.add_argument("--rows", type=int, default=Job.rows, help="three stress shapes take a multiple of this")
+    parser.add_argument("--rows", nargs="+", type=int, default=[Job.rows], help="some workloads take other sizes")
     parser.add_argument("--seed", type=int, default=Job.seed)
     parser.add_argument("--repeats", type=int, default=Job.repeats)
     parser.add_argument("--timeout", type=float, default=Job.timeout, help="seconds for one tool on one workload")
@@ -107,13 +105,16 @@ def main() -> int:
     workloads = [name for choice in args.workloads for name in GROUPS.get(choice, [choice])]
     variants = VARIANTS if "all" in args.variants else args.variants
     peers = [peer for peer in args.peers if installed(peer)]
-    jobs = (Job(w, v, args.rows, args.seed, args.repeats, args.timeout) for v, w in product(variants, workloads))
+    jobs = (
+        Job(workload, variant, rows, args.seed, args.repeats, args.timeout)
+        for rows, variant, workload in product(args.rows, variants, workloads)
+    )
     comparisons = [compare(job, ["fwl", *peers]) for job in jobs]
 
     setting = machine(["fwl", *(peer for peer in peers if peer != "fixest")])
-    print(f"{args.rows:,} rows, seed {args.seed}, best of {args.repeats}. {setting}.\n\n{report(comparisons, peers)}")
+    print(f"Seed {args.seed}, best of {args.repeats} or more. {setting}.\n\n{report(comparisons, peers)}")
     write_json(args.json, {"machine": setting, "comparisons": [asdict(c) for c in comparisons]})
-    return int(any("fwl" in c.failures or any(serious for serious, _ in c.differences()) for c in comparisons))
+    return int(any(serious for c in comparisons for serious, _ in c.differences()))
 
 
 if __name__ == "__main__":

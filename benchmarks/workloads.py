@@ -8,7 +8,7 @@ writes NAME.parquet for each workload. Needs numpy and polars.
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,16 +97,62 @@ def _giant(rows: int, rng: np.random.Generator) -> Ids:
     return {"group": rng.permutation(group), "year": rng.integers(0, YEARS, rows)}
 
 
+def _with_category(rows: int, rng: np.random.Generator) -> Ids:
+    ids = _panel(rows)
+    return ids | {"job": rng.integers(0, 60, len(ids["year"]))}
+
+
+def _staggered(rows: int, rng: np.random.Generator) -> Ids:
+    """Units over 40 periods, a fifth never treated. `event` is 0 for those, and else the time to treatment, binned."""
+    units = max(rows // 40, 50)
+    unit, period = np.divmod(np.arange(units * 40), 40)
+    event = np.clip(period - rng.integers(5, 35, units)[unit], -20, 20) + 20
+    return {"unit": unit, "period": period, "event": np.where((rng.random(units) < 0.2)[unit], 0, event)}
+
+
+class Regression:
+    """A model to time. The tools' answers are compared on its `terms`."""
+
+    outcome: str
+    terms: Sequence[str]
+    categorical_terms: Sequence[str] = ()
+    controls: Sequence[str] = ()
+    absorb: tuple[str, ...]
+    cluster: str | None  # None asks for HC1
+
+    @property
+    def formula(self) -> str:
+        """The model less its controls."""
+        return self._formula([*self.terms, *self.categorical_terms])
+
+    @property
+    def long_formula(self) -> str:
+        """The model with its controls as terms, for tools that have no `controls=`."""
+        return self._formula([*self.terms, *self.categorical_terms, *self.controls])
+
+    def _formula(self, terms: list[str]) -> str:
+        model = f"{self.outcome} ~ {' + '.join(terms)}"
+        return f"{model} | {' + '.join(self.absorb)}" if self.absorb else model
+
+    def frame(self, rows: int, seed: int) -> pl.DataFrame:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
-class Workload:
+class Workload(Regression):
+    """A regression on simulated data of any size."""
+
     ids: Callable[[int, np.random.Generator], Ids]
     regressors: int
     absorb: tuple[str, ...]
-    cluster: str | None  # None asks for HC1
+    cluster: str | None
     text_ids: bool = False
     dense_controls: int = 0
     categorical_control: str | None = None
+    categorical_terms: tuple[str, ...] = ()
     scale: float = 1  # its rows, as a multiple of those asked for
+
+    outcome = "y"
 
     @property
     def terms(self) -> list[str]:
@@ -116,20 +162,6 @@ class Workload:
     def controls(self) -> list[str]:
         categorical = [f"C({self.categorical_control})"] if self.categorical_control else []
         return [f"c{j}" for j in range(self.dense_controls)] + categorical
-
-    @property
-    def formula(self) -> str:
-        """The model less its controls."""
-        return self._formula(self.terms)
-
-    @property
-    def long_formula(self) -> str:
-        """The model with its controls as terms, for tools that have no `controls=`."""
-        return self._formula(self.terms + self.controls)
-
-    def _formula(self, terms: list[str]) -> str:
-        model = "y ~ " + " + ".join(terms)
-        return f"{model} | {' + '.join(self.absorb)}" if self.absorb else model
 
     def frame(self, rows: int, seed: int) -> pl.DataFrame:
         rng = np.random.default_rng(seed)
@@ -167,8 +199,8 @@ def _shuffled(frame: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
 
 def _missing(frame: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     """One row in twenty lacks the outcome or the first regressor."""
-    lot = rng.integers(0, 40, frame.height)
-    return frame.with_columns(frame[name].set(pl.Series(lot == j), None) for j, name in enumerate(["y", "x0"]))
+    draw = rng.integers(0, 40, frame.height)
+    return frame.with_columns(frame[name].set(pl.Series(draw == j), None) for j, name in enumerate(["y", "x0"]))
 
 
 @dataclass(frozen=True)
@@ -177,9 +209,9 @@ class Variant:
 
     change: Callable[[pl.DataFrame, np.random.Generator], pl.DataFrame] = lambda frame, rng: frame
     weights: str | None = None
-    polars: bool = False  # otherwise the tool is given pandas
+    given_as: str = "pandas"  # or "polars", or "csv" for the path of a file
 
-    def frame(self, workload: Workload, rows: int, seed: int) -> pl.DataFrame:
+    def frame(self, workload: Regression, rows: int, seed: int) -> pl.DataFrame:
         return self.change(workload.frame(rows, seed), np.random.default_rng([seed, 1]))
 
 
@@ -190,7 +222,8 @@ VARIANTS = {
     "missing": Variant(_missing),
     "text_ids": Variant(_text_ids),
     "sparse_ids": Variant(_sparse_ids),
-    "polars": Variant(polars=True),
+    "polars": Variant(given_as="polars"),
+    "csv": Variant(given_as="csv"),
 }
 
 
@@ -212,9 +245,16 @@ STRESS = {
     "wide": Workload(_no_effects, 1, (), None, dense_controls=1000, scale=0.02),
     "giant": Workload(_giant, 10, ("group", "year"), "group"),
 }
+# A category whose coefficients are wanted, beside two absorbed effects.
+CATEGORIES = {
+    "category": Workload(_with_category, 1, ("worker", "year"), "worker", categorical_terms=("C(job)",)),
+    "category_slopes": Workload(_with_category, 1, ("worker", "year"), "worker", categorical_terms=("C(job):w",)),
+    "event_study": Workload(_staggered, 1, ("unit", "period"), "unit", categorical_terms=("C(event)",)),
+}
 WORKLOADS = {
     **REGRESSIONS,
     **STRESS,
+    **CATEGORIES,
     # For residualize(by="date"), screen and fama_macbeth: x0..x9 are style controls, x10..x109 signals.
     "signals": Workload(_stocks, 110, ("industry",), "date"),
 }
