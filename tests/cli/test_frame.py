@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
+from fwl.cli import main
 from fwl.cli.failures import plain_failures
-from fwl.cli.options import Input
+from fwl.data.read import File, choose_columns
 from fwl.errors import FwlError, warn
 
 
@@ -22,11 +23,11 @@ def test_help_loads_no_heavy_library(arguments):
 
 def test_column_globs(tmp_path):
     (path := tmp_path / "a.csv").write_text('Title\nSig_1,sig_2,sig_ret,"a,b",v[1]\n1,2,3,4,5\n')
-    data = Input(str(path))
-    assert data.columns(["sig_*"], beside=["sig_ret"]) == ["Sig_1", "sig_2"]
-    assert data.columns(["sig_2, sig_?", "a,b", "v[1]"]) == ["sig_2", "Sig_1", "a,b", "v[1]"]
+    file = File(path)
+    assert choose_columns(file, ["sig_*"], beside=["sig_ret"]) == ["Sig_1", "sig_2"]
+    assert choose_columns(file, ["sig_2, sig_?", "a,b", "v[1]"]) == ["sig_2", "Sig_1", "a,b", "v[1]"]
     with pytest.raises(FwlError, match=r"No column matches 'z\*'"):
-        data.columns(["z*"])
+        choose_columns(file, ["z*"])
 
 
 @pytest.mark.parametrize(
@@ -51,3 +52,10 @@ def test_a_notice_is_one_line_and_given_once(capsys):
         for _ in range(2):
             warn("Two rows\nwere dropped.")
     assert capsys.readouterr() == ("", "Warning: Two rows were dropped.\n")
+
+
+@pytest.mark.parametrize("option, refused", [("--weights", True), ("--cluster", False)])
+def test_only_an_option_that_takes_several_values_may_be_repeated(option, refused, capsys):
+    with pytest.raises(SystemExit):
+        main(["regress", "absent.csv", "y ~ x", option, "a", f"{option}=b"])
+    assert (f"{option} was given 2 times" if refused else "There is no file") in capsys.readouterr().err

@@ -15,7 +15,7 @@ from checks import assert_close
 
 import fwl
 from fwl.cli import main
-from fwl.cli.output import write_beside
+from fwl.data.write import write_beside
 
 FORMULA = "y ~ x | g + name"
 
@@ -34,7 +34,7 @@ def test_the_input_comes_back_with_residuals(kind, name, frame, tmp_path, monkey
     read = {"out.parquet": pd.read_parquet, "out.csv.gz": pd.read_csv, "out.arrow": pd.read_feather}[name]
     written, expected = read(tmp_path / name), fwl.regress(FORMULA, frame)
     assert list(written) == [*frame, *["piece"] * (kind == "hive"), "fitted", "resid"]
-    pd.testing.assert_frame_equal(written[list(frame)], frame)
+    pd.testing.assert_frame_equal(written[list(frame)], frame, rtol=1e-12, atol=0)
     assert_close(written[["fitted", "resid"]], np.column_stack([expected.fitted(), expected.resid()]), 1e-10)
 
 
@@ -45,7 +45,7 @@ def test_other_columns_keep_their_types_and_pandas_its_index(frame, tmp_path, mo
     frame.to_parquet(tmp_path / "in.parquet", row_group_size=250)
     assert not run(tmp_path / "in.parquet", FORMULA, "-o", tmp_path / "out.parquet")
     written = pd.read_parquet(tmp_path / "out.parquet").drop(columns=["fitted", "resid"])
-    pd.testing.assert_frame_equal(written, pd.read_parquet(tmp_path / "in.parquet"))
+    pd.testing.assert_frame_equal(written, pd.read_parquet(tmp_path / "in.parquet"), check_exact=True)
 
 
 def test_a_column_that_only_some_files_have(frame, tmp_path):
@@ -54,6 +54,26 @@ def test_a_column_that_only_some_files_have(frame, tmp_path):
     frame[300:].assign(note="late").to_parquet(folder / "2.parquet")
     assert not run(folder, FORMULA, "--stream", "-o", tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet")["note"].to_pylist() == [None] * 300 + ["late"] * 300
+
+
+@pytest.mark.parametrize("name", ["csv", "parquet"])
+def test_names_are_merged_across_files_but_never_within_one(name, frame, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    extras = [{"a": 1, "A": 2}, {"a": 1, "A": 2, "note": 3}, {"a": 1, "A": 2, "NOTE": 4}]
+    for number, extra in enumerate(extras):
+        getattr(frame.assign(**extra), f"to_{name}")(folder / f"{number}.{name}", index=False)
+    assert not run(folder, FORMULA, "-o", tmp_path / "out.parquet")
+    written = pd.read_parquet(tmp_path / "out.parquet")
+    assert list(written) == [*frame, "a", "A", "note", "fitted", "resid"]
+    assert written[["a", "A", "note"]][::600].fillna(0).to_numpy().tolist() == [[1, 2, 0], [1, 2, 3], [1, 2, 4]]
+
+
+def test_a_column_that_only_a_later_file_has_in_two_spellings(frame, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    frame.assign(a=1).to_parquet(folder / "1.parquet")
+    frame.assign(a=1, A=2).to_parquet(folder / "2.parquet")
+    assert not run(folder, FORMULA, "-o", tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["A"].to_pylist() == [None] * 600 + [2] * 600
 
 
 def test_only_a_few_batches_are_held(tmp_path, monkeypatch):

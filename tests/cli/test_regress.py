@@ -81,7 +81,7 @@ def test_every_format_shows_the_estimate(run, format):
 def test_options_reach_the_library(as_json, panel, options, arguments):
     result = as_json("panel.csv", "y ~ x + z | firm", "--level", "0.9", *options.split())
     expected = fwl.regress("y ~ x + z | firm", panel, **arguments()).tidy(0.9)
-    pd.testing.assert_frame_equal(pd.DataFrame(result["coefficients"]), expected, rtol=1e-10)
+    pd.testing.assert_frame_equal(pd.DataFrame(result["coefficients"]), expected, rtol=1e-10, atol=0)
 
 
 def test_a_messy_file_on_standard_input(as_json, monkeypatch):

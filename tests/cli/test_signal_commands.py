@@ -38,7 +38,7 @@ def test_residualize_adds_columns_and_keeps_the_rest(run):
     written = pd.read_csv(io.StringIO(out))
     assert status == 0
     assert list(written) == [*FRAME, *(f"{name}_resid" for name in SIGNALS)]
-    pd.testing.assert_frame_equal(written[list(FRAME)], FRAME)
+    pd.testing.assert_frame_equal(written[list(FRAME)], FRAME, rtol=1e-12, atol=0)
     assert_close(written.iloc[:, -4:], fwl.residualize(FRAME, SIGNALS, standardize=True, **MODEL), 1e-12)
 
 
@@ -70,11 +70,13 @@ def test_screen(run):
     arguments = ("screen", "panel.csv", "--y", "y*", "--signals", "s?,macro", *OPTIONS)
     expected = fwl.screen(FRAME, ["y", "y2"], [*SIGNALS, "macro"], **MODEL)
     pd.testing.assert_frame_equal(
-        pd.DataFrame(json.loads(run(*arguments, "--format", "json")[1])["coefficients"]), expected
+        pd.DataFrame(json.loads(run(*arguments, "--format", "json")[1])["coefficients"]), expected, rtol=1e-9, atol=0
     )
-    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(run(*arguments, "--format", "csv")[1])), expected)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(io.StringIO(run(*arguments, "--format", "csv")[1])), expected, rtol=1e-9, atol=0
+    )
     text = run(*arguments, "-o", "screen.parquet")[1]
-    pd.testing.assert_frame_equal(pd.read_parquet("screen.parquet"), expected)
+    pd.testing.assert_frame_equal(pd.read_parquet("screen.parquet"), expected, rtol=1e-9, atol=0)
     assert "CR1 clustered by date" in text and "No test of 'macro' on 'y2': constant" in text
 
 

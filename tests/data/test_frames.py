@@ -67,7 +67,7 @@ def test_the_input_is_left_alone():
     design = designs.draw(3, missing=True)
     before = design.frame.copy(deep=True)
     design.fit(cluster="cl").resid()
-    pd.testing.assert_frame_equal(design.frame, before)
+    pd.testing.assert_frame_equal(design.frame, before, check_exact=True)
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame, pa.table])

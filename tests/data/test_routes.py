@@ -120,6 +120,25 @@ def test_one_model_whatever_the_route(route, kind, frame, tmp_path):
     assert_close(fit.predict(frame), expected.predict(frame), 1e-9)
 
 
+DATE_ROUTES = {name: route for name, (route, _) in ROUTES.items()} | {
+    "pandas": lambda frame, _: frame,
+    # Dask itself would turn a column of objects into text.
+    "dask": lambda frame, _: dd.from_pandas(frame.astype({"v": pd.ArrowDtype(pa.date32())}), 2),
+    "stata": saved("a.dta", lambda frame, path: frame.astype({"v": "M8[s]"}).to_stata(path, convert_dates={"v": "td"})),
+}
+
+
+@pytest.mark.parametrize("route", DATE_ROUTES)
+@pytest.mark.parametrize("term", ["I(v.dt.month)", "I(v >= '2020-03-01')", "C(v.dt.quarter)"])
+def test_a_date_is_a_timestamp_in_a_formula(term, route, frame, tmp_path):
+    data, formula = DATE_ROUTES[route](frame.assign(v=DAYS.date), tmp_path), f"y ~ x + {term}"
+    if route in ("csv", "keys") and ".dt" in term:  # these hold a date as text
+        with pytest.raises(fwl.FwlError, match="Cannot evaluate"):
+            fwl.regress(formula, data)
+    else:
+        assert_same_model(fwl.regress(formula, data), fwl.regress(formula, frame.assign(v=DAYS)))
+
+
 @pytest.mark.parametrize("stream", ["--stream", "--load"])
 def test_periods_in_a_process_without_pandas_types(stream, frame, tmp_path):
     frame.assign(v=TYPES["period"][1]).to_parquet(path := tmp_path / "a.parquet")
@@ -146,7 +165,7 @@ def test_a_named_range_index_is_a_column(route, frame, tmp_path, monkeypatch):
         assert_same_model(fwl.regress(formula, file), fwl.regress(formula, frame))
     for name, read in (("out.csv", lambda path: pd.read_csv(path, index_col="t")), ("out.parquet", pd.read_parquet)):
         run(file.path, "y ~ x", "-o", tmp_path / name)
-        pd.testing.assert_frame_equal(read(tmp_path / name)[["y", "x"]], frame)
+        pd.testing.assert_frame_equal(read(tmp_path / name)[["y", "x"]], frame, rtol=1e-12, atol=0)
 
 
 @pytest.mark.parametrize("name", ["out.arrow", "out.parquet"])

@@ -37,14 +37,15 @@ def chosen_term(fit: Fit, term: str | None) -> str:
         return term
     terms = [row["term"] for row in fit.to_dict()["coefficients"] if row["term"] != "Intercept"]
     if len(terms) != 1:
-        raise FwlError(f"Say which coefficient is meant with --term{f': one of {listing(terms)}' * bool(terms)}.")
+        choices = f": one of {listing(terms)}" if terms else ""
+        raise FwlError(f"Say which coefficient is meant with --term{choices}.")
     return terms[0]
 
 
 def multiples_of(text: str | None) -> list[float]:
     """`--multiples` as numbers."""
     try:
-        return [float(piece) for piece in (text or "1,2,3").split(",")]
+        return [float(multiple) for multiple in (text or "1,2,3").split(",")]
     except ValueError:
         raise FwlError(f"--multiples takes numbers between commas, as in 0.5,1,2, not '{text}'.") from None
 

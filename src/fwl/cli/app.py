@@ -18,7 +18,9 @@ class _Command(TyperCommand):
     """Refuses an option that is given twice, of which only the last would count."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+        # Only typer's parser, which it does not document, still knows how often each option was given.
+        _values, _left_over, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
             if count > 1 and not option.multiple:
                 raise FwlError(f'{option.opts[-1]} was given {count} times. Give it once; terms are joined as "a + b".')
         return super().parse_args(ctx, args)

@@ -56,7 +56,7 @@ def _fail(error: Exception) -> NoReturn:
     if isinstance(error, FwlError):
         message = str(error)
     elif isinstance(error, MemoryError):
-        message = "There is not enough memory. Free some, or save the data as Parquet, which is read in blocks."
+        message = "There is not enough memory. Free some, or save the data as Parquet, which is read in partitions."
     elif isinstance(error, OSError):
         message = f"{error.strerror or error}{f': {error.filename!r}' if error.filename else ''}."
         _discard_output()

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from fwl.data.needs import Role
-from fwl.data.read import File, read_names
-from fwl.errors import FwlError, listing
+from fwl.data.read import File
+from fwl.errors import FwlError
 
 if TYPE_CHECKING:
     from fwl.api.fit import Fit
+    from fwl.inference.covariance.named import Vcov
 
 
 class Format(StrEnum):
@@ -83,7 +81,7 @@ class Input:
     ] = "pandas"
     stream: Annotated[
         bool | None,
-        Option("--stream/--load", help="Read Parquet in parts, or whole. Default: by size.", show_default=False),
+        Option("--stream/--load", help="Read Parquet in partitions, or whole. Default: by size.", show_default=False),
     ] = None
     scheduler: Annotated[
         str | None, text_option("ADDRESS", "Stream Parquet on the workers of this Dask scheduler.", "--scheduler")
@@ -93,25 +91,6 @@ class Input:
     def file(self) -> File:
         """What the library takes as `data`."""
         return File(**{field.name: getattr(self, field.name) for field in fields(File)})
-
-    def columns(self, patterns: Iterable[str], beside: Iterable[str] = ()) -> list[str]:
-        """The columns that names, comma-separated lists and globs such as `sig_*` stand for, in any letter case.
-
-        `beside` are other columns that the command uses: they help to find the header, and no glob selects them.
-        """
-        patterns, beside = list(patterns), list(beside)
-        pieces = [piece.strip() for pattern in patterns for piece in pattern.split(",")]
-        names = read_names(self.file, dict.fromkeys([*beside, *patterns, *pieces], Role.ID))
-        chosen = []
-        for pattern in patterns:
-            for piece in [pattern] if pattern in names else filter(None, map(str.strip, pattern.split(","))):
-                if piece in names or not set(piece) & set("*?["):
-                    chosen.append(piece)
-                elif found := [name for name in names if fnmatchcase(name.casefold(), piece.casefold())]:
-                    chosen += [name for name in found if name not in beside]
-                else:
-                    raise FwlError(f"No column matches '{piece}'. The columns are {listing(names, 12)}.")
-        return list(dict.fromkeys(chosen))
 
 
 @dataclass(frozen=True)
@@ -157,7 +136,7 @@ class ModelOptions:
             threads=self.threads,
         )
 
-    def _covariance(self) -> Any:
+    def _covariance(self) -> Vcov:
         import fwl
 
         kind = (self.vcov or "").lower().replace("-", "").replace("_", "")
@@ -174,7 +153,9 @@ class ModelOptions:
 
 def clusters(given: list[str] | None) -> str | list[str] | None:
     """`--cluster`, given once or several times, as the library takes it."""
-    return given[0] if given and len(given) == 1 else given or None
+    if not given:
+        return None
+    return given[0] if len(given) == 1 else given
 
 
 def refuse_without(needed: str, **options: object) -> None:

@@ -31,7 +31,7 @@ class PartiallingOptions:
     threads: Threads = None
 
     def model(self, data: Input) -> Partialling:
-        """The same, parsed."""
+        """These options, parsed against the file's columns."""
         from fwl.projection.grouped.design import parse_partialling
 
         return parse_partialling(data.file, self.controls, self.absorb, self.weights, self.by, self.min_size)

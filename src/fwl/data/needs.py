@@ -1,13 +1,13 @@
-"""What a job asks of its data: which columns, and as what."""
+"""What a model asks of its data: which columns, and as what."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 
 
 class Role(Enum):
-    """How a column is used. Typed sources ignore it; text files parse by it."""
+    """What a model uses a column of the data as. Text files parse a column by it; typed sources keep their types."""
 
     NUMBER = "number"  # an outcome, a weight, a signal, a slope
     TERM = "term"  # a regressor or a name inside a transform: numbers, or categories if plainly text
@@ -15,9 +15,15 @@ class Role(Enum):
     TIME = "time"  # an id whose order matters
 
 
+# The columns to read, by name.
 NeededColumns = Mapping[str, Role]
 
 _STRICTNESS = (Role.ID, Role.TIME, Role.TERM, Role.NUMBER)
+
+
+def as_ids(names: Iterable[str]) -> dict[str, Role]:
+    """Needs that ask the least of these columns, for when only their names matter, as in finding a file's header."""
+    return dict.fromkeys(names, Role.ID)
 
 
 def combine(*needs: NeededColumns) -> dict[str, Role]:

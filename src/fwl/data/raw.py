@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 Raw: TypeAlias = Any
 
 WIDEST_DECIMAL = 38  # digits
-
-_NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
 def is_from(value: object, library: str) -> bool:
@@ -137,22 +135,9 @@ def _from_numpy(array: np.ndarray, name: str) -> Raw:
 
     if array.dtype.kind in "Mm":
         return pa.chunked_array([pa.array(pd.Series(array))])
-    try:
-        converted = pa.array(array.astype(object, copy=False), from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        return _from_mixed(array)
-    return to_raw(converted, name)
+    from fwl.data.objects import from_objects
 
-
-def _from_mixed(array: np.ndarray) -> Raw:
-    """Objects of several types: numbers if they all are, else their text."""
-    import pandas as pd
-    import pyarrow as pa
-
-    series = pd.Series(array)
-    if pd.api.types.infer_dtype(series) in _NUMERIC_OBJECTS - {"integer"}:
-        return series.to_numpy(np.float64, na_value=np.nan)
-    return pa.chunked_array([pa.array([str(value) for value in array], mask=series.isna().to_numpy())])
+    return to_raw(from_objects(array.astype(object, copy=False), name), name)
 
 
 def _from_pandas(values: Any, name: str) -> Raw:
@@ -175,7 +160,9 @@ def _from_pandas(values: Any, name: str) -> Raw:
     if isinstance(values.dtype, pd.PeriodDtype):
         return _from_pandas(array.to_timestamp(), name)
     if isinstance(values.dtype, pd.IntervalDtype):
-        return _from_mixed(np.asarray(array))
+        from fwl.data.objects import as_texts
+
+        return to_raw(as_texts(np.asarray(array)), name)
     return to_raw(pa.array(array), name)
 
 
@@ -186,13 +173,20 @@ def to_arrow(raw: Raw) -> pa.ChunkedArray:
     return pa.chunked_array([raw]) if isinstance(raw, np.ndarray) else raw
 
 
+def is_text(kind: pa.DataType) -> bool:
+    """Whether it is one of Arrow's three types of text."""
+    import pyarrow as pa
+
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
 def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Categories as the values that they stand for. Other columns are unchanged."""
     return column.cast(column.type.value_type) if kind_of(column) == "category" else column
 
 
-def kind_of(raw: Raw) -> str:
-    """One of "number", "time", "category" (declared as such by its type) and "text"."""
+def kind_of(raw: Raw) -> Literal["number", "time", "category", "text"]:
+    """What a column holds. A category is one that its type declares as such."""
     if isinstance(raw, np.ndarray):
         return "number"
     from pyarrow import types

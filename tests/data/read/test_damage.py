@@ -1,5 +1,6 @@
 """Damaged and extreme input is read rightly or refused, and never crashes the process."""
 
+import csv
 import os
 import signal
 import subprocess
@@ -180,3 +181,12 @@ def test_termination_leaves_no_rows_behind(name, tmp_path):
     command = [sys.executable, "-c", TERMINATED, path, tmp_path / name]
     done = subprocess.run(command, env={**os.environ, "TMPDIR": str(tmp_path)})
     assert (done.returncode, os.listdir(tmp_path)) == (-signal.SIGTERM, ["a.parquet"])
+
+
+def test_the_programs_own_csv_limit_is_left_alone(save):
+    before = csv.field_size_limit(1000)
+    try:
+        assert read_verbatim(save(f"y,note\n1,{'q' * 200_000}\n"), {})["note"].to_pylist() == ["q" * 200_000]
+        assert csv.field_size_limit() == 1000
+    finally:
+        csv.field_size_limit(before)

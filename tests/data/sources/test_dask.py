@@ -20,7 +20,7 @@ def test_residuals_are_lazy_and_on_the_same_index(frame):
     data, expected = dd.from_pandas(frame, 5), fwl.regress(FORMULA, frame, cluster="date").resid()
     resid = fwl.regress(FORMULA, data, cluster="date").resid()
     assert isinstance(resid, dd.Series) and resid.divisions == data.divisions
-    pd.testing.assert_series_equal(resid.compute(), expected, check_freq=False)
+    pd.testing.assert_series_equal(resid.compute(), expected, check_freq=False, rtol=1e-10, atol=1e-12)
     assert_close(resid.tail(3), expected.tail(3), 1e-10)
     assert_close(resid.loc["2021-01-01":"2021-02-01"].compute(), expected["2021-01-01":"2021-02-01"], 1e-10)
 

@@ -7,6 +7,7 @@ import socket
 import time
 
 import cloudpickle
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from distributed import Client, LocalCluster
 
 import fwl
 from fwl.cli import main
-from fwl.data.sources import dask_frame
+from fwl.data.sources import dask_frame, dask_tasks
 
 FORMULA = "y ~ scale(x) + C(h) | g + name"
 
@@ -51,6 +52,12 @@ def by_value():
     function = type(generated)(generated.__code__, {"np": np, "pd": pd}, "generated")
     function.__module__ = "__main__"
     return function
+
+
+def test_the_client_is_the_one_that_dask_would_use(client):
+    assert dask_tasks._current_client() is client
+    with dask.config.set(scheduler="threads"):
+        assert dask_tasks._current_client() is None
 
 
 def test_a_frame_runs_on_the_users_client(client, frame, tmp_path, monkeypatch):

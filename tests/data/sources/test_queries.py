@@ -127,3 +127,11 @@ def test_the_temporary_copy_has_no_name_and_a_full_disk_is_explained(frame, tmp_
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Full())
     with pytest.raises(fwl.FwlError, match=r"No space left.*TMPDIR"):
         fwl.regress(FORMULA, lazy)
+
+
+@pytest.mark.parametrize("kind, version", [("polars", "1.37.0"), ("duckdb", "1.4.4")])
+def test_an_engine_that_is_too_old_is_refused(kind, version, frame, tmp_path, monkeypatch):
+    query = sources.build(kind, frame, tmp_path, monkeypatch)
+    monkeypatch.setattr(f"{kind}.__version__", version)
+    with pytest.raises(fwl.FwlError, match=f"or later, and this is {version}. Load it with"):
+        fwl.regress("y ~ x", query)

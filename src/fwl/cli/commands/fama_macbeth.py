@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Annotated
 
 from fwl.cli.options import Controls, Force, Format, FormatOption, Formula, Input, Level, Threads, Weights, text_option
-from fwl.cli.output import PrintedTable, check_outputs, show
+from fwl.cli.output import PrintedTable, show
 from fwl.cli.signal_options import Horizon, Lags, MinSize
-from fwl.data.write import write_table
-from fwl.errors import FwlError
+from fwl.data.write import check_table_paths, write_table
 
 
 def command(
@@ -42,7 +41,7 @@ def command(
     from fwl.present.formats import columns_of
     from fwl.present.plots.canvas import check_picture, new_figure, save_picture
 
-    check_outputs(output, force=force)
+    check_table_paths(output, force=force)
     if plot is not None:
         check_picture(plot, force)
     result = fwl.fama_macbeth(
@@ -58,12 +57,9 @@ def command(
     )
     about = result.to_dict(level)
     if output is not None:
-        import pyarrow as pa
+        from fwl.present.exports import periods_table
 
-        periods = result.by_period(statistics=True)
-        if time in periods or not periods.columns.is_unique:
-            raise FwlError(f"-o writes the columns '{time}', 'nobs' and 'r2', and a term has one of these names.")
-        write_table([pa.Table.from_pandas(periods.reset_index(), preserve_index=False)], output, force=force)
+        write_table([periods_table(result.by_period(statistics=True), time)], output, force=force)
     if plot is not None:
         save_picture(result.plot(ax=new_figure(8.0, 4.4, managed=False).add_subplot()), plot, force)
     if output != "-":

@@ -21,18 +21,19 @@ from fwl.cli.options import (
     refuse_without,
     text_option,
 )
-from fwl.cli.output import PrintedTable, check_outputs, show, write_beside
-from fwl.data.write import write_table
+from fwl.cli.output import PrintedTable, show
+from fwl.data.write import check_table_paths, write_beside, write_table
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from fwl.api.fit import Fit
     from fwl.inference.hypotheses.test import Test
 
+# A name in backticks, or a bare one.
+_WORD = re.compile(r"(?<=`)[^`]+(?=`)|\w+")
+
 
 @dataclass(frozen=True)
-class Tests:
+class TestOptions:
     """Tests to run on the fit."""
 
     test: Annotated[
@@ -77,7 +78,7 @@ class Tests:
 
 
 @dataclass(frozen=True)
-class Outputs:
+class OutputOptions:
     """Files to write from the fit."""
 
     output: Output = None
@@ -99,12 +100,12 @@ class Outputs:
             refuse_without("-o, and none with --predict", leverage=self.leverage)
         if self.predict is not None:
             replace(data, path=self.predict).file.paths()
-        check_outputs(self.rows_path, self.fixef, force=self.force)
+        check_table_paths(self.rows_path, self.fixef, force=self.force)
 
     def write(self, fit: Fit, data: Input) -> None:
         """Write the files. The effects are found first, so that their refusal leaves nothing written."""
-        words = re.findall(r"(?<=`)[^`]+(?=`)|\w+", fit.formula)
-        effects = None if self.fixef is None else _effects_table(fit)
+        words = _WORD.findall(fit.formula)  # they help to find a text file's header
+        effects = {} if self.fixef is None else fit.fixef()
         if self.predict is not None:
             other = replace(data, path=self.predict, sheet=None, table=None, stream=None, scheduler=None)
             new = (data if self.predict == data.path else other).file
@@ -115,7 +116,9 @@ class Outputs:
             added = (batch | more for batch in fit.row_batches())
             write_beside(data.file, added, self.output, force=self.force, used=words)
         if self.fixef is not None:
-            write_table([effects], self.fixef, force=self.force)
+            from fwl.present.exports import effects_table
+
+            write_table([effects_table(effects)], self.fixef, force=self.force)
 
 
 _TITLES = {
@@ -130,8 +133,8 @@ def command(
     data: Input,
     formula: Formula,
     model: ModelOptions,
-    tests: Tests,
-    outputs: Outputs,
+    tests: TestOptions,
+    outputs: OutputOptions,
     level: Level = 0.95,
     format: FormatOption = Format.TABLE,
 ) -> None:
@@ -171,17 +174,3 @@ def _test_table(kind: str, rows: list[dict[str, Any]]) -> PrintedTable:
     notes = [*columns.pop("method", ()), *chain.from_iterable(columns.pop("notes", ()))]
     columns.pop("conf_set", None)  # the notes spell it out
     return PrintedTable(columns, _TITLES[kind], list(dict.fromkeys(notes)))
-
-
-def _effects_table(fit: Fit) -> pa.Table:
-    """A row per effect, level and term, so that effects with and without slopes share one table."""
-    import pyarrow as pa
-
-    pieces = []
-    for effect, values in fit.fixef().items():
-        frame = values.to_frame("Intercept") if values.ndim == 1 else values
-        levels = ["^".join(map(str, level)) if isinstance(level, tuple) else str(level) for level in frame.index]
-        for term, estimates in frame.items():
-            names = {"effect": [effect] * len(levels), "level": levels, "term": [str(term)] * len(levels)}
-            pieces.append(pa.table({**names, "estimate": pa.array(estimates)}))
-    return pa.concat_tables(pieces)

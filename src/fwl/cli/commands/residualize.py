@@ -8,10 +8,10 @@ from typer import Option
 
 from fwl.cli.failures import notice_of_dropped
 from fwl.cli.options import Force, Input, Output, text_option
-from fwl.cli.output import check_outputs, write_beside
 from fwl.cli.signal_options import PartiallingOptions
-from fwl.data.needs import Role
-from fwl.data.read import read_names
+from fwl.data.needs import as_ids
+from fwl.data.read import choose_columns, read_names
+from fwl.data.write import check_table_paths, write_beside
 from fwl.errors import FwlError
 
 
@@ -48,10 +48,10 @@ def command(
     """
     import fwl
 
-    check_outputs(output or "-", force=force)
+    check_table_paths(output or "-", force=force)
     used = [*partialling.model(data).columns, *([time] if time else [])]
-    names = data.columns(columns, used)
-    present = {name.strip() for name in read_names(data.file, dict.fromkeys([*used, *names], Role.ID))}
+    names = choose_columns(data.file, columns, beside=used)
+    present = {name.strip() for name in read_names(data.file, as_ids([*used, *names]))}
     for name in names:
         if name + suffix in present:
             raise FwlError(f"The input already has a column '{name}{suffix}'. Choose another ending with --suffix.")

@@ -7,9 +7,10 @@ from typing import Annotated
 from typer import Option
 
 from fwl.cli.options import Cluster, Force, Format, FormatOption, Input, Level, clusters, text_option
-from fwl.cli.output import PrintedTable, check_outputs, show
+from fwl.cli.output import PrintedTable, show
 from fwl.cli.signal_options import Horizon, Lags, PartiallingOptions
-from fwl.data.write import write_table
+from fwl.data.read import choose_columns
+from fwl.data.write import check_table_paths, write_table
 
 
 def command(
@@ -42,16 +43,17 @@ def command(
 
     The table is sorted by p-value. CSV, JSON and -o hold every column, with the signals in the order given.
     """
+    from fwl.data.frames import build_frame
     from fwl.inference.covariance.long_run import LongRun
     from fwl.models.screen import screen_signals
     from fwl.present.formats import records_of
     from fwl.present.screening import digest
 
-    check_outputs(output, force=force)
+    check_table_paths(output, force=force)
     model, long_run = partialling.model(data), LongRun.of(lags, horizon)
     used = [*model.columns, *(cluster or ())]
-    outcomes = data.columns(y, used)
-    names = data.columns(signals, [*used, *outcomes])
+    outcomes = choose_columns(data.file, y, beside=used)
+    names = choose_columns(data.file, signals, beside=[*used, *outcomes])
     screening = screen_signals(
         data.file,
         outcomes,
@@ -65,10 +67,7 @@ def command(
         threads=partialling.threads,
     )
     if output is not None:
-        import pyarrow as pa
-
-        table = pa.table({name: pa.array(values, from_pandas=True) for name, values in screening.table.items()})
-        write_table([table], output, force=force)
+        write_table([build_frame("pyarrow", screening.table)], output, force=force)
     if output != "-":
         about = {"vcov": screening.covariance, "adjust": screening.adjustment, "level": level}
         shown = PrintedTable(screening.table) if format == Format.CSV else PrintedTable(*digest(screening))

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from itertools import islice
 from pathlib import Path
-from re import sub
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from fwl.data.read.arrays import Column, every, matches, scalar, some
+from fwl.data.read.csv_parser import read_cells
 from fwl.data.read.file import File, option
 from fwl.data.read.header import HEAD_ROWS, find_header, is_blank, is_value, usual_width
-from fwl.data.read.layout import Row, choose_block, find_layout
+from fwl.data.read.layout import Row, choose_table, find_layout
 from fwl.data.read.reader import TextReader
 from fwl.data.read.streams import in_arrow_memory, label, open_stream
 from fwl.data.read.text_rows import all_rows, head_rows, reader
@@ -26,8 +25,9 @@ from fwl.errors import FwlError
 
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 20
+_HEAD_LINES = 10 * HEAD_ROWS  # a row may take several lines
 _TAIL_BYTES = 1 << 16
-_BLOCK_BYTES = 1 << 22
+_BUFFER_BYTES = 1 << 22
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -42,14 +42,11 @@ class Delimited(TextReader):
         self._needed, self._choice = needed, file.table
         self._rewritten: pa.Buffer | None = None
         self._last: Row | None = None  # the table's last row, once the whole file has been searched
-        self._block_bytes = _BLOCK_BYTES
+        self._buffer_bytes = _BUFFER_BYTES
         if file.encoding:
             self._rewritten = self._decoded(file.encoding)
         self._find_table(file.sep, needed)
-        if (
-            self.sample
-            != [row for row in head_rows(self._lines, self.separator, False) if not is_blank(row)][:HEAD_ROWS]
-        ):
+        if self._has_quotes_after_spaces():
             self._drop_spaces_after_separators()
             self._find_table(self.separator, needed)
         if self._choice is not None or self._head_shows_other_tables:
@@ -80,7 +77,8 @@ class Delimited(TextReader):
 
     def missing_by_quoting(self, position: int, values: Column, word: str) -> Column | None:
         # R and databases quote text and leave a missing value bare. Quoting everything, or nothing, tells nothing.
-        if not sub(r'"[^"]*"', "", "".join(self._lines[:HEAD_ROWS])).strip(self.separator + " \r\n"):
+        outside_quotes = re.sub(r'"[^"]*"', "", "".join(self._lines[:HEAD_ROWS]))
+        if not outside_quotes.strip(self.separator + " \r\n"):
             return None
         is_word = pc.equal(pc.utf8_trim_whitespace(values), scalar(word))
         plain = values.filter(pc.and_not(matches(values, r"[\pL\pN_-]+"), is_word))[:1].to_pylist()
@@ -124,8 +122,8 @@ class Delimited(TextReader):
     def _find_table(self, separator: str | None, needed: Collection[str]) -> None:
         with self._open() as stream:
             head = stream.read(_HEAD_BYTES)
-        raw = head.removeprefix(_BOM).splitlines(keepends=True)[: -1 if len(head) == _HEAD_BYTES else None]
-        lines = [line.decode(errors="replace") for line in raw[: 10 * HEAD_ROWS]]
+        raw = _whole_lines(head.removeprefix(_BOM), is_cut=len(head) == _HEAD_BYTES)
+        lines = [line.decode(errors="replace") for line in raw]
         if not lines and len(head) == _HEAD_BYTES:
             raise FwlError(f"The first line of {label(self.path)} is over 1 MB long. Save a wider table as Parquet.")
         if is_blank(lines):
@@ -135,37 +133,38 @@ class Delimited(TextReader):
             rows = list(islice(head_rows(lines, candidate), HEAD_ROWS)) or [[]]
             choices.append((*find_header(rows, needed), candidate))
         _, position, self.separator = max(choices, key=lambda choice: choice[0])
-        if head.count(0) > len(head) / 4:
+        if head.count(0) > len(head) / 4:  # as in UTF-16, where every other byte of plain text is zero
             raise self.not_text()
-        from_top = reader(lines, self.separator, skipinitialspace=True)
+        from_top = reader(lines, self.separator, skip_spaces=True)
         *above, header = (Row(number, cells) for number, cells in enumerate(islice(from_top, position + 1), 1))
         self.notes = [row.text for row in above if row.filled]
         first_rows = [Row(number, cells) for number, cells in enumerate(head_rows(lines, self.separator), 1)]
-        blocks = find_layout(first_rows, header, needed).blocks
-        self._head_shows_other_tables = any(block.header.number != header.number for block in blocks)
-        offset = len(_BOM) * head.startswith(_BOM) + sum(map(len, raw[: from_top.line_num]))
+        tables = find_layout(first_rows, header, needed).tables
+        self._head_shows_other_tables = any(table.header.number != header.number for table in tables)
+        offset = len(_BOM) if head.startswith(_BOM) else 0
+        offset += sum(map(len, raw[: from_top.line_num]))
         self._start_at(header._replace(end=offset), lines[from_top.line_num :])
 
     def _start_at(self, header: Row, lines: list[str]) -> None:
         """Take a row as the header. `lines` are the first that follow it."""
         self.header, self._header_row, self._offset, self._lines = list(header.cells), header.number, header.end, lines
         self.sample = [row for row in head_rows(lines, self.separator) if not is_blank(row)][:HEAD_ROWS]
-        self._keep: Column | None = None
+        self._keep: Column | None = None  # the rows that are not blank; None if all
         self._settle_width()
 
     def _search(self) -> None:
         """Go through the whole file to find where the table starts and ends."""
         known = next(islice(self._all_rows(), self._header_row - 1, None))
         layout = find_layout(self._all_rows(), known, self._needed)
-        block = choose_block(layout, known, self._needed, self._choice, label(self.path))
-        self.notes, self._last = layout.notes, block.last
-        self._offset = block.header.end
+        table = choose_table(layout, known, self._needed, self._choice, label(self.path))
+        self.notes, self._last = layout.notes, table.last
+        self._offset = table.header.end
         with self._open_rows() as stream:
             head = stream.read(_HEAD_BYTES)
-        raw = head.splitlines(keepends=True)[: -1 if len(head) == _HEAD_BYTES else None]
+        raw = _whole_lines(head, is_cut=len(head) == _HEAD_BYTES)
         header = self.header
-        self._start_at(block.header, [line.decode(errors="replace") for line in raw[: 10 * HEAD_ROWS]])
-        if block.header.number == known.number:
+        self._start_at(table.header, [line.decode(errors="replace") for line in raw])
+        if table.header.number == known.number:
             self.header = header  # its columns may have been located already
 
     def _may_end_in_note(self, last_column: Column) -> bool:
@@ -178,8 +177,8 @@ class Delimited(TextReader):
         with self._open() as stream:
             if stream.seekable():
                 stream.seek(max(stream.size() - _TAIL_BYTES, 0))
-            while chunk := stream.read(_BLOCK_BYTES):
-                tail = (tail + chunk)[-_TAIL_BYTES:]
+            while more := stream.read(_BUFFER_BYTES):
+                tail = (tail + more)[-_TAIL_BYTES:]
         line = tail.decode(errors="replace").rstrip(self.separator + ' \t\r\n"').splitlines()[-1:]
         return not any(is_value(cell) for row in head_rows(line, self.separator) for cell in row)
 
@@ -193,45 +192,42 @@ class Delimited(TextReader):
         ):
             self.header.pop()
 
+    def _has_quotes_after_spaces(self) -> bool:
+        """Whether the first rows have other cells unless the spaces after separators are dropped."""
+        with_spaces = head_rows(self._lines, self.separator, skip_spaces=False)
+        return self.sample != [row for row in with_spaces if not is_blank(row)][:HEAD_ROWS]
+
     def _drop_spaces_after_separators(self) -> None:
         """Arrow does not see a quote that follows a space."""
         rewritten = io.StringIO()
         with io.TextIOWrapper(self._open(), encoding="utf-8-sig", errors="replace", newline="") as text:
-            rows = reader(text, self.separator, skipinitialspace=True)
+            rows = reader(text, self.separator, skip_spaces=True)
             csv.writer(rewritten, delimiter=self.separator).writerows(rows)
         self._rewritten = in_arrow_memory(rewritten.getvalue().encode())
 
-    def _parse(self, positions: Iterable[int], bare_nulls: Sequence[str] = ()) -> pa.Table:
-        names = [str(position) for position in positions]
+    def _parse(self, positions: Sequence[int], bare_nulls: Sequence[str] = ()) -> pa.Table:
+        """The cells of some columns, named by position. A ragged row is refused with its number."""
         if not self.sample and next(self._data_rows(), None) is None:
-            return pa.table({name: pa.nulls(0, pa.string()) for name in names})
-        convert = pyarrow.csv.ConvertOptions(
-            include_columns=names,
-            check_utf8=False,  # only the columns in use must decode
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=bare_nulls or [""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=not bare_nulls,
-        )
+            return pa.table({str(position): pa.nulls(0, pa.string()) for position in positions})
 
-        def attempt(on_ragged_row: Any) -> pa.Table:
-            read = pyarrow.csv.ReadOptions(
-                column_names=[str(position) for position in range(self._width)],
-                block_size=self._block_bytes,
-                use_threads=on_ragged_row is None,
-            )
-            parse = pyarrow.csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged_row
-            )
+        def attempt(*, skip_blank_rows: bool) -> pa.Table:
             with self._open_rows() as stream:
-                return pyarrow.csv.read_csv(stream, read, parse, convert)
+                return read_cells(
+                    stream,
+                    positions,
+                    width=self._width,
+                    separator=self.separator,
+                    buffer_bytes=self._buffer_bytes,
+                    bare_nulls=bare_nulls,
+                    skip_blank_rows=skip_blank_rows,
+                )
 
         try:
-            return attempt(None)
+            return attempt(skip_blank_rows=False)
         except pa.ArrowInvalid:
             self.require_one_table()
             self._check_widths()
-        return attempt(lambda row: "error" if row.text.strip(self.separator + ' \t"\xa0') else "skip")
+        return attempt(skip_blank_rows=True)
 
     def _without_blank_rows(self, table: pa.Table) -> pa.Table:
         """Only a row that is blank in all of the file's columns goes, so the rows never depend on those asked for."""
@@ -253,10 +249,10 @@ class Delimited(TextReader):
             pass
 
     def _check_widths(self) -> None:
-        """Refuse a ragged row, and make Arrow's blocks long enough for the longest."""
+        """Refuse a ragged row, and make the parser's buffer long enough for the longest."""
         for number, row in self._data_rows():
             most_bytes = 4 * (sum(map(len, row)) + len(row))
-            self._block_bytes = min(max(self._block_bytes, most_bytes), 2**31 - 1)
+            self._buffer_bytes = min(max(self._buffer_bytes, most_bytes), 2**31 - 1)
             if len(row) != self._width:
                 if "\n" in row[-1]:
                     self._check_quotes()
@@ -269,6 +265,12 @@ class Delimited(TextReader):
                     f"Row {number} of {label(self.path)} has {len(row)} field{'s' * (len(row) > 1)} where the table "
                     f"has {self._width}: {self.separator.join(row)[:60]!r}. {cause}"
                 )
+
+
+def _whole_lines(head: bytes, *, is_cut: bool) -> list[bytes]:
+    """The first lines. If the bytes were cut from a longer file, their last line is not whole."""
+    lines = head.splitlines(keepends=True)
+    return (lines[:-1] if is_cut else lines)[:_HEAD_LINES]
 
 
 def _has_line_break(cells: pa.Array) -> bool:

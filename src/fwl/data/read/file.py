@@ -18,7 +18,7 @@ from fwl.errors import FwlError, listing
 
 PathLike = str | os.PathLike[str]
 
-_WILDCARDS = frozenset("*?[")
+WILDCARDS = frozenset("*?[")
 _CHOICES = {
     "decimal": (".", ","),
     "na": ("missing", "id"),
@@ -46,8 +46,8 @@ class File:
         sep: The field separator, if it is not a comma, semicolon, tab or bar.
         encoding: The text encoding, if it is not UTF-8.
         order: Whether a folder's rows come as `"pandas"` reads them, with part.10 before part.2, or as `"dask"` does.
-        stream: Whether Parquet is read a part at a time, or loaded. By default it is streamed if the columns in use
-            take more than 500 MB.
+        stream: Whether Parquet is read a partition at a time, or loaded. By default it is streamed if the columns in
+            use take more than 500 MB.
         scheduler: The address of a Dask scheduler, whose workers then stream the Parquet files.
     """
 
@@ -95,7 +95,7 @@ class File:
         if given == "-":
             return [STANDARD]
         path = Path(os.path.expanduser(given)).absolute()
-        if not given or not (path.exists() or _WILDCARDS & set(given)):
+        if not given or not (path.exists() or WILDCARDS & set(given)):
             hint = " Download it first: fwl reads local files." if "://" in given else ""
             raise FwlError(f"There is no file or folder '{given}'.{hint}")
         if path.exists() and not path.is_dir():
@@ -103,7 +103,7 @@ class File:
         root = self._root()
         matches = [path] if path.exists() else folders.matching(root, str(path.relative_to(root)))
         found = {file for match in matches for file in (folders.data_files(match) if match.is_dir() else [match])}
-        visible = [file for file in found if not any(part[0] in "._" for part in file.relative_to(root).parts)]
+        visible = [file for file in found if not any(name[0] in "._" for name in file.relative_to(root).parts)]
         if not visible:
             raise FwlError(f"There is no data file {'in' if path.exists() else 'that matches'} '{given}'.")
         folders.refuse_logged_tables(visible)
@@ -126,10 +126,10 @@ class File:
 
     @property
     def streamable(self) -> bool:
-        """Whether it is Parquet that can be read a part at a time: on disk, and not wrapped in an archive."""
+        """Whether it is Parquet that can be read a partition at a time: on disk, and not wrapped in an archive."""
         return self.format == "parquet" and all(path.is_file() and not compression_of(path) for path in self.paths())
 
-    def partitions(self, path: Path) -> dict[str, str | None]:
+    def folder_keys(self, path: Path) -> dict[str, str | None]:
         """The columns that `key=value` folders give to one of `paths()`."""
         root = self._root()
         names = path.parent.relative_to(root).parts if root in path.parents else ()

@@ -58,8 +58,8 @@ def in_number_order(files: Iterable[Path]) -> list[Path]:
     """As Dask reads them: part.2 before part.10."""
 
     def key(file: Path) -> list[str | int]:
-        pieces = _NUMBER.split(file.as_posix())
-        return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]
+        words = _NUMBER.split(file.as_posix())  # every other one is a number
+        return [int(word) if position % 2 else word for position, word in enumerate(words)]
 
     return sorted(in_text_order(files), key=key)
 

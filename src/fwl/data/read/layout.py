@@ -54,7 +54,7 @@ class TextTable:
 class FileLayout:
     """The tables of a file, and the lines of text around them."""
 
-    blocks: list[TextTable] = field(default_factory=list)
+    tables: list[TextTable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -62,37 +62,37 @@ def find_layout(rows: Iterable[Row], known: Row, needed: Collection[str]) -> Fil
     """Cut a file into tables. `known` is the row that looks most like the header of the `needed` columns."""
     layout, names = FileLayout(), _names(known)
     is_sure = any(fold(name) in names for name in needed)  # else it may be a line of prose with commas in it
-    block: TextTable | None = None
-    wordy: list[Row] = []  # the rows since the last that held a number
+    table: TextTable | None = None
+    numberless: list[Row] = []  # the rows since the last that held a number
     for row in rows:
         if row.number == known.number or (row.cells[:2] == known.cells[:2] and _names(row) == names):
-            block = _begin(layout, row, wordy)
-        elif not _holds_value(row, block):
-            wordy.append(row)
+            table = _begin(layout, row, numberless)
+        elif not _holds_value(row, table):
+            numberless.append(row)
             continue
         else:
-            may_begin = block is None or block.size > 0 or not is_sure
-            if wordy and may_begin and (position := _header_among(wordy, row, block)) is not None:
-                block = _begin(layout, wordy[position], wordy[:position])
-            elif block is None:
-                layout.notes += [above.text for above in (*wordy, row) if above.filled]
-            if block is not None:
-                block.numeric = block.numeric if block.size else _value_columns(row)
-                block.last, block.size = row, block.size + 1
-        wordy = []
-    _close(layout, wordy)
-    titles = [block for block in layout.blocks[:-1] if _is_title(block, known, is_sure)]
-    layout.notes += [row.text for block in titles for row in (block.header, block.last)]
-    layout.blocks = [block for block in layout.blocks if block not in titles]
+            may_begin = table is None or table.size > 0 or not is_sure
+            if numberless and may_begin and (position := _header_among(numberless, row, table)) is not None:
+                table = _begin(layout, numberless[position], numberless[:position])
+            elif table is None:
+                layout.notes += [above.text for above in (*numberless, row) if above.filled]
+            if table is not None:
+                table.numeric = table.numeric if table.size else _value_columns(row)
+                table.last, table.size = row, table.size + 1
+        numberless = []
+    _close(layout, numberless)
+    titles = [table for table in layout.tables[:-1] if _is_title(table, known, is_sure)]
+    layout.notes += [row.text for table in titles for row in (table.header, table.last)]
+    layout.tables = [table for table in layout.tables if table not in titles]
     return layout
 
 
-def _is_title(block: TextTable, known: Row, is_sure: bool) -> bool:
+def _is_title(table: TextTable, known: Row, is_sure: bool) -> bool:
     """Whether what began like a table, above another, is prose or a line or two of settings."""
-    if block.header.number == known.number:
-        return not block.size and not is_sure
-    is_alike = set(_names(block.header)) <= set(_names(known))
-    return block.header.number < known.number and block.size < 2 and not is_alike
+    if table.header.number == known.number:
+        return not table.size and not is_sure
+    is_alike = set(_names(table.header)) <= set(_names(known))
+    return table.header.number < known.number and table.size < 2 and not is_alike
 
 
 def _names(row: Row) -> list[str]:
@@ -103,21 +103,21 @@ def _value_columns(row: Row) -> set[int]:
     return {position for position, cell in enumerate(row.cells) if is_value(cell)}
 
 
-def _holds_value(row: Row, block: TextTable | None) -> bool:
+def _holds_value(row: Row, table: TextTable | None) -> bool:
     if not any(map(is_value, row.cells)):
         return False
     # The commas of "Source: CRSP, 2024" cut it into cells, but not into as many as the table has.
-    ragged = block is not None and len(row.cells) != len(block.last.cells)
+    ragged = table is not None and len(row.cells) != len(table.last.cells)
     return not (ragged and _NOTE_START.match(row.text))
 
 
-def _header_among(wordy: list[Row], below: Row, block: TextTable | None) -> int | None:
+def _header_among(numberless: list[Row], below: Row, table: TextTable | None) -> int | None:
     """The position of a new table's header: words above numbers, set apart from the rows before."""
-    position = max((position for position, row in enumerate(wordy) if row.filled), default=None)
+    position = max((position for position, row in enumerate(numberless) if row.filled), default=None)
     if position is None:
         return None
-    header = wordy[position]
-    set_apart = block is None or any(not row.filled or len(row.cells) == 1 for row in wordy[:position])
+    header = numberless[position]
+    set_apart = table is None or any(not row.filled or len(row.cells) == 1 for row in numberless[:position])
     words = {i for i in header.filled if i > 0 and not _NO_VALUE.fullmatch(str(header.cells[i]).strip())}
     return position if set_apart and words & _value_columns(below) else None
 
@@ -126,29 +126,29 @@ def _begin(layout: FileLayout, header: Row, above: list[Row]) -> TextTable:
     """Start a table. The line above its header is its title, unless that may be a row of the table before."""
     written = [row for row in above if row.filled]
     title = written[-1] if written else None
-    if title is not None and len(title.filled) > 1 and layout.blocks:
+    if title is not None and len(title.filled) > 1 and layout.tables:
         set_apart = any(not row.filled for row in above if row.number < title.number)
         title = title if set_apart else None
     _close(layout, [row for row in above if title is None or row.number < title.number])
     if title is not None:
         layout.notes.append(title.text)
-    layout.blocks.append(TextTable(header, title.text if title else "", last=header))
-    return layout.blocks[-1]
+    layout.tables.append(TextTable(header, title.text if title else "", last=header))
+    return layout.tables[-1]
 
 
-def _close(layout: FileLayout, wordy: list[Row]) -> None:
+def _close(layout: FileLayout, numberless: list[Row]) -> None:
     """Share out the rows after a table's last number: they are its own, up to the first that is plainly a note."""
     own = 0
-    if layout.blocks:
-        block, after_gap = layout.blocks[-1], False
-        block.numeric |= _value_columns(block.last) if block.size else set()
-        width = len(block.last.cells)
-        for row in wordy:
-            if row.filled and _is_note(row, block.numeric, width, after_gap=after_gap):
+    if layout.tables:
+        table, after_gap = layout.tables[-1], False
+        table.numeric |= _value_columns(table.last) if table.size else set()
+        width = len(table.last.cells)
+        for row in numberless:
+            if row.filled and _is_note(row, table.numeric, width, after_gap=after_gap):
                 break
             after_gap, own = not row.filled, own + 1
-            block.last = row
-    layout.notes += [row.text for row in wordy[own:] if row.filled]
+            table.last = row
+    layout.notes += [row.text for row in numberless[own:] if row.filled]
 
 
 def _is_note(row: Row, numeric: set[int], width: int, *, after_gap: bool) -> bool:
@@ -164,37 +164,37 @@ def _is_note(row: Row, numeric: set[int], width: int, *, after_gap: bool) -> boo
     return is_phrase and numeric.issuperset(filled)
 
 
-def choose_block(
+def choose_table(
     layout: FileLayout, known: Row, needed: Collection[str], choice: str | int | None, where: str
 ) -> TextTable:
     """The table that `choice` names by number or title, or else the only one that can be the data."""
-    blocks = layout.blocks
+    tables = layout.tables
     if choice is not None:
-        if str(choice).isdecimal() and 1 <= int(choice) <= len(blocks):
-            return blocks[int(choice) - 1]
-        exact = [block for block in blocks if fold(str(choice)) == fold(block.title)]
-        found = exact or [block for block in blocks if fold(str(choice)) in fold(block.title)]
+        if str(choice).isdecimal() and 1 <= int(choice) <= len(tables):
+            return tables[int(choice) - 1]
+        exact = [table for table in tables if fold(str(choice)) == fold(table.title)]
+        found = exact or [table for table in tables if fold(str(choice)) in fold(table.title)]
         if len(found) == 1 and not isinstance(choice, int):
             return found[0]
-        raise FwlError(f"{where} has no single table '{choice}'. Choose by number from: {_listing(blocks)}.")
+        raise FwlError(f"{where} has no single table '{choice}'. Choose by number from: {_listing(tables)}.")
     wanted = {fold(name) for name in needed}
     named = max(len(wanted.intersection(_names(known))), 1)
     rivals = [
-        block
-        for block in blocks
-        if block.header.number >= known.number or len(wanted.intersection(_names(block.header))) >= named
+        table
+        for table in tables
+        if table.header.number >= known.number or len(wanted.intersection(_names(table.header))) >= named
     ]
     if len(rivals) > 1:
         raise FwlError(
-            f"{where} holds {len(blocks)} tables: {_listing(blocks)}. Choose one, as in {option('table', 1)}. "
+            f"{where} holds {len(tables)} tables: {_listing(tables)}. Choose one, as in {option('table', 1)}. "
             "If they are one table, delete the later headers."
         )
     return rivals[0]
 
 
-def _listing(blocks: list[TextTable]) -> str:
+def _listing(tables: list[TextTable]) -> str:
     described = [
-        f"{number}. '{(block.title or block.header.text)[:60]}' (header in row {block.header.number})"
-        for number, block in enumerate(blocks[:_MOST_LISTED], 1)
+        f"{number}. '{(table.title or table.header.text)[:60]}' (header in row {table.header.number})"
+        for number, table in enumerate(tables[:_MOST_LISTED], 1)
     ]
-    return "; ".join(described) + "; ..." * (len(blocks) > _MOST_LISTED)
+    return "; ".join(described) + "; ..." * (len(tables) > _MOST_LISTED)

@@ -64,9 +64,11 @@ def without_marks(values: Column, marks: Sequence[float] | None) -> Column:
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    from fwl.data.raw import is_text
+
     kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
     is_number = pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64()) or pa.types.is_decimal(kind)
-    if not marks or not (is_number or kind in (pa.string(), pa.large_string(), pa.string_view())):
+    if not marks or not (is_number or is_text(kind)):
         return values
     if pa.types.is_string_view(kind):
         values = values.cast(pa.large_string())  # Arrow cannot choose among views

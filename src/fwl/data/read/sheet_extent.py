@@ -11,10 +11,10 @@ from xml.etree import ElementTree
 
 from fwl.errors import FwlError
 
-# A sheet may span this many cells however few are filled, and beyond that this many for each filled one.
+# A sheet may cover this many cells however few are filled, and beyond that this many for each filled one.
 _ANY_AREA = 5_000_000
 _AREA_PER_CELL = 50
-_CHUNK_BYTES = 1 << 22
+_READ_BYTES = 1 << 22
 _FILLED_CELL = re.compile(rb"""r=["']([A-Za-z]+)(\d+)["'][^<>/]*>""")
 # A cell beyond Z99999, within which any sheet is small enough. It is much quicker to look for.
 _FAR_CELL = re.compile(rb"""r=["'][A-Za-z](?:[A-Za-z]+\d|\d{6})""")
@@ -27,9 +27,9 @@ def refuse_stray_cells(stream: IO[bytes], sheets: list[str], where: str) -> None
         return
     with zipfile.ZipFile(stream) as archive:
         for sheet, member in _members(archive).items():
-            if sheet not in sheets or not any(map(_FAR_CELL.search, _chunks(archive, member))):
+            if sheet not in sheets or not any(map(_FAR_CELL.search, _stretches(archive, member))):
                 continue
-            filled, last_row, last_column = _extent(_chunks(archive, member))
+            filled, last_row, last_column = _extent(_stretches(archive, member))
             if last_row * _column_number(last_column) > max(_ANY_AREA, _AREA_PER_CELL * filled):
                 raise FwlError(
                     f"Sheet '{sheet}' of {where} has only {filled:,} cells, but they reach row {last_row:,} and "
@@ -52,20 +52,20 @@ def _members(archive: zipfile.ZipFile) -> dict[str, str]:
     return members
 
 
-def _chunks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
-    """A sheet's XML in pieces that end with a whole tag."""
+def _stretches(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
+    """A sheet's XML in stretches that end with a whole tag."""
     rest = b""
     with archive.open(member) as stream:
-        while chunk := stream.read(_CHUNK_BYTES):
-            whole, end, rest = (rest + chunk).rpartition(b">")
+        while stretch := stream.read(_READ_BYTES):
+            whole, end, rest = (rest + stretch).rpartition(b">")
             yield whole + end
 
 
-def _extent(chunks: Iterator[bytes]) -> tuple[int, int, str]:
+def _extent(stretches: Iterator[bytes]) -> tuple[int, int, str]:
     """The number of filled cells, the last row and the last column."""
     filled, last_row, columns = 0, 0, {b"A"}
-    for chunk in chunks:
-        if found := _FILLED_CELL.findall(chunk):
+    for stretch in stretches:
+        if found := _FILLED_CELL.findall(stretch):
             letters, rows = zip(*found, strict=True)
             filled += len(found)
             last_row = max(last_row, *map(int, set(rows)))

@@ -13,7 +13,7 @@ import pyarrow as pa
 from fwl.data.read.arrays import strings
 from fwl.data.read.file import File, option
 from fwl.data.read.header import HEAD_ROWS, candidates, find_header
-from fwl.data.read.layout import Row, choose_block, find_layout
+from fwl.data.read.layout import Row, choose_table, find_layout
 from fwl.data.read.reader import TextReader
 from fwl.data.read.streams import label, open_seekable
 from fwl.errors import FwlError, listing, unknown
@@ -32,12 +32,12 @@ class Sheet(TextReader):
         cells, position = sheets[name].to_python(skip_empty_area=False), headers[name][1]
         rows = [Row(number, row) for number, row in enumerate(cells, 1)]
         layout = find_layout(rows, rows[position], needed)
-        block = choose_block(layout, rows[position], needed, file.table, f"Sheet '{name}' of {label(path)}")
-        self.header = [self._text(cell) or "" for cell in block.header.cells]
+        table = choose_table(layout, rows[position], needed, file.table, f"Sheet '{name}' of {label(path)}")
+        self.header = [self._text(cell) or "" for cell in table.header.cells]
         self.notes = layout.notes
         self.sample = []  # what text cells show of a decimal mark says nothing of the numeric ones
         self._numbers = [
-            index + 1 for index in range(block.header.number, block.last.number) if not _is_empty(cells[index])
+            index + 1 for index in range(table.header.number, table.last.number) if not _is_empty(cells[index])
         ]
         self._rows = [cells[number - 1] for number in self._numbers]
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fwl.data.changes import changed
+from fwl.data.frames import Frame, without_rows
 from fwl.data.needs import NeededColumns
 from fwl.data.sources.dask_tasks import OpaqueFunction, each_task, reduce_tasks, tasks_of
 from fwl.data.sources.source import Columns, Partition, Partitions, Source
@@ -31,17 +32,17 @@ class DaskSource(Source):
     how_to_load = "Load it with .compute()"
     how_to_steady = "A shuffle, merge or sample can give other rows each time: call .persist() on the frame first."
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Frame) -> None:
         self._frame, self._passes = frame.copy(), 0
         self._sizes: list[int] | None = None  # the rows of each partition, once a pass has counted them
 
     def names(self, needs: NeededColumns) -> list[str]:
         if self._frame is None:
             raise FwlError("This fit was saved without the Dask frame that holds its rows. Fit again.")
-        return Table(self._frame._meta).names
+        return Table(without_rows(self._frame)).names
 
     def _labels(self, needs: NeededColumns) -> list[Any]:
-        """Those of the needed columns; the rest are levels of the index."""
+        """The frame's labels for the needed columns. A need that has none is a level of the index."""
         known = self.names(needs)
         for name in needs:
             if name not in known:
@@ -64,11 +65,14 @@ class DaskSource(Source):
     def reduce(
         self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: NeededColumns, threads: int
     ) -> T:
-        def one(position: int, frame: pd.DataFrame) -> tuple[T, list[int]]:
+        def work_and_count(position: int, frame: pd.DataFrame) -> tuple[T, list[int]]:
             return work(iter([(position, Partition(frame, number=position))])), [len(frame)]
 
-        tasks = tasks_of(one, self._partitions(needs))
-        result, sizes = reduce_tasks(tasks, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), self._title(), threads)
+        def merge_with_counts(left: tuple[T, list[int]], right: tuple[T, list[int]]) -> tuple[T, list[int]]:
+            return merge(left[0], right[0]), left[1] + right[1]
+
+        tasks = tasks_of(work_and_count, self._partitions(needs))
+        result, sizes = reduce_tasks(tasks, merge_with_counts, self._title(), threads)
         self._sizes = self._sizes or sizes
         return result
 
@@ -91,25 +95,30 @@ class DaskSource(Source):
         labels = self._labels(needs)
         if self._sizes is None:
             self.map(lambda position, table: None, needs, threads)
-        bounds, advice = np.array([0, *accumulate(self._sizes or ())]), self.how_to_steady
+        bounds = np.array([0, *accumulate(self._sizes or ())])
+        starts, stops = bounds[:-1], bounds[1:]
+        advice = self.how_to_steady
 
         def rows(frame: pd.DataFrame, rows_so_far: pd.Series) -> pd.DataFrame:
             stop = int(rows_so_far.iloc[0])
-            start, whole = stop - len(frame), {name: np.empty(len(frame)) for name in names}
+            start = stop - len(frame)
             if not np.isin([start, stop], bounds).all():
                 raise changed("The data", advice, how="it has other rows")
-            for i in np.flatnonzero((bounds[:-1] >= start) & (bounds[1:] <= stop) & (np.diff(bounds) > 0)).tolist():
-                within = slice(bounds[i] - start, bounds[i + 1] - start)
+            whole = {name: np.empty(len(frame)) for name in names}
+            contained = (start <= starts) & (starts < stops) & (stops <= stop)
+            for i in np.flatnonzero(contained).tolist():
+                within = slice(starts[i] - start, stops[i] - start)
                 columns = compute(i, Partition(frame.iloc[within], number=i))
                 for name in names:
                     whole[name][within] = columns[name]
             return pd.DataFrame(whole, frame.index, copy=False)
 
-        meta = pd.DataFrame({name: np.empty(0) for name in names}, self._frame._meta.index)
+        meta = pd.DataFrame({name: np.empty(0) for name in names}, without_rows(self._frame).index)
         picked = self._frame[labels]
         counts = picked.map_partitions(_length, meta=(None, "int64")).cumsum()
-        options = {"meta": meta, "enforce_metadata": False, "align_dataframes": False}
-        return picked.map_partitions(_rows, counts, OpaqueFunction(rows), **options)
+        return picked.map_partitions(
+            _rows, counts, OpaqueFunction(rows), meta=meta, enforce_metadata=False, align_dataframes=False
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_frame": None}
@@ -119,5 +128,5 @@ def _length(frame: pd.DataFrame) -> pd.Series:
     return pd.Series([len(frame)])
 
 
-def _rows(frame: pd.DataFrame, rows_so_far: pd.Series, job: OpaqueFunction) -> pd.DataFrame:
-    return job.run(frame, rows_so_far)
+def _rows(frame: pd.DataFrame, rows_so_far: pd.Series, function: OpaqueFunction) -> pd.DataFrame:
+    return function.run(frame, rows_so_far)

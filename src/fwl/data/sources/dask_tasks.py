@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 from dask.base import get_scheduler
@@ -16,6 +16,10 @@ from dask.callbacks import Callback
 
 from fwl import progress
 from fwl.threads import single_blas
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+    from distributed import Client, Future
 
 T = TypeVar("T")
 
@@ -29,7 +33,7 @@ class OpaqueFunction:
     """A function that Dask neither hashes nor searches, and sends to each worker once however many tasks call it."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.name = function, f"fwl-job-{uuid.uuid4().hex}"
+        self.function, self.name = function, f"fwl-function-{uuid.uuid4().hex}"
 
     def __dask_tokenize__(self) -> str:
         return self.name
@@ -52,14 +56,17 @@ def _done(_: object) -> None:
     """Marks a task as finished without holding on to its result."""
 
 
-def tasks_of(function: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> list[Any]:
+def tasks_of(function: Callable[..., Any], arguments: Sequence[Sequence[Any]]) -> list[Delayed]:
     """A task for each set of arguments."""
-    sealed = OpaqueFunction(function)
-    job, call = dask.delayed(sealed, name=sealed.name, traverse=False), dask.delayed(OpaqueFunction.run, pure=False)
-    return [call(job, *given) for given in arguments]
+    opaque = OpaqueFunction(function)
+    shared = dask.delayed(opaque, name=opaque.name, traverse=False)
+    run = dask.delayed(OpaqueFunction.run, pure=False)
+    return [run(shared, *given) for given in arguments]
 
 
-def reduce_tasks(tasks: list[Any], merge: Callable[[T, T], T], title: str, threads: int, client: Any = None) -> T:
+def reduce_tasks(
+    tasks: list[Delayed], merge: Callable[[T, T], T], title: str, threads: int, client: Client | None = None
+) -> T:
     """Merge the tasks' results in order, on the workers. Only the total comes back."""
     level = tasks
     while len(level) > 1:
@@ -69,6 +76,7 @@ def reduce_tasks(tasks: list[Any], merge: Callable[[T, T], T], title: str, threa
         if client is None:
             keys = {task.key for task in tasks}
             # Passed, not registered: registered callbacks are shared by all threads.
+            # Of Dask's five hooks, the fourth runs after each task.
             ours = (None, None, None, lambda key, *_: advance(key in keys), None)
             return _compute(level, threads, callbacks=[*Callback.active, ours])[0]
         from distributed import as_completed
@@ -82,7 +90,7 @@ def reduce_tasks(tasks: list[Any], merge: Callable[[T, T], T], title: str, threa
             return total.result()
 
 
-def each_task(tasks: list[Any], title: str, threads: int, client: Any = None) -> Iterator[Any]:
+def each_task(tasks: list[Delayed], title: str, threads: int, client: Client | None = None) -> Iterator[Any]:
     """The tasks' results in order, computed a few at a time."""
     client = client or _current_client()
     step = threads if client is None else max(1, sum(client.nthreads().values()))
@@ -97,17 +105,18 @@ def each_task(tasks: list[Any], title: str, threads: int, client: Any = None) ->
             advance(len(some))
 
 
-def _current_client() -> Any:
+def _current_client() -> Client | None:
+    """The client that Dask would use, if any. Dask tells only the function that it would call: the client's `get`."""
     owner = getattr(get_scheduler(), "__self__", None)
     return owner if hasattr(owner, "scheduler_info") else None
 
 
-def _compute(tasks: list[Any], threads: int, **options: Any) -> Sequence[Any]:
+def _compute(tasks: list[Delayed], threads: int, **options: Any) -> Sequence[Any]:
     return dask.compute(*tasks, num_workers=dask.config.get("num_workers", threads), **options)
 
 
 @contextmanager
-def _submitted(client: Any, tasks: list[Any]) -> Iterator[list[Any]]:
+def _submitted(client: Client, tasks: list[Delayed]) -> Iterator[list[Future]]:
     """Futures that are cancelled on the way out, so that Ctrl-C or a refusal stops the workers too."""
     with warnings.catch_warnings():
         # The tables of effects travel in the graph, from where Dask can resend them if a worker is lost.

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fwl.data.changes import changed, same_content
+from fwl.data.frames import as_frame, is_dask_frame, is_query, without_rows
 from fwl.data.needs import NeededColumns, combine
-from fwl.data.raw import is_from
-from fwl.data.read import File, as_file, read_names
+from fwl.data.read import File, as_file, read_columns, read_names
 from fwl.data.row_order import RowOrder
 from fwl.data.sources.source import Columns, MemorySource, Source, is_small
 from fwl.data.table import Table
@@ -27,15 +27,15 @@ def open_source(data: Any, needs: NeededColumns) -> Source:
         return data
     if isinstance(data, str | os.PathLike | File):
         return _open_file(as_file(data), needs)
-    if _is_query(data):
-        from fwl.data.sources.query import open_query
+    if is_query(data):
+        from fwl.data.sources.query_result import open_query
 
         return open_query(data, needs)
-    if _is_dask(data):
+    if is_dask_frame(data):
         from fwl.data.sources.dask_frame import DaskSource
 
         return DaskSource(data)
-    return MemorySource(_as_table(data))
+    return MemorySource(Table(as_frame(data)))
 
 
 def as_literal(text: Any, data: Any) -> Any:
@@ -50,11 +50,11 @@ def column_names(data: Any, needs: NeededColumns) -> list[str]:
         return data.names(needs)
     if isinstance(data, str | os.PathLike | File):
         return read_names(data, needs)
-    if _is_query(data):
-        from fwl.data.sources.query import Query
+    if is_query(data):
+        from fwl.data.sources.query import as_query
 
-        return Query(data, 1).names()
-    return _as_table(data._meta if _is_dask(data) else data).names
+        return as_query(data, columns=1).names()
+    return Table(without_rows(data) if is_dask_frame(data) else as_frame(data)).names
 
 
 def _open_file(file: File, needs: NeededColumns) -> Source:
@@ -73,41 +73,19 @@ def _open_file(file: File, needs: NeededColumns) -> Source:
             raise FwlError("A scheduler needs Dask: pip install 'fwl[dask]'.")
         from fwl.data.sources.remote import RemoteParquet
 
-        source: ParquetSource = RemoteParquet(file, len(needs))
+        source: ParquetSource = RemoteParquet(file, columns=len(needs))
     else:
-        source = ParquetSource(file, len(needs))
+        source = ParquetSource(file, columns=len(needs))
     if not forced and is_small(source.rows, len(needs)):
         return LoadedFile(file, needs)
     source.notice_lost_types(needs)
     return source
 
 
-def _is_query(data: Any) -> bool:
-    return type(data).__name__ == "DuckDBPyRelation" or (is_from(data, "polars") and hasattr(data, "collect"))
-
-
-def _is_dask(data: Any) -> bool:
-    return is_from(data, "dask") and hasattr(type(data), "columns") and data.ndim == 2
-
-
-def _as_table(data: Any) -> Table:
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        data = {name: data[name] for name in data.dtype.names}
-    in_memory = any(is_from(data, library) for library in ("pandas", "polars", "pyarrow"))
-    if isinstance(data, Mapping) or (in_memory and len(getattr(data, "shape", ())) == 2):
-        return Table(data)
-    raise FwlError(
-        "data must be a pandas, polars, Arrow or Dask frame, a dict of arrays, a DuckDB relation or a path, "
-        f"not {type(data).__name__}."
-    )
-
-
 class LoadedFile(MemorySource):
     """A file whose needed columns are held in memory. Others are read when first asked for."""
 
     def __init__(self, file: File, needs: NeededColumns) -> None:
-        from fwl.data.read import read_columns
-
         super().__init__(Table(read_columns(file, needs)))
         self.file, self.dayfirst, self._needs = file, file.dayfirst, dict(needs)
         self._table.dayfirst = file.dayfirst
@@ -121,8 +99,6 @@ class LoadedFile(MemorySource):
             return self._table.names
 
     def table(self, needs: NeededColumns) -> Table:
-        from fwl.data.read import read_columns
-
         more = {name: role for name, role in needs.items() if name not in self._needs}
         if more:
             # Reading the old columns again shows whether the file is still the same.

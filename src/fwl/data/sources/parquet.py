@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,21 +16,19 @@ import pyarrow.parquet as pq
 from fwl.data.changes import changed
 from fwl.data.declared import notice_lost_categories, with_range_as_column
 from fwl.data.needs import NeededColumns, Role
+from fwl.data.raw import is_text
 from fwl.data.read import File
 from fwl.data.read.arrays import strings
-from fwl.data.read.header import candidates, locate
 from fwl.data.read.ids import as_folder_keys
-from fwl.data.read.streams import label, reading
+from fwl.data.read.joining import FileColumns, common_type, in_one_spelling
+from fwl.data.read.streams import reading
 from fwl.data.row_order import RowOrder
-from fwl.data.sources.parquet_file import FileRequest, StoredFile
+from fwl.data.sources.parquet_file import FileRequest, Origin, StoredFile
 from fwl.data.sources.source import Columns, partition_rows
-from fwl.data.sources.stored import PartitionRun, StoredSource
+from fwl.data.sources.stored import StoredSource, Stretch
 from fwl.data.table import Table
-from fwl.errors import FwlError
 
 T = TypeVar("T")
-
-_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
 
 class ParquetSource(StoredSource):
@@ -40,13 +39,14 @@ class ParquetSource(StoredSource):
     def __init__(self, file: File, columns: int) -> None:
         self.file, self.dayfirst = file, file.dayfirst
         self._files = [StoredFile.open(path) for path in file.paths()]
+        self._columns = [FileColumns(file, stored.path, stored.header) for stored in self._files]
         self._order = RowOrder(file)
         self._repetitive: dict[tuple[Path, str], bool] = {}
         self._most_rows = partition_rows(columns)
         self.rows = sum(sum(stored.groups) for stored in self._files)
 
     def names(self, needs: NeededColumns) -> list[str]:
-        return self._header(self._files[0])
+        return list(self._columns[0].names)
 
     def _framed(self, columns: Columns) -> Any:
         return self._order.frame(columns)
@@ -67,94 +67,105 @@ class ParquetSource(StoredSource):
             if role is Role.TERM and name in first.fields:
                 notice_lost_categories(name, first.fields[name].type, first.pandas)
 
-    def _segments(self, needs: NeededColumns) -> list[PartitionRun]:
+    def _stretches(self, needs: NeededColumns) -> list[Stretch]:
         if self.file.paths() != [stored.path for stored in self._files]:
             raise changed(f"The list of files in '{self.file.path}'", "Leave it unchanged while in use, and fit again.")
         needs = needs or {self._files[0].header[0]: Role.TERM}  # a table without columns has no rows either
         origins = [[self._origin(index, name) for name in needs] for index in range(len(self._files))]
-        return self._plan(list(needs), origins, [role in (Role.ID, Role.TIME) for role in needs.values()])
+        ids = {name for name, role in needs.items() if role in (Role.ID, Role.TIME)}
+        return self._cut_up(list(needs), origins, ids=ids, as_stored=False)
 
     def verbatim(self) -> Iterator[pa.Table]:
-        """Every column as it is stored, a few rows at a time."""
-        names = list(self._header(self._files[0]))
-        for header in dict.fromkeys(tuple(self._header(stored)) for stored in self._files):
-            names += [name for name in header if not candidates(names, name)]
-        origins = [
-            [self._origin(index, name) if self._has(stored, name) else None for name in names]
-            for index, stored in enumerate(self._files)
-        ]
+        """Every column that any file has, as it is stored, a partition at a time."""
+        headers = in_one_spelling([columns.names for columns in self._columns])
+        names = list(dict.fromkeys(chain.from_iterable(headers)))
+        origins = []
+        for index, header in enumerate(headers):
+            own_spelling = dict(zip(header, self._columns[index].names, strict=True))
+            origins.append(
+                [self._origin(index, own_spelling[name]) if name in own_spelling else None for name in names]
+            )
         first = self._files[0]
         with reading(first.path):
             metadata = pq.read_schema(first.path).metadata  # what pandas and others note there
         if first.range_name:
             metadata = with_range_as_column(metadata, first.range_name)
         about = {name: field.metadata or {} for name, field in first.fields.items()}
-        for segment in self._plan(names, origins, [False] * len(names), as_stored=True):
-            for table in segment.read():
+        for stretch in self._cut_up(names, origins, ids=set(), as_stored=True):
+            for table in stretch.read():
                 fields = [field.with_metadata(about.get(field.name, {})) for field in table.schema]
                 yield pa.table(table.columns, schema=pa.schema(fields, metadata))
 
-    def _plan(
-        self, names: list[str], origins: list[list[Any]], ids: list[bool], *, as_stored: bool = False
-    ) -> list[PartitionRun]:
-        by_column = zip(names, zip(*origins, strict=True), strict=True)
-        schema = pa.schema([(name, self._common_type(name, found, as_stored)) for name, found in by_column])
-        most_rows = partition_rows(len(names)) if as_stored else self._most_rows
-        segments, position, start = [], 0, 0
-        for stored, found in zip(self._files, origins, strict=True):
-            own = [(origin, is_id) for origin, is_id in zip(found, ids, strict=True) if isinstance(origin, str)]
-            encoded = [
-                origin
-                for origin, is_id in own
-                if is_id and stored.fields[origin].type in _TEXT and self._is_repetitive(stored, origin)
-            ]
-            request = FileRequest(stored, schema, found, encoded, as_stored, marks=() if as_stored else self.file.marks)
-            for groups, sizes in _cuts(stored.groups, most_rows):
-                segments.append(PartitionRun(position, start, sum(sizes), partial(request.tables, groups, sizes)))
-                position, start = position + len(sizes), start + sum(sizes)
-        return segments or [PartitionRun(0, 0, 0, partial(request.tables, [], [0]))]
+    def _cut_up(
+        self, names: list[str], origins: list[list[Origin]], *, ids: set[str], as_stored: bool
+    ) -> list[Stretch]:
+        """The stretches that read the columns `names`.
 
-    def _is_repetitive(self, stored: StoredFile, name: str) -> bool:
+        Args:
+            names: What to call the columns.
+            origins: For each file, where each of the columns comes from.
+            ids: The columns whose values are only compared.
+            as_stored: Whether they are read to be written out again, and not for a model.
+        """
+        schema = self._common_schema(names, origins, as_stored=as_stored)
+        most_rows = partition_rows(len(names)) if as_stored else self._most_rows
+        stretches = []
+        position = start = 0
+        for stored, own in zip(self._files, origins, strict=True):
+            own_ids = [origin for name, origin in zip(names, own, strict=True) if name in ids]
+            request = FileRequest(
+                stored=stored,
+                schema=schema,
+                origins=own,
+                encoded=[
+                    origin for origin in own_ids if isinstance(origin, str) and self._stays_encoded(stored, origin)
+                ],
+                as_stored=as_stored,
+                marks=() if as_stored else self.file.marks,
+            )
+            for groups, sizes in _cuts(stored.groups, most_rows):
+                read = partial(request.tables, groups, sizes)
+                stretches.append(Stretch(first=position, start=start, rows=sum(sizes), read=read))
+                position += len(sizes)
+                start += sum(sizes)
+        return stretches or [Stretch(first=0, start=0, rows=0, read=partial(request.tables, [], [0]))]
+
+    def _stays_encoded(self, stored: StoredFile, name: str) -> bool:
+        """Whether a column is text that the file holds as a small dictionary."""
+        if not is_text(stored.fields[name].type):
+            return False
         if (stored.path, name) not in self._repetitive:
             self._repetitive[stored.path, name] = stored.is_repetitive(name)
         return self._repetitive[stored.path, name]
 
     @cached_property
-    def _folders(self) -> dict[str, pa.Array]:
+    def _key_values(self) -> dict[str, pa.Array]:
         """The columns that `key=value` folders give, with a value per file."""
-        found = [self.file.partitions(stored.path) for stored in self._files]
-        keys = dict.fromkeys(key for pairs in found for key in pairs)
-        return {key: as_folder_keys(strings(pairs.get(key) for pairs in found)) for key in keys}
+        keys = dict.fromkeys(key for columns in self._columns for key in columns.keys)
+        return {key: as_folder_keys(strings(columns.keys.get(key) for columns in self._columns)) for key in keys}
 
-    def _header(self, stored: StoredFile) -> list[str]:
-        return [*stored.header, *(key for key in self.file.partitions(stored.path) if key not in stored.fields)]
-
-    def _has(self, stored: StoredFile, name: str) -> bool:
-        return name in stored.fields or bool(candidates(self._header(stored), name))
-
-    def _origin(self, index: int, name: str) -> str | pa.Scalar:
-        stored = self._files[index]
-        if name in stored.fields and len(stored.fields) == len(stored.header):
+    def _origin(self, index: int, name: str) -> Origin:
+        """Where the file at `index` gets a column from."""
+        stored, columns = self._files[index], self._columns[index]
+        has_no_twins = len(stored.fields) == len(stored.header)
+        if name in stored.fields and has_no_twins:
             return name
-        header = self._header(stored)
-        if index and not self._has(stored, name):
-            raise FwlError(f"{label(stored.path)} has no column '{name}', though {label(self._files[0].path)} does.")
-        found = header[locate(header, name, label(stored.path))]
-        return found if found in stored.fields else self._folders[found][index]
+        found = columns.names[columns.locate(name, first=self._files[0].path)]
+        return found if found in stored.fields else self._key_values[found][index]
 
-    def _common_type(self, name: str, origins: tuple[Any, ...], as_stored: bool) -> pa.DataType:
-        pairs = [(stored, origin) for stored, origin in zip(self._files, origins, strict=True) if origin is not None]
-        types = dict.fromkeys(s.type_of(o, as_stored=as_stored) if isinstance(o, str) else o.type for s, o in pairs)
-        try:
-            return pa.unify_schemas([pa.schema([(name, kind)]) for kind in types], promote_options="permissive")[0].type
-        except pa.ArrowException as error:
-            raise FwlError(
-                f"The files of '{self.file.path}' disagree on a column's type ({error}). Save them with one schema."
-            ) from error
+    def _common_schema(self, names: list[str], origins: list[list[Origin]], *, as_stored: bool) -> pa.Schema:
+        types: dict[str, list[pa.DataType]] = {name: [] for name in names}
+        for stored, own in zip(self._files, origins, strict=True):
+            for name, origin in zip(names, own, strict=True):
+                if isinstance(origin, str):
+                    types[name].append(stored.type_of(origin, as_stored=as_stored))
+                elif origin is not None:
+                    types[name].append(origin.type)
+        return pa.schema([(name, common_type(self.file, name, types[name])) for name in names])
 
 
 def _cuts(groups: tuple[int, ...], most_rows: int) -> Iterator[tuple[list[int], list[int]]]:
-    """The row groups of each segment, and the rows of each of its partitions."""
+    """The row groups of each stretch, and the rows of each of its partitions."""
     held: list[int] = []
     rows = 0
     for group, size in enumerate(groups):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,9 +22,13 @@ from fwl.errors import FwlError
 # Without a buffer, Arrow holds the whole of a row group's column while it decodes it.
 _BUFFER_BYTES = 1 << 16
 _SMALL_DICTIONARY = 1 << 16
+# A footer that describes more row groups than this is worth keeping between reads.
 _FEW_GROUPS = 16
 # Our threads cannot share a row group of more partitions than this, so Arrow's decode its columns.
-_LONG_SEGMENT = 16
+_LONG_STRETCH = 16
+
+# Where a file gets a column from: its name in the file, the value that a folder gives it, or None if it lacks it.
+Origin: TypeAlias = str | pa.Scalar | None
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,9 @@ class StoredFile:
             range_name = notes.range_column(schema.names, sum(groups))
             schema = schema.append(pa.field(range_name, pa.int64())) if range_name else schema
             header, fields = _layout(schema.remove_metadata().serialize().to_pybytes())
-        return cls(path, stamp, header, fields, notes, range_name, groups)
+        return cls(
+            path=path, stamp=stamp, header=header, fields=fields, pandas=notes, range_name=range_name, groups=groups
+        )
 
     def type_of(self, name: str, *, as_stored: bool) -> pa.DataType:
         """A column's type in the file, or as a model reads it."""
@@ -83,14 +90,14 @@ class StoredFile:
 
 @lru_cache(maxsize=16)
 def _layout(serialized: bytes) -> tuple[list[str], dict[str, pa.Field]]:
-    """Shared by files that are alike."""
+    """The names and fields of a serialized schema. Files that are alike share one copy."""
     schema = pa.ipc.read_schema(pa.py_buffer(serialized))
     return schema.names, {field.name: field for field in schema}
 
 
 @lru_cache(maxsize=8)
 def _footer(path: Path, _stamp: Stamp) -> pq.FileMetaData:
-    """It describes every row group, so reading it again for each would take quadratic time."""
+    """A file's footer. It describes every row group, so reading it again for each would take quadratic time."""
     return pq.read_metadata(path)
 
 
@@ -100,7 +107,7 @@ class FileRequest:
 
     stored: StoredFile
     schema: pa.Schema  # by the names asked for, in types that hold every file's values
-    origins: list[str | pa.Scalar | None]  # of each field: its name in the file, or the value that a folder gives it
+    origins: list[Origin]  # of each field
     encoded: list[str]  # text that is only compared, and so is left as a dictionary
     as_stored: bool  # for writing out again, not for a model
     marks: tuple[float, ...]  # numbers that stand for a missing value
@@ -114,21 +121,23 @@ class FileRequest:
             return
         try:
             with reading(path):
-                options = {"read_dictionary": self.encoded, "buffer_size": _BUFFER_BYTES, "pre_buffer": False}
                 footer = _footer(path, self.stored.stamp) if len(self.stored.groups) > _FEW_GROUPS else None
-                with open_parquet(path, metadata=footer, **options) as file:
-                    for table in in_sizes(self._pieces(file, groups, sizes), sizes):
+                with open_parquet(
+                    path, metadata=footer, read_dictionary=self.encoded, buffer_size=_BUFFER_BYTES, pre_buffer=False
+                ) as file:
+                    for table in in_sizes(self._batches(file, groups, sizes), sizes):
                         self.stored.check()
                         yield table.combine_chunks()
         except FwlError:
             self.stored.check()  # a file that is being rewritten looks damaged
             raise
 
-    def _pieces(self, file: pq.ParquetFile, groups: list[int], sizes: list[int]) -> Iterator[pa.Table]:
-        stored, wanted = self.stored, dict.fromkeys(origin for origin in self.origins if isinstance(origin, str))
+    def _batches(self, file: pq.ParquetFile, groups: list[int], sizes: list[int]) -> Iterator[pa.Table]:
+        stored = self.stored
+        wanted = dict.fromkeys(origin for origin in self.origins if isinstance(origin, str))
         names = [name for name in wanted if name != stored.range_name]
         start = row = sum(stored.groups[: groups[0]]) if stored.range_name else 0
-        for batch in file.iter_batches(max(sizes), groups, names, use_threads=len(sizes) > _LONG_SEGMENT):
+        for batch in file.iter_batches(max(sizes), groups, names, use_threads=len(sizes) > _LONG_STRETCH):
             batch.validate(full=True)
             if stored.range_name in wanted:
                 index = range_array(stored.pandas.range_values[row : row + len(batch)])

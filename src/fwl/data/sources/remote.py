@@ -31,16 +31,16 @@ class RemoteParquet(ParquetSource):
 
     def __init__(self, file: File, columns: int) -> None:
         super().__init__(file, columns)
-        self._client: Any = None
+        self._client: Client | None = None
 
-    def _connected(self) -> Any:
+    def _connected(self) -> Client:
         if self._client is None:
             self._client = _connect(str(self.file.scheduler))
             weakref.finalize(self, self._client.close)
         return self._client
 
     def _tasks(self, work: Callable[[Partitions], T], needs: NeededColumns) -> list[Any]:
-        return tasks_of(lambda read: work(read()), [[segment.partitions] for segment in self._segments(needs)])
+        return tasks_of(lambda read: work(read()), [[stretch.partitions] for stretch in self._stretches(needs)])
 
     def reduce(
         self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: NeededColumns, threads: int
@@ -55,7 +55,7 @@ class RemoteParquet(ParquetSource):
         return self.__dict__ | {"_client": None}
 
 
-def _connect(address: str) -> Any:
+def _connect(address: str) -> Client:
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, KeyError) as error:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from fwl.data.needs import NeededColumns
 from fwl.data.table import Table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 T = TypeVar("T")
 
@@ -22,16 +25,19 @@ Columns = Mapping[str, np.ndarray]
 LOADED_BYTES = 500_000_000
 # Beyond that they are read in partitions of about this size.
 PARTITION_BYTES = 32_000_000
+_VALUE_BYTES = 8
+# A partition of fewer columns is no longer than one of this many.
+_FEWEST_COLUMNS = 4
 
 
 def partition_rows(columns: int) -> int:
     """The most rows in a partition of this many columns."""
-    return max(1, PARTITION_BYTES // (8 * max(columns, 4)))
+    return max(1, PARTITION_BYTES // (_VALUE_BYTES * max(columns, _FEWEST_COLUMNS)))
 
 
 def is_small(rows: int, columns: int) -> bool:
     """Whether data of this size is loaded rather than streamed."""
-    return 8 * rows * columns <= LOADED_BYTES
+    return _VALUE_BYTES * rows * columns <= LOADED_BYTES
 
 
 class Partition(Table):
@@ -138,19 +144,33 @@ class MemorySource(Source):
         return self._table.frame(columns)
 
 
-def in_sizes(pieces: Iterable[Any], sizes: Iterable[int]) -> Iterator[Any]:
-    """Arrow tables cut and joined, without copying, to have these numbers of rows. The last may fall short."""
-    import pyarrow as pa
+class RowQueue:
+    """Arrow tables, handed out again in other numbers of rows, without copying."""
 
-    pieces = iter(pieces)
-    held: list[pa.Table] = []
-    for size in sizes:
+    def __init__(self, tables: Iterable[pa.Table]) -> None:
+        self._tables = iter(tables)
+        self._left_over: list[pa.Table] = []
+
+    def take(self, rows: int) -> pa.Table | None:
+        """The next rows; fewer at the end, and None if there are none."""
+        import pyarrow as pa
+
+        held = self._left_over
         count = sum(map(len, held))
-        while count < size and (piece := next(pieces, None)) is not None:
-            held.append(piece)
-            count += len(piece)
+        while count < rows and (table := next(self._tables, None)) is not None:
+            held.append(table)
+            count += len(table)
         if not count:
-            return
+            return None
         joined = pa.concat_tables(held)
-        held = [joined.slice(size)] if count > size else []
-        yield joined.slice(0, size)
+        self._left_over = [joined.slice(rows)] if count > rows else []
+        return joined.slice(0, rows)
+
+
+def in_sizes(tables: Iterable[pa.Table], sizes: Iterable[int]) -> Iterator[pa.Table]:
+    """Arrow tables cut and joined to have these numbers of rows. The last may fall short."""
+    queue = RowQueue(tables)
+    for size in sizes:
+        if (table := queue.take(size)) is None:
+            return
+        yield table

@@ -6,10 +6,11 @@ import functools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby, islice
+from itertools import groupby, islice
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from fwl import progress
 from fwl.data.needs import NeededColumns
@@ -21,16 +22,16 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class PartitionRun:
+class Stretch:
     """Consecutive partitions that can be read only from the first on."""
 
-    first: int  # its position
+    first: int  # the position of its first partition
     start: int  # the rows before it
     rows: int
-    read: Callable[[], Iterator[Any]]  # gives an Arrow table per partition
+    read: Callable[[], Iterator[pa.Table]]  # gives an Arrow table per partition
 
     def partitions(self) -> Partitions:
-        """Read them."""
+        """Read the partitions, one at a time."""
         start = self.start
         for position, table in enumerate(self.read(), self.first):
             yield position, Partition(table, start)
@@ -38,19 +39,19 @@ class PartitionRun:
 
 
 class StoredSource(Source):
-    """Each thread reads a run of segments, one partition at a time."""
+    """Each thread reads a run of stretches, one partition at a time."""
 
     guarded = True
     rows: int
     _passes = 0
 
     @abstractmethod
-    def _segments(self, needs: NeededColumns) -> list[PartitionRun]:
-        """At least one."""
+    def _stretches(self, needs: NeededColumns) -> list[Stretch]:
+        """All the rows, in order, as at least one stretch that reads these columns."""
 
     @abstractmethod
     def _framed(self, columns: Columns) -> Any:
-        """The caller's frame type."""
+        """Columns with a value per row, in the caller's frame type."""
 
     def _title(self) -> str:
         self._passes += 1
@@ -59,7 +60,7 @@ class StoredSource(Source):
     def reduce(
         self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: NeededColumns, threads: int
     ) -> T:
-        runs = _runs(self._segments(needs), threads)
+        runs = _runs(self._stretches(needs), threads)
         with progress.track(self._title(), self.rows, streamed=True) as advance:
             results = map_threads(lambda run: work(_partitions(run, advance)), runs, threads)
         return functools.reduce(merge, results)
@@ -69,9 +70,9 @@ class StoredSource(Source):
 
     def _each(self, compute: Callable[[int, Table], T], needs: NeededColumns, threads: int) -> Iterator[T]:
         """The result of each partition, in order."""
-        segments = self._segments(needs)
+        stretches = self._stretches(needs)
         with progress.track(self._title(), self.rows, streamed=True) as advance:
-            partitions = _partitions(segments, advance)
+            partitions = _partitions(stretches, advance)
             while some := list(islice(partitions, threads)):
                 yield from map_threads(lambda partition: compute(*partition), some, threads)
 
@@ -88,7 +89,9 @@ class StoredSource(Source):
     def _gathered(
         self, compute: Callable[[int, Table], Columns], names: Sequence[str], needs: NeededColumns, threads: int
     ) -> Columns:
-        whole, start = {name: np.empty(self.rows) for name in names}, 0
+        """The columns `names` of every partition's result, end to end."""
+        whole = {name: np.empty(self.rows) for name in names}
+        start = 0
         for size, columns in self._each(lambda i, table: (table.size, compute(i, table)), needs, threads):
             for name in names:
                 whole[name][start : start + size] = columns[name]
@@ -96,16 +99,20 @@ class StoredSource(Source):
         return whole
 
 
-def _runs(segments: list[PartitionRun], count: int) -> list[list[PartitionRun]]:
-    """Up to `count` runs with about as many rows each."""
-    ends = list(accumulate(segment.rows for segment in segments))
-    shares = [(2 * end - one.rows) * count // (2 * ends[-1] + 1) for one, end in zip(segments, ends, strict=True)]
-    return [[one for _, one in run] for _, run in groupby(zip(shares, segments, strict=True), lambda pair: pair[0])]
+def _runs(stretches: list[Stretch], threads: int) -> list[list[Stretch]]:
+    """At most one run for each thread, with about as many rows each. A stretch goes where its middle row falls."""
+    total = sum(stretch.rows for stretch in stretches)
+
+    def thread_of(stretch: Stretch) -> int:
+        twice_the_middle = 2 * stretch.start + stretch.rows
+        return twice_the_middle * threads // (2 * total + 1)
+
+    return [list(run) for _, run in groupby(stretches, thread_of)]
 
 
-def _partitions(segments: list[PartitionRun], advance: progress.Advance) -> Partitions:
-    for segment in segments:
-        for position, table in segment.partitions():
+def _partitions(stretches: list[Stretch], advance: progress.Advance) -> Partitions:
+    for stretch in stretches:
+        for position, table in stretch.partitions():
             checkpoint()
             yield position, table
             advance(table.size)

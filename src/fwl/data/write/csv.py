@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 32_768
 
 
 def encode(
-    batches: Iterable[pa.Table], separator: str | None, decimal: str | None, tabs_allowed: bool = True
+    batches: Iterable[pa.Table], separator: str | None, decimal: str | None, *, tabs_allowed: bool = True
 ) -> Iterator[bytes | pa.Buffer]:
     """The header and rows. What is not given follows the columns that came from a CSV."""
     for number, table in enumerate(batches):
@@ -38,15 +38,15 @@ def encode(
                 yield _joined(pc.binary_join_element_wise(lines, scalar(""), scalar("\n")))
 
 
-def compress(chunks: Iterable[bytes | pa.Buffer], compression: str | None) -> Iterator[bytes | pa.Buffer]:
-    """Compress chunk by chunk: gzip, bzip2 and Zstandard all read frames laid end to end as one stream."""
-    for chunk in chunks:
+def compress(buffers: Iterable[bytes | pa.Buffer], compression: str | None) -> Iterator[bytes | pa.Buffer]:
+    """Compress buffer by buffer: gzip, bzip2 and Zstandard all read frames laid end to end as one stream."""
+    for buffer in buffers:
         if compression:
             sink = pa.BufferOutputStream()
             with pa.CompressedOutputStream(sink, compression) as stream:
-                stream.write(chunk)
-            chunk = sink.getvalue()
-        yield chunk
+                stream.write(buffer)
+            buffer = sink.getvalue()
+        yield buffer
 
 
 def as_text(field: pa.Field, values: Column) -> Column:

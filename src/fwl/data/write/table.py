@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
@@ -24,6 +25,15 @@ def check_table_path(path: PathLike, force: bool = False) -> None:
         raise FwlError(f"Writing '{path}' needs xlsxwriter: pip install 'fwl[excel]'.")
 
 
+def check_table_paths(*paths: str | None, force: bool) -> None:
+    """Refuse, before any long work, tables that could not all be written. None is an output that is not wanted."""
+    given = [path for path in paths if path is not None]
+    for path in given:
+        check_table_path(path, force)
+    if len({os.path.realpath(path) for path in given}) < len(given):
+        raise FwlError("Two outputs have the same name. Give each its own.")
+
+
 def write_table(batches: Iterable[pa.Table], path: PathLike, *, force: bool = False, like: File | None = None) -> None:
     """Write batches of rows, whole or not at all. `"-"` is CSV on standard output.
 
@@ -40,14 +50,14 @@ def write_table(batches: Iterable[pa.Table], path: PathLike, *, force: bool = Fa
         batches = map(_legible, batches)
     if target == STANDARD:
         sys.stdout.flush()
-        sys.stdout.buffer.writelines(csv_writer.encode(batches, None, decimal))
+        sys.stdout.buffer.writelines(csv_writer.encode(batches, separator=None, decimal=decimal))
         sys.stdout.buffer.flush()
         return
     with atomic_file(path, force) as stream:
         if _format(target) == "csv":
             separator = "\t" if extension_of(target) in (".tsv", ".tab") else None
-            chunks = csv_writer.encode(batches, separator, decimal, tabs_allowed=extension_of(target) != ".csv")
-            stream.writelines(csv_writer.compress(chunks, compression_of(target)))
+            buffers = csv_writer.encode(batches, separator, decimal, tabs_allowed=extension_of(target) != ".csv")
+            stream.writelines(csv_writer.compress(buffers, compression_of(target)))
         else:
             typed_writers.write(batches, stream, _format(target))
 
