@@ -19,7 +19,12 @@ def solve(patience, precondition=None):
     goal = Goal(error=1e-22 * squares, noise=1e-28 * squares, acceptable=1e-20 * squares)
     inverse_mass = 1 / LAPLACIAN.diagonal()
     solution, done = conjugate_gradients(
-        LAPLACIAN.__matmul__, precondition, inverse_mass, LAPLACIAN @ truth, goal, patience
+        LAPLACIAN.__matmul__,
+        LAPLACIAN @ truth,
+        goal,
+        inverse_mass=inverse_mass,
+        precondition=precondition,
+        patience=patience,
     )
     return STEPS @ solution, STEPS @ truth, done
 

@@ -11,7 +11,7 @@ import numpy as np
 from fwl.errors import FwlError, IncompleteIds
 from fwl.estimation.design import Design
 from fwl.formula.parse import parse_keys
-from fwl.projection.sweep import Block
+from fwl.projection.reader import Block
 from fwl.sample.partition import BlockRange, Levels
 
 MOST_POINTS, MOST_LABELLED, BINS = 2000, 20, 40

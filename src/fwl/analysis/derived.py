@@ -7,53 +7,55 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.columns.column import Column, Product, variables_of
+from fwl.columns.column import Column
 from fwl.estimation.design import Design
 from fwl.estimation.roles import design_with_roles
 from fwl.formula.spec import Absorbed
 from fwl.formula.variable import Variable
-from fwl.projection.sweep import Reader, rows_of
+from fwl.projection.reader import Reader
+from fwl.projection.sweep import rows_of
 from fwl.sample.partition import SamplePartition
 
 
 @dataclass(frozen=True, eq=False)
-class _Combination(Product):
+class _Combination(Column):
     """One of several combinations of swept columns, which are computed together."""
 
-    source: tuple[Reader, np.ndarray] | None = None
-    position: int = 0
-    held: np.ndarray | None = None  # where all rows are in memory
+    name: str
+    reader: Reader
+    combinations: np.ndarray  # a column for each
+    position: int
+    held: np.ndarray | None  # where all rows are in memory
 
     @property
     def variables(self) -> list[Variable]:
-        assert self.source is not None
-        reader = self.source[0]
-        return variables_of(reader.columns) + (reader.layout.variables if reader.layout else [])
+        return self.reader.variables
 
     def direct(self, partition: SamplePartition) -> np.ndarray:
         if self.held is not None:
             return self.held
-        assert self.source is not None
-        reader, matrix = self.source
-        return partition.remember((reader, matrix.tobytes()), lambda: _evaluate(reader, partition, matrix))[
-            self.position
-        ]
+        key = (self.reader, self.combinations.tobytes())
+        together = partition.remember(key, lambda: _evaluate(self.reader, partition, self.combinations))
+        return together[self.position]
 
     def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
         return self.direct(partition)[start:stop]
 
 
-def _evaluate(reader: Reader, partition: SamplePartition, matrix: np.ndarray, threads: int = 1) -> np.ndarray:
-    return np.ascontiguousarray(partition.spread(rows_of(reader, partition, matrix, threads), 0.0).T)
+def _evaluate(reader: Reader, partition: SamplePartition, combinations: np.ndarray, threads: int = 1) -> np.ndarray:
+    """Each combination as a row, with 0 for the partition's rows that are outside the sample."""
+    values = rows_of(reader, partition, combinations, threads)
+    return np.ascontiguousarray(partition.spread(values, 0.0).T)
 
 
 def combination_columns(design: Design, combinations: dict[str, np.ndarray]) -> list[Column]:
     """A few combinations of a design's swept columns, such as residuals, as columns for another regression."""
-    sample, source = design.sample, (design.swept.reader, np.column_stack(list(combinations.values())))
-    held = None if sample.streamed else _evaluate(source[0], sample.partition(), source[1], sample.threads)
+    sample, reader = design.sample, design.swept.reader
+    matrix = np.column_stack(list(combinations.values()))
+    held = None if sample.streamed else _evaluate(reader, sample.partition(), matrix, sample.threads)
     return [
-        _Combination(name, source=source, position=j, held=None if held is None else held[j])
-        for j, name in enumerate(combinations)
+        _Combination(name, reader, matrix, position, held=None if held is None else held[position])
+        for position, name in enumerate(combinations)
     ]
 
 
@@ -79,13 +81,14 @@ class Shortened:
         return [column + self._added_constant for column in columns]
 
     def regressors(self, columns: Sequence[int]) -> list[int]:
-        """The same, after the constant that takes the place of the last absorbed effect."""
+        """The positions of some of the long design's regressors, after any constant that replaces its effects."""
         return [*range(self._added_constant), *self.positions(columns)]
 
     def lift(self, combination: np.ndarray) -> np.ndarray:
         """A combination of the long design's columns, as one of this design's."""
         lifted = np.zeros(len(self.design.columns))
-        lifted[self._added_constant :][: len(combination) - 1], lifted[-1] = combination[:-1], combination[-1]
+        lifted[self.positions(range(len(combination) - 1))] = combination[:-1]
+        lifted[self.outcome] = combination[-1]
         return lifted
 
 

@@ -119,7 +119,7 @@ def _tied_effects(parts: Decomposition, groups: list[Group]) -> list[Group]:
     holders = [group for group in groups if group.effects]
     if len(holders) < 2:
         return []
-    from fwl.projection.effects import effects_of
+    from fwl.projection.structure import effects_of
 
     kept, sample = parts.shortened.design.effects, parts.long.design.sample
 

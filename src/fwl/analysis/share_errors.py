@@ -21,7 +21,8 @@ from fwl.inference.covariance.estimator import Estimator, Iid
 from fwl.inference.covariance.hetero import Hetero
 from fwl.inference.scores import ScoreProduct, Scores
 from fwl.models.regress import Regression
-from fwl.projection.sweep import Block, Swept
+from fwl.projection.reader import Block
+from fwl.projection.sweep import Swept
 
 # A category with fewer levels, such as sex or region, is taken to list them all and not to be a sample of them.
 _FEWEST_SAMPLED_LEVELS = 10
@@ -38,7 +39,7 @@ class ShareErrors:
 
 def share_errors(shares: Shares, regression: Regression) -> ShareErrors:
     """Under the fit's covariance, and counting that the rows in one level of an omitted effect share one draw of it."""
-    parts, estimator = shares.parts, regression.estimator.without_leverage
+    parts, estimator = shares.decomposition, regression.estimator.without_leverage
     scores = _share_scores(shares)
     if isinstance(estimator, Iid):
         variances, df, label = _iid_variances(shares, scores), float(parts.long.df_resid), "iid"
@@ -64,7 +65,7 @@ def share_errors(shares: Shares, regression: Regression) -> ShareErrors:
 
 def _share_scores(shares: Shares) -> Scores:
     """The scores of each share, and then of their sum."""
-    parts, short = shares.parts, shares.parts.short
+    parts, short = shares.decomposition, shares.decomposition.short
     design, long_influence = shares.weights()
     r = short.design.factor.r
     short_residuals = shares.contributions - short.basis @ ((r @ short.basis).T @ (r @ shares.contributions))
@@ -92,7 +93,7 @@ def _share_scores(shares: Shares) -> Scores:
 
 def _iid_variances(shares: Shares, scores: Scores) -> np.ndarray:
     """Each part with its own model's variance of the errors."""
-    short, long = shares.parts.short, shares.parts.long
+    short, long = shares.decomposition.short, shares.decomposition.long
     r = short.design.factor.r
     long_influence, short_residuals = scores.products[0].influence, scores.products[1].influence[: len(r)]
     if len(long_influence) == len(r):

@@ -6,23 +6,27 @@ the long model's fitted values. docs/formulas.md has the derivation.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fwl.analysis.derived import Shortened
-from fwl.analysis.effects import in_cells, level_sums, table_of, with_effect_columns
+from fwl.analysis.effects import with_effect_columns
 from fwl.analysis.names import Group
 from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate, solve
 from fwl.estimation.variation import total_squares
 from fwl.formula.spec import Absorbed
-from fwl.kernels.layout import padded, zeros
 
 if TYPE_CHECKING:
     from fwl.projection.effects import Effects
+
+# A share moves with a redundant column if it does so by this much of what a whole column could add.
+_TIED = 1e-7
+# The squares of the row weights count this many times over in a solve for sums that carry an earlier solve's error.
+_SECOND_SOLVE_SLACK = 100
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,6 @@ class Decomposition:
     shortened: Shortened
     fitted: dict[Absorbed, int]  # the short design's column for each omitted effect, unless a finer one spans it
     ties: list[int]  # columns that the long model dropped as redundant
-    _sums: dict[Group, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def every_slope(self) -> np.ndarray:
@@ -44,13 +47,13 @@ class Decomposition:
 
     @cached_property
     def slopes(self) -> np.ndarray:
-        """The same for the long design's columns, with 0 for the outcome."""
+        """The term's coefficient in the short regression of each of the long design's columns; 0 for the outcome."""
         return np.append(self.every_slope[self.shortened.positions(range(self.long.outcome_column))], 0.0)
 
     @property
     def table(self) -> np.ndarray:
         """The absorbed effects of each of the long design's columns."""
-        return table_of(self.long.design)
+        return self.long.design.swept.reader.effects_table
 
     @property
     def effects(self) -> Effects:
@@ -60,68 +63,74 @@ class Decomposition:
         return effects
 
     @cached_property
-    def _weight_in_cells(self) -> np.ndarray:
-        """What of `a` is not orthogonal to the long model's effects, in each cell and times the cell's weight."""
-        short, weights = self.short.design, self.short.influence[:, 0]
-        own = np.append(weights[self.shortened.positions(range(self.long.outcome_column))], 0.0)
-        values = in_cells(self.effects, self.table @ own) + weights[short.constant].sum()
+    def _weight_by_level(self) -> np.ndarray:
+        """D'a for the dummies D of all the long model's effects."""
+        short, influence = self.short.design, self.short.influence[:, 0]
+        on_long_columns = np.append(influence[self.shortened.positions(range(self.long.outcome_column))], 0.0)
+        # Only the part of `a` that is not orthogonal to D counts, and that is the same in all rows of a cell.
+        in_cells = self.effects.apply(self.table @ on_long_columns) + influence[short.constant].sum()
         if short.swept.effects:
-            values -= in_cells(short.swept.effects, table_of(short) @ weights)
-        return values if self.effects.weights is None else values * self.effects.weights
+            in_cells -= short.swept.effects.apply(short.swept.reader.effects_table @ influence)
+        if self.effects.weights is not None:
+            in_cells *= self.effects.weights
+        return self.effects.adjoint(in_cells)
 
     def sums_of(self, group: Group) -> np.ndarray:
         """D'a for the dummies D of a group's effects, and 0 for the long model's other effects."""
-        if group not in self._sums:
-            self._sums[group] = level_sums(self.effects, self._weight_in_cells, group.effects)
-        return self._sums[group]
+        layout = self.effects.layout
+        sums = np.zeros(layout.height)
+        for effect in set(group.effects).intersection(layout.absorbed):
+            sums[layout.rows(effect)] = self._weight_by_level[layout.rows(effect)]
+        return sums
 
 
 class Shares:
     """The decomposition among some groups."""
 
-    def __init__(self, parts: Decomposition, groups: list[Group]) -> None:
-        self.parts, self.groups = parts, groups
+    def __init__(self, decomposition: Decomposition, groups: list[Group]) -> None:
+        self.decomposition, self.groups = decomposition, groups
         # One group with effects is found as what the others leave, which saves a pass and a solve.
         self._rest = next((g for g, group in enumerate(groups) if group.effects), None)
 
     @cached_property
     def contributions(self) -> np.ndarray:
         """h for each group, as a combination of the short design's columns."""
-        parts = self.parts
-        columns = [parts.shortened.lift(-parts.long.residual * self._mask(group)) for group in self.groups]
+        both = self.decomposition
+        columns = [both.shortened.lift(-both.long.residual * self._mask(group)) for group in self.groups]
         for column, group in zip(columns, self.groups, strict=True):
-            column[[parts.fitted[effect] for effect in group.effects if effect in parts.fitted]] = 1.0
+            column[[both.fitted[effect] for effect in group.effects if effect in both.fitted]] = 1.0
         return np.column_stack(columns)
 
     @property
     def values(self) -> np.ndarray:
         """Each group's share."""
-        return self.parts.every_slope @ self.contributions
+        return self.decomposition.every_slope @ self.contributions
 
     def _mask(self, group: Group) -> np.ndarray:
-        mask = np.zeros(len(self.parts.slopes))
+        """Ones at a group's columns of the long design."""
+        mask = np.zeros(len(self.decomposition.slopes))
         mask[list(group.columns)] = 1.0
         return mask
 
     @cached_property
     def _gradients(self) -> np.ndarray:
         """How each share moves with each column's coefficient, if the effects make up for that column as they can."""
-        parts = self.parts
-        gradients = np.column_stack([parts.slopes * self._mask(group) for group in self.groups])
+        both = self.decomposition
+        gradients = np.column_stack([both.slopes * self._mask(group) for group in self.groups])
         for g, group in enumerate(self.groups):
             if group.effects and g != self._rest:
-                gradients[:, g] -= parts.sums_of(group) @ parts.table
+                gradients[:, g] -= both.sums_of(group) @ both.table
         return gradients
 
     def tied(self) -> list[Group]:
         """Groups among which a redundant column could move the bias without changing the long model's fit."""
-        long, design = self.parts.long, self.parts.long.design
-        for column in self.parts.ties:
+        long, design = self.decomposition.long, self.decomposition.long.design
+        for column in self.decomposition.ties:
             null = solve(design, column, long.regressors, []).residual
             moves = null @ self._gradients
             if self._rest is not None:
                 moves[self._rest] -= moves.sum()
-            noise = 1e-7 * np.sqrt(self.parts.short.bread[0, 0] * total_squares(long, column))
+            noise = _TIED * np.sqrt(self.decomposition.short.bread[0, 0] * total_squares(long, column))
             tied = [group for group, move in zip(self.groups, moves, strict=True) if abs(move) > noise > 0]
             if len(tied) > 1:
                 return tied
@@ -129,26 +138,19 @@ class Shares:
 
     def weights(self) -> tuple[Design, np.ndarray]:
         """Each row's weight in each share, as combinations of the short design's columns and of some more."""
-        parts, long, short = self.parts, self.parts.long, self.parts.short.design
+        both, long, short = self.decomposition, self.decomposition.long, self.decomposition.short.design
         dense = long.basis @ (long.basis.T @ self._gradients)
         if self._rest is None:
             return short, dense
         dense[:, self._rest] = 0.0
         dense[:, self._rest] = -long.influence[:, 0] - dense.sum(axis=1)
-        lifted = np.column_stack([parts.shortened.lift(column) for column in dense.T])
-        tables = parts.table @ -dense
+        lifted = np.column_stack([both.shortened.lift(column) for column in dense.T])
+        tables = both.table @ -dense
         for g, group in enumerate(self.groups):
             if group.effects and g != self._rest:
-                solved = self._solve(parts.sums_of(group))
+                solved = both.effects.solve(both.sums_of(group), _SECOND_SOLVE_SLACK * both.short.bread[0, 0])
                 tables[:, g] += solved
                 tables[:, self._rest] -= solved
-        design = with_effect_columns(short, parts.effects.layout, tables, lifted)
-        lifted[:, self._rest] += parts.short.influence[:, 0]
+        design = with_effect_columns(short, both.effects.layout, tables, lifted)
+        lifted[:, self._rest] += both.short.influence[:, 0]
         return design, np.vstack([lifted, np.eye(len(self.groups))])
-
-    def _solve(self, sums: np.ndarray) -> np.ndarray:
-        """Effects t with D'D t = sums."""
-        table, squares = zeros(len(sums), padded(1)), np.full(padded(1), np.inf)
-        # The sums carry the first solve's error, so this one cannot be held to the same accuracy.
-        table[:, 0], squares[0] = sums, 100 * self.parts.short.bread[0, 0]
-        return self.parts.effects.solve(table, squares)[:, 0]

@@ -13,7 +13,7 @@ from fwl.columns.codings import Coding, codings_of
 from fwl.columns.column import CONSTANT, Column, Indicator, Product
 from fwl.columns.contrasts import contrasts_of, refuse_numbers_as_text
 from fwl.errors import FwlError
-from fwl.formula.spec import MOST_COLUMNS, Absorbed, Term
+from fwl.formula.spec import MOST_COLUMNS, Term
 from fwl.formula.variable import Variable
 from fwl.sample.partition import Weight
 from fwl.sample.sample import Sample
@@ -27,11 +27,6 @@ def numeric_column(variable: Weight, sample: Sample) -> Column:
     if len(columns) != 1:
         raise FwlError(f"'{variable.name}' must be one numeric column here.")
     return _product_of(Term((variable,)), columns)
-
-
-def is_rounded(sample: Sample, effect: Absorbed) -> bool:
-    """Whether one of an effect's slopes was stored in single precision."""
-    return any(shape and shape.single_precision for shape in map(sample.shape, effect.slopes))
 
 
 def expand(terms: Sequence[Term], sample: Sample, intercept: bool, *later: Sequence[Term]) -> dict[Term, list[Column]]:

@@ -26,30 +26,33 @@ class EffectValues:
 def effect_values(estimate: Estimate) -> list[EffectValues]:
     """Effects that, with the coefficients, add up to the fitted values.
 
-    The first effect carries the constant. Each later one is zero at its first level in each connected block, and one
+    The first effect carries the constant. Each later one is zero at its first level in each connected set, and one
     that another spans is zero throughout.
     """
-    design, reader, effects = estimate.design, estimate.design.swept.reader, estimate.design.swept.effects
-    if effects is None or reader.table is None:
+    design = estimate.design
+    reader, effects = design.swept.reader, design.swept.effects
+    if effects is None:
         raise FwlError("This model absorbs no effects. Write them right of a bar, as in 'y ~ x | firm'.")
-    from fwl.projection.rank import blocks
+    from fwl.projection.rank import connected_sets
 
-    columns, cells = len(estimate.residual), cells_of(design.sample).effects
-    solution = reader.table[:, :columns] @ estimate.residual
+    cells = cells_of(design.sample).effects
+    solution = reader.effects_table @ estimate.residual
     found = {one: np.zeros((1 + len(one.slopes), cells[one].size)) for one in design.effects}
-    for effect, basis, start in zip(effects.effects, effects.layout.bases, effects.layout.offsets, strict=False):
-        found[effect.absorbed][:] = basis.natural(list(solution[start : start + effect.width].reshape(-1, effect.size)))
+    for one in effects.layout.absorbed:
+        found[one][:] = effects.layout.natural(one, solution)
     first, *later = (cells[one] for one in design.effects if one in effects.layout.absorbed)
-    found[first.absorbed][0] += reader.centres[:columns] @ estimate.residual
+    found[first.absorbed][0] += reader.centres[: len(design.columns)] @ estimate.residual
+
+    # The ways to move the effects that are left once each connected set has its reference level.
     free = np.count_nonzero(effects.masses) - effects.rank.value
     for effect in later:
-        first_blocks, own_blocks = blocks(first, effect)
+        first_sets, own_sets = connected_sets(first, effect)
         order = label_order(effect.levels.labels)
-        references = order[np.unique(own_blocks[order], return_index=True)[1]]
-        shifts = found[effect.absorbed][0, references]
-        found[effect.absorbed][0] -= shifts[own_blocks]
-        found[first.absorbed][0] += shifts[first_blocks]
-        free -= len(references)
+        _, first_in_set = np.unique(own_sets[order], return_index=True)
+        shifts = found[effect.absorbed][0, order[first_in_set]]
+        found[effect.absorbed][0] -= shifts[own_sets]
+        found[first.absorbed][0] += shifts[first_sets]
+        free -= len(shifts)
     if free > 0 or not effects.rank.exact:
         warn(
             "The absorbed effects overlap by more than their constants, so these values are one of many that fit "

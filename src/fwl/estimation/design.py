@@ -11,7 +11,8 @@ import numpy as np
 from fwl.columns.column import CONSTANT, Column
 from fwl.formula.spec import Absorbed
 from fwl.projection.factor import Factor, factorise, total_weight
-from fwl.projection.sweep import Block, Swept, sweep_columns
+from fwl.projection.reader import Block
+from fwl.projection.sweep import Swept, sweep_columns
 from fwl.sample.sample import Sample
 
 
@@ -84,7 +85,7 @@ def design_of(sample: Sample, columns: Sequence[Column], effects: Sequence[Absor
     """Sweep any of a sample's effects out of any columns, and factor what is left. `CONSTANT` may only come first."""
     projection = None
     if effects:
-        from fwl.projection.effects import effects_of  # imports numba
+        from fwl.projection.structure import effects_of  # imports numba
 
         projection = effects_of(sample, effects)
     return Design(factorise(sweep_columns(sample, columns, projection)), tuple(effects))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +12,18 @@ from fwl.data.sources.opening import open_source
 from fwl.data.table import Table
 from fwl.errors import FwlError, warn
 from fwl.estimation.solve import Estimate, solve
-from fwl.kernels.layout import Dummies
-from fwl.linalg.arrays import multiply
+from fwl.projection.dummies import moved_rows
 from fwl.projection.sweep import rows_of
-from fwl.sample.cells import cells_of
-from fwl.sample.partition import Levels, SamplePartition
+from fwl.sample.partition import SamplePartition
 from fwl.sample.scan import SampleRules, scan_partition
+
+if TYPE_CHECKING:
+    from fwl.projection.structure import Nesting
+
+# A new row breaks a collinearity of the fit if it is off by this many times the noise of a typical row.
+_BROKEN_OVER_NOISE = 1e3
+# Its effects are not pinned down if a free direction moves their sum by this share of its parts.
+_MOVED = 1e-5
 
 
 def predict(estimate: Estimate, data: Any) -> Any:
@@ -37,10 +43,15 @@ class _Predictor:
         columns = tuple(column if j in used else CONSTANT for j, column in enumerate(design.columns))
         self.reader = replace(design.swept.reader, columns=columns)
         slopes = [slope for effect in design.effects for slope in effect.slopes]
-        numbers = tuple(dict.fromkeys([*(v for column in columns for v, _ in column.numbers), *slopes]))
+        numbers = [variable for column in columns for variable, _ in column.numbers]
+        categories = [levels for column in columns for levels, _ in column.lookups]
         absorbed = sample.levels([effect.key for effect in design.effects])
-        self.levels = list(dict.fromkeys([*(levels for column in columns for levels, _ in column.lookups), *absorbed]))
-        self.rules = SampleRules(numbers, keys=tuple(levels.key for levels in self.levels), states=sample.rules.states)
+        self.levels = list(dict.fromkeys([*categories, *absorbed]))
+        self.rules = SampleRules(
+            tuple(dict.fromkeys([*numbers, *slopes])),
+            keys=tuple(levels.key for levels in self.levels),
+            states=sample.rules.states,
+        )
         for variable in self.rules.roles():
             if not variable.row_wise:
                 raise FwlError(
@@ -51,20 +62,28 @@ class _Predictor:
         relations = [solve(design, column, estimate.regressors, []).residual for column in estimate.dependent]
         self.combinations = np.column_stack([estimate.residual, *relations])
         weight = np.sqrt(design.total_weight or sample.size)
-        self.slack = 1e3 * design.factor.noise @ np.abs(self.combinations[:, 1:]) / weight
-        self.parents: list[tuple[Levels, Levels, np.ndarray]] = []
-        self.free: np.ndarray | None = None
-        if design.swept.effects is not None:
-            self.free = design.swept.effects.free_directions
-            self.parents = design.swept.effects.parents(list(cells_of(sample).effects.values()))
+        self.slack = _BROKEN_OVER_NOISE * design.factor.noise @ np.abs(self.combinations[:, 1:]) / weight
+        effects = design.swept.effects
+        self.nestings: list[Nesting] = [] if effects is None else effects.structure.nestings
+        self.free_directions = None if effects is None else effects.free_directions
 
     def __call__(self, _: int, table: Table) -> np.ndarray:
+        partition = self._usable_rows(table)
+        swept = rows_of(self.reader, partition, self.combinations)
+        # With ones for the outcome, the residual is 1 less the prediction.
+        predictions = 1 - swept[:, 0]
+        predictions[(np.abs(swept[:, 1:]) > self.slack).any(axis=1)] = np.nan
+        predictions[self._unidentified_effects(partition)] = np.nan
+        return partition.spread(predictions)
+
+    def _usable_rows(self, table: Table) -> SamplePartition:
+        """The rows that have every number, and only levels that the fit saw."""
         values = self.rules.values(table)
-        part = scan_partition(values, self.rules, 1, streamed=False)
-        for variable, count in part.missing.items():
+        scan = scan_partition(values, self.rules, 1, streamed=False)
+        for variable, count in scan.missing.items():
             if variable.code is not None and count:
                 warn(f"'{variable.name}' is not a finite number in {count:,} rows, whose predictions are NaN.")
-        keep = part.mask()
+        keep = scan.mask()
         keep = np.ones(table.size, bool) if keep is None else keep
         codes = {levels: values.codes_among(levels.key, levels.labels) for levels in self.levels}
         for found in codes.values():
@@ -72,22 +91,15 @@ class _Predictor:
         partition = SamplePartition(values, 0, keep, None)
         for levels, found in codes.items():
             partition.set_codes(levels, found[keep])
-        swept = rows_of(self.reader, partition, self.combinations)
-        unidentified = (np.abs(swept[:, 1:]) > self.slack).any(axis=1)
-        for fine, coarse, parents in self.parents:
-            unidentified |= parents[partition.codes(fine)] != partition.codes(coarse)
-        if self.free is not None and self.reader.layout is not None:
-            unidentified |= _moves(self.reader.layout.dummies(partition), self.free) | self.reader.layout.unseen_slopes(
-                partition
-            )
-        return partition.spread(np.where(unidentified, np.nan, 1 - swept[:, 0]))
+        return partition
 
-
-def _moves(dummies: Dummies, free: np.ndarray) -> np.ndarray:
-    """Whether a row's sum of effects changes along directions that leave every row of the fit unchanged."""
-    moved: Any = 0.0
-    size: Any = 0.0
-    for direction in np.ascontiguousarray(free.T):
-        parts = [multiply(direction[offset:].take(codes), values) for codes, values, offset in dummies.components]
-        moved, size = moved + np.abs(sum(parts)), size + sum(map(np.abs, parts))
-    return np.greater(moved, 1e-5 * size)
+    def _unidentified_effects(self, partition: SamplePartition) -> np.ndarray:
+        """Which rows combine levels, or move slopes, in a way that the fit says nothing about."""
+        layout = self.reader.layout
+        if layout is None or self.free_directions is None:
+            return np.zeros(partition.size, bool)
+        unidentified = moved_rows(layout.dummies(partition), self.free_directions, _MOVED)
+        unidentified |= layout.unseen_slopes(partition)
+        for nesting in self.nestings:
+            unidentified |= nesting.parents[partition.codes(nesting.fine)] != partition.codes(nesting.coarse)
+        return unidentified

@@ -9,7 +9,8 @@ import numpy as np
 
 from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate
-from fwl.projection.sweep import Block, rows_of
+from fwl.projection.reader import Block
+from fwl.projection.sweep import rows_of
 from fwl.sample.partition import SamplePartition
 from fwl.sample.scan import PartitionScan
 

@@ -11,7 +11,8 @@ import numpy as np
 from fwl.columns.expansion import numeric_column
 from fwl.estimation.solve import Estimate
 from fwl.formula.spec import Absorbed
-from fwl.projection.sweep import Block, Swept
+from fwl.projection.reader import Block
+from fwl.projection.sweep import Swept
 from fwl.sample.sample import Sample
 
 

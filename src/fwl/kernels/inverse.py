@@ -1,11 +1,8 @@
-"""Entries of a sparse matrix's inverse, found from those of the part that was eliminated later.
-
-`inverse` is (core, dense, starts, columns, values, diagonal, rounds): a node's row in the dense core or -1; the
-core's inverse; a CSR table, with sorted rows, of each other node's entries with those eliminated after it; their
-diagonal; and the round in which each node went.
-"""
+"""Entries of a sparse matrix's inverse, found from those of the part that was eliminated later."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -13,8 +10,21 @@ from numpy import ndarray
 from fwl.kernels.jit import helper, kernel
 
 
+class Inverse(NamedTuple):
+    """Some entries of a symmetric inverse. Nodes were eliminated in rounds, until a dense core was left."""
+
+    core: ndarray  # each node's row in `dense`, or -1
+    dense: ndarray  # the inverse among the core's nodes
+    # A CSR table, with sorted rows, of each other node's entries with those eliminated after it.
+    starts: ndarray
+    columns: ndarray
+    values: ndarray
+    diagonal: ndarray  # of those other nodes
+    rounds: ndarray  # the round in which each node went
+
+
 @helper
-def _entry(inverse: tuple, i: int, j: int) -> float:
+def _entry(inverse: Inverse, i: int, j: int) -> float:
     core, dense, starts, columns, values, diagonal, rounds = inverse
     if core[i] >= 0 and core[j] >= 0:
         return dense[core[i], core[j]]
@@ -33,16 +43,16 @@ def _entry(inverse: tuple, i: int, j: int) -> float:
 
 
 @kernel
-def entries(inverse: tuple, rows: ndarray, columns: ndarray, out: ndarray) -> None:
+def entries(inverse: Inverse, rows: ndarray, columns: ndarray, out: ndarray) -> None:
     """The inverse at some positions, all within the pattern of the factor."""
     for i in range(out.size):
         out[i] = _entry(inverse, rows[i], columns[i])
 
 
 @kernel
-def times_inverse(inverse: tuple, starts: ndarray, columns: ndarray, values: ndarray, out: ndarray) -> None:
+def times_inverse(inverse: Inverse, starts: ndarray, columns: ndarray, values: ndarray, out: ndarray) -> None:
     """Each row of a CSR table times the inverse, at that row's own columns."""
-    core, dense = inverse[0], inverse[1]
+    core, dense = inverse.core, inverse.dense
     all_dense = len(dense) == core.size
     for row in range(starts.size - 1):
         for a in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):

@@ -1,8 +1,8 @@
-"""The normal equations of the absorbed effects with the largest one eliminated. Cells are grouped by its levels."""
+"""The normal equations of the absorbed effects with the widest one eliminated. Cells are ordered by its levels."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -14,8 +14,25 @@ from fwl.kernels.lanes import code_at, flat_at, load, madd, prefetch, scale, spl
 _CACHED_VALUES, _AHEAD = 130_000, 24
 
 
+class Widest(NamedTuple):
+    """The effect that is eliminated."""
+
+    starts: ndarray  # the first cell of each level, and then the number of cells
+    values: tuple  # the address of each component's values: None or 0 for the intercept, then the slopes
+    inverse_mass: ndarray  # by component and level
+
+
+class Csr(NamedTuple):
+    """A sparse table. Row i has the entries from `starts[i]` to `starts[i + 1]`."""
+
+    starts: ndarray
+    columns: ndarray
+    values: ndarray
+
+
 @helper
 def _fitted(lanes: tuple, dummies: tuple, effects: ndarray, panel: int, cell: int) -> Any:
+    """What the other effects add up to in one cell."""
     value = splat(lanes, -0.0)  # adding to -0.0, unlike 0.0, compiles to nothing
     for codes, values, offset in dummies:
         at = (offset + code_at(codes, cell)) * effects.shape[1] + panel
@@ -26,36 +43,36 @@ def _fitted(lanes: tuple, dummies: tuple, effects: ndarray, panel: int, cell: in
 @kernel
 def eliminate(
     lanes: tuple,
-    starts: ndarray,
-    first_group: int,
-    last_group: int,
+    widest: Widest,
+    run: tuple[int, int],
     weights: int | None,
-    own: tuple,
-    inverse_mass: ndarray,
     own_sums: ndarray,
     dummies: tuple,
     effects: ndarray,
     own_effects: ndarray,
     out: ndarray,
 ) -> None:
-    """Fit the largest effect given the other `effects`, then add the others' sums of the fitted values to `out`.
+    """Fit the widest effect given the other `effects`, then add the others' sums of the fitted values to `out`.
 
-    `own` holds the address of the values of each of its components: None or 0 for the intercept, then the slopes.
-    With `own_sums` empty they count as zero, `out` gains the Schur complement times `effects`, and
-    `own_effects` is scratch with one row per component.
+    It does so for a `run` of the widest effect's levels, whose sums are `own_sums` and whose fit goes to `own_effects`.
+    With `own_sums` empty they count as zero, `out` gains the Schur complement times `effects`, and `own_effects` is
+    scratch with one row per component.
     """
-    stride, groups, solving = out.shape[1], starts.size - 1, own_sums.size > 0
-    step = groups * stride if solving else stride
-    far, end = out.size > _CACHED_VALUES, starts[last_group]
+    starts, own, inverse_mass = widest
+    first_level, last_level = run
+    stride, levels = out.shape[1], starts.size - 1
+    solving = own_sums.size > 0
+    step = levels * stride if solving else stride
+    far, end = out.size > _CACHED_VALUES, starts[last_level]
     for panel in range(0, stride, len(lanes)):
-        for group in range(first_group, last_group):
-            start, stop = starts[group], starts[group + 1]
+        for level in range(first_level, last_level):
+            start, stop = starts[level], starts[level + 1]
             if far:
                 for cell in range(min(start + _AHEAD, end), min(stop + _AHEAD, end)):
                     at = code_at(dummies[0][0], cell) * stride + panel
                     prefetch(lanes, effects, at)
                     prefetch(lanes, out, at)
-            here = group * stride + panel if solving else panel
+            here = level * stride + panel if solving else panel
             effect = splat(lanes, 0.0)
             # Backwards, so that the intercept is what stays in `effect`.
             for s in range(len(own) - 1, -1, -1):
@@ -63,7 +80,7 @@ def eliminate(
                 for cell in range(start, stop):
                     factor = value_at(weights, cell) * value_at(own[s], cell)
                     effect = madd(effect, -factor, _fitted(lanes, dummies, effects, panel, cell))
-                effect = scale(flat_at(inverse_mass, s * groups + group), effect)
+                effect = scale(flat_at(inverse_mass, s * levels + level), effect)
                 store(own_effects, here + s * step, effect)
             for cell in range(start, stop):
                 value = madd(effect, 1.0, _fitted(lanes, dummies, effects, panel, cell))
@@ -77,74 +94,58 @@ def eliminate(
 
 @kernel
 def cross_tabulate(
-    starts: ndarray,
-    weights: int,
-    slope: int,
-    dummies: ndarray,
-    place: ndarray,
-    row_starts: ndarray,
-    levels: ndarray,
-    totals: ndarray,
-    entries: ndarray,
+    starts: ndarray, weights: int, slope: int, dummies: ndarray, place: ndarray, out: Csr, entries: ndarray
 ) -> None:
-    """Fill a CSR table of each group's sum of weights * slope * dummies. `place` is scratch, one -1 per level.
+    """Sum weights * slope * dummies, with a row for each level of the widest effect. `place` is a -1 per column.
 
-    `entries` gets the entry that each component of each cell went to. If it is empty, so is the row of a group that
-    stays in one level.
+    `entries` gets the entry that each component of each cell went to. If it is empty, so is any row that would have
+    only one entry.
     """
+    row_starts, columns, totals = out
     size = 0
-    for group in range(starts.size - 1):
+    for row in range(starts.size - 1):
         begin = size
-        for cell in range(starts[group], starts[group + 1]):
+        for cell in range(starts[row], starts[row + 1]):
             weight = value_at(weights, cell) * value_at(slope, cell)
             for c in range(dummies.shape[0]):
-                level = dummies[c, 2] + code_at(dummies[c, 0], cell)
-                if place[level] < begin:
-                    place[level], levels[size], totals[size] = size, level, 0.0
+                column = dummies[c, 2] + code_at(dummies[c, 0], cell)
+                if place[column] < begin:
+                    place[column], columns[size], totals[size] = size, column, 0.0
                     size += 1
-                totals[place[level]] += weight * value_at(dummies[c, 1], cell)
+                totals[place[column]] += weight * value_at(dummies[c, 1], cell)
                 if entries.size:
-                    entries[c, cell] = place[level]
+                    entries[c, cell] = place[column]
         if size == begin + 1 and not entries.size:
-            place[levels[begin]] = -1
+            place[columns[begin]] = -1
             size = begin
-        row_starts[group + 1] = size
+        row_starts[row + 1] = size
 
 
 @kernel
-def link_levels(
-    starts: ndarray,
-    levels: ndarray,
-    totals: ndarray,
-    inverse_mass: ndarray,
-    by_level: ndarray,
-    groups: ndarray,
-    shares: ndarray,
-    links: ndarray,
-    out_starts: ndarray,
-    out_levels: ndarray,
-    out_values: ndarray,
-) -> None:
-    """The Laplacian, as CSR with each row's diagonal last, of the levels that the groups of a cross table link.
+def link_levels(table: Csr, inverse_mass: ndarray, transposed: Csr, links: ndarray, out: Csr) -> None:
+    """The Laplacian, with each row's diagonal last, of the levels that the rows of a cross table link.
 
-    `by_level` and `links` (zeros), `groups` and `shares` are scratch: the table transposed, and one dense row.
+    `transposed`, whose starts are zeros and one too many, and `links`, a dense row of zeros, are scratch.
     """
+    starts, levels, totals = table
+    by_level, movers, shares = transposed
+    out_starts, out_levels, out_values = out
     for entry in range(levels.size):
         by_level[levels[entry] + 2] += 1
     for level in range(links.size):
         by_level[level + 2] += by_level[level + 1]
-    for group in range(starts.size - 1):
-        for entry in range(starts[group], starts[group + 1]):
+    for mover in range(starts.size - 1):
+        for entry in range(starts[mover], starts[mover + 1]):
             at = by_level[levels[entry] + 1]
-            groups[at], shares[at] = group, totals[entry]
+            movers[at], shares[at] = mover, totals[entry]
             by_level[levels[entry] + 1] = at + 1
     size = 0
     for level in range(links.size):
         begin = size
         for at in range(by_level[level], by_level[level + 1]):
-            group, share = groups[at], shares[at]
-            inverse = inverse_mass[group]
-            for entry in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
+            mover, share = movers[at], shares[at]
+            inverse = inverse_mass[mover]
+            for entry in range(np.uint64(starts[mover]), np.uint64(starts[mover + 1])):
                 other = levels[entry]
                 if links[other] == 0:
                     out_levels[size] = other

@@ -12,6 +12,10 @@ from fwl.kernels.layout import address, lanes_of, zeros
 from fwl.linalg.arrays import reciprocal
 from fwl.threads import checkpoint
 
+# A column has begun to diverge if its squared residual is this many times the best so far, which was itself this many
+# times smaller than is acceptable.
+_DIVERGENCE = 100
+
 
 @dataclass(frozen=True)
 class Goal:
@@ -31,29 +35,40 @@ def column_dots(a: np.ndarray, b: np.ndarray, weights: np.ndarray | None = None)
 
 def conjugate_gradients(
     multiply: Callable[[np.ndarray], np.ndarray],
-    precondition: Callable[[np.ndarray, np.ndarray], np.ndarray] | None,
-    inverse_mass: np.ndarray,
     residual: np.ndarray,
     goal: Goal,
-    patience: float,
+    *,
+    inverse_mass: np.ndarray,
+    precondition: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+    patience: float = np.inf,
 ) -> tuple[np.ndarray, bool]:
-    """A solution, and whether it met the goal. It overwrites `residual` with what is left.
+    """A solution, and whether it met the goal.
 
-    With no preconditioner it scales by `inverse_mass`. It gives up once the present rate would need more than
-    `patience` further iterations.
+    Args:
+        multiply: The system's matrix times a padded table.
+        residual: The right-hand sides as a padded table, which is overwritten with what is left of them.
+        goal: When to stop.
+        inverse_mass: By row, the weights of the norm in which residuals are measured.
+        precondition: An approximate solution, given residuals and which columns are still active. Without one,
+            residuals are scaled by `inverse_mass`.
+        patience: It gives up once the present rate would need more than this many further iterations.
     """
-    solution, direction = np.zeros(residual.shape), zeros(*residual.shape)
-    lanes, ones = lanes_of(residual), np.ones(residual.shape[1])
-    active = np.ones(residual.shape[1], bool)
-    previous, best = np.zeros(len(active)), np.full(len(active), np.inf)
+    width, lanes = residual.shape[1], lanes_of(residual)
+    solution = np.zeros(residual.shape)
+    direction = zeros(*residual.shape)
+    ones = np.ones(width)
+    active = np.ones(width, bool)
+    previous = np.zeros(width)
+    best = np.full(width, np.inf)
     # `reach` sums the reciprocal Ritz values, so reach * r'z estimates the squared error from above.
-    reach, growth = np.zeros(len(active)), np.zeros(len(active))
+    reach, growth = np.zeros(width), np.zeros(width)
     for iteration in range(1000 + 20 * len(residual)):
         checkpoint()
         size = energy = column_dots(residual, residual, inverse_mass)
         best = np.minimum(best, size)
         # On a singular system, iterating on rounding noise diverges.
-        active &= (size > goal.noise) & ~((best <= goal.acceptable * 1e-2) & (size > 100 * best))
+        diverging = (best <= goal.acceptable / _DIVERGENCE) & (size > _DIVERGENCE * best)
+        active &= (size > goal.noise) & ~diverging
         scaled, scaling = residual, address(inverse_mass)
         if precondition is not None and active.any():
             scaled, scaling = precondition(residual, active), 0

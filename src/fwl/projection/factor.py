@@ -10,7 +10,8 @@ import numpy as np
 from fwl.columns.column import CONSTANT
 from fwl.linalg.select import Selection, select
 from fwl.projection.precision import noise_of
-from fwl.projection.sweep import Block, Swept, refuse_overflow
+from fwl.projection.reader import Block
+from fwl.projection.sweep import Swept, refuse_overflow
 
 # Above this variance inflation, the Gram matrix would lose digits that Householder QR keeps.
 _MOST_INFLATION = 1e4
@@ -41,9 +42,11 @@ def factorise(swept: Swept) -> Factor:
     r = _cholesky(gram)
     if effects and (r is None or (np.abs(r.diagonal()) * _ACCURACY < effects.accuracy * spread).any()):
         swept = swept.refined()
-        r = r if r is None else _cholesky(_gram(swept))
+        if r is not None:
+            r = _cholesky(_gram(swept))
     well_conditioned = r is not None
-    r = _householder(swept) if r is None else r
+    if r is None:
+        r = _householder(swept)
     size = spread + np.abs(swept.reader.centres[: len(columns)]) * np.sqrt(total_weight(swept, r))
     from_effects = swept.slope_noise()
     (noise,) = noise_of(
@@ -56,7 +59,7 @@ def factorise(swept: Swept) -> Factor:
         swept=effects is not None,
         from_effects=None if from_effects is None else from_effects[None],
     )
-    return Factor(swept, r, noise, well_conditioned)
+    return Factor(swept, r, noise, well_conditioned=well_conditioned)
 
 
 def total_weight(swept: Swept, r: np.ndarray) -> float:
@@ -81,6 +84,7 @@ def _gram(swept: Swept) -> np.ndarray:
 
 
 def _cholesky(gram: np.ndarray) -> np.ndarray | None:
+    """R from the cross products; None where that would lose digits."""
     norms = np.sqrt(gram.diagonal())
     if not norms.all():
         return None
@@ -88,7 +92,8 @@ def _cholesky(gram: np.ndarray) -> np.ndarray | None:
         r = np.linalg.cholesky(gram / norms / norms[:, None]).T
     except np.linalg.LinAlgError:
         return None
-    return r * norms if np.square(np.linalg.inv(r)).sum(axis=1).max() <= _MOST_INFLATION else None
+    inflation = np.square(np.linalg.inv(r)).sum(axis=1)
+    return r * norms if inflation.max() <= _MOST_INFLATION else None
 
 
 def _householder(swept: Swept) -> np.ndarray:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from fwl.formula.spec import Absorbed
 from fwl.formula.variable import Variable
-from fwl.kernels.layout import Dummies
-from fwl.projection.slopes import Basis
+from fwl.kernels.layout import Component, Dummies
+from fwl.projection.slopes import Basis, RoundedSlope
 from fwl.sample.partition import Levels, SamplePartition
 
 
@@ -28,8 +29,47 @@ class EffectsLayout:
         """What it reads."""
         return [variable for effect in self.absorbed for variable in (*effect.key, *effect.slopes)]
 
+    @property
+    def height(self) -> int:
+        """The number of rows in a table of effects."""
+        return self.offsets[-1]
+
+    def rows(self, effect: Absorbed) -> slice:
+        """One effect's rows in a table of effects."""
+        position = self.absorbed.index(effect)
+        return slice(self.offsets[position], self.offsets[position + 1])
+
+    def natural(self, effect: Absorbed, table: np.ndarray) -> list[np.ndarray]:
+        """From a vector of effects, one effect's intercept by level, and then its slope on each variable as given."""
+        basis = self.bases[self.absorbed.index(effect)]
+        return basis.natural(np.split(table[self.rows(effect)], len(basis.masses)))
+
+    def followed_by(self, other: EffectsLayout) -> EffectsLayout:
+        """This layout, and then the effects of another that it lacks."""
+        joint = self
+        for effect, levels, basis in zip(other.absorbed, other.levels, other.bases, strict=True):
+            if effect not in joint.absorbed:
+                joint = EffectsLayout(
+                    absorbed=(*joint.absorbed, effect),
+                    levels=(*joint.levels, levels),
+                    bases=(*joint.bases, basis),
+                    offsets=(*joint.offsets, joint.height + levels.size * len(basis.masses)),
+                )
+        return joint
+
+    def rounded_slopes(self, errors: Mapping[Variable, float]) -> list[RoundedSlope]:
+        """The slopes whose values have an error, given that of each."""
+        rounded = []
+        for effect, levels, basis, start in zip(self.absorbed, self.levels, self.bases, self.offsets, strict=False):
+            for slope in effect.slopes:
+                start += levels.size
+                if errors[slope]:
+                    rows = slice(start, start + levels.size)
+                    rounded.append(RoundedSlope(slope.columns, error=errors[slope], rows=rows, weights=basis.masses[0]))
+        return rounded
+
     def dummies(self, partition: SamplePartition) -> Dummies:
-        """The dummy matrix of a chunk's rows."""
+        """The dummy matrix of a partition's sample rows, made once."""
 
         def make() -> Dummies:
             codes = [partition.codes(levels) for levels in self.levels]
@@ -39,18 +79,18 @@ class EffectsLayout:
         return partition.remember(self, make)
 
     def unseen_slopes(self, partition: SamplePartition) -> np.ndarray:
-        """Which of a chunk's rows move a slope that did not vary in their level."""
-        components, moved = iter(self.dummies(partition).components), np.zeros(partition.size, bool)
-        for levels, basis in zip(self.levels, self.bases, strict=True):
-            moved |= basis.unseen(partition.codes(levels), [next(components)[1] for _ in basis.masses])
+        """Which of a partition's rows move a slope that did not vary in their level."""
+        dummies = self.dummies(partition)
+        moved = np.zeros(partition.size, bool)
+        for basis, (start, stop) in zip(self.bases, pairwise(self.offsets), strict=True):
+            components = dummies.between(start, stop).components
+            moved |= basis.unseen(components[0].codes, [component.values for component in components])
         return moved
 
     def join(self, codes: Sequence[np.ndarray], values: Sequence[Sequence[np.ndarray | None]]) -> Dummies:
-        """The dummy matrix from each effect's codes and components."""
+        """The dummy matrix from each effect's codes, and the values of each of its components."""
         return Dummies(
-            [
-                (codes[e], component, self.offsets[e] + s * levels.size)
-                for e, levels in enumerate(self.levels)
-                for s, component in enumerate(values[e])
-            ]
+            Component(codes[effect], component, offset=self.offsets[effect] + position * levels.size)
+            for effect, levels in enumerate(self.levels)
+            for position, component in enumerate(values[effect])
         )

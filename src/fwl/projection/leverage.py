@@ -3,36 +3,35 @@
 from __future__ import annotations
 
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fwl.kernels import inverse as kernels
+from fwl.kernels.inverse import Inverse
 from fwl.kernels.layout import Dummies
+from fwl.kernels.schur import Csr
 from fwl.linalg.arrays import multiply, reciprocal
 from fwl.projection.effects import Effects
-from fwl.projection.inverse import (
-    MOST_CORE_LEVELS,
-    Inverse,
-    dense_inverse,
-    selected_inverse,
-    times_inverse,
-    too_entangled,
-)
-from fwl.projection.schur import CrossTable, Schur
+from fwl.projection.inverse import MOST_CORE_LEVELS, dense_inverse, selected_inverse, times_inverse, too_entangled
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# How far the leverages' sum may be from the rank.
 _SUM_TOLERANCE = 1e-5
+# Cross tables with more than this share of their entries filled are multiplied densely.
+_DENSE_SHARE = 0.1
 
 
 def absorbed_leverage(effects: Effects) -> np.ndarray:
     """w d' (D'WD)^- d for each cell, where d is its row of the dummy matrix D."""
-    first, inverse_mass = effects.effects[0], reciprocal(effects.masses)
-    leverage = np.zeros(len(first.codes))
-    for codes, values, offset in effects.dummies.components[: 1 + len(first.slopes)]:
+    inverse_mass = reciprocal(effects.masses)
+    leverage = np.zeros(effects.structure.cells)
+    for codes, values, offset in effects.dummies.between(0, effects.effects[0].width).components:
         leverage += multiply(inverse_mass[offset:].take(codes), values, values)
     if len(effects.effects) > 1:
-        schur = effects.solver.schur
-        leverage += schur.ungrouped(first, _reduced_leverage(effects, schur))
+        leverage += effects.structure.cell_order.restore(_reduced_leverage(effects))
     leverage = multiply(leverage, effects.weights)
     # Leverages add up to the rank, so a direction that was lost or blurred shows in their sum.
     if effects.delicate and abs(leverage.sum() - effects.rank.value) > _SUM_TOLERANCE:
@@ -40,60 +39,68 @@ def absorbed_leverage(effects: Effects) -> np.ndarray:
     return leverage
 
 
-def _reduced_leverage(effects: Effects, schur: Schur) -> np.ndarray:
-    """v' S^- v, where v is a cell's row of the other dummies less its fit on the eliminated effect."""
-    table = schur.cross_table(schur.others)
-    lengths, sizes, groups = np.diff(table.starts), np.diff(schur.starts), len(schur.starts) - 1
-    totals = [table.totals, *(schur.cross_table(schur.others, values).totals for values in schur.own[1:])]
-    inverse_masses = schur.own_inverse_mass.reshape(-1, groups)
-    fits = [total * np.repeat(inverse, lengths) for total, inverse in zip(totals, inverse_masses, strict=True)]
+def _reduced_leverage(effects: Effects) -> np.ndarray:
+    """v' S^- v, where v = d - f is a cell's row d of the other dummies less its fit f on the widest effect."""
+    schur = effects.solver.schur
+    table, entries = schur.cross_table()
+    # Each of the widest effect's components has a cross table with the same pattern, and from it a table of fits.
+    totals = [table.values, *(schur.cross_table(slope)[0].values for slope in schur.own[1:])]
+    inverse_masses = np.split(schur.own_inverse_mass, len(schur.own))
+    entries_by_level, cells_by_level = np.diff(table.starts), np.diff(schur.starts)
+    fits = [total * np.repeat(one, entries_by_level) for total, one in zip(totals, inverse_masses, strict=True)]
     known = effects.solver.inverse
     inverse = _sparse_inverse(effects, table, totals, fits) if known is None else dense_inverse(known)
-    products = [times_inverse(inverse, table.starts, table.levels, fit, schur.threads) for fit in fits]
-    components = [
-        (table.levels.take(at), at, values)
-        for at, (_, values, _) in zip(table.entries, schur.others.components, strict=True)
-    ]
-    leverage, entry = np.zeros(schur.cells), np.empty(schur.cells)
-    for a, b in combinations_with_replacement(components, 2):
-        kernels.entries(inverse, a[0], b[0], entry)
-        leverage += multiply(entry, a[2], b[2], None if a is b else 2.0)
-    for product, own in zip(products, schur.own, strict=True):
-        for _, at, values in components:
-            leverage -= multiply(product.take(at), own, values, 2.0)
-        for fit, other in zip(fits, schur.own, strict=True):
-            leverage += multiply(np.repeat(np.add.reduceat(product * fit, table.starts[:-1]), sizes), own, other)
+
+    # d' S^- d
+    columns = [table.columns.take(entry) for entry in entries]
+    values = [component.values for component in schur.others.components]
+    leverage, picked = np.zeros(schur.cells), np.empty(schur.cells)
+    for a, b in combinations_with_replacement(range(len(columns)), 2):
+        kernels.entries(inverse, columns[a], columns[b], picked)
+        leverage += multiply(picked, values[a], values[b], None if a == b else 2.0)
+    for fit, own in zip(fits, schur.own, strict=True):
+        product = times_inverse(inverse, table._replace(values=fit), schur.threads)
+        # -2 f' S^- d
+        for entry, value in zip(entries, values, strict=True):
+            leverage -= multiply(product.take(entry), own, value, 2.0)
+        # f' S^- f
+        for other_fit, other_own in zip(fits, schur.own, strict=True):
+            by_level = np.add.reduceat(product * other_fit, table.starts[:-1])
+            leverage += multiply(np.repeat(by_level, cells_by_level), own, other_own)
     return leverage
 
 
-def _sparse_inverse(effects: Effects, table: CrossTable, totals: list[np.ndarray], fits: list[np.ndarray]) -> Inverse:
+def _sparse_inverse(effects: Effects, table: Csr, totals: list[np.ndarray], fits: list[np.ndarray]) -> Inverse:
+    """S^- at each pair of columns that share a row of the cross table."""
     from scipy import sparse
 
     schur = effects.solver.schur
     shape = (len(table.starts) - 1, schur.size)
-    if min(np.square(np.diff(table.starts), dtype=float).sum(), schur.size**2) > MOST_CORE_LEVELS**2:
+    pairs = np.square(np.diff(table.starts), dtype=float).sum()
+    if min(pairs, schur.size**2) > MOST_CORE_LEVELS**2:
         raise too_entangled(schur.size)
 
-    def cross(left: np.ndarray, right: np.ndarray) -> Any:
-        a, b = (
-            sparse.csr_array((values, table.levels.view(np.int32), table.starts), shape) for values in (left, right)
-        )
-        return sparse.csr_array(a.toarray().T @ b.toarray()) if a.nnz > 0.1 * np.prod(shape) else (a.T @ b).tocsr()
+    def cross(left_values: np.ndarray, right_values: np.ndarray) -> csr_array:
+        left = sparse.csr_array((left_values, table.columns.view(np.int32), table.starts), shape)
+        right = sparse.csr_array((right_values, table.columns.view(np.int32), table.starts), shape)
+        if left.nnz > _DENSE_SHARE * np.prod(shape):
+            return sparse.csr_array(left.toarray().T @ right.toarray())
+        return (left.T @ right).tocsr()
 
-    dummies = sparse_dummies(schur.others, schur.size)
+    dummies = _sparse_dummies(schur.others, schur.size)
     matrix = dummies.T @ (dummies if schur.weights is None else sparse.diags_array(schur.weights) @ dummies)
     for total, fit in zip(totals, fits, strict=True):
         matrix = matrix - cross(total, fit)
-    ones = np.ones(len(table.levels), np.float32)
+    ones = np.ones(len(table.columns), np.float32)
     own_rank = int(np.count_nonzero(schur.own_inverse_mass))
-    return selected_inverse(matrix.tocsr(), cross(ones, ones), schur.masses, effects.rank.value - own_rank)
+    return selected_inverse(matrix.tocsr(), cross(ones, ones), schur.masses, most_rank=effects.rank.value - own_rank)
 
 
-def sparse_dummies(dummies: Dummies, width: int) -> Any:
+def _sparse_dummies(dummies: Dummies, width: int) -> csr_array:
     """The dummy matrix as scipy holds it."""
     from scipy import sparse
 
-    rows, count = len(dummies.components[0][0]), len(dummies.components)
+    rows, count = dummies.size, len(dummies.components)
     columns, data = np.empty((rows, count), np.int32), np.ones((rows, count))
     for c, (codes, values, offset) in enumerate(dummies.components):
         np.add(codes, offset, out=columns[:, c], casting="unsafe")

@@ -6,15 +6,18 @@ hang on it. Where the structure allows that to happen, the solver is tried on a 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.kernels import rows
-from fwl.kernels.layout import Dummies, address, lanes_of, zeros
-from fwl.projection.rank import Rank, intercept_rank
+from fwl.projection.rank import intercept_rank
 from fwl.sample.cells import Effect
+
+if TYPE_CHECKING:
+    from fwl.projection.effects import Effects
+    from fwl.projection.structure import EffectsStructure
 
 # A row is light if it has less than both of these shares: of the total weight, and of the mean weight.
 _OF_TOTAL, _OF_MEAN = 1e-8, 1e-3
@@ -32,16 +35,9 @@ _MOST_SWEEPS = 3
 _MULTIPLES = np.sqrt([1.0, 2.0, 3.0, 5.0])
 
 
-def rests_on_light_rows(
-    effects: Sequence[Effect],
-    weights: np.ndarray,
-    level_weights: Sequence[np.ndarray],
-    full_rank: Callable[[], Rank],
-) -> bool:
-    """Whether the effects might lose rank without their light rows.
-
-    The effect that is eliminated comes first. `full_rank` gives the rank of their intercepts in all rows.
-    """
+def rests_on_light_rows(structure: EffectsStructure, weights: np.ndarray, level_weights: Sequence[np.ndarray]) -> bool:
+    """Whether the effects might lose rank without their light rows. `level_weights` is by effect and level."""
+    effects = structure.effects
     total = level_weights[-1].sum()
     mean = total / len(weights)
     least_heavy = min(_OF_TOTAL * total, _OF_MEAN * mean)
@@ -52,8 +48,8 @@ def rests_on_light_rows(
         return False
     if min(masses.min() for masses in level_weights[1:]) < _LEVEL_OF_TOTAL * total:
         return True
-    rank = full_rank()
-    fully_known = rank.exact and not any(effect.slopes for effect in effects)
+    rank = structure.intercept_rank
+    fully_known = rank.exact and not structure.has_slopes
     if not fully_known and weights[light].min() < _EXTREME_OF_MEAN * mean:
         return True
     # A level with only light rows, such as a tiny firm, is safe: it hangs on its heaviest row and carries nothing.
@@ -69,8 +65,7 @@ def rests_on_light_rows(
 
 def _rank_in(effects: Sequence[Effect], chosen: np.ndarray) -> int:
     """The intercepts' rank in some rows. A level of the largest effect counts even if none of them has it."""
-    by_size = sorted(effects, key=lambda effect: -effect.size)
-    return intercept_rank([replace(effect, codes=effect.codes[chosen]) for effect in by_size]).value
+    return intercept_rank([replace(effect, codes=effect.codes[chosen]) for effect in effects]).value
 
 
 def _heaviest_of_light_levels(effect: Effect, weights: np.ndarray, light: np.ndarray) -> np.ndarray:
@@ -85,50 +80,24 @@ def _heaviest_of_light_levels(effect: Effect, weights: np.ndarray, light: np.nda
     return chosen
 
 
-def count_sweeps(
-    dummies: Dummies,
-    weights: np.ndarray,
-    masses: np.ndarray,
-    solve: Callable[[np.ndarray, np.ndarray, bool], np.ndarray],
-    tolerance: float,
-) -> int | None:
+def count_sweeps(effects: Effects, tolerance: float) -> int | None:
     """How many sweeps bring every row, however light, within `tolerance` of its residual; None if a few do not.
 
     The trial sweeps multiples of one column, each with its own sum of effects added, which must leave the same
     multiples of one residual.
     """
     random = np.random.default_rng(0)
-    width = len(_MULTIPLES)
-    effects = random.standard_normal((len(masses), width)) * (masses > 0)[:, None]
-    columns = zeros(len(weights), width)
-    columns[:] = random.standard_normal((len(weights), 1)) * _MULTIPLES
-    for codes, values, offset in dummies.components:
-        part = effects[offset:].take(codes, axis=0)
-        columns += part if values is None else part * (values / (values.std() or 1.0))[:, None]
+    table = random.standard_normal((effects.layout.height, len(_MULTIPLES)))
+    table[effects.masses == 0] = 0.0
+    for component in effects.dummies.components:
+        if component.values is not None:  # so that a slope adds about as much as an intercept
+            table[component.offset : component.offset + int(component.codes.max()) + 1] /= component.values.std() or 1.0
+    columns = effects.apply(table)
+    columns += random.standard_normal((len(columns), 1)) * _MULTIPLES
     for sweeps in range(1, _MOST_SWEEPS + 1):
-        sums, squares = zeros(len(masses), width), np.zeros(width)
-        rows.scatter(lanes_of(columns), columns, address(weights), 0, dummies.unrolled, sums, squares)
-        table = solve(sums, squares, sweeps > 1)
-        for part in _parts(dummies, table):
-            columns -= part
+        columns -= effects.apply(effects.fit(columns, of_residuals=sweeps > 1))
         error = np.abs(columns / _MULTIPLES - columns[:, :1]).max()
         # The error of a first sweep grows with the effects, which may be far larger in real columns.
         if error <= (tolerance if sweeps > 1 else _EXACT):
             return sweeps
     return None
-
-
-def moves_a_row(dummies: Dummies, directions: np.ndarray, tolerance: float) -> bool:
-    """Whether moving the effects along some directions, which should change nothing, changes any row's sum of them."""
-    change, size = np.zeros((2, len(dummies.components[0][0]), directions.shape[1]))
-    for part in _parts(dummies, directions):
-        change += part
-        size += np.abs(part)
-    return bool((np.abs(change).sum(axis=1) > tolerance * size.sum(axis=1)).any())
-
-
-def _parts(dummies: Dummies, table: np.ndarray) -> Iterator[np.ndarray]:
-    """What each component of a table of effects adds to each row."""
-    for codes, values, offset in dummies.components:
-        part = table[offset:].take(codes, axis=0)
-        yield part if values is None else part * values[:, None]

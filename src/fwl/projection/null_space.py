@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fwl.linalg.arrays import reciprocal
-from fwl.projection.rank import blocks
 from fwl.projection.schur import Schur
-from fwl.sample.cells import Effect
+
+if TYPE_CHECKING:
+    from fwl.projection.structure import EffectsStructure
 
 # Cells times random probes that may be spent.
 _MOST_PROBED = 2e8
@@ -25,7 +27,7 @@ _LEAST_LEFT = 1e-4
 class NullSpace:
     """The null space of the reduced system."""
 
-    constants: int  # directions that shift one effect's intercepts in one connected block
+    constants: int  # directions that shift one effect's intercepts in one connected set
     further: np.ndarray  # the other directions as columns, orthonormal under the masses and orthogonal to those
 
     @property
@@ -34,30 +36,37 @@ class NullSpace:
         return self.constants + self.further.shape[1]
 
 
+def random_directions(inverse_mass: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Seeded columns that have unit size in every direction under the masses, and their expected squared lengths."""
+    directions = np.random.default_rng(0).standard_normal((len(inverse_mass), count))
+    directions *= np.sqrt(inverse_mass)[:, None]
+    return directions, np.full(count, float(len(inverse_mass)))
+
+
 def probe_null_space(
-    effects: Sequence[Effect], schur: Schur, null_vectors: Callable[[int], np.ndarray]
+    structure: EffectsStructure, schur: Schur, null_vectors: Callable[[int], np.ndarray]
 ) -> NullSpace | None:
-    """The null space, given a maker of random vectors in it; None if that takes too many of them."""
-    intercepts, start = [], 0
-    for effect in effects[1:]:
-        intercepts.append((slice(start, start + effect.size), blocks(effects[0], effect)[1]))
-        start += effect.width
-    constants = sum(int(block.max()) + 1 for _, block in intercepts)
+    """The null space, given a maker of a padded number of random vectors in it; None if that takes too many."""
+    widest, *others = structure.effects
+    starts = [offset - widest.width for offset in structure.offsets[1:-1]]
+    intercepts = [slice(start, start + effect.size) for start, effect in zip(starts, others, strict=True)]
+    constants = sum(int(sets.max()) + 1 for sets in structure.connected_sets)
     roots = np.sqrt(schur.masses)[:, None]
+    work_per_probe = max(schur.cells, 10 * schur.size)
     probes = _FIRST_PROBES
-    while probes == _FIRST_PROBES or probes * max(schur.cells, 10 * schur.size) <= _MOST_PROBED:
+    while probes == _FIRST_PROBES or probes * work_per_probe <= _MOST_PROBED:
         null = null_vectors(probes)
-        for levels, block in intercepts:
-            null[levels] -= _block_means(null[levels], schur.masses[levels], block)
+        for rows, sets in zip(intercepts, structure.connected_sets, strict=True):
+            null[rows] -= _set_means(null[rows], schur.masses[rows], sets)
         directions, sizes, _ = np.linalg.svd(null * roots, full_matrices=False)
         found = sizes > _LEAST_LEFT
         if found.sum() <= probes - _SPARE_PROBES:
-            return NullSpace(constants, directions[:, found] * reciprocal(roots))
+            return NullSpace(constants, further=directions[:, found] * reciprocal(roots))
         probes *= 4
     return None
 
 
-def _block_means(values: np.ndarray, masses: np.ndarray, block: np.ndarray) -> np.ndarray:
-    """For each row, the weighted mean of its block."""
-    sums = np.column_stack([np.bincount(block, column * masses) for column in values.T])
-    return (sums / np.bincount(block, masses)[:, None])[block]
+def _set_means(values: np.ndarray, masses: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    """For each level, the weighted mean of its connected set."""
+    sums = np.column_stack([np.bincount(sets, column * masses) for column in values.T])
+    return (sums / np.bincount(sets, masses)[:, None])[sets]

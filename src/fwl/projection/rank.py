@@ -5,15 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fwl.kernels import forest
 from fwl.sample.cells import Effect
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 # The rank is exact while the effects beyond the two largest hold no more levels than this.
 MOST_FURTHER_LEVELS = 2000
+# Every so-manyth cell is tried before all are.
+_QUICK_LOOK = 37
+# Room for the edges of a round's cycles, by cycle. Those that do not fit wait for the next round.
+_EDGES_PER_CYCLE = 200
+# Up to this many further levels, the sums round the cycles are held densely.
+_MOST_DENSE_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -29,14 +38,16 @@ class _Forest:
 
     def __init__(self, first: Effect, second: Effect, all_anchors: bool = False) -> None:
         self.first, self.second = first.codes, second.codes
-        self.anchors, edges = np.full(first.size, -1), np.empty(second.size, np.int64)
+        self.anchors = np.full(first.size, -1)
+        edges = np.empty(second.size, np.int64)
         self.parents = np.arange(second.size)
         count = forest.span(first.codes, second.codes, all_anchors, self.anchors, self.parents, edges)
-        self.edges, self.components = edges[:count], second.size - count
+        self.edges = edges[:count]
+        self.sets = second.size - count  # how many connected sets there are
 
 
-def blocks(first: Effect, second: Effect) -> tuple[np.ndarray, np.ndarray]:
-    """The connected block, numbered from 0, of each level of two effects."""
+def connected_sets(first: Effect, second: Effect) -> tuple[np.ndarray, np.ndarray]:
+    """The connected set, numbered from 0, of each level of two effects."""
     graph = _Forest(first, second, all_anchors=True)
     roots = graph.parents
     while (roots[roots] != roots).any():
@@ -46,18 +57,21 @@ def blocks(first: Effect, second: Effect) -> tuple[np.ndarray, np.ndarray]:
 
 
 def intercept_rank(effects: Sequence[Effect]) -> Rank:
-    """The rank of some effects' intercepts. They come largest first."""
+    """The rank of some effects' intercepts."""
     levels = sum(effect.size for effect in effects)
     if len(effects) < 2:
         return Rank(levels)
-    if sum(effect.size for effect in effects[2:]) > MOST_FURTHER_LEVELS:
-        # An effect shares at least one dimension with an earlier one for each component of their graph.
-        shared = (max(_Forest(a, b).components for a in effects[:i]) for i, b in enumerate(effects) if i)
-        return Rank(levels - sum(shared), exact=False)
-    graph = _Forest(effects[0], effects[1], all_anchors=len(effects) > 2)
-    return Rank(
-        levels - graph.components - (_Cycles(graph, effects[1].size, effects[2:]).nullity() if effects[2:] else 0)
-    )
+    effects = sorted(effects, key=lambda effect: -effect.size)
+    first, second, *further = effects
+    if sum(effect.size for effect in further) > MOST_FURTHER_LEVELS:
+        # An effect shares at least one dimension with an earlier one for each connected set of their graph.
+        shared = 0
+        for position in range(1, len(effects)):
+            shared += max(_Forest(earlier, effects[position]).sets for earlier in effects[:position])
+        return Rank(levels - shared, exact=False)
+    graph = _Forest(first, second, all_anchors=bool(further))
+    spanned = _Cycles(graph, further).nullity() if further else 0
+    return Rank(levels - graph.sets - spanned)
 
 
 class _Cycles:
@@ -67,10 +81,12 @@ class _Cycles:
     two's graph. Starting from all combinations, each round keeps those that pass some more cycles.
     """
 
-    def __init__(self, graph: _Forest, nodes: int, further: Sequence[Effect]) -> None:
+    def __init__(self, graph: _Forest, further: Sequence[Effect]) -> None:
         self.graph = graph
+        nodes = len(graph.parents)
         *offsets, self.size = [0, *accumulate(effect.size for effect in further)]
         self.further = [(effect.codes, offset) for effect, offset in zip(further, offsets, strict=True)]
+        # The two cells that make each edge of the forest.
         heads, tails = graph.edges, graph.anchors[graph.first[graph.edges]]
         uplinks, self.heights = np.zeros(nodes, np.int64), np.full(nodes, nodes)
         ends = [graph.second[cells].astype(np.int64) for cells in (heads, tails)]
@@ -78,33 +94,41 @@ class _Cycles:
         self.children = np.flatnonzero(self.heights < nodes)
         edge = uplinks[self.children]
         is_head = ends[0][edge] == self.children
+        # The cells of each node's edge upwards: the one in the node itself, and the one in its parent.
         self.lower, self.upper = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
         self.lower[self.children] = np.where(is_head, heads[edge], tails[edge])
         self.upper[self.children] = np.where(is_head, tails[edge], heads[edge])
 
     def nullity(self) -> int:
-        random, most, count = np.random.default_rng(0), 3 * self.size + 100, len(self.graph.first)
+        """How many independent combinations of the further effects the first two span."""
+        random = np.random.default_rng(0)
+        count = len(self.graph.first)
+        most = 3 * self.size + 100  # cycles in a round
         spanned = _null_space(self._sums(random.integers(count, size=most)))
         for _ in range(self.size):
             if spanned.shape[1] <= len(self.further):  # each effect's constant is always spanned
                 break
             combination = spanned @ random.standard_normal(spanned.shape[1])
-            cells = self._violations(combination, np.arange(0, count, 37))
-            if not len(cells) and not len(cells := self._violations(combination, np.arange(count))):
+            cells = self._violations(combination, np.arange(0, count, _QUICK_LOOK))
+            if not len(cells):
+                cells = self._violations(combination, np.arange(count))
+            if not len(cells):
                 break
             sums = self._sums(random.choice(cells, min(most, len(cells)), replace=False)) @ spanned
             spanned = spanned @ _null_space(sums / np.linalg.norm(sums, axis=1, keepdims=True))
         return spanned.shape[1]
 
-    def _sums(self, cells: np.ndarray) -> Any:
+    def _sums(self, cells: np.ndarray) -> np.ndarray | csr_array:
         """A row per cycle: the further effects' dummies summed round it. It is sparse unless it is narrow."""
-        graph, edges = self.graph, np.empty((3, len(self.heights) + 200 * len(cells)), np.int64)
+        graph = self.graph
+        # For each edge: its cycle, the cell that is added, and the cell that is subtracted.
+        edges = np.empty((3, len(self.heights) + _EDGES_PER_CYCLE * len(cells)), np.int64)
         anchors = graph.anchors[graph.first[cells]]
         count, used = forest.trace_cycles(cells, anchors, graph.second, self.lower, self.upper, self.heights, *edges)
         rows = np.tile(edges[0, :used], 2 * len(self.further))
         columns = np.concatenate([codes[edges[1:, :used]].ravel() + offset for codes, offset in self.further])
         signs = np.tile(np.repeat([1.0, -1.0], used), len(self.further))
-        if self.size <= 100:
+        if self.size <= _MOST_DENSE_LEVELS:
             return np.bincount(rows * self.size + columns, signs, count * self.size).reshape(count, -1)
         from scipy import sparse
 
@@ -126,7 +150,7 @@ class _Cycles:
         return cells[np.abs(own - anchored) > 1e-7 * (1 + np.abs(potentials).max())]
 
 
-def _null_space(constraints: Any) -> np.ndarray:
+def _null_space(constraints: np.ndarray | csr_array) -> np.ndarray:
     """An orthonormal basis. A weak constraint that slips through is met again, well scaled, in the next round."""
     from scipy.linalg import lapack
 

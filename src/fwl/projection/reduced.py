@@ -9,25 +9,34 @@ import numpy as np
 
 from fwl.kernels import vectors
 from fwl.kernels.layout import lanes_of
+from fwl.kernels.schur import Csr
 from fwl.linalg.arrays import reciprocal
 from fwl.linalg.cg import Goal, conjugate_gradients
-from fwl.projection.schur import Csr, Schur
+from fwl.projection.schur import Schur
 from fwl.sample.cells import Effect
 
 # Up to this many levels, forming S costs less than iterating on it.
 _FEW_LEVELS = 32
+# On few cells Python's share of each iteration is large, so that holds for more levels.
+_FEW_CELLS, _FEW_LEVELS_IF_FEW_CELLS = 20_000, 100
 # Eigenvalues of S, scaled to at most the number of effects, that are below this are rounding noise.
 _NULL = 1e-10
 
+Product = Callable[[np.ndarray], np.ndarray]
+
 
 class ReducedSolver:
-    """Few levels: a dense inverse. A well-connected graph: Jacobi CG. A thin one: CG with approximate Cholesky."""
+    """Solves S x = sums for the reduced system S of `Schur`.
 
-    def __init__(self, schur: Schur, others: Sequence[Effect], plain: bool, rank: int | None = None) -> None:
+    Few levels get a dense inverse. Otherwise it runs conjugate gradients, scaled by the masses while that converges
+    quickly, and preconditioned by approximate Cholesky once the graph turns out to be thin.
+    """
+
+    def __init__(self, schur: Schur, others: Sequence[Effect], *, plain: bool, rank: int | None = None) -> None:
         """`plain` says that there are no slopes. A known `rank` of S tells a tiny eigenvalue from a null one."""
         self.schur, self._others, self._plain = schur, others, plain
         self.inverse_mass = reciprocal(schur.masses)
-        self.direct = schur.size <= (100 if schur.cells <= 20_000 else _FEW_LEVELS)
+        self.direct = schur.size <= (_FEW_LEVELS_IF_FEW_CELLS if schur.cells <= _FEW_CELLS else _FEW_LEVELS)
         self.inverse = None
         if self.direct:
             self.inverse = _pseudo_inverse(schur.columns(np.arange(schur.size)), self.inverse_mass, rank)
@@ -42,6 +51,7 @@ class ReducedSolver:
         return sums
 
     def _allowed(self, effects: np.ndarray) -> np.ndarray:
+        """Effects less their part in the excluded directions."""
         if self.excluded is None:
             return effects
         return effects - self.excluded @ ((self.excluded.T * self.schur.masses) @ effects)
@@ -49,23 +59,28 @@ class ReducedSolver:
     def solve(self, residual: np.ndarray, goal: Goal) -> np.ndarray:
         """A solution of S x = residual, which is overwritten. The caller checks it."""
         residual = self.solvable(residual)
-        return self._allowed(self._iterate(residual, goal) if self.inverse is None else self.inverse @ residual)
+        solution = self._iterate(residual, goal) if self.inverse is None else self.inverse @ residual
+        return self._allowed(solution)
 
     def _iterate(self, residual: np.ndarray, goal: Goal) -> np.ndarray:
-        def restricted(multiply: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+        def restricted(multiply: Product) -> Product:
             return lambda effects: self.solvable(multiply(self._allowed(effects)))
 
-        start: Any = 0.0
+        start: np.ndarray | float = 0.0
         if self._thin is None:
             # The factorisation's cost grows with the levels, and a Jacobi iteration's with the cells.
             patience = 20 + 1000 * self.schur.size / self.schur.cells
             multiply = restricted(self.schur.multiply)
-            start, done = conjugate_gradients(multiply, None, self.inverse_mass, residual, goal, patience)
+            start, done = conjugate_gradients(
+                multiply, residual, goal, inverse_mass=self.inverse_mass, patience=patience
+            )
             if done:
                 return start
-            self._thin = _ThinGraph(self.schur, self._others, self._plain, self.inverse_mass)
+            self._thin = _ThinGraph(self.schur, self._others, self.inverse_mass, plain=self._plain)
         multiply, precondition = restricted(self._thin.multiply), self._thin.precondition
-        rest, _ = conjugate_gradients(multiply, precondition, self.inverse_mass, residual, goal, np.inf)
+        rest, _ = conjugate_gradients(
+            multiply, residual, goal, inverse_mass=self.inverse_mass, precondition=precondition
+        )
         return start + rest
 
     def __getstate__(self) -> dict[str, Any]:
@@ -90,12 +105,12 @@ def _pseudo_inverse(matrix: np.ndarray, inverse_mass: np.ndarray, rank: int | No
 class _ThinGraph:
     """A block preconditioner: approximate Cholesky for each large effect, and a dense border for the tiny ones."""
 
-    def __init__(self, schur: Schur, others: Sequence[Effect], plain: bool, inverse_mass: np.ndarray) -> None:
+    def __init__(self, schur: Schur, others: Sequence[Effect], inverse_mass: np.ndarray, *, plain: bool) -> None:
         self._inverse_mass = inverse_mass
-        self._factors: list[tuple[slice, Callable[[np.ndarray], np.ndarray]]] = []
-        self._laplacian: Any = None
+        self._factors: list[tuple[slice, Product]] = []
+        self._laplacian: Csr | None = None
         offset, border = 0, schur.size
-        for effect in others:  # largest first, so the border is the tail
+        for effect in others:  # widest first, so the border is the tail
             if schur.size - offset <= _FEW_LEVELS:
                 border = offset
                 break
@@ -111,6 +126,8 @@ class _ThinGraph:
         self.multiply = self._multiply if explicit else schur.multiply
 
     def _multiply(self, effects: np.ndarray) -> np.ndarray:
+        """S times a padded table, from the Laplacian and the border."""
+        assert self._laplacian is not None
         border = self._border
         product = self._columns @ effects[border:]
         vectors.add_sparse_product(lanes_of(effects), *self._laplacian, effects, product)
@@ -118,6 +135,7 @@ class _ThinGraph:
         return product
 
     def precondition(self, residual: np.ndarray, active: np.ndarray) -> np.ndarray:
+        """An approximate solution for the `active` columns of a padded table."""
         scaled = residual * self._inverse_mass[:, None]
         for rows, solve in self._factors:
             scaled[rows, active] = np.transpose([solve(column) for column in residual[rows].T[active]])
@@ -125,7 +143,8 @@ class _ThinGraph:
         return scaled
 
 
-def _approximate_inverse(laplacian: Csr) -> Callable[[np.ndarray], np.ndarray]:
+def _approximate_inverse(laplacian: Csr) -> Product:
+    """A solver by approximate Cholesky, for one column at a time."""
     import approx_chol
 
     starts, columns, values = laplacian

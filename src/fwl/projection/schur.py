@@ -1,108 +1,95 @@
-"""The absorbed effects' normal equations, with the largest effect eliminated exactly."""
+"""The absorbed effects' normal equations, with the widest effect eliminated exactly."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.kernels import levels, schur
-from fwl.kernels.layout import Dummies, address, lanes_of, padded, zeros
+from fwl.kernels import schur as kernels
+from fwl.kernels.layout import Component, Dummies, address, lanes_of, pad, padded, unpad, zeros
+from fwl.kernels.schur import Csr, Widest
 from fwl.linalg.arrays import reciprocal
-from fwl.sample.cells import Effect
 from fwl.sample.sample import add
 from fwl.threads import map_threads, useful_threads
 
-Csr = tuple[np.ndarray, np.ndarray, np.ndarray]  # starts, columns, values
+if TYPE_CHECKING:
+    from fwl.projection.structure import EffectsStructure
 
 _NO_SUMS = np.empty((0, 0))
 
 
-@dataclass(frozen=True)
-class CrossTable:
-    """A CSR table with a row per level of the eliminated effect and a column per level of the others."""
-
-    starts: np.ndarray
-    levels: np.ndarray
-    totals: np.ndarray
-    entries: np.ndarray  # by component and cell, the entry that it went to
-
-
 class Schur:
-    """The reduced system S = D2'WD2 - D2'WD1 (D1'WD1)^-1 D1'WD2, applied without being formed."""
+    """The reduced system S = D2'WD2 - D2'WD1 (D1'WD1)^-1 D1'WD2, applied without being formed.
+
+    D1 holds the dummies of the widest effect and D2 those of the others. Arrays by cell are in the structure's
+    `cell_order`.
+
+    Attributes:
+        own: The values of each of the widest effect's components; None for its intercept.
+        own_inverse_mass: The diagonal of (D1'WD1)^-1.
+        others: D2.
+        masses: The diagonal of D2'WD2.
+        size: The number of rows in S.
+    """
 
     def __init__(
-        self, first: Effect, dummies: Dummies, weights: np.ndarray | None, masses: np.ndarray, threads: int
+        self, structure: EffectsStructure, dummies: Dummies, weights: np.ndarray | None, masses: np.ndarray
     ) -> None:
-        own = 1 + len(first.slopes)
-        self.starts = np.zeros(first.size + 1, np.int64)
-        np.cumsum(first.tally.sizes, out=self.starts[1:], dtype=np.int64)
-        self.cells = len(first.codes)
-        self.threads = useful_threads(threads, 8 * self.cells)
-        arrays = [weights, *(values for _, values, _ in dummies.components[:own])]
-        arrays += [array for codes, values, _ in dummies.components[own:] for array in (codes, values)]
-        if not first.tally.ascending:
-            arrays = self._grouped(first.codes, arrays)
-        self.weights, self.own = arrays[0], arrays[1 : own + 1]
-        offsets = [offset - first.width for _, _, offset in dummies.components[own:]]
-        self.others = Dummies(list(zip(arrays[own + 1 :: 2], arrays[own + 2 :: 2], offsets, strict=True)))  # type: ignore[arg-type]
-        self.own_inverse_mass = reciprocal(masses[: first.width])
-        self.masses = masses[first.width :]
-        self.size = len(self.masses)
-        # Each thread sums into a table of its own, which must not dwarf its share of the cells.
-        pieces = min(self.threads, max(2, self.cells // (2 * self.size)))
-        cuts = np.searchsorted(self.starts, [self.cells * i // pieces for i in range(pieces + 1)])
-        self._ranges = list(pairwise(cuts.tolist()))
+        widest, *others = structure.effects
+        self.cells = structure.cells
+        self.starts = structure.cell_order.starts
+        self.threads = useful_threads(structure.threads, 8 * self.cells)
 
-    def _grouped(self, codes: np.ndarray, arrays: Sequence[np.ndarray | None]) -> list[np.ndarray | None]:
-        def regroup(values: np.ndarray) -> np.ndarray:
-            grouped = np.empty_like(values)
-            levels.regroup(codes, self.starts[:-1].astype(np.min_scalar_type(max(self.cells, 2**16))), values, grouped)
-            return grouped
-
-        distinct = {id(array): array for array in arrays if array is not None}
-        grouped = dict(
-            zip(
-                distinct,
-                map_threads(regroup, list(distinct.values()), useful_threads(self.threads, 2 * self.cells)),
-                strict=True,
-            )
+        given = [weights, *(component.values for component in dummies.components)]
+        codes, moved = structure.cell_order.arrange([array for array in given if array is not None])
+        self.weights, *values = [None if array is None else moved.pop(0) for array in given]
+        self.own = [values.pop(0) for _ in range(1 + len(widest.slopes))]
+        self.others = Dummies(
+            Component(effect_codes, values.pop(0), offset=start - widest.width)
+            for effect, effect_codes, offset in zip(others, codes, structure.offsets[1:-1], strict=True)
+            for start in range(offset, offset + effect.width, effect.size)
         )
-        return [grouped.get(id(array)) for array in arrays]
+        self.own_inverse_mass = reciprocal(masses[: widest.width])
+        self.masses = masses[widest.width :]
+        self.size = len(self.masses)
 
-    def multiply(
-        self, effects: np.ndarray, own_sums: np.ndarray = _NO_SUMS, own_effects: np.ndarray | None = None
-    ) -> np.ndarray:
-        """S times a padded table.
+        # Each thread sums into a table of its own, which must not dwarf its share of the cells.
+        runs = min(self.threads, max(2, self.cells // (2 * self.size)))
+        cuts = np.searchsorted(self.starts, [self.cells * run // runs for run in range(runs + 1)])
+        self._runs = list(pairwise(cuts.tolist()))
 
-        Given the eliminated effect's sums, it writes that effect's solution to `own_effects` and returns the other
-        effects' sums of the whole fit.
+    def multiply(self, effects: np.ndarray) -> np.ndarray:
+        """S times a padded table."""
+        return self.fit_widest(effects, sums=_NO_SUMS, out=None)
+
+    def fit_widest(self, effects: np.ndarray, *, sums: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+        """Write to `out` the widest effect that has these `sums`, given the other `effects`. All tables are padded.
+
+        It returns the other effects' sums of the whole fit.
         """
         own = tuple(map(address, self.own)) if len(self.own) > 1 else (None,)
+        widest = Widest(self.starts, values=own, inverse_mass=self.own_inverse_mass)
+        weights = address(self.weights) or None
+        lanes = lanes_of(effects)
 
-        def run(groups: tuple[int, int]) -> np.ndarray:
-            out = zeros(*effects.shape)
-            scratch = zeros(len(own), effects.shape[1]) if own_effects is None else own_effects
-            schur.eliminate(
-                lanes_of(effects),
-                self.starts,
-                *groups,
-                address(self.weights) or None,
-                own,
-                self.own_inverse_mass,
-                own_sums,
-                self.others.unrolled,
-                effects,
-                scratch,
-                out,
-            )
-            return out
+        def work(run: tuple[int, int]) -> np.ndarray:
+            reached = zeros(*effects.shape)
+            own_effects = zeros(len(own), effects.shape[1]) if out is None else out
+            kernels.eliminate(lanes, widest, run, weights, sums, self.others.unrolled, effects, own_effects, reached)
+            return reached
 
         threads = useful_threads(self.threads, self.cells * effects.shape[1])
-        return functools.reduce(add, map_threads(run, self._ranges, threads))
+        return functools.reduce(add, map_threads(work, self._runs, threads))
+
+    def offset_by_widest(self, directions: np.ndarray) -> tuple[np.ndarray, float]:
+        """The whole table in which the widest effect best offsets some directions of S, and the squares that remain."""
+        others = pad(directions)
+        own = zeros(len(self.own_inverse_mass), others.shape[1])
+        products = self.fit_widest(others, sums=zeros(*own.shape), out=own)
+        return unpad(np.vstack([own, others]), like=directions), float(np.vdot(others, products))
 
     def columns(self, which: np.ndarray) -> np.ndarray:
         """Some columns of S."""
@@ -110,36 +97,38 @@ class Schur:
         picks[which, np.arange(len(which))] = 1.0
         return self.multiply(picks)[:, : len(which)]
 
-    def cross_table(self, dummies: Dummies, slope: np.ndarray | None = None, movers_only: bool = False) -> CrossTable:
-        """The eliminated effect's intercept, or one of its slopes, against some dummies in the grouped order."""
-        most = self.cells * len(dummies.components)
-        starts, levels, totals = np.zeros(len(self.starts), np.int64), np.empty(most, np.uint32), np.empty(most)
-        entries = np.empty((len(dummies.components), 0 if movers_only else self.cells), np.int64)
-        factors, place = (address(self.weights), address(slope)), np.full(self.size, -1)
-        schur.cross_tabulate(self.starts, *factors, dummies.index, place, starts, levels, totals, entries)
-        return CrossTable(starts, levels[: starts[-1]], totals[: starts[-1]], entries)
+    def cross_table(self, slope: np.ndarray | None = None) -> tuple[Csr, np.ndarray]:
+        """D1'WD2 for the widest effect's intercept or one of its slopes, and the entry of each component and cell."""
+        entries = np.empty((len(self.others.components), self.cells), np.int64)
+        return self._tabulate(self.others, slope, entries), entries
 
-    def ungrouped(self, first: Effect, values: np.ndarray) -> np.ndarray:
-        """Values of the grouped cells in the cells' own order."""
-        if first.tally.ascending:
-            return values
-        out = np.empty(self.cells)
-        out[self._grouped(first.codes, [np.arange(self.cells, dtype=np.uint32)])[0]] = values
-        return out
+    def _tabulate(self, dummies: Dummies, slope: np.ndarray | None, entries: np.ndarray) -> Csr:
+        table = _room(rows=len(self.starts) - 1, entries=self.cells * len(dummies.components))
+        place = np.full(self.size, -1)
+        kernels.cross_tabulate(self.starts, address(self.weights), address(slope), dummies.index, place, table, entries)
+        return _trimmed(table)
 
     def laplacian(self, offset: int, size: int, most_work: float) -> Csr | None:
-        """The block of S for one effect's intercepts, leaving slopes aside; None if it would take too long.
+        """The part of S for one effect's intercepts, leaving slopes aside; None if it would take too long.
 
-        It is the Laplacian of the graph whose edges are the groups that move between two levels.
+        It is the Laplacian of the graph whose edges are the widest effect's levels that move between two of its own.
         """
-        codes = next(codes for codes, _, start in self.others.components if start == offset)
-        table = self.cross_table(Dummies([(codes, None, 0)]), movers_only=True)
-        work = int(np.square(np.diff(table.starts)).sum())
+        intercepts = self.others.between(offset, offset + size)
+        movers = self._tabulate(intercepts, slope=None, entries=np.empty((1, 0), np.int64))
+        work = int(np.square(np.diff(movers.starts)).sum())
         if work > most_work:
             return None
-        by_level, most = np.zeros(size + 2, np.int64), min(work + size, size**2)
-        # Pages that the kernel does not reach are never touched, so the generous bound costs nothing.
-        out = np.zeros(size + 1, np.int64), np.empty(most, np.uint32), np.empty(most)
-        scratch = np.empty(len(table.levels), np.uint32), np.empty(len(table.levels)), np.zeros(size)
-        schur.link_levels(table.starts, table.levels, table.totals, self.own_inverse_mass, by_level, *scratch, *out)
-        return out[0], out[1][: out[0][-1]], out[2][: out[0][-1]]
+        transposed = _room(rows=size + 1, entries=len(movers.columns))
+        laplacian = _room(rows=size, entries=min(work + size, size**2))
+        kernels.link_levels(movers, self.own_inverse_mass, transposed, np.zeros(size), laplacian)
+        return _trimmed(laplacian)
+
+
+def _room(rows: int, entries: int) -> Csr:
+    """A table for a kernel to fill. Pages that it does not reach are never touched, so a generous bound is free."""
+    return Csr(starts=np.zeros(rows + 1, np.int64), columns=np.empty(entries, np.uint32), values=np.empty(entries))
+
+
+def _trimmed(table: Csr) -> Csr:
+    used = table.starts[-1]
+    return Csr(table.starts, table.columns[:used], table.values[:used])

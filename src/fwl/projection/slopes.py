@@ -16,6 +16,8 @@ from fwl.sample.cells import Effect
 
 # A slope whose spread in a level is below these shares of its size, or of its own range, is rounding noise there.
 _OF_SIZE, _OF_RANGE, _OF_RANGE_IF_ROUNDED = 1e-14, 1e-10, 1e-5
+# A new row moves such a slope if it lies this many times that noise from the level's value.
+_MOVED_OVER_NOISE = 30
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Basis:
         """Which rows move a slope that did not vary in their level."""
         moved = np.zeros(len(codes), bool)
         for values, mass, noise in zip(components[1:], self.masses[1:], self.noises, strict=True):
-            moved |= (mass[codes] == 0) & (np.abs(np.asarray(values)) > 30 * noise[codes])
+            moved |= (mass[codes] == 0) & (np.abs(np.asarray(values)) > _MOVED_OVER_NOISE * noise[codes])
         return moved
 
     def natural(self, coefficients: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -68,8 +70,13 @@ class RoundedSlope:
         return self.error * np.sqrt(self.weights @ np.square(table[self.rows]))
 
 
-def orthogonalise(effect: Effect, weights: np.ndarray | None, rounded: bool) -> tuple[Basis, list[np.ndarray | None]]:
-    """An effect's basis by Gram-Schmidt within levels, and its components' values in the cells."""
+def orthogonalise(
+    effect: Effect, weights: np.ndarray | None, *, rounded: bool
+) -> tuple[Basis, list[np.ndarray | None]]:
+    """An effect's basis by Gram-Schmidt within levels, and its components' values in the cells.
+
+    `rounded` says that one of its slopes was stored in single precision.
+    """
     from fwl.kernels.levels import sum_products
 
     def inner(a: np.ndarray | None, b: np.ndarray | None) -> np.ndarray:
@@ -77,7 +84,9 @@ def orthogonalise(effect: Effect, weights: np.ndarray | None, rounded: bool) -> 
         sum_products(effect.codes, address(weights), address(a), address(b), sums)
         return sums
 
-    basis = Basis([], [], [], [effect.tally.sizes if weights is None else inner(None, None)])
+    level_weights = effect.tally.sizes if weights is None else inner(None, None)
+    basis = Basis(origins=[], loadings=[], noises=[], masses=[level_weights])
+    of_range = _OF_RANGE_IF_ROUNDED if rounded else _OF_RANGE
     components: list[np.ndarray | None] = [None]
     codes = effect.codes.astype(np.intp) if effect.slopes else effect.codes
     for slope in effect.slopes:
@@ -95,10 +104,8 @@ def orthogonalise(effect: Effect, weights: np.ndarray | None, rounded: bool) -> 
         explained = sum(loading**2 * earlier for loading, earlier in zip(loadings, basis.masses, strict=True))
         if not np.isfinite(mass).all():
             raise FwlError(f"A slope in '{effect.absorbed.name}' is too large to square. Rescale it.")
-        noise = np.hypot(
-            _OF_SIZE * origin, (_OF_RANGE_IF_ROUNDED if rounded else _OF_RANGE) * np.sqrt(explained / basis.masses[0])
-        )
-        mass[mass <= noise**2 * basis.masses[0]] = 0.0
+        noise = np.hypot(_OF_SIZE * origin, of_range * np.sqrt(explained / level_weights))
+        mass[mass <= noise**2 * level_weights] = 0.0
         basis.noises.append(noise)
         basis.origins.append(origin)
         basis.loadings.append(loadings)

@@ -10,7 +10,7 @@ import numpy as np
 from fwl.inference.covariance.effective_clusters import share_moments
 from fwl.inference.scores import Scores
 from fwl.kernels.layout import WIDEST, address, lanes_of, padded, zeros
-from fwl.projection.sweep import Block, add_by_level
+from fwl.projection.reader import Block, add_by_level
 from fwl.sample.partition import Levels
 
 # Tables of up to this many clusters stay in a core's cache.

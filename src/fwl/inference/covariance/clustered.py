@@ -129,7 +129,7 @@ def counted_parameters(scores: Scores, clusters: Sequence[Levels]) -> int:
     nested = nested_effects(scores.sample, scores.effects, clusters)
     if not nested:
         return scores.rank
-    from fwl.projection.effects import rank_of_intercepts
+    from fwl.projection.structure import rank_of_intercepts
 
     return scores.rank - rank_of_intercepts(scores.sample, nested) + 1
 

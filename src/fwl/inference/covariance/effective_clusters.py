@@ -14,7 +14,7 @@ import numpy as np
 
 from fwl.inference.distributions import f_critical, t_critical
 from fwl.inference.scores import Scores
-from fwl.projection.sweep import Block
+from fwl.projection.reader import Block
 from fwl.sample.partition import Levels
 
 # A test with fewer degrees of freedom than this rests on about one cluster, and has no p-value.

@@ -1,7 +1,7 @@
 """The whole design's hat matrix within each cluster, in time linear in the rows.
 
 The design has an orthonormal basis in three parts. Effects nested in the clusters need no part, since every vector
-that a correction acts on is orthogonal to them cluster by cluster. Failing that, the largest effect is a sparse
+that a correction acts on is orthogonal to them cluster by cluster. Failing that, the widest effect is a sparse
 part. The regressors and the remaining levels are a dense part.
 """
 
@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
 
@@ -19,16 +19,26 @@ from fwl.estimation.solve import Estimate
 from fwl.formula.spec import Key
 from fwl.inference.covariance.clustered import Clustered, nested_effects
 from fwl.inference.covariance.estimator import Estimator
+from fwl.kernels.layout import Dummies
 from fwl.linalg.arrays import multiply, reciprocal
-from fwl.projection.sweep import add_by_level, rows_of
+from fwl.projection.dummies import times_table
+from fwl.projection.reader import add_by_level
+from fwl.projection.sweep import rows_of
 from fwl.sample.partition import Levels
 from fwl.threads import checkpoint, map_threads, split, useful_threads
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 T = TypeVar("T")
 
 MOST_DENSE_COLUMNS = 5000
 MOST_VALUES = 500_000_000
-_SLAB_VALUES = 200_000
+_BLOCK_VALUES = 200_000
+# The sparse part is worth its cost if it saves more than this many dense columns.
+_SPARSE_SAVING = 30
+# Up to this many rows in a cluster, E may be written out.
+_MOST_SQUARE_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -52,16 +62,16 @@ class LeverageCorrected(Estimator):
 
 
 def flattened(stack: np.ndarray) -> np.ndarray:
-    """A slab's array with the clusters' rows end to end."""
+    """A block's array with the clusters' rows end to end."""
     return stack.reshape(stack.shape[0] * stack.shape[1], stack.shape[2])
 
 
 @dataclass
 class SparsePart:
-    """The sparse part of a slab: a column for each component in each pair of a cluster and a level."""
+    """The sparse part of a block: a column for each component in each pair of a cluster and a level."""
 
-    left: Any
-    right: Any
+    left: csr_array
+    right: csr_array
     clusters: np.ndarray  # of each column
     columns: np.ndarray  # in the whole design
 
@@ -86,7 +96,7 @@ class ClusterBlock:
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         """E @ vectors."""
-        short = self.left.shape[1] <= min(2 * self.left.shape[2], 200)
+        short = self.left.shape[1] <= min(2 * self.left.shape[2], _MOST_SQUARE_ROWS)
         product = self._square @ vectors if short else self.left @ (self.right.mT @ vectors)
         if self.cells is not None:
             flat = flattened(vectors)
@@ -95,7 +105,7 @@ class ClusterBlock:
 
 
 class Hat:
-    """Cuts the sample into slabs.
+    """Cuts the sample into blocks of whole clusters. `name` is that of the covariance, for refusals.
 
     Rows are scaled by the root of their weight, unless `equal_variances` makes the working model one in which all
     errors have the same variance whatever their weights.
@@ -110,12 +120,13 @@ class Hat:
         self._unscaled = equal_variances and partition.weights is not None
         self._sizes = np.bincount(self._codes, minlength=cluster.size)
         self._regressors = estimate.basis.shape[1]
-        self._sparse: list[tuple[np.ndarray, np.ndarray | None, np.ndarray]] = []  # codes, values, unit by level
-        self._dense: list[tuple[np.ndarray, np.ndarray | None, np.ndarray]] = []  # codes, values, row by level
+        self._sparse: Dummies | None = None
+        self._sparse_units = np.empty((0, 0))  # by component and level: what scales its column to unit length
+        self._dense: tuple[Dummies, np.ndarray] | None = None  # the effects' share is these dummies times this table
         self.require(partition.size * (self._regressors + extra.shape[1]))
         if design.swept.effects is not None:
             self._split_effects(estimate, cluster)
-        self.width = self._regressors + (self._dense[0][2].shape[1] if self._dense else 0)
+        self.width = self._regressors + (self._dense[1].shape[1] if self._dense else 0)
         self.require(4 * self._sizes.max() * self.width)
         self._rows = rows_of(design.swept.reader, partition, np.hstack([estimate.basis, extra]), self._threads)
         if self._unscaled:
@@ -130,18 +141,20 @@ class Hat:
             )
 
     def _split_effects(self, estimate: Estimate, cluster: Levels) -> None:
-        from fwl.projection.effects import effects_of
+        """Put each absorbed effect in the sparse part, the dense part or neither."""
         from fwl.projection.remainder import remainder_basis
+        from fwl.projection.structure import effects_of
 
         design, effects = estimate.design, estimate.design.swept.effects
         assert effects is not None
-        first, *others = effects.effects
+        widest, *others = effects.effects
         swept = nested_effects(design.sample, design.effects, [cluster])
         rest = [effect for effect in effects.effects if effect.absorbed not in swept]
-        if (swept and self._unscaled) or sum(e.width for e in rest) > sum(e.width for e in others) + 30:
-            swept, rest = [first.absorbed], others
-            units = np.sqrt(reciprocal(effects.masses[: first.width])).reshape(-1, first.size)
-            self._sparse = [(*own[:2], unit) for own, unit in zip(effects.dummies.components, units, strict=False)]
+        saving = sum(effect.width for effect in rest) - sum(effect.width for effect in others)
+        if (swept and self._unscaled) or saving > _SPARSE_SAVING:
+            swept, rest = [widest.absorbed], others
+            self._sparse = effects.dummies.between(0, widest.width)
+            self._sparse_units = np.sqrt(reciprocal(effects.masses[: widest.width])).reshape(-1, widest.size)
         width = sum(effect.width for effect in rest)
         if width > MOST_DENSE_COLUMNS:
             raise FwlError(
@@ -151,34 +164,34 @@ class Hat:
             )
         if rest:
             local = effects_of(design.sample, swept) if swept else None
-            self.require(3 * width * (len(local.masses) if local else 0))
-            self._dense = remainder_basis(effects, rest, local)
+            self.require(3 * width * (local.layout.height if local else 0))
+            self._dense = remainder_basis(effects, [effect.absorbed for effect in rest], local)
 
     def _dense_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The dense part of the basis, and the extra combinations, in some rows."""
         stored, basis = self._rows.take(rows, axis=0), np.empty((len(rows), self.width))
         basis[:, : self._regressors] = stored[:, : self._regressors]
         if self._dense:
-            parts = (
-                multiply(table.take(codes[rows], axis=0), None if values is None else values[rows, None])
-                for codes, values, table in self._dense
-            )
-            basis[:, self._regressors :] = sum(parts, next(parts))
+            dummies, table = self._dense
+            basis[:, self._regressors :] = times_table(dummies.at(rows), table)
         return basis, stored[:, self._regressors :]
 
     def _sparse_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The level of some rows in the sparse part, and their value in each of its components."""
-        levels = self._sparse[0][0][rows]
-        parts = [multiply(unit[levels], None if values is None else values[rows]) for _, values, unit in self._sparse]
-        return levels, np.column_stack(parts)
+        if self._sparse is None:
+            return rows, np.empty((len(rows), 0))
+        components = self._sparse.at(rows).components
+        levels = components[0].codes
+        pairs = zip(self._sparse_units, components, strict=True)
+        return levels, np.column_stack([multiply(unit[levels], component.values) for unit, component in pairs])
 
     def _sum_squared_weights(self) -> None:
         """Q = F'W²F for the basis F: among the dense columns, and by level for each sparse component."""
         assert self._weights is not None
-        size, own = len(self._codes), len(self._sparse)
+        size, own = len(self._codes), len(self._sparse_units)
         self._q_dense = np.zeros((self.width, self.width))
-        self._q_sparse = [np.zeros((len(unit), own + self.width), order="F") for _, _, unit in self._sparse]
-        for start, stop in split(size, size * self.width // _SLAB_VALUES):
+        self._q_sparse = [np.zeros((len(unit), own + self.width), order="F") for unit in self._sparse_units]
+        for start, stop in split(size, size * self.width // _BLOCK_VALUES):
             rows = np.arange(start, stop)
             dense = self._dense_rows(rows)[0] * self._weights[rows, None]
             self._q_dense += dense.T @ dense
@@ -189,7 +202,7 @@ class Hat:
                     add_by_level(table, levels, np.hstack([parts, dense]) * part[:, None])
 
     def map(self, function: Callable[[ClusterBlock], T]) -> list[T]:
-        """One result per slab."""
+        """One result per block."""
         order, starts = np.argsort(self._codes, kind="stable"), np.cumsum(self._sizes) - self._sizes
 
         def run(clusters: np.ndarray) -> T:
@@ -197,22 +210,24 @@ class Hat:
             sizes = self._sizes[clusters, None]
             places = np.arange(sizes.max())
             rows = order[starts[clusters, None] + np.minimum(places, sizes - 1)]
-            return function(self._slab(clusters, rows.ravel(), (places < sizes).ravel()))
+            return function(self._block(clusters, rows.ravel(), (places < sizes).ravel()))
 
-        return map_threads(run, list(self._batches()), useful_threads(self._threads, len(order) * self.width))
+        return map_threads(run, list(self._clusters_by_block()), useful_threads(self._threads, len(order) * self.width))
 
-    def _batches(self) -> Iterator[np.ndarray]:
+    def _clusters_by_block(self) -> Iterator[np.ndarray]:
+        """Clusters whose sizes are within a quarter of each other, as many as fit a block."""
         by_size = np.argsort(self._sizes, kind="stable")
         sizes, start = self._sizes[by_size], 0
         while start < len(sizes):
-            most = max(1, _SLAB_VALUES // (sizes[start] * max(self.width, min(sizes[start], 40))))
+            most = max(1, _BLOCK_VALUES // (sizes[start] * max(self.width, min(sizes[start], 40))))
             stop = min(start + most, int(np.searchsorted(sizes, sizes[start] * 5 // 4, side="right")))
             yield by_size[start:stop]
             start = stop
 
-    def _slab(self, clusters: np.ndarray, rows: np.ndarray, real: np.ndarray) -> ClusterBlock:
+    def _block(self, clusters: np.ndarray, rows: np.ndarray, real: np.ndarray) -> ClusterBlock:
+        """The block of some clusters, given their padded `rows` and which of those are `real`."""
         dense, extra = self._dense_rows(rows)
-        levels, sparse = self._sparse_rows(rows) if self._sparse else (rows, np.empty((len(rows), 0)))
+        levels, sparse = self._sparse_rows(rows)
         weights = None if self._weights is None else self._weights[rows, None]
         if weights is not None or not real.all():
             scale = real[:, None] * (1.0 if weights is None or self._unscaled else np.sqrt(weights))
@@ -233,24 +248,28 @@ class Hat:
             return array.reshape(len(clusters), len(rows) // len(clusters), array.shape[1])
 
         left = stacked(dense_pair[0])
-        cells = _cells(clusters, levels, len(self._sparse[0][2]), *sparse_pair) if self._sparse else None
+        cells = _sparse_part(clusters, levels, self._sparse_units.shape[1], *sparse_pair) if self._sparse else None
         right = stacked(dense_pair[1]) if self._unscaled else left
-        return ClusterBlock(clusters, left, right, cells, stacked(influence), stacked(extra))
+        return ClusterBlock(clusters, left, right, cells=cells, influence=stacked(influence), extra=stacked(extra))
 
 
 def _both_ways(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack([a, b]), np.hstack([b, a])
 
 
-def _cells(clusters: np.ndarray, levels: np.ndarray, size: int, left: np.ndarray, right: np.ndarray) -> SparsePart:
+def _sparse_part(
+    clusters: np.ndarray, levels: np.ndarray, size: int, left: np.ndarray, right: np.ndarray
+) -> SparsePart:
+    """From each row's level, of which there are `size`, and its values on either side."""
     from scipy import sparse
 
     rows, parts = left.shape
-    pairs, cell = np.unique(np.repeat(clusters, rows // len(clusters)) * size + levels, return_inverse=True)
+    cluster_of_row = np.repeat(clusters, rows // len(clusters))
+    pairs, pair_of_row = np.unique(cluster_of_row * size + levels, return_inverse=True)
 
     def widened(positions: np.ndarray) -> np.ndarray:
         return (positions[:, None] * parts + np.arange(parts)).ravel()
 
-    layout = widened(cell), np.arange(rows + 1) * parts
+    layout = widened(pair_of_row), np.arange(rows + 1) * parts
     matrices = [sparse.csr_array((values.ravel(), *layout), (rows, len(pairs) * parts)) for values in (left, right)]
-    return SparsePart(matrices[0], matrices[1], np.repeat(pairs // size, parts), widened(pairs % size))
+    return SparsePart(matrices[0], matrices[1], clusters=np.repeat(pairs // size, parts), columns=widened(pairs % size))

@@ -16,6 +16,11 @@ _TOLERANCE = 1e-11
 # An eigenvalue of I - E below this is zero, and its direction is left out, as in a pseudo-inverse.
 _NULL = 1e-9
 _MOST_DENSE_ROWS, _MOST_STEPS = 100, 600
+# The series is given up after this many terms, or when a term's squares are more than this share of the last one's.
+_MOST_TERMS, _SLOWEST_DECAY = 60, 0.3
+# A new Lanczos vector shorter than this means that the space is complete.
+_EXHAUSTED = 1e-13
+_STEPS_PER_CHECK = 4
 
 
 def inverse_power(times: Action, vectors: np.ndarray, power: float) -> np.ndarray:
@@ -31,19 +36,20 @@ def inverse_power(times: Action, vectors: np.ndarray, power: float) -> np.ndarra
 
 
 def _series(times: Action, vectors: np.ndarray, power: float) -> np.ndarray | None:
+    """The binomial series; None if it converges slowly."""
     lengths = np.sqrt(np.einsum("gij,gij->j", vectors, vectors))
     units = np.tile(np.where(lengths > 0, lengths, 1.0), (vectors.shape[1], 1))
     # At unit length, one sum of squares can watch over all the vectors.
     result = term = vectors / units
     previous = float(len(lengths))
-    for k in range(60):
+    for k in range(_MOST_TERMS):
         term = times(term)
         term *= (power + k) / (k + 1)
         result += term
         size = float(np.vdot(term, term))
         if size <= _TOLERANCE**2:
             return np.multiply(result, units, out=result)
-        if size > 0.3 * previous:
+        if size > _SLOWEST_DECAY * previous:
             break
         previous = size
     return None
@@ -59,23 +65,29 @@ def _lanczos(times: Action, vectors: np.ndarray, power: float) -> np.ndarray:
     """Each vector gets its own Krylov space, in which I - E is tridiagonal."""
     lengths = np.linalg.norm(vectors, axis=1)[..., None]
     current = vectors.mT / np.where(lengths > 0, lengths, np.inf)
-    basis, tridiagonal = np.empty((*current.shape[:2], 0, current.shape[2])), np.empty((*current.shape[:2], 0, 0))
+    stack, count, rows = current.shape
+    basis = np.empty((stack, count, 0, rows))
+    tridiagonal = np.empty((stack, count, 0, 0))
     for step in range(_MOST_STEPS):
         checkpoint()
-        if step == basis.shape[2]:
+        if step == basis.shape[2]:  # make room for twice as many steps
             basis = np.pad(basis, [(0, 0), (0, 0), (0, max(step, 8)), (0, 0)])
-            tridiagonal = np.pad(tridiagonal, [(0, 0), (0, 0), *[(0, basis.shape[2] + 1 - tridiagonal.shape[2])] * 2])
+            more = basis.shape[2] + 1 - tridiagonal.shape[2]
+            tridiagonal = np.pad(tridiagonal, [(0, 0), (0, 0), (0, more), (0, more)])
         basis[:, :, step] = current
-        known, current = basis[:, :, : step + 1], current - times(np.ascontiguousarray(current.mT)).mT
-        for _ in range(2):
+        known = basis[:, :, : step + 1]
+        current = current - times(np.ascontiguousarray(current.mT)).mT
+        for _ in range(2):  # Gram-Schmidt twice keeps the basis orthogonal
             overlaps = known @ current[..., None]
             current = current - (overlaps.mT @ known)[:, :, 0]
             tridiagonal[:, :, step, step] += overlaps[:, :, step, 0]
         length = np.linalg.norm(current, axis=2)
-        tridiagonal[:, :, step + 1, step] = length * (length > 1e-13)
-        current /= np.where(length > 1e-13, length, np.inf)[..., None]
-        if step % 4 == 3:
+        growing = length > _EXHAUSTED
+        tridiagonal[:, :, step + 1, step] = length * growing
+        current /= np.where(growing, length, np.inf)[..., None]
+        if (step + 1) % _STEPS_PER_CHECK == 0:
             weights = _by_eigenvalues(tridiagonal[:, :, : step + 1, : step + 1], np.eye(step + 1, 1), power)
-            if (np.abs(weights[:, :, -2:]).max(axis=2) <= _TOLERANCE * (1 + np.abs(weights).max(axis=2))).all():
+            latest = np.abs(weights[:, :, -2:]).max(axis=2)
+            if (latest <= _TOLERANCE * (1 + np.abs(weights).max(axis=2))).all():
                 return ((weights.mT @ known)[:, :, 0] * lengths).mT
     raise FwlError("The leverage correction within a cluster did not converge. Use vcov='cr1' or wild_bootstrap.")

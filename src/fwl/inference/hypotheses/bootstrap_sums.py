@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fwl.errors import FwlError
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance.clustered import nested_effects
-from fwl.kernels.layout import Dummies, padded, zeros
-from fwl.projection.sweep import Block, scatter
+from fwl.kernels.layout import Component, Dummies
+from fwl.projection.reader import Block, scatter
 from fwl.sample.partition import Levels
+
+if TYPE_CHECKING:
+    from fwl.projection.effects import Effects
 
 MOST_VALUES = 100_000_000
 # Each cluster is a column for the solver of effects that cross the clusters.
@@ -34,49 +38,71 @@ class BootstrapSums:
     from_regressor: np.ndarray
 
 
+class _Product(NamedTuple):
+    """What one part of the design adds to the three matrices of `BootstrapSums`, each with a row per cluster."""
+
+    into: np.ndarray
+    from_residual: np.ndarray
+    from_regressor: np.ndarray
+
+
 def bootstrap_sums(estimate: Estimate, term: int, cluster: Levels) -> BootstrapSums:
     """Sum what the bootstrap needs in one pass."""
-    swept, size = estimate.design.swept, cluster.size
-    reader, effects, layout = swept.reader, swept.effects, swept.reader.layout
+    swept, clusters = estimate.design.swept, cluster.size
+    reader, layout = swept.reader, swept.reader.layout
+    # The combinations of columns that make a and e.
     pair = np.column_stack([estimate.influence[:, term], estimate.residual])
     start, height = _crossing_levels(estimate, cluster)
 
     def work(blocks: Iterator[Block]) -> list[np.ndarray]:
-        tables = [reader.level_table(size), reader.level_table(size), np.zeros((height * size, 2))]
+        with_weights, with_residuals = reader.level_table(clusters), reader.level_table(clusters)
+        by_level = np.zeros((height * clusters, 2))
         for block in blocks:
-            block_range, codes, both = block.range, block.range.codes(cluster), block.values @ pair
-            for table, values in zip(tables, np.ascontiguousarray(both.T), strict=False):
-                block.add_by_level(table, codes, values)
+            rows, codes = block.range, block.range.codes(cluster)
+            both = block.values @ pair
+            row_weights, residuals = np.ascontiguousarray(both.T)
+            block.add_by_level(with_weights, codes, row_weights)
+            block.add_by_level(with_residuals, codes, residuals)
             if height and layout is not None:
-                rows = slice(block_range.start, block_range.stop)
-                crossed = [
-                    (levels[rows] * size + codes, None if values is None else values[rows], (offset - start) * size)
-                    for levels, values, offset in layout.dummies(block_range.partition).components
-                    if offset >= start
-                ]
-                roots = None if block_range.weights is None else np.sqrt(block_range.weights)
-                scatter(both, roots, 0, Dummies(crossed), tables[2], np.zeros(2))
-        return tables
+                dummies = layout.dummies(rows.partition).between(start, layout.height).at(slice(rows.start, rows.stop))
+                roots = None if rows.weights is None else np.sqrt(rows.weights)
+                scatter(both, _by_cluster(dummies, codes, clusters), by_level, factors=roots)
+        return [with_weights, with_residuals, by_level]
 
-    with_weights, with_residuals, by_level = swept.reduce(work, also=cluster.key, levels=size * (1 + height))
+    with_weights, with_residuals, by_level = swept.reduce(work, also=cluster.key, levels=clusters * (1 + height))
     with_weights, with_residuals = with_weights[:, : len(pair)], with_residuals[:, : len(pair)]
     squares, scores = (with_weights @ pair).T
-    # Each part of the design adds one product to both matrices.
-    parts = [(with_weights @ estimate.basis, with_residuals @ estimate.basis, with_weights @ estimate.basis)]
-    if height and effects is not None:
-        by_level = by_level.reshape(height, size, 2)
-        sums = zeros(height, padded(size))
-        sums[:, :size] = by_level[:, :, 0]
+    in_basis = with_weights @ estimate.basis
+    products = [_Product(into=in_basis, from_residual=with_residuals @ estimate.basis, from_regressor=in_basis)]
+    if height and swept.effects is not None:
         # A cluster in which the regressor vanishes holds only rounding noise, so all share one scale.
-        scales = np.full(sums.shape[1], squares.max())
-        solved = (effects.solve_others(sums, scales) if start else effects.solve(sums, scales))[:, :size].T
-        if height > size:
-            both = (solved @ by_level.reshape(height, -1)).reshape(size, size, 2)
-            parts.append((np.eye(size), both[:, :, 1].T, both[:, :, 0].T))
-        else:
-            parts.append((solved, by_level[:, :, 1].T, by_level[:, :, 0].T))
-    into, from_residual, from_regressor = map(np.hstack, zip(*parts, strict=True))
-    return BootstrapSums(scores, squares / squares.sum(), into, from_residual, from_regressor / squares.sum())
+        products.append(_through_effects(swept.effects, by_level.reshape(height, clusters, 2), squares.max()))
+    into, from_residual, from_regressor = map(np.hstack, zip(*products, strict=True))
+    return BootstrapSums(
+        scores=scores,
+        shares=squares / squares.sum(),
+        into=into,
+        from_residual=from_residual,
+        from_regressor=from_regressor / squares.sum(),
+    )
+
+
+def _by_cluster(dummies: Dummies, codes: np.ndarray, clusters: int) -> Dummies:
+    """Dummies with each column split into one for each cluster."""
+    return Dummies(
+        Component(levels * clusters + codes, values, offset * clusters) for levels, values, offset in dummies.components
+    )
+
+
+def _through_effects(effects: Effects, sums: np.ndarray, squares: float) -> _Product:
+    """The absorbed effects' part, from the sums of a and of e by crossing level and cluster."""
+    height, clusters, _ = sums.shape
+    solve = effects.solve if height == effects.layout.height else effects.solve_others
+    solved = solve(sums[:, :, 0], squares).T
+    if height > clusters:  # multiplied out, the product is smaller
+        sums = (solved @ sums.reshape(height, -1)).reshape(clusters, clusters, 2)
+        solved = np.eye(clusters)
+    return _Product(into=solved, from_residual=sums[:, :, 1].T, from_regressor=sums[:, :, 0].T)
 
 
 def _crossing_levels(estimate: Estimate, cluster: Levels) -> tuple[int, int]:
@@ -86,7 +112,7 @@ def _crossing_levels(estimate: Estimate, cluster: Levels) -> tuple[int, int]:
     if effects is None or all(effect.absorbed in nested for effect in effects.effects):
         return 0, 0
     start = effects.effects[0].width if effects.effects[0].absorbed in nested else 0
-    height = len(effects.masses) - start
+    height = effects.layout.height - start
     cheap = len(effects.effects) == 1 or (start and effects.solver.direct)
     if height * cluster.size > MOST_VALUES or (not cheap and cluster.size > MOST_SOLVED_CLUSTERS):
         raise FwlError(

@@ -15,13 +15,15 @@ from fwl.kernels import givens
 from fwl.kernels.layout import address
 from fwl.linalg.arrays import reciprocal
 from fwl.linalg.regressions import Regressions, regress_factors
-from fwl.projection.effects import Unsolvable, effects_of
+from fwl.projection.effects import Unsolvable
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.moments import GroupResults, Moments, no_moments
 from fwl.projection.grouped.signal import Signal
 from fwl.projection.grouped.subsets import Scope, SignalRows, drop_singletons, places, profile, restrict, translated
 from fwl.projection.precision import noise_of
-from fwl.projection.sweep import Block, Reader, Swept, refuse_overflow, sweep_columns
+from fwl.projection.reader import Block, Reader
+from fwl.projection.structure import effects_of
+from fwl.projection.sweep import Swept, refuse_overflow, sweep_columns
 from fwl.sample.partition import Levels, SamplePartition
 from fwl.sample.sample import Sample
 from fwl.threads import map_threads, split, useful_threads

@@ -1,0 +1,193 @@
+"""Blocks of swept columns, made from the data and a table of effects whenever a pass needs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fwl.columns.column import Column, variables_of
+from fwl.formula.variable import Variable
+from fwl.kernels.layout import WIDEST, Component, Dummies, address, lanes_of, zeros
+from fwl.sample import sample as samples
+from fwl.sample.partition import BlockRange, SamplePartition
+
+if TYPE_CHECKING:
+    from fwl.projection.layout import EffectsLayout
+
+_DOUBLE_BYTES = 8
+# The Gram kernel multiplies this many columns at a time, and the sweep is compiled for multiples of it.
+_COLUMN_STEP = 4
+# Up to this many columns, the sweep kernel fills a block in so few calls that the block need not outgrow the cache.
+_FEW_COLUMNS = 64
+
+
+@cache
+def _kernels() -> ModuleType:
+    """Importing them imports numba, which a fit with nothing absorbed never needs."""
+    return import_module("fwl.kernels.rows")
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """The swept columns in a range of sample rows. The memory is reused for the next block."""
+
+    range: BlockRange
+    values: np.ndarray
+    padded: np.ndarray | None  # the same rows as the kernels hold them; None where nothing is compiled
+
+    def times(self, combination: np.ndarray) -> np.ndarray:
+        """values @ combination, for one combination."""
+        if self.padded is None or self.padded.shape[1] > WIDEST:
+            return self.values @ combination
+        factors = np.zeros(WIDEST)
+        factors[: len(combination)] = combination
+        out = np.empty(len(self.values))
+        _kernels().combine(lanes_of(self.padded), self.padded, factors, out)
+        return out
+
+    def gram(self, factors: np.ndarray | None = None) -> np.ndarray:
+        """values' values, after scaling the rows in place. On few columns the kernel is far faster than BLAS."""
+        if self.padded is None or self.padded.shape[1] > WIDEST:
+            if factors is not None:
+                np.multiply(self.values, factors[:, None], out=self.values)
+            return self.values.T @ self.values
+        count, width = self.values.shape[1], self.padded.shape[1]
+        out = np.zeros((width, width))
+        _kernels().gram(lanes_of(out[:, :_COLUMN_STEP]), self.padded, address(factors), count, out)
+        return out[:count, :count]
+
+    def add_by_level(self, sums: np.ndarray, codes: np.ndarray, factors: np.ndarray) -> None:
+        """Add each row, times its factor, to its level's row of a table from `Reader.level_table`."""
+        if self.padded is None:
+            add_by_level(sums, codes, self.values * factors[:, None])
+        else:
+            dummies = Dummies([Component(codes, values=None, offset=0)])
+            scatter(self.padded, dummies, sums, factors=factors)
+
+
+def add_by_level(sums: np.ndarray, codes: np.ndarray, values: np.ndarray) -> None:
+    """sums[codes] += values, with nothing to compile."""
+    positions = codes.astype(np.intp)
+    for column in range(values.shape[1]):
+        np.add.at(sums[:, column], positions, values[:, column])
+
+
+def scatter(
+    block: np.ndarray,
+    dummies: Dummies,
+    sums: np.ndarray,
+    *,
+    factors: np.ndarray | None,
+    start: int = 0,
+    squares: np.ndarray | None = None,
+) -> None:
+    """sums += dummies[start:]' (factors * block), and squares += the sums of factors * block². Tables are padded."""
+    if squares is None:
+        squares = np.zeros(sums.shape[1])
+    _kernels().scatter(lanes_of(block), block, address(factors), start, dummies.unrolled, sums, squares)
+
+
+# Makes the block of some rows in a buffer.
+_Fill = Callable[[BlockRange, np.ndarray], Block]
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Makes blocks: each column less its centre and its effects. It is small enough to send to a worker."""
+
+    columns: tuple[Column, ...]
+    centres: np.ndarray  # padded if there is a layout
+    layout: EffectsLayout | None = None
+    table: np.ndarray | None = None  # the effects of each column, padded; None until they are solved
+
+    @property
+    def variables(self) -> list[Variable]:
+        """What it reads."""
+        return variables_of(self.columns) + (self.layout.variables if self.layout else [])
+
+    @property
+    def effects_table(self) -> np.ndarray:
+        """The effects that are swept out of each column, without the padding."""
+        assert self.table is not None
+        return self.table[:, : len(self.columns)]
+
+    @property
+    def block_rows(self) -> int:
+        """Rows per block: enough that Python's share of the work is small."""
+        width = len(self.centres)
+        # numpy, and columns beyond one panel, take a call from Python for each column or panel of each block.
+        few_calls = self.layout is not None and width <= _FEW_COLUMNS
+        caches = 1 if few_calls else min(max(4, width // 32), 16)
+        return max(1, caches * samples.BLOCK_BYTES // (_DOUBLE_BYTES * width))
+
+    def level_table(self, levels: int) -> np.ndarray:
+        """Zeros for `Block.add_by_level`."""
+        if self.layout is None:
+            return np.zeros((levels, len(self.centres)), order="F")
+        return zeros(levels, len(self.centres))
+
+    def blocks(self, block_ranges: Iterable[BlockRange], weighted: bool = True) -> Iterator[Block]:
+        """The block of each range of rows. `weighted` scales rows by the root of their weight."""
+        buffer = np.empty((0, 0))
+        fill, partition = None, None
+        for block_range in block_ranges:
+            if fill is None or block_range.partition is not partition:
+                partition = block_range.partition
+                if self.layout is None:
+                    fill = self._centring(partition, weighted)
+                else:
+                    fill = self._sweeping(self.layout, partition, weighted)
+            size = block_range.stop - block_range.start
+            if len(buffer) < size:
+                buffer = zeros(size, len(self.centres))
+            yield fill(block_range, buffer[:size])
+
+    def _centring(self, partition: SamplePartition, weighted: bool) -> _Fill:
+        """With nothing absorbed, numpy fills a block column by column."""
+        direct = [column.direct(partition) for column in self.columns]
+
+        def fill(block_range: BlockRange, buffer: np.ndarray) -> Block:
+            start, stop = block_range.window
+            out = buffer.reshape(len(self.columns), -1)
+            rows = None if partition.rows is None else partition.rows[block_range.start : block_range.stop] - start
+            for column, whole, centre, target in zip(self.columns, direct, self.centres, out, strict=True):
+                values = column.window(partition, start, stop) if whole is None else whole[start:stop]
+                if rows is not None:
+                    values = values.take(rows, out=target, mode="clip")
+                np.subtract(values, centre, out=target)
+            if weighted and block_range.weights is not None:
+                out *= np.sqrt(block_range.weights)
+            return Block(block_range, values=out.T, padded=None)
+
+        return fill
+
+    def _sweeping(self, layout: EffectsLayout, partition: SamplePartition, weighted: bool) -> _Fill:
+        """With effects, the kernel fills a block row by row, reading each column through its address."""
+        sweep, lanes, count = _kernels().sweep, lanes_of(self.centres), len(self.columns)
+        addresses = [address(column.direct(partition)) for column in self.columns]
+        computed = [position for position, found in enumerate(addresses) if not found]
+        dummies = None if self.table is None else layout.dummies(partition).unrolled
+        rows = address(partition.rows)
+        weights = address(partition.weights if weighted else None)
+        # The last column is read again in some spare lanes, so that few versions of the kernel are needed.
+        spare = min(-count % _COLUMN_STEP, len(self.centres) - count)
+
+        def fill(block_range: BlockRange, out: np.ndarray) -> Block:
+            start, stop = block_range.window
+            windows = [self.columns[position].window(partition, start, stop) for position in computed]
+            for position, window in zip(computed, windows, strict=True):
+                addresses[position] = address(window) - _DOUBLE_BYTES * start  # where its row 0 would be
+            columns = (*addresses, *addresses[-1:] * spare)
+            table = out if self.table is None else self.table  # without dummies it is not read
+            for first in range(0, count, WIDEST):
+                panel = columns[first : first + WIDEST]
+                sweep(lanes, panel, first, self.centres, rows, block_range.start, dummies, table, weights, out)
+            return Block(block_range, values=out[:, :count], padded=out)
+
+        return fill
