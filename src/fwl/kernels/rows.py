@@ -22,8 +22,10 @@ from fwl.kernels.lanes import (
     value_at,
 )
 
-# How many rows ahead the largest effect's table is fetched: shuffled rows miss the cache on every one.
+# How many rows ahead the widest effect's table is fetched: shuffled rows miss the cache on every one.
 _AHEAD = 24
+# Rows of a block that stay in the first cache.
+_TILE_ROWS = 128
 
 
 @kernel
@@ -75,6 +77,17 @@ def scatter(
 
 
 @kernel
+def add_effects(lanes: tuple, dummies: tuple, effects: ndarray, out: ndarray) -> None:
+    """out += dummies @ effects, for tables one vector wide."""
+    width = len(lanes)
+    for i in range(len(out)):
+        value = load(lanes, out, i * width)
+        for codes, values, offset in dummies:
+            value = madd(value, value_at(values, i), load(lanes, effects, (offset + code_at(codes, i)) * width))
+        store(out, i * width, value)
+
+
+@kernel
 def combine(lanes: tuple, block: ndarray, combination: ndarray, out: ndarray) -> None:
     """out = block @ combination, for a block one vector wide."""
     factors = load(lanes, combination, 0)
@@ -90,8 +103,8 @@ def gram(lanes: tuple, block: ndarray, factors: int, columns: int, out: ndarray)
     """
     size, width = block.shape
     step = len(lanes)
-    for start in range(0, size, 128):  # tiles that stay in the first cache
-        stop = min(start + 128, size)
+    for start in range(0, size, _TILE_ROWS):
+        stop = min(start + _TILE_ROWS, size)
         for j in range(start, stop if factors else start):
             for at in range(j * width, j * width + columns, step):
                 store(block, at, scale(value_at(factors, j), load(lanes, block, at)))

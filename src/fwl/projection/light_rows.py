@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fwl.kernels.layout import lanes_of, pad
+from fwl.kernels.rows import add_effects
 from fwl.projection.rank import intercept_rank
 from fwl.sample.cells import Effect
 
@@ -31,8 +33,11 @@ _SAMPLE_STRIDE, _NEARLY_LIGHT = 11, 2
 # The largest error in any row of the trial, whose columns have unit size, that needs no second sweep.
 _EXACT = 1e-9
 _MOST_SWEEPS = 3
+_BLOCK_ROWS = 8192
 # The trial's columns are these multiples of one, so that each is rounded in its own way.
 _MULTIPLES = np.sqrt([1.0, 2.0, 3.0, 5.0])
+# The columns times this are how far each later one is from its multiple of the first.
+_DISAGREEMENTS = np.vstack([-np.ones(len(_MULTIPLES) - 1), np.diag(1 / _MULTIPLES[1:])])
 
 
 def rests_on_light_rows(structure: EffectsStructure, weights: np.ndarray, level_weights: Sequence[np.ndarray]) -> bool:
@@ -46,6 +51,7 @@ def rests_on_light_rows(structure: EffectsStructure, weights: np.ndarray, level_
     light = low[is_light]
     if not len(light):
         return False
+    # The widest effect is solved exactly, however light its levels.
     if min(masses.min() for masses in level_weights[1:]) < _LEVEL_OF_TOTAL * total:
         return True
     rank = structure.intercept_rank
@@ -70,13 +76,17 @@ def _rank_in(effects: Sequence[Effect], chosen: np.ndarray) -> int:
 
 def _heaviest_of_light_levels(effect: Effect, weights: np.ndarray, light: np.ndarray) -> np.ndarray:
     """Which of the `light` rows are the one heaviest row of their level."""
-    codes, light_weights = effect.codes[light].astype(np.intp), weights[light]
+    codes = effect.codes[light].astype(np.intp)
+    chosen = np.zeros(len(light), bool)
     all_light = np.bincount(codes, minlength=effect.size) == effect.tally.sizes
+    if not all_light.any():
+        return chosen
+    light_weights = weights[light]
     largest = np.zeros(effect.size)
     np.maximum.at(largest, codes, light_weights)
     tied = np.flatnonzero(all_light[codes] & (light_weights == largest[codes]))
-    chosen = np.zeros(len(light), bool)
-    chosen[tied[np.unique(codes[tied], return_index=True)[1]]] = True
+    _, first_in_level = np.unique(codes[tied], return_index=True)
+    chosen[tied[first_in_level]] = True
     return chosen
 
 
@@ -87,17 +97,31 @@ def count_sweeps(effects: Effects, tolerance: float) -> int | None:
     multiples of one residual.
     """
     random = np.random.default_rng(0)
-    table = random.standard_normal((effects.layout.height, len(_MULTIPLES)))
-    table[effects.masses == 0] = 0.0
-    for component in effects.dummies.components:
-        if component.values is not None:  # so that a slope adds about as much as an intercept
-            table[component.offset : component.offset + int(component.codes.max()) + 1] /= component.values.std() or 1.0
-    columns = effects.apply(table)
-    columns += random.standard_normal((len(columns), 1)) * _MULTIPLES
+    table = _random_effects(effects, random)
+    columns = np.dot(random.standard_normal((effects.structure.cells, 1)), _MULTIPLES[None])
+    cuts = range(_BLOCK_ROWS, len(columns), _BLOCK_ROWS)
+
+    def add(table: np.ndarray) -> None:
+        # In place, this takes a fraction of the time of `effects.apply`.
+        add_effects(lanes_of(columns), effects.dummies.unrolled, pad(table), columns)
+
+    add(table)
     for sweeps in range(1, _MOST_SWEEPS + 1):
-        columns -= effects.apply(effects.fit(columns, of_residuals=sweeps > 1))
-        error = np.abs(columns / _MULTIPLES - columns[:, :1]).max()
+        add(-effects.fit(columns, of_residuals=sweeps > 1))
+        error = np.max([np.abs(rows @ _DISAGREEMENTS).max() for rows in np.split(columns, cuts)])
         # The error of a first sweep grows with the effects, which may be far larger in real columns.
         if error <= (tolerance if sweeps > 1 else _EXACT):
             return sweeps
     return None
+
+
+def _random_effects(effects: Effects, random: np.random.Generator) -> np.ndarray:
+    """A table of effects in which each intercept and each slope adds about 1 to a row."""
+    table = random.standard_normal((effects.layout.height, len(_MULTIPLES)))
+    table[effects.masses == 0] = 0.0
+    components = effects.dummies.components
+    by_component = np.split(table, [component.offset for component in components[1:]])
+    for rows, component in zip(by_component, components, strict=True):
+        if component.values is not None:
+            rows /= component.values.std() or 1.0
+    return table
