@@ -42,6 +42,13 @@ def test_residualize_adds_columns_and_keeps_the_rest(run):
     assert_close(written.iloc[:, -4:], fwl.residualize(FRAME, SIGNALS, standardize=True, **MODEL), 1e-12)
 
 
+def test_residualize_subtracts_a_proportion(run):
+    out = run("residualize", "panel.csv", "--columns", "s?", *OPTIONS, "--proportion", "0.5")[1]
+    assert_close(
+        pd.read_csv(io.StringIO(out)).iloc[:, -4:], fwl.residualize(FRAME, SIGNALS, proportion=0.5, **MODEL), 1e-12
+    )
+
+
 def test_residualize_streams_parquet_to_parquet(run, tmp_path, monkeypatch):
     path = sources.build("parquet", FRAME, tmp_path, monkeypatch)
     assert run("residualize", str(path), "--columns", "s0,s1", *OPTIONS, "--suffix", "_n", "-o", "out.parquet")[0] == 0

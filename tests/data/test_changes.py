@@ -7,7 +7,9 @@ import pyarrow as pa
 import pytest
 
 from fwl.data.changes import Stamp, fingerprint_codes, fingerprint_numbers, same_content
+from fwl.data.needs import Role
 from fwl.data.numbers import NumericView
+from fwl.data.sources.opening import open_source
 from fwl.errors import DataChanged
 
 
@@ -68,3 +70,11 @@ def test_a_stamp_notices_the_time_the_size_and_removal(save):
     path.unlink()
     with pytest.raises(DataChanged, match="It has gone"):
         stamp.check(path, "It")
+
+
+def test_a_loaded_file_gives_further_columns_only_if_it_is_unchanged(save):
+    source = open_source(save("y,g,h\n1,a,c\n2,b,d\n"), {"y": Role.NUMBER})
+    assert source.table({"g": Role.ID}).column("g").to_pylist() == ["a", "b"]
+    save("y,g,h\n2,a,c\n1,b,d\n")
+    with pytest.raises(DataChanged, match="has changed since it was first read"):
+        source.table({"h": Role.ID})

@@ -10,6 +10,7 @@ from checks import assert_close, assert_covariance, assert_estimates, assert_sam
 from frames import KINDS
 
 import fwl
+from fwl.data.table import Table
 
 
 @pytest.fixture
@@ -77,3 +78,22 @@ def test_residualize_returns_the_callers_type(design, convert):
     assert type(out) is type(data)
     assert out.shape == (len(design.frame), 1)
     assert_close(out["y"], design.but(terms=()).reference().resid)
+
+
+def test_a_gap_in_a_polars_result_is_null():
+    frame = pl.DataFrame({"s": [1.0, None, 4.0, 2.0, 7.0], "x": [0.0, 1.0, 2.0, 4.0, 3.0]})
+    assert fwl.residualize(frame, ["s"], controls="x")["s"].is_null().to_list() == [False, True, False, False, False]
+
+
+def test_a_table_keeps_the_columns_that_it_was_given():
+    frame = pd.DataFrame({"x": [1.0, 2.0]})
+    table = Table(frame)
+    frame["x"] = [3.0, 4.0]
+    assert table.column("x").tolist() == [1.0, 2.0]
+    assert table.edited("x")
+
+
+def test_series_in_a_dict_must_share_an_index():
+    y = pd.Series([1.0, 3.0, 2.0, 5.0])
+    with pytest.raises(fwl.FwlError, match="'x' has another index"):
+        fwl.regress("y ~ x", {"y": y, "x": y[::-1]})

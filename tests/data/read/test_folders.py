@@ -63,3 +63,10 @@ def test_numbered_files_without_an_index_need_an_order(stream, frame, tmp_path):
         main(["regress", str(folder), "y ~ x", "--stream" if stream else "--load", "-o", str(tmp_path / "out.csv")])
     written = pd.read_csv(tmp_path / "out.csv")
     assert_close(written.resid, fwl.regress("y ~ x", written).resid())
+
+
+def test_a_totals_row_in_a_later_file_is_refused(save, tmp_path):
+    save("g,y\na,5\nb,1\nc,9\n", "1.csv")
+    save("g,y\na,1\nb,2\nTotal,3\n", "2.csv")
+    with pytest.raises(fwl.FwlError, match=r"Row 4 of .*2\.csv' is a totals row"):
+        fwl.regress("y ~ 1", tmp_path)

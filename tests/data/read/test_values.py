@@ -172,6 +172,9 @@ def test_the_option_settles_day_and_month(column):
 
 
 def test_times_keep_their_value(column):
+    starts = [date(2024, 1, 29), date(2024, 2, 1), date(2024, 7, 1), date(2024, 10, 1)]
+    assert column(["2024w5", "2024m2", "2024h2", "2024q4"], Role.TIME) == starts
+    assert column(["Jan-70", "Jan-24"], Role.TIME) == [date(1970, 1, 1), date(2024, 1, 1)]
     assert column(["1/13/2020 1:05 PM"], Role.TIME) == [datetime(2020, 1, 13, 13, 5)]
     assert column(["13.1.2020 12:00+01:00"], Role.TIME) == [datetime(2020, 1, 13, 11, tzinfo=UTC)]
     assert column(["2020,5", "2020,25"], Role.TIME, ";") == [2020.5, 2020.25]
