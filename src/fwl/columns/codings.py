@@ -11,8 +11,9 @@ from fwl.columns.contrasts import named_base, names_contrasts, only_orders_level
 from fwl.errors import FwlError
 from fwl.formula.spec import Absorbed, Term
 from fwl.formula.variable import Variable
+from fwl.sample.extremes import Extremes
 from fwl.sample.partition import SamplePartition
-from fwl.sample.sample import Sample, least
+from fwl.sample.sample import Sample
 
 # One product of a term's numeric variables and some of its categories, and whether each of those loses a level.
 Coding = dict[Variable, bool]
@@ -104,22 +105,26 @@ def _is_absorbed(variables: frozenset[Variable], sample: Sample) -> bool:
 def _is_constant_within(effect: Absorbed, variable: Variable, sample: Sample) -> bool:
     if variable.plain in effect.key:
         return True
-    shape, (levels,) = sample.shape(variable), sample.levels([effect.key])
-    own = sample.levels([(variable.plain,)])[0] if shape is None else None
+    (levels,) = sample.levels([effect.key])
+    shape = sample.shape(variable)
+    categories = sample.levels([(variable.plain,)])[0] if shape is None else None
     width = 1 if shape is None else len(shape.centres)
 
-    def lowest(partitions: Iterator[SamplePartition]) -> np.ndarray:
-        """By column and level, the least value and the least of its negative."""
-        found = np.full((width, 2, levels.size), np.inf)
-        for partition in (partition for partition in partitions if partition.size):
-            columns = _columns(partition, variable) if own is None else [partition.codes(own).astype(np.float64)]
-            for (lows, negated_highs), column in zip(found, columns, strict=True):
-                np.minimum.at(lows, partition.codes(levels), column)
-                np.minimum.at(negated_highs, partition.codes(levels), -column)
-        return found
+    def gather(partitions: Iterator[SamplePartition]) -> Extremes:
+        extremes = Extremes(width * levels.size)  # a stretch of codes for each column
+        for partition in partitions:
+            if not partition.size:
+                continue
+            if categories is None:
+                columns = _columns(partition, variable)
+            else:
+                columns = [partition.codes(categories).astype(np.float64)]
+            for position, column in enumerate(columns):
+                extremes.add(partition.codes(levels) + np.intp(position * levels.size), column)
+        return extremes
 
-    found = sample.fold(lowest, least, [variable, *effect.key])
-    return bool((found[:, 0] == -found[:, 1]).all())
+    found = sample.fold(gather, Extremes.merge, [variable, *effect.key])
+    return bool((found.lows == found.highs).all())
 
 
 def _columns(partition: SamplePartition, variable: Variable) -> list[np.ndarray]:

@@ -1,13 +1,16 @@
-"""Fixing the sample: from a source and a recipe to the rows that every stage will use."""
+"""Fixing the sample: from a source and rules to the rows that every stage will use."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fwl.checks import column_name, one_of
 from fwl.data.needs import NeededColumns
+from fwl.data.raw import Raw
 from fwl.data.sources.source import MemorySource, Partitions, Source
 from fwl.errors import BadValues, FwlError, NotEstimable, listing, warn
 from fwl.formula.spec import Key
@@ -19,9 +22,14 @@ from fwl.sample.sample import Sample
 from fwl.sample.scan import PartitionScan, SampleRules, needs_of, scan_partition
 from fwl.sample.singletons import without_singletons
 
+# A key of fractional numbers is no id if it has more levels than this share of the rows, and than `_FEW_LEVELS`.
+_CONTINUOUS_SHARE = 0.75
+_FEW_LEVELS = 4
+_MOST_CAUSES = 3  # named in a refusal
+
 
 def needed_columns(rules: SampleRules) -> NeededColumns:
-    """The columns that a recipe reads."""
+    """The columns that are read to fix a sample."""
     return needs_of(rules.roles().items())
 
 
@@ -30,7 +38,8 @@ def weighting(weights: str | None, weight_kind: str = "analytic") -> tuple[Varia
     frequency = one_of(weight_kind, "weight_kind", ("analytic", "frequency")) == "frequency"
     if weights is None and frequency:
         raise FwlError("weight_kind='frequency' needs weights=, the column that counts the observations.")
-    return None if weights is None else column(column_name(weights, "weights")), frequency
+    weight = None if weights is None else column(column_name(weights, "weights"))
+    return weight, frequency
 
 
 def build_sample(source: Source, rules: SampleRules, *, drop_singletons: bool, threads: int) -> Sample:
@@ -40,7 +49,7 @@ def build_sample(source: Source, rules: SampleRules, *, drop_singletons: bool, t
         _refuse_unstreamable([variable for variable in variables if not variable.row_wise])
     if any(variable.calls for variable in variables):
         rules = _with_states(source, rules, threads)
-    sample = _surveyed(source, rules, threads)
+    sample = _scan(source, rules, threads, with_levels=True)
     for variable, count in sample.missing.items():
         if variable.code is not None:
             warn(f"'{variable.name}' is not a finite number in {count:,} rows, which are dropped.")
@@ -48,89 +57,111 @@ def build_sample(source: Source, rules: SampleRules, *, drop_singletons: bool, t
     if drop_singletons and rules.effects:
         sample = without_singletons(sample)
         if not sample.size:
+            effects = listing(effect.name for effect in rules.effects)
             raise NotEstimable(
-                f"Every row is a singleton: the absorbed effects {listing(e.name for e in rules.effects)} fit each "
+                f"Every row is a singleton: the absorbed effects {effects} fit each "
                 "one exactly, so no residual degrees of freedom are left. Absorb coarser effects."
             )
     return sample
 
 
-def _surveyed(source: Source, rules: SampleRules, threads: int, with_levels: bool = True) -> Sample:
+def _scan(source: Source, rules: SampleRules, threads: int, *, with_levels: bool) -> Sample:
+    """The sample of all usable rows, of which there must be some."""
     if isinstance(source, MemorySource):
         values = rules.values(source.table(needed_columns(rules)))
-        sample = Sample(source, rules, [scan_partition(values, rules, threads, False)], threads)
+        sample = Sample(source, rules, [scan_partition(values, rules, threads, streamed=False)], threads)
     else:
-        sample = _streamed_survey(source, rules, threads, with_levels)
-    parts = sample.scans
-    if not sum(part.rows for part in parts):
+        sample = _scan_streamed(source, rules, threads, with_levels=with_levels)
+    rows = sum(scan.rows for scan in sample.scans)
+    if not rows:
         raise NotEstimable("The data is empty: it has no rows.")
     if not sample.size:
-        worst = sorted(sample.missing.items(), key=lambda item: -item[1])[:3]
-        causes = [f"'{variable.name}' is missing or infinite in {count:,}" for variable, count in worst]
-        raise NotEstimable(
-            f"No usable rows are left of {sum(part.rows for part in parts):,}: "
-            f"{', '.join(causes) or 'every weight is zero'}."
-        )
+        worst = Counter(sample.missing).most_common(_MOST_CAUSES)
+        causes = ", ".join(f"'{variable.name}' is missing or infinite in {count:,}" for variable, count in worst)
+        raise NotEstimable(f"No usable rows are left of {rows:,}: {causes or 'every weight is zero'}.")
     return sample
 
 
-# The types of an empty partition's columns mean nothing, so it is not looked at.
-_NO_ROWS = PartitionScan(0, 0, 0, None, None, {}, {}, {}, {})
-_Census = tuple[list[PartitionScan], dict[Key, LevelUnion]]
+@dataclass
+class _FirstPass:
+    """What the first pass has found in a run of partitions."""
+
+    scans: list[PartitionScan] = field(default_factory=list)
+    unions: dict[Key, LevelUnion] = field(default_factory=dict)
+
+    def add_levels(self, partition: SamplePartition, rules: SampleRules, scan: PartitionScan) -> None:
+        """Take in a partition's labels of every key, time and categorical term."""
+        categories = [term.plain for term in rules.terms if term.contrasts is not None or term not in scan.shapes]
+        keys = rules.id_keys + [(variable,) for variable in (*rules.times, *categories)]
+        for key in dict.fromkeys(keys):
+            labels = partition.ids(key, counted=bool(rules.effects)).labels
+            self.unions.setdefault(key, LevelUnion(key)).add(partition.position, labels)
+
+    def merge(self, later: _FirstPass) -> _FirstPass:
+        return _FirstPass(self.scans + later.scans, merge_unions(self.unions, later.unions))
 
 
-def _streamed_survey(source: Source, rules: SampleRules, threads: int, with_levels: bool) -> Sample:
-    """The same read finds the levels of every id, which saves a pass for each kind of them."""
-    keys = [*(effect.key for effect in rules.effects), *rules.keys, *((time,) for time in rules.times)]
-    fingerprint = not source.guarded
+def _scan_streamed(source: Source, rules: SampleRules, threads: int, *, with_levels: bool) -> Sample:
+    """Scan every partition. `with_levels` finds the levels of every id in that pass, which saves later ones."""
+    unguarded = not source.guarded
 
-    def work(partitions: Partitions) -> _Census:
-        parts: list[PartitionScan] = []
-        unions: dict[Key, LevelUnion] = {}
+    def work(partitions: Partitions) -> _FirstPass:
+        found = _FirstPass()
         for position, table in partitions:
+            if not table.size:  # the types of its columns mean nothing, so it is not looked at
+                found.scans.append(PartitionScan(rows=0, size=0, nobs=0))
+                continue
             values = rules.values(table)
-            parts.append(part := scan_partition(values, rules, 1, fingerprint) if table.size else _NO_ROWS)
-            if part.size and with_levels:
-                partition = SamplePartition(values, position, part.mask(), rules.weight)
-                terms = [(v.plain,) for v in rules.terms if v.contrasts is not None or v not in part.shapes]
-                for key in dict.fromkeys(keys + terms):
-                    unions.setdefault(key, LevelUnion(key)).add(
-                        position, partition.ids(key, bool(rules.effects)).labels
-                    )
-        return parts, unions
+            scan = scan_partition(values, rules, threads=1, streamed=unguarded)
+            found.scans.append(scan)
+            if scan.size and with_levels:
+                found.add_levels(SamplePartition(values, position, scan.mask(), rules.weight), rules, scan)
+        return found
 
-    def merge(first: _Census, later: _Census) -> _Census:
-        return first[0] + later[0], merge_unions(first[1], later[1])
+    found = source.reduce(work, _FirstPass.merge, needed_columns(rules), threads)
+    _refuse_mixed_types(found.scans)
+    levels = [union.levels(len(found.scans)) for union in found.unions.values()]
+    return Sample(source, rules, found.scans, threads, levels)
 
-    parts, unions = source.reduce(work, merge, needed_columns(rules), threads)
-    numeric = [set(part.shapes) for part in parts if part.size]
-    for variable in set().union(*numeric):
-        if not all(variable in found for found in numeric):
+
+def _refuse_mixed_types(scans: list[PartitionScan]) -> None:
+    numeric_by_partition = [set(scan.shapes) for scan in scans if scan.size]
+    for variable in set().union(*numeric_by_partition):
+        if not all(variable in numeric for numeric in numeric_by_partition):
             raise BadValues(
                 f"'{variable.name}' holds numbers in some partitions and text in others. Give it one type.",
                 column=variable.name,
             )
-    return Sample(source, rules, parts, threads, [union.levels(len(parts)) for union in unions.values()])
 
 
 def _with_states(source: Source, rules: SampleRules, threads: int) -> SampleRules:
-    """Learn on the rows that are complete, as if the others had been deleted first."""
+    """The rules with their stateful transforms learnt on the complete rows, as if the others had been deleted first."""
     from fwl.sample.transforms import learn, refuse_wide_splines
 
-    learners = list(dict.fromkeys(variable.plain for variable in rules.roles() if variable.calls))
-    refuse_wide_splines(learners)
-
-    def inputs(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
-        return tuple(one for v in variables for one in (map(column, v.required) if v.calls else [v]))
-
-    slopes = tuple(slope for effect in rules.effects for slope in effect.slopes)
-    keys = tuple(inputs(key) for key in (*rules.keys, *(effect.key for effect in rules.effects)))
-    simpler = replace(rules, numbers=inputs(rules.numbers + slopes), terms=inputs(rules.terms), effects=(), keys=keys)
-    sample = _surveyed(source, simpler, threads, with_levels=False)
+    stateful = list(dict.fromkeys(variable.plain for variable in rules.roles() if variable.calls))
+    refuse_wide_splines(stateful)
+    stateless = replace(
+        rules,
+        numbers=_without_states([*rules.numbers, *rules.slopes]),
+        terms=_without_states(rules.terms),
+        effects=(),
+        keys=tuple(map(_without_states, rules.id_keys)),
+    )
+    sample = _scan(source, stateless, threads, with_levels=False)
     groups = rules.groups
     if groups is not None:
-        groups = Groups(groups.key, sample.levels([groups.key])[0].labels)
-    return replace(rules, states={variable: learn(variable, sample, groups) for variable in learners}, groups=groups)
+        (levels,) = sample.levels([groups.key])
+        groups = Groups(groups.key, levels.labels)
+    states = {variable: learn(variable, sample, groups) for variable in stateful}
+    return replace(rules, states=states, groups=groups)
+
+
+def _without_states(variables: Iterable[Variable]) -> tuple[Variable, ...]:
+    """Some variables, with each one that has yet to be learnt replaced by the columns that it requires."""
+    found: list[Variable] = []
+    for variable in variables:
+        found += map(column, variable.required) if variable.calls else [variable]
+    return tuple(found)
 
 
 def _refuse_unstreamable(variables: list[Variable]) -> None:
@@ -141,12 +172,17 @@ def _refuse_unstreamable(variables: list[Variable]) -> None:
         )
 
 
+def _is_continuous(labels: Raw, rows: int) -> bool:
+    many = max(_CONTINUOUS_SHARE * rows, _FEW_LEVELS)
+    if len(labels) <= many or not isinstance(labels, np.ndarray) or labels.dtype.kind != "f":
+        return False
+    return bool((labels != np.trunc(labels)).any()) and len(np.unique(labels)) > many
+
+
 def _refuse_continuous_ids(sample: Sample) -> None:
     for levels in sample.levels([effect.key for effect in sample.rules.effects]):
         for variable, labels in zip(levels.key, levels.labels, strict=True):
-            many = max(0.75 * sample.size, 4)
-            fractional = len(labels) > many and isinstance(labels, np.ndarray) and labels.dtype.kind == "f"
-            if fractional and (labels != np.trunc(labels)).any() and len(np.unique(labels)) > many:
+            if _is_continuous(labels, sample.size):
                 raise FwlError(
                     f"'{variable.name}' is a continuous number, but all that is right of the bar is categorical, so "
                     f"it would get a level for almost every row. To partial it out, pass controls='{variable.name}'."

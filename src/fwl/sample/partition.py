@@ -15,6 +15,7 @@ from fwl.data.raw import Raw, to_list
 from fwl.errors import BadValues
 from fwl.formula.spec import Key, key_name
 from fwl.formula.variable import Variable
+from fwl.sample.memo import Memo
 from fwl.sample.values import Values
 from fwl.threads import checkpoint
 
@@ -26,8 +27,9 @@ class Levels:
     """The levels of a key that occur in the sample, numbered over all partitions."""
 
     key: Key
-    labels: tuple[Raw, ...]
-    renumbering: list[np.ndarray] | None = field(default=None, repr=False)  # per partition, if there are several
+    labels: tuple[Raw, ...]  # a column for each of the key's ids, with a row for each level
+    # For streamed data: in each partition, the code of each of its own ids.
+    renumbering: list[np.ndarray] | None = field(default=None, repr=False)
 
     @property
     def size(self) -> int:
@@ -40,7 +42,7 @@ class Levels:
         return key_name(self.key)
 
     def names(self) -> list[Any]:
-        """Each level's label; a tuple of labels for cells."""
+        """Each level's label; a tuple of labels if the key has several ids."""
         columns = [to_list(labels) for labels in self.labels]
         return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
@@ -58,7 +60,8 @@ def tally(codes: np.ndarray, size: int) -> Tally:
     from fwl.kernels.levels import sum_products
 
     sizes = np.zeros(size)
-    return Tally(sizes, sum_products(codes, 0, 0, 0, sizes))
+    ascending = sum_products(codes, 0, 0, 0, sizes)  # with no factors (null addresses), it counts
+    return Tally(sizes, ascending)
 
 
 class ComputedWeights(Protocol):
@@ -106,25 +109,23 @@ class SamplePartition:
     """A partition's values, seen through the rows that are in the sample."""
 
     def __init__(self, values: Values, position: int, keep: np.ndarray | None, weight: Weight | None) -> None:
-        self.values, self.position, self._weight = values, position, weight
-        self.rows = None if keep is None else np.flatnonzero(keep)
+        self.values = values
+        self.position = position  # among the source's partitions
+        self.rows = None if keep is None else np.flatnonzero(keep)  # where the sample rows lie; None if all are
         self.size = values.table.size if self.rows is None else len(self.rows)
-        self._memo: dict[Hashable, Any] = {}
-        self._unweighted_memo: dict[Hashable, Any] = {}
+        self._weight = weight
+        self._memo = Memo()
 
     def remember(self, key: Hashable, make: Callable[[], T], *, any_weights: bool = False) -> T:
-        """Something derived from these rows, made once. With `any_weights`, it also serves under other weights."""
-        memo = self._unweighted_memo if any_weights else self._memo
-        if key not in memo:
-            memo[key] = make()
-        return memo[key]
+        """Something derived from these rows, made once. With `any_weights`, `with_weights` shares it."""
+        return self._memo.remember(key, make, any_weights=any_weights)
 
     def with_weights(self, weight: Weight | None) -> SamplePartition:
-        """The same rows under other weights, sharing their codes."""
+        """These rows under other weights, sharing their codes."""
         other = copy.copy(self)
         other._weight = weight
-        other._memo = {}
-        vars(other).pop("weights", None)
+        other._memo = self._memo.for_other_weights()
+        vars(other).pop("weights", None)  # the cached property
         return other
 
     def select(self, chosen: np.ndarray) -> Selection:
@@ -152,45 +153,46 @@ class SamplePartition:
         """A copy of a numeric variable in the sample rows."""
         return self.values.number(variable).at(self.rows)
 
-    def ids(self, key: Key, counted: bool = False) -> Ids:
-        """A key in the sample rows, numbered within this partition. `counted` also makes its `tally`."""
+    def ids(self, key: Key, *, counted: bool = False) -> Ids:
+        """A key in the sample rows, numbered within this partition. `counted` makes its `tally` in the same read."""
 
         def make() -> Ids:
             ids = cross([self.values.ids(variable).at(self.rows) for variable in key])
             if not counted:
                 return ids.compact()
             counts = tally(ids.codes.view(np.uint32), ids.size)
-            used = counts.sizes > 0
-            self.remember(("tally", key), lambda: Tally(counts.sizes[used], counts.ascending), any_weights=True)
-            return ids.compact(used)
+            in_use = counts.sizes > 0
+            self.remember(("tally", key), lambda: Tally(counts.sizes[in_use], counts.ascending), any_weights=True)
+            return ids.compact(in_use)
 
-        return self.remember(("ids", key), make, any_weights=True)
+        return self._memo.remember(("ids", key), make, any_weights=True)
 
     def tally(self, key: Key) -> Tally:
         """The tally of `ids(key)`."""
         ids = self.ids(key, counted=True)
-        return self.remember(("tally", key), lambda: tally(ids.codes.view(np.uint32), ids.size), any_weights=True)
+        return self._memo.remember(("tally", key), lambda: tally(ids.codes.view(np.uint32), ids.size), any_weights=True)
 
     def codes(self, levels: Levels) -> np.ndarray:
-        """Each sample row's level, as uint32."""
+        """Each sample row's code, as uint32."""
+        return self._memo.remember(("codes", levels.key), lambda: self._find_codes(levels), any_weights=True)
 
-        def make() -> np.ndarray:
-            codes = self.ids(levels.key).codes
-            return (levels.renumbering[self.position].take(codes) if levels.renumbering else codes).view(np.uint32)
+    def _find_codes(self, levels: Levels) -> np.ndarray:
+        codes = self.ids(levels.key).codes
+        if levels.renumbering:
+            codes = levels.renumbering[self.position].take(codes)
+        return codes.view(np.uint32)
 
-        return self.remember(("codes", levels.key), make, any_weights=True)
+    def set_codes(self, levels: Levels, codes: np.ndarray) -> None:
+        """Give rows that are not the sample's own their codes among its levels, before anything asks for them."""
+        self._memo.remember(("codes", levels.key), lambda: codes.view(np.uint32), any_weights=True)
 
     def spread_codes(self, levels: Levels) -> np.ndarray:
-        """The level of each of the partition's rows, with 0 for those outside the sample."""
-        return self.remember(("spread", levels.key), lambda: self.spread(self.codes(levels), 0), any_weights=True)
+        """The code of each of the partition's rows, with 0 for those outside the sample."""
+        return self._memo.remember(("spread", levels.key), lambda: self.spread(self.codes(levels), 0), any_weights=True)
 
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Where some sample rows lie among all the partition's rows."""
         return rows if self.rows is None else self.rows.take(rows)
-
-    def set_codes(self, levels: Levels, codes: np.ndarray) -> None:
-        """Give rows that are not the sample's own their codes among its levels."""
-        self._unweighted_memo["codes", levels.key] = codes.view(np.uint32)
 
     def spread(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
         """Values of the sample rows, put back among all the partition's rows."""
@@ -210,7 +212,7 @@ class SamplePartition:
 
 @dataclass(frozen=True, slots=True)
 class BlockRange:
-    """Sample rows start..stop of a chunk."""
+    """Sample rows start..stop of a partition."""
 
     partition: SamplePartition
     start: int
@@ -218,15 +220,15 @@ class BlockRange:
 
     @property
     def window(self) -> tuple[int, int]:
-        """The range of the partition's rows that holds them."""
+        """The range of the partition's rows that holds these rows."""
         rows = self.partition.rows
         return (self.start, self.stop) if rows is None else (int(rows[self.start]), int(rows[self.stop - 1]) + 1)
 
     @property
     def weights(self) -> np.ndarray | None:
-        """Their weights."""
+        """The weight of each of these rows; None if the fit has no weights."""
         return None if self.partition.weights is None else self.partition.weights[self.start : self.stop]
 
     def codes(self, levels: Levels) -> np.ndarray:
-        """Their levels."""
+        """The code of each of these rows."""
         return self.partition.codes(levels)[self.start : self.stop]

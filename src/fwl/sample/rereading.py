@@ -1,4 +1,4 @@
-"""A partition that is read again for a later pass, back to its chunk."""
+"""Opening a streamed partition again, for a pass after the first."""
 
 from __future__ import annotations
 
@@ -7,72 +7,78 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwl.data.changes import changed
 from fwl.data.ids import cross
 from fwl.data.needs import NeededColumns
 from fwl.data.table import Table
-from fwl.errors import DataChanged, IncompleteIds
+from fwl.errors import IncompleteIds
 from fwl.formula.spec import Key
 from fwl.formula.variable import Variable
+from fwl.sample.fingerprints import Fingerprints, Reading, verify
 from fwl.sample.partition import Levels, SamplePartition, tally
-from fwl.sample.scan import PartitionScan, SampleRules, verify
+from fwl.sample.scan import PartitionScan, SampleRules
+from fwl.sample.values import Values
 
 
-def changed(how: str) -> DataChanged:
-    """The refusal of data that differs between passes."""
-    return DataChanged(f"The data has changed since it was first read: {how}. Fit again.")
+@dataclass(frozen=True)
+class PartitionOpener:
+    """Verifies a partition that was read again, and finds its sample rows. It is small enough to send to a worker."""
+
+    rules: SampleRules
+    scans: Sequence[PartitionScan]
+    needs: NeededColumns
+    guarded: bool  # whether the source has a stamp, which makes fingerprints needless
+    advice: str  # for the refusal of changed data
+    held: Mapping[Key, Sequence[np.ndarray]]  # each partition's codes; empty unless passes run in this process
+
+    def __call__(self, position: int, table: Table) -> SamplePartition:
+        if position >= len(self.scans):
+            raise changed("The data", how="it has more rows")
+        values = self.rules.values(table)
+        scan = self.scans[position]
+        verify(values, self._fingerprints_to_check(scan), rows=scan.rows, threads=1, advice=self.advice)
+        return StreamedPartition(values, position, self)
+
+    def _fingerprints_to_check(self, scan: PartitionScan) -> Fingerprints:
+        if self.guarded:
+            return {}
+        return {
+            Reading(variable, as_ids): fingerprint
+            for (variable, as_ids), fingerprint in scan.fingerprints.items()
+            if variable.columns[0] in self.needs
+        }
 
 
 class StreamedPartition(SamplePartition):
-    """A chunk that is read again for each pass, so that its ids go to levels in a single look-up."""
+    """A partition whose levels are known from an earlier pass, so that its ids go to codes in a single look-up."""
 
-    compiled = False  # whether the fit runs kernels anyway
-    held: Mapping[Key, Sequence[np.ndarray]]
+    def __init__(self, values: Values, position: int, opener: PartitionOpener) -> None:
+        super().__init__(values, position, opener.scans[position].mask(), opener.rules.weight)
+        self._held = opener.held
+        # A kernel counts faster than numpy, but is worth loading only if the fit runs kernels anyway.
+        self._uses_kernels = bool(opener.rules.effects)
 
-    def codes(self, levels: Levels) -> np.ndarray:
-        if levels.key in self.held:
-            return self.held[levels.key][self.position]
-        return self.remember(("codes", levels.key), lambda: self._codes(levels), any_weights=True)
-
-    def _codes(self, levels: Levels) -> np.ndarray:
+    def _find_codes(self, levels: Levels) -> np.ndarray:
+        if levels.key in self._held:
+            return self._held[levels.key][self.position]
         assert levels.renumbering is not None
         if not self.size:
             return np.empty(0, np.uint32)
         for variable in levels.key:
             require_complete(self, variable)
         ids = cross([self.values.ids(variable).at(self.rows) for variable in levels.key])
+        # The code of each id that is in use, in the ids' own order.
         known = levels.renumbering[self.position].view(np.uint32)
         if len(known) == ids.size:
             return known.take(ids.codes)
-        codes, table = ids.codes.view(np.uint32), np.zeros(ids.size, np.uint32)
-        used = np.flatnonzero(tally(codes, ids.size).sizes if self.compiled else np.bincount(codes))
-        if len(used) != len(known):
-            raise changed(f"'{levels.name}' has other values")
-        table[used] = known
-        return table.take(codes)
-
-
-@dataclass(frozen=True)
-class PartitionOpener:
-    """Turns a partition that was read again into its chunk. It is small enough to send to a worker."""
-
-    rules: SampleRules
-    parts: Sequence[PartitionScan]
-    needs: NeededColumns
-    guarded: bool
-    advice: str
-    held: Mapping[Key, Sequence[np.ndarray]]  # each partition's codes; empty unless passes run in this process
-
-    def __call__(self, position: int, table: Table) -> SamplePartition:
-        if position >= len(self.parts):
-            raise changed("it has more rows")
-        values, part = self.rules.values(table), self.parts[position]
-        try:
-            verify(values, part, () if self.guarded else self.needs, 1, streamed=True)
-        except DataChanged as error:
-            raise DataChanged(f"{error} {self.advice}".strip()) from None
-        partition = StreamedPartition(values, position, part.mask(), self.rules.weight)
-        partition.compiled, partition.held = bool(self.rules.effects), self.held
-        return partition
+        own_codes = ids.codes.view(np.uint32)
+        sizes = tally(own_codes, ids.size).sizes if self._uses_kernels else np.bincount(own_codes)
+        in_use = np.flatnonzero(sizes)
+        if len(in_use) != len(known):
+            raise changed("The data", how=f"'{levels.name}' has other values")
+        renumbering = np.zeros(ids.size, np.uint32)
+        renumbering[in_use] = known
+        return renumbering.take(own_codes)
 
 
 def require_complete(partition: SamplePartition, variable: Variable) -> None:

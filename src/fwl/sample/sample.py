@@ -1,39 +1,33 @@
-"""The rows in use, and passes over them."""
+"""The rows that a model uses: what is known of them, passes over them, and samples derived from them."""
 
 from __future__ import annotations
 
 import copy
-import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fwl.data.needs import NeededColumns, Role
-from fwl.data.raw import kind_of
-from fwl.data.sources.source import Columns, MemorySource, Partitions, Source
-from fwl.data.table import Table
+from fwl.data.sources.source import Columns, MemorySource, Source
 from fwl.errors import FwlError
 from fwl.formula.spec import Absorbed, Key
 from fwl.formula.variable import Variable
-from fwl.sample.level_union import LevelUnion, merge_unions
-from fwl.sample.partition import BlockRange, Levels, SamplePartition, Selection, Weight
-from fwl.sample.rereading import PartitionOpener, changed, require_complete
-from fwl.sample.scan import PartitionScan, SampleRules, fingerprints_of, needs_of, scan_at_hand, scan_weights, verify
+from fwl.sample.fingerprints import Fingerprints, fingerprints_of
+from fwl.sample.known_levels import KnownLevels
+from fwl.sample.memo import Memo
+from fwl.sample.partition import Levels, SamplePartition, Selection, Weight
+from fwl.sample.passes import BlockWork, Compute, MemoryPasses, Merge, PartitionWork, StreamedPasses
+from fwl.sample.scan import PartitionScan, SampleRules, needs_of, scan_at_hand, scan_weights
 from fwl.sample.shape import Shape
-from fwl.threads import map_threads, split, useful_threads
 
 T = TypeVar("T")
 
 # A block of this size stays in a core's cache.
 BLOCK_BYTES = 1 << 20
-
-# The samples whose shared arrays the running call has already verified.
-_verified: ContextVar[tuple[Sample, ...]] = ContextVar("verified", default=())
 
 
 def add(total: Any, more: Any) -> Any:
@@ -44,48 +38,151 @@ def add(total: Any, more: Any) -> Any:
     return total
 
 
-def least(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Merge arrays by taking the smaller of each pair of entries."""
-    return np.minimum(first, second)
-
-
-def require_memory(source: Source, purpose: str) -> MemorySource:
+def require_memory(source: Source, purpose: str) -> None:
     """Refuse streamed data. `purpose` names what cannot be done on it."""
     if not isinstance(source, MemorySource):
         raise FwlError(
             f"{purpose} needs all rows in memory, but this data is streamed. {source.how_to_load}. "
             "The covariances that stream are iid, hc0, hc1, cr0, cr1 and Driscoll-Kraay."
         )
-    return source
 
 
 class Sample:
     """The same rows and weights for every stage of a fit and for all that is asked of it later.
 
-    Functions given to `map`, `reduce` and `per_row` may run in another process: they must not close over the
-    sample, and they may read only the weights and the `variables` that are declared.
+    A function that is given to a pass may run in another process. It must not close over the sample, and it may read
+    only the weights and the `variables` that are declared. `role` is how to read those that did not fix the sample.
     """
 
     def __init__(
         self,
         source: Source,
         rules: SampleRules,
-        parts: Sequence[PartitionScan],
+        scans: Sequence[PartitionScan],
         threads: int,
         levels: Iterable[Levels] = (),
     ) -> None:
-        self.source, self.rules, self.scans, self.threads = source, rules, parts, threads
+        self.source = source
+        self.rules = rules
+        self.scans = scans
+        self.threads = threads
         self.streamed = not isinstance(source, MemorySource)
-        self.size = sum(part.size for part in parts)
-        self.nobs = sum(part.nobs for part in parts)
-        # Set once control returns to the caller, who may then write to the arrays that we share.
-        self.exposed = False
-        self._needs = needs_of(rules.roles().items())
-        self._levels = {one.key: one for one in levels}
-        self._held: dict[Key, list[np.ndarray]] = {}
-        self._partition: SamplePartition | None = None
-        self._memo: dict[Any, Any] = {}
-        self._unweighted_memo: dict[Any, Any] = {}
+        self.size = sum(scan.size for scan in scans)
+        self.nobs = sum(scan.nobs for scan in scans)
+        self._levels = KnownLevels(levels)
+        self._memo = Memo()
+        roles = needs_of(rules.roles().items())
+        self._passes = (
+            MemoryPasses(source, rules, scans[0], threads, roles)
+            if isinstance(source, MemorySource)
+            else StreamedPasses(source, rules, scans, roles)
+        )
+
+    @property
+    def dropped_rows(self) -> dict[str, int]:
+        """Input rows left out, by reason."""
+        return dict(sum((Counter(scan.dropped) for scan in self.scans), Counter()))
+
+    @property
+    def missing(self) -> dict[Variable, int]:
+        """Rows in which each variable is missing."""
+        return dict(sum((Counter(scan.missing) for scan in self.scans), Counter()))
+
+    @property
+    def typical_weight(self) -> float:
+        """The weight of some row."""
+        weight = self.rules.weight
+        if not isinstance(weight, Variable):
+            return 1.0 if weight is None else weight.centre
+        shape = self.shape(weight)
+        assert shape is not None
+        (centre,) = shape.centres.values()
+        return centre
+
+    def shape(self, variable: Variable) -> Shape | None:
+        """The columns of a numeric variable; None for a categorical one."""
+        if variable.contrasts is not None:
+            return None
+        return next(scan for scan in self.scans if scan.size).shapes.get(variable)
+
+    def levels(self, keys: Sequence[Key], role: Role = Role.ID) -> list[Levels]:
+        """The levels in use of each key. A key that did not fix the sample must be present in all its rows."""
+        return self._levels.of(keys, self._passes, role, self.threads)
+
+    def remember(self, key: Hashable, make: Callable[[], T], *, any_weights: bool = False) -> T:
+        """Something derived from the whole sample, made once. With `any_weights`, `with_weights` shares it."""
+        return self._memo.remember(key, make, any_weights=any_weights)
+
+    def needs(self, variables: Iterable[Variable], role: Role = Role.ID) -> NeededColumns:
+        """The columns to read for some variables. In streamed data, a column keeps the role that it is first given."""
+        return self._passes.needs(variables, role)
+
+    @property
+    def exposed(self) -> bool:
+        """Whether passes verify arrays that are the caller's own. Set it when control returns to the caller."""
+        return isinstance(self._passes, MemoryPasses) and self._passes.exposed
+
+    @exposed.setter
+    def exposed(self, exposed: bool) -> None:
+        if isinstance(self._passes, MemoryPasses):
+            self._passes.exposed = exposed
+
+    def checked(self) -> AbstractContextManager[None]:
+        """Verify the caller's arrays once for all the passes inside, between which the caller has no control."""
+        return self._passes.checked() if isinstance(self._passes, MemoryPasses) else nullcontext()
+
+    def hold(self, codes: Mapping[Key, np.ndarray]) -> None:
+        """Offer every sample row's codes of some keys, which later passes over streamed data then need not find."""
+        if isinstance(self._passes, StreamedPasses):
+            self._passes.hold(codes)
+
+    def partition(self, purpose: str = "This", needs: NeededColumns | None = None) -> SamplePartition:
+        """All the rows at once. `purpose` names, for the refusal, what cannot be done on streamed data."""
+        require_memory(self.source, purpose)
+        assert isinstance(self._passes, MemoryPasses)
+        return self._passes.partition(needs)
+
+    def map(
+        self, function: Callable[[SamplePartition], T], variables: Iterable[Variable], role: Role = Role.ID
+    ) -> list[T]:
+        """One result per partition, in order."""
+        return self.fold(lambda partitions: list(map(function, partitions)), list.__iadd__, variables, role)
+
+    def fold(
+        self,
+        work: PartitionWork[T],
+        merge: Merge[T],
+        variables: Iterable[Variable],
+        role: Role = Role.ID,
+        threads: int | None = None,
+    ) -> T:
+        """Run `work` over consecutive runs of partitions, and merge the results in order."""
+        return self._passes.fold(work, merge, variables, role, threads or self.threads)
+
+    def reduce(
+        self, work: BlockWork[T], variables: Iterable[Variable], *, block_rows: int, runs: int, merge: Merge[T] = add
+    ) -> T:
+        """Run `work` over up to `runs` consecutive runs of blocks, and merge the results in order."""
+        passes = self._passes
+        if isinstance(passes, MemoryPasses):
+            return passes.reduce(work, merge, block_rows=block_rows, runs=runs)
+        to_read = [variable for variable in variables if not self._levels.needs_only_codes(variable, passes.held)]
+        return passes.reduce(work, merge, to_read, block_rows=block_rows, runs=runs)
+
+    def per_row(self, compute: Compute[np.ndarray], name: str, variables: Iterable[Variable]) -> Any:
+        """One value per input row, as the caller would hold it. `compute` gives those of a whole partition."""
+        function, needs = self._passes.for_source(compute, variables)
+        return self.source.per_row(function, name, needs, self.threads)
+
+    def frame(self, compute: Compute[Columns], names: Sequence[str], variables: Iterable[Variable]) -> Any:
+        """Columns with one value per input row, in the caller's frame type. `compute` gives a whole partition's."""
+        function, needs = self._passes.for_source(compute, variables)
+        return self.source.frame(function, names, needs, self.threads)
+
+    def batches(self, compute: Compute[T], variables: Iterable[Variable]) -> Iterator[T]:
+        """The result of each partition, in order, of which only a few are held at a time."""
+        function, needs = self._passes.for_source(compute, variables)
+        return self.source.batches(function, needs, self.threads)
 
     @classmethod
     def of_partition(cls, partition: SamplePartition, rules: SampleRules, threads: int) -> Sample:
@@ -95,7 +192,8 @@ class Sample:
         levels only of what `where` or `keeping` makes of it.
         """
         sample = cls(MemorySource(partition.values.table), rules, [scan_at_hand(partition, rules)], threads)
-        sample._partition = partition
+        assert isinstance(sample._passes, MemoryPasses)
+        sample._passes.opened = partition
         return sample
 
     def where(
@@ -124,7 +222,7 @@ class Sample:
             for scan, selection in zip(self.scans, selections, strict=True)
         ]
         smaller = Sample(self.source, self.rules, scans, self.threads)
-        smaller._needs = self._needs
+        smaller._passes.roles = self._passes.roles
         return smaller
 
     def with_weights(self, weight: Weight | None, *, frequency: bool = False) -> Sample:
@@ -134,36 +232,26 @@ class Sample:
         positive and finite. A variable takes a pass to check, and only a variable can hold frequencies.
         """
         if isinstance(weight, Variable):
-            scans = self.scans
-
-            def rescan(partition: SamplePartition) -> PartitionScan:
-                scan = scans[partition.position if len(scans) > 1 else 0]
-                return scan_weights(partition, scan, weight, frequency)
-
-            weighed = self.map(rescan, [weight], Role.NUMBER)
+            changes = self.map(lambda partition: scan_weights(partition, weight, frequency), [weight], Role.NUMBER)
+            scans = [scan.with_weights(change) for scan, change in zip(self.scans, changes, strict=True)]
         elif frequency:
             raise ValueError("Frequency weights must be a variable.")
         else:
-            weighed = [replace(scan, nobs=scan.size) for scan in self.scans]
-        other = self._on_same_rows(replace(self.rules, weight=weight, frequency=frequency), weighed)
-        if not self.streamed:
-            other._partition = self.partition().with_weights(weight)
+            scans = [replace(scan, nobs=scan.size) for scan in self.scans]
+        other = self._on_same_rows(replace(self.rules, weight=weight, frequency=frequency), scans)
+        if isinstance(other._passes, MemoryPasses):
+            other._passes.opened = self.partition().with_weights(weight)
         return other
 
     def with_effects(self, effects: Sequence[Absorbed]) -> Sample:
         """The same rows with other effects, which must be made of ids and slopes that this sample's rules have."""
         keys = (*self.rules.keys, *(effect.key for effect in self.rules.effects))
         other = self._on_same_rows(replace(self.rules, effects=tuple(effects), keys=keys), self.scans)
-        other._unweighted_memo = {}
+        other._memo = Memo()
         return other
 
     def fold_and_watch(
-        self,
-        work: Callable[[Iterator[SamplePartition]], T],
-        merge: Callable[[T, T], T],
-        variables: Iterable[Variable],
-        *,
-        watched: Iterable[Variable],
+        self, work: PartitionWork[T], merge: Merge[T], variables: Iterable[Variable], *, watched: Iterable[Variable]
     ) -> tuple[T, Sample]:
         """A `fold` that also takes fingerprints of `watched`, numbers among `variables` that did not fix the sample.
 
@@ -171,7 +259,7 @@ class Sample:
         """
         unguarded = [] if self.source.guarded else list(watched)
 
-        def watch(partitions: Iterator[SamplePartition]) -> tuple[T, list[dict[tuple[Variable, bool], int]]]:
+        def work_and_watch(partitions: Iterator[SamplePartition]) -> tuple[T, list[Fingerprints]]:
             fingerprints = []
 
             def fingerprinted() -> Iterator[SamplePartition]:
@@ -181,228 +269,23 @@ class Sample:
 
             return work(fingerprinted()), fingerprints
 
-        result, found = self.fold(watch, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), variables, Role.NUMBER)
-        scans = [
-            replace(scan, fingerprints=scan.fingerprints | more) for scan, more in zip(self.scans, found, strict=True)
-        ]
+        def merge_both(
+            first: tuple[T, list[Fingerprints]], later: tuple[T, list[Fingerprints]]
+        ) -> tuple[T, list[Fingerprints]]:
+            return merge(first[0], later[0]), first[1] + later[1]
+
+        result, found = self.fold(work_and_watch, merge_both, variables, Role.NUMBER)
+        scans = [scan.watching(more) for scan, more in zip(self.scans, found, strict=True)]
         return result, self._on_same_rows(self.rules, scans)
 
     def _on_same_rows(self, rules: SampleRules, scans: Sequence[PartitionScan]) -> Sample:
         other = copy.copy(self)
-        other.rules, other.scans, other._memo, other._held = rules, scans, {}, self._held
+        other.rules = rules
+        other.scans = scans
         other.nobs = sum(scan.nobs for scan in scans)
-        other._needs = self._needs if self.streamed else needs_of(rules.roles().items()) | self._needs
-        other.exposed = False
+        other._memo = self._memo.for_other_weights()
+        if isinstance(self._passes, MemoryPasses):
+            other._passes = replace(self._passes, rules=rules, scan=scans[0], exposed=False)
+        else:
+            other._passes = replace(self._passes, rules=rules, scans=scans)
         return other
-
-    @property
-    def typical_weight(self) -> float:
-        """The weight of some row."""
-        weight = self.rules.weight
-        if not isinstance(weight, Variable):
-            return 1.0 if weight is None else weight.centre
-        shape = self.shape(weight)
-        assert shape is not None
-        return next(iter(shape.centres.values()))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_held": {}}  # they are views of the cells, but would be pickled as copies
-
-    @property
-    def dropped_rows(self) -> dict[str, int]:
-        """Input rows left out, by reason."""
-        return dict(sum((Counter(part.dropped) for part in self.scans), Counter()))
-
-    @property
-    def missing(self) -> dict[Variable, int]:
-        """Rows in which each variable is missing."""
-        return dict(sum((Counter(part.missing) for part in self.scans), Counter()))
-
-    def shape(self, variable: Variable) -> Shape | None:
-        """The columns of a numeric variable; None for a categorical one."""
-        if variable.contrasts is not None:
-            return None
-        return next(part for part in self.scans if part.size).shapes.get(variable)
-
-    def remember(self, key: Any, make: Callable[[], T], *, any_weights: bool = False) -> T:
-        """Something derived from the whole sample, made once. With `any_weights`, `with_weights` shares it."""
-        memo = self._unweighted_memo if any_weights else self._memo
-        if key not in memo:
-            memo[key] = make()
-        return memo[key]
-
-    def needs(self, variables: Iterable[Variable], role: Role = Role.ID) -> NeededColumns:
-        """The columns to read for some variables. `role` is for those that the fit itself did not use."""
-        variables = list(variables)
-        if self.rules.groups is not None and any(variable.reads_other_rows for variable in variables):
-            variables += self.rules.groups.key
-        wanted = needs_of((variable, role) for variable in variables)
-        if self.streamed:
-            # A column's role decides how it is read, and so how a partition numbers its ids: it must not vary.
-            return {name: self._needs.setdefault(name, use) for name, use in wanted.items()}
-        return {name: self._needs.get(name, use) for name, use in wanted.items()}
-
-    @contextmanager
-    def checked(self) -> Iterator[None]:
-        """Verify the caller's arrays once for all the passes inside, between which the caller has no control."""
-        if not self.streamed:
-            self.partition()
-        token = _verified.set((*_verified.get(), self))
-        try:
-            yield
-        finally:
-            _verified.reset(token)
-
-    def partition(self, purpose: str = "This", needs: NeededColumns | None = None) -> SamplePartition:
-        """All the rows at once. `purpose` names, for the refusal, what cannot be done on streamed data."""
-        values = self.rules.values(require_memory(self.source, purpose).table(needs or {}))
-        if self.exposed and self not in _verified.get():
-            verify(values, self.scans[0], self._needs, self.threads, streamed=False)
-        if self._partition is None:
-            self._partition = SamplePartition(values, 0, self.scans[0].mask(), self.rules.weight)
-        return self._partition
-
-    def hold(self, codes: Mapping[Key, np.ndarray]) -> None:
-        """Offer every sample row's level of some keys, which later passes in this process then need not find."""
-        if self.source.local:
-            ends = np.cumsum([part.size for part in self.scans[:-1]], dtype=np.int64)
-            self._held = {key: np.split(values, ends) for key, values in codes.items()}
-
-    def _is_held(self, variable: Variable) -> bool:
-        """Whether blocks can do without reading it: it is no number, and the codes of all its keys are held."""
-        uses = [(key, one.labels[key.index(variable)]) for key, one in self._levels.items() if variable in key]
-        return bool(uses) and all(key in self._held and kind_of(labels) != "number" for key, labels in uses)
-
-    def _opener(self, variables: Iterable[Variable], role: Role = Role.ID) -> PartitionOpener:
-        weight = self.rules.weight
-        needs = dict(self.needs(variables, role))
-        if weight is not None:
-            needs |= self.needs([weight] if isinstance(weight, Variable) else weight.variables, Role.NUMBER)
-        return PartitionOpener(
-            self.rules, self.scans, needs, self.source.guarded, self.source.how_to_steady, self._held
-        )
-
-    def map(
-        self, function: Callable[[SamplePartition], T], variables: Iterable[Variable], role: Role = Role.ID
-    ) -> list[T]:
-        """One result per partition."""
-        if not self.streamed:
-            return [function(self.partition(needs=self.needs(variables, role)))]
-        return self.fold(
-            lambda partitions: [function(partition) for partition in partitions], list.__iadd__, variables, role
-        )
-
-    def fold(
-        self,
-        work: Callable[[Iterator[SamplePartition]], T],
-        merge: Callable[[T, T], T],
-        variables: Iterable[Variable],
-        role: Role = Role.ID,
-        threads: int | None = None,
-    ) -> T:
-        """Run `work` over consecutive runs of partitions, and merge the results in order."""
-        if not self.streamed:
-            return work(iter([self.partition(needs=self.needs(variables, role))]))
-        opener = self._opener(variables, role)
-
-        def over(partitions: Partitions) -> tuple[T, int]:
-            seen: list[int] = []
-
-            def opened() -> Iterator[SamplePartition]:
-                for position, table in partitions:
-                    seen.append(position)
-                    yield opener(position, table)
-
-            return work(opened()), len(seen)
-
-        result, count = self.source.reduce(
-            over, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), opener.needs, threads or self.threads
-        )
-        if count != len(self.scans):
-            raise changed("it has fewer rows")
-        return result
-
-    def reduce(
-        self,
-        work: Callable[[Iterator[BlockRange]], T],
-        variables: Iterable[Variable],
-        *,
-        block_rows: int,
-        runs: int,
-        merge: Callable[[T, T], T] = add,
-    ) -> T:
-        """Run `work` over up to `runs` consecutive runs of blocks, and merge the results in order."""
-        if not self.streamed:
-            partition = self.partition()
-            results = map_threads(
-                lambda run: work(partition.block_ranges(block_rows, *run)), split(partition.size, runs), runs
-            )
-            return functools.reduce(merge, results)
-
-        def over(partitions: Iterator[SamplePartition]) -> T:
-            return work(block_range for partition in partitions for block_range in partition.block_ranges(block_rows))
-
-        return self.fold(over, merge, [v for v in variables if not self._is_held(v)], threads=runs)
-
-    def _by_partition(
-        self, compute: Callable[[SamplePartition, PartitionScan], T], variables: Iterable[Variable]
-    ) -> tuple[Callable[[int, Table], T], NeededColumns]:
-        """`compute` as the source calls it, and the columns to read."""
-        parts = self.scans
-        if not self.streamed:
-            partition = self.partition()
-            return lambda i, table: compute(partition, parts[0]), {}
-        opener = self._opener(variables)
-        return lambda i, table: compute(opener(i, table), parts[i]), opener.needs
-
-    def per_row(
-        self, compute: Callable[[SamplePartition, PartitionScan], np.ndarray], name: str, variables: Iterable[Variable]
-    ) -> Any:
-        """One value per input row, as the caller would hold it. `compute` gives those of a whole partition."""
-        function, needs = self._by_partition(compute, variables)
-        return self.source.per_row(function, name, needs, self.threads)
-
-    def frame(
-        self,
-        compute: Callable[[SamplePartition, PartitionScan], Columns],
-        names: Sequence[str],
-        variables: Iterable[Variable],
-    ) -> Any:
-        """The same for several columns, in the caller's frame type."""
-        function, needs = self._by_partition(compute, variables)
-        return self.source.frame(function, names, needs, self.threads)
-
-    def batches(
-        self, compute: Callable[[SamplePartition, PartitionScan], T], variables: Iterable[Variable]
-    ) -> Iterator[T]:
-        """The result of each partition, in order, of which only a few are held at a time."""
-        return self.source.batches(*self._by_partition(compute, variables), self.threads)
-
-    def levels(self, keys: Sequence[Key], role: Role = Role.ID) -> list[Levels]:
-        """The levels in use of each key. A key that the fit did not use must be present in all its rows."""
-        new = [key for key in dict.fromkeys(keys) if key not in self._levels]
-        counted, threads = (
-            bool(self.rules.effects),
-            1 if self.streamed else useful_threads(self.threads, self.size * len(new)),
-        )
-
-        def labels(partition: SamplePartition) -> list[tuple[Any, ...]]:
-            for variable in (variable for key in new for variable in key):
-                require_complete(partition, variable)
-            return map_threads(lambda key: partition.ids(key, counted).labels, new, threads)
-
-        def united(partitions: Iterator[SamplePartition]) -> dict[Key, LevelUnion]:
-            unions = {key: LevelUnion(key) for key in new}
-            for partition in (partition for partition in partitions if partition.size):
-                for key, found in zip(new, labels(partition), strict=True):
-                    unions[key].add(partition.position, found)
-            return unions
-
-        variables = [variable for key in new for variable in key]
-        if new and self.streamed:
-            unions = self.fold(united, merge_unions, variables, role)
-            self._levels |= {key: unions[key].levels(len(self.scans)) for key in new}
-        elif new:
-            (found,) = self.map(labels, variables, role)
-            self._levels |= {key: Levels(key, one) for key, one in zip(new, found, strict=True)}
-        return [self._levels[key] for key in keys]

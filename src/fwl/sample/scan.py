@@ -1,26 +1,30 @@
-"""The first read of a partition: which rows are usable, and a fingerprint to tell later whether it has changed."""
+"""The first read of a partition: which rows are usable, and what must be remembered of it."""
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
 from fwl.data.needs import Role, combine
 from fwl.data.table import Table
-from fwl.errors import BadValues, DataChanged, FwlError
+from fwl.errors import BadValues, FwlError
 from fwl.formula.spec import Absorbed, Key
 from fwl.formula.variable import Variable, column
+from fwl.sample.fingerprints import Fingerprints, Reading, fingerprints_of, inspect
 from fwl.sample.groups import Groups
 from fwl.sample.partition import SamplePartition, Selection, Weight, require_positive
-from fwl.sample.shape import Shape, shape_of
+from fwl.sample.shape import TYPICAL_ROWS, Shape, shape_of
 from fwl.sample.values import States, Values
-from fwl.threads import map_threads, useful_threads
 
-MISSING, ZERO_WEIGHT, SINGLETON = "missing or infinite", "zero weight", "singleton"
-_MOST_ROWS = 2**31 - 1
+# Reasons for which a row is left out.
+MISSING = "missing or infinite"
+ZERO_WEIGHT = "zero weight"
+SINGLETON = "singleton"
+
+_MOST_ROWS = 2**31 - 1  # codes and positions are 32 bits wide
 
 
 @dataclass(frozen=True)
@@ -33,49 +37,68 @@ class SampleRules:
     keys: tuple[Key, ...] = ()  # further ids, such as clusters
     times: tuple[Variable, ...] = ()
     weight: Weight | None = None
-    frequency: bool = False
+    frequency: bool = False  # whether the weights count observations
     states: States = field(default_factory=dict)
     groups: Groups | None = None  # within which transforms are computed and learnt; their key is among `keys`
+
+    @property
+    def id_keys(self) -> list[Key]:
+        """The keys of the effects, and then the others."""
+        return [*(effect.key for effect in self.effects), *self.keys]
+
+    @property
+    def slopes(self) -> list[Variable]:
+        """The variables on which the effects have slopes."""
+        return [slope for effect in self.effects for slope in effect.slopes]
+
+    @property
+    def weight_variables(self) -> list[Variable]:
+        """What a pass must read to have the weights."""
+        if self.weight is None:
+            return []
+        return [self.weight] if isinstance(self.weight, Variable) else self.weight.variables
 
     def values(self, table: Table) -> Values:
         """The variables' values in a partition."""
         return Values(table, self.states, self.groups)
 
     def roles(self) -> dict[Variable, Role]:
-        """Every variable, with the strictest of its uses."""
-        ids = [variable for key in (*(effect.key for effect in self.effects), *self.keys) for variable in key]
-        slopes = [slope for effect in self.effects for slope in effect.slopes]
-        weight = [self.weight] if isinstance(self.weight, Variable) else []
-        roles = dict.fromkeys(ids, Role.ID) | dict.fromkeys(self.times, Role.TIME)
+        """Every variable that fixes the sample, with the strictest of its uses."""
+        roles = {variable: Role.ID for key in self.id_keys for variable in key}
+        roles |= dict.fromkeys(self.times, Role.TIME)
         roles |= {variable: Role.TERM if variable.contrasts is None else Role.ID for variable in self.terms}
-        return roles | dict.fromkeys([*self.numbers, *slopes, *weight], Role.NUMBER)
+        roles |= dict.fromkeys([*self.numbers, *self.slopes], Role.NUMBER)
+        if isinstance(self.weight, Variable):
+            roles[self.weight] = Role.NUMBER
+        return roles
 
 
 def needs_of(roles: Iterable[tuple[Variable, Role]]) -> dict[str, Role]:
-    """The columns behind some variables."""
-    return combine(*(dict.fromkeys(v.columns, role if v.code is None else Role.TERM) for v, role in roles))
+    """The columns behind some variables. A column inside code may hold anything, as a term may."""
+    needs = [dict.fromkeys(variable.columns, role if variable.code is None else Role.TERM) for variable, role in roles]
+    return combine(*needs)
 
 
 @dataclass(frozen=True)
 class PartitionScan:
-    """What the driver remembers of a partition."""
+    """What is remembered of a partition between passes."""
 
     rows: int
     size: int  # rows in the sample
-    nobs: int  # the same, or the sum of frequency weights
-    keep: np.ndarray | None  # packed bits; None if all rows are in the sample
-    singletons: np.ndarray | None  # positions
-    dropped: dict[str, int]
-    missing: dict[Variable, int]  # a row may count under several variables
-    fingerprints: dict[tuple[Variable, bool], int]  # by variable and whether it is read as ids
-    shapes: dict[Variable, Shape]
+    nobs: int  # those rows, or the sum of their frequency weights
+    keep: np.ndarray | None = None  # a packed bit for each row; None if all are in the sample
+    singletons: np.ndarray | None = None  # the positions of the rows that were dropped as such
+    dropped: dict[str, int] = field(default_factory=dict)  # by reason
+    missing: dict[Variable, int] = field(default_factory=dict)  # a row may count under several variables
+    fingerprints: Fingerprints = field(default_factory=dict)
+    shapes: dict[Variable, Shape] = field(default_factory=dict)
 
     def mask(self) -> np.ndarray | None:
         """Which rows are in the sample; None if all."""
         return None if self.keep is None else np.unpackbits(self.keep, count=self.rows).view(bool)
 
     def keeping(self, selection: Selection, *, reason: str, frequency: bool) -> PartitionScan:
-        """The scan of a partition whose unselected rows leave the sample, for `reason`."""
+        """This scan once the rows that are not selected have left the sample, for `reason`."""
         lost = self.size - selection.size
         if not lost:
             return self
@@ -88,156 +111,139 @@ class PartitionScan:
         )
         if reason != SINGLETON:
             return smaller
-        left = ~selection.keep if self.keep is None else self.keep & ~selection.keep
-        singletons = np.flatnonzero(np.unpackbits(left, count=self.rows).view(bool))
+        leaving = ~selection.keep if self.keep is None else self.keep & ~selection.keep
+        singletons = np.flatnonzero(np.unpackbits(leaving, count=self.rows).view(bool))
         if self.singletons is not None:
             singletons = np.union1d(self.singletons, singletons)
         return replace(smaller, singletons=singletons)
 
+    def watching(self, fingerprints: Fingerprints) -> PartitionScan:
+        """This scan with further fingerprints. A variable that has one keeps it."""
+        return replace(self, fingerprints=fingerprints | self.fingerprints)
 
-def scan_at_hand(partition: SamplePartition, rules: SampleRules) -> PartitionScan:
-    """The scan of a partition that is already open. It has no fingerprints, and the shapes of slopes only."""
-    rows = partition.values.table.size
-    first_row = np.zeros(1, np.intp) if partition.rows is None else partition.rows[:1]
-    slopes = [slope for effect in rules.effects for slope in effect.slopes if partition.size]
-    counts = partition.weights if rules.frequency else None
-    return PartitionScan(
-        rows=rows,
-        size=partition.size,
-        nobs=partition.size if counts is None else int(counts.sum()),
-        keep=None if partition.rows is None else np.packbits(partition.spread(np.ones(partition.size, bool), False)),
-        singletons=None,
-        dropped={},
-        missing={},
-        fingerprints={},
-        shapes={slope: shape_of(partition.values, slope, first_row) for slope in slopes},
-    )
-
-
-def scan_weights(partition: SamplePartition, scan: PartitionScan, weight: Variable, frequency: bool) -> PartitionScan:
-    """A partition's scan under another weight variable, which must be positive in all its sample rows."""
-    if not scan.size:
-        return scan
-    values, keep = partition.values, scan.mask()
-    require_positive(partition.number(weight), weight.name, partition)
-    _, _, nobs = _weigh(values, weight, frequency, keep)
-    return replace(
-        scan,
-        nobs=nobs,
-        fingerprints=scan.fingerprints | fingerprints_of(partition, [weight]),
-        shapes=scan.shapes | {weight: shape_of(values, weight, _first_rows(keep, scan.rows))},
-    )
-
-
-def fingerprints_of(partition: SamplePartition, variables: Iterable[Variable]) -> dict[tuple[Variable, bool], int]:
-    """The fingerprints of those variables that are numeric columns of the data."""
-    values = partition.values
-    stored = [variable for variable in variables if variable.code is None and partition.size]
-    numeric = [variable for variable in stored if values.kind(variable) == "number"]
-    return {(variable, False): values.number(variable).inspect()[0] for variable in numeric}
+    def with_weights(self, weights: PartitionScan) -> PartitionScan:
+        """This scan, joined with what `scan_weights` found in the same rows."""
+        return replace(self.watching(weights.fingerprints), nobs=weights.nobs, shapes=weights.shapes | self.shapes)
 
 
 def scan_partition(values: Values, rules: SampleRules, threads: int, streamed: bool) -> PartitionScan:
-    """Look at every variable of one partition."""
+    """Look at every variable of one partition. `streamed` says that its ids will be read again, and may change."""
     rows = values.table.size
     if rows > _MOST_ROWS:
         raise FwlError(f"One partition may hold {_MOST_ROWS:,} rows, not {rows:,}. Stream the data from Parquet.")
-    reads = _reads(values, rules)
-    looks = map_threads(lambda read: _look(values, *read, streamed), reads, useful_threads(threads, rows * len(reads)))
-    gaps = {variable: usable for (variable, _), (_, usable) in zip(reads, looks, strict=True) if usable is not None}
-    keep = None
-    for usable in gaps.values():
-        keep = usable if keep is None else keep & usable
-    complete = rows if keep is None else int(np.count_nonzero(keep))
-    size = nobs = complete
+    readings = _readings(values, rules)
+    inspections = inspect(values, readings, threads=threads, with_ids=streamed)
+    fingerprints: Fingerprints = {}
+    usable: dict[Variable, np.ndarray] = {}  # only for variables that have gaps
+    for reading, inspection in zip(readings, inspections, strict=True):
+        if inspection.fingerprint is not None and reading.variable.code is None:
+            fingerprints[reading] = inspection.fingerprint
+        if inspection.usable is not None:
+            usable[reading.variable] = inspection.usable
+
+    keep = reduce(np.logical_and, usable.values()) if usable else None
+    complete = size = nobs = _count(keep, rows)
     if isinstance(rules.weight, Variable):
-        keep, size, nobs = _weigh(values, rules.weight, rules.frequency, keep)
-    first = _first_rows(keep, rows)
+        weights = values.number(rules.weight).window(0, rows)
+        if keep is not None:
+            weights = np.where(keep, weights, 0.0)
+        keep = _rows_with_weight(weights, rules.weight, values.table, frequency=rules.frequency)
+        size = _count(keep, rows)
+        nobs = int(weights.sum()) if rules.frequency else size
+
+    first_rows = _first_rows(keep, rows)
+    numeric = [reading.variable for reading in readings if size and not reading.as_ids]
     return PartitionScan(
-        rows,
-        size,
-        nobs,
-        None if keep is None else np.packbits(keep),
-        None,
-        {MISSING: rows - complete, ZERO_WEIGHT: complete - size},
-        {variable: _own_gaps(variable, gaps) for variable in gaps},
-        {read: fingerprint for read, (fingerprint, _) in zip(reads, looks, strict=True)},
-        {variable: shape_of(values, variable, first) for variable, as_ids in reads if size and not as_ids},
+        rows=rows,
+        size=size,
+        nobs=nobs,
+        keep=None if keep is None else np.packbits(keep),
+        dropped={MISSING: rows - complete, ZERO_WEIGHT: complete - size},
+        missing={variable: _own_gaps(variable, usable) for variable in usable},
+        fingerprints=fingerprints,
+        shapes={variable: shape_of(values, variable, first_rows) for variable in numeric},
     )
 
 
-def verify(values: Values, part: PartitionScan, names: Iterable[str], threads: int, streamed: bool) -> None:
-    """Refuse if these columns differ from what the survey saw. In memory, ids are our own copies and cannot."""
-    names = set(names)
-    reads = [
-        (variable, as_ids)
-        for variable, as_ids in part.fingerprints
-        if variable.code is None and variable.columns[0] in names and (streamed or not as_ids)
-    ]
-    advice = "Leave the data unchanged while the fit is in use, pass a copy, or fit again."
-    if values.table.size != part.rows:
-        raise DataChanged(f"The data has changed since it was first read: it has other rows. {advice}")
-    looks = map_threads(
-        lambda read: _look(values, *read, streamed), reads, useful_threads(threads, part.rows * len(reads))
+def scan_at_hand(partition: SamplePartition, rules: SampleRules) -> PartitionScan:
+    """The scan of a partition that is already open. It has no fingerprints, and the shapes of slopes only."""
+    first_row = partition.positions(np.arange(min(partition.size, 1)))
+    counts = partition.weights if rules.frequency else None
+    return PartitionScan(
+        rows=partition.values.table.size,
+        size=partition.size,
+        nobs=partition.size if counts is None else int(counts.sum()),
+        keep=None if partition.rows is None else np.packbits(partition.spread(np.ones(partition.size, bool), False)),
+        shapes={slope: shape_of(partition.values, slope, first_row) for slope in rules.slopes if partition.size},
     )
-    for read, (fingerprint, _) in zip(reads, looks, strict=True):
-        if fingerprint != part.fingerprints[read]:
-            raise DataChanged(f"Column '{read[0].name}' has changed since it was first read. {advice}")
 
 
-def _reads(values: Values, rules: SampleRules) -> list[tuple[Variable, bool]]:
-    """Each variable and whether it is read as ids. Ids come first, as they take longest."""
-    reads: dict[tuple[Variable, bool], None] = {}
+def scan_weights(partition: SamplePartition, weight: Variable, frequency: bool) -> PartitionScan:
+    """The scan of a new weight variable alone, which must be positive in all the partition's sample rows."""
+    values = partition.values
+    if not partition.size:
+        return PartitionScan(rows=values.table.size, size=0, nobs=0)
+    weights = partition.number(weight)
+    require_positive(weights, weight.name, partition)
+    if frequency:
+        _rows_with_weight(partition.spread(weights, 0.0), weight, values.table, frequency=True)
+    return PartitionScan(
+        rows=values.table.size,
+        size=partition.size,
+        nobs=int(weights.sum()) if frequency else partition.size,
+        fingerprints=fingerprints_of(partition, map(column, weight.columns)),
+        shapes={weight: shape_of(values, weight, partition.positions(np.arange(min(partition.size, TYPICAL_ROWS))))},
+    )
+
+
+def _readings(values: Values, rules: SampleRules) -> list[Reading]:
+    """Each variable, and each column that code requires. Ids come first, as they take longest."""
+    readings = []
     for variable, role in rules.roles().items():
-        inputs = [] if variable.code is None else [(column(name), Role.TERM) for name in variable.required]
-        for one, use in [*inputs, (variable, role)]:
-            kind = values.kind(one)
-            as_term = use is Role.TERM and (kind in ("text", "category") or (kind == "time" and one is not variable))
-            reads[one.plain, as_term or use in (Role.ID, Role.TIME)] = None
-    for key in (*(effect.key for effect in rules.effects), *rules.keys, rules.times):
-        reads |= {(variable, True): None for variable in key}
-    return sorted(reads, key=lambda read: not read[1])
+        if variable.code is not None:
+            for source in map(column, variable.required):
+                readings.append(Reading(source, as_ids=values.kind(source) in ("text", "category", "time")))
+        is_categorical = values.kind(variable) in ("text", "category") and role is Role.TERM
+        readings.append(Reading(variable.plain, as_ids=is_categorical or role in (Role.ID, Role.TIME)))
+    # A variable may be both a number and an id, as `t` is in `y ~ t | t^g`.
+    readings += [Reading(variable, as_ids=True) for key in (*rules.id_keys, rules.times) for variable in key]
+    return sorted(dict.fromkeys(readings), key=lambda reading: not reading.as_ids)
 
 
-def _look(values: Values, variable: Variable, as_ids: bool, streamed: bool) -> tuple[int, np.ndarray | None]:
-    if as_ids:
-        ids = values.ids(variable)
-        return zlib.crc32(ids.codes.data) if streamed else 0, None if ids.complete else ids.codes >= 0
-    fingerprints, masks = zip(*(numbers.inspect() for numbers in values.numbers(variable).values()), strict=True)
-    gaps = [mask for mask in masks if mask is not None]
-    return fingerprints[0], np.logical_and.reduce(gaps) if len(gaps) > 1 else gaps[0] if gaps else None
+def _count(keep: np.ndarray | None, rows: int) -> int:
+    return rows if keep is None else int(np.count_nonzero(keep))
 
 
-def _own_gaps(variable: Variable, gaps: dict[Variable, np.ndarray]) -> int:
-    """Rows where a variable is missing; for a transform, those where its columns are not."""
-    lost = ~gaps[variable]
-    for name in variable.required if variable.code else ():
-        lost &= gaps.get(column(name), True)
-    return int(np.count_nonzero(lost))
+def _own_gaps(variable: Variable, usable: dict[Variable, np.ndarray]) -> int:
+    """The rows in which a variable is missing; for code, only those in which its columns are not."""
+    gaps = ~usable[variable]
+    if variable.code is not None:
+        for name in variable.required:
+            gaps &= usable.get(column(name), True)
+    return int(np.count_nonzero(gaps))
 
 
-def _weigh(
-    values: Values, variable: Variable, frequency: bool, keep: np.ndarray | None
-) -> tuple[np.ndarray | None, int, int]:
-    weights = values.number(variable).window(0, values.table.size)
-    if keep is not None:
-        weights = np.where(keep, weights, 0.0)
+def _rows_with_weight(weights: np.ndarray, variable: Variable, table: Table, *, frequency: bool) -> np.ndarray | None:
+    """Which weights are positive; None if all. Refuses negative weights, and frequencies that are not whole."""
+
+    def refusal(rule: str, wrong: np.ndarray) -> BadValues:
+        row = int(wrong.argmax())
+        found = f"'{variable.name}' is {weights[row]:g} at {table.place(row)}"
+        return BadValues(f"{rule}, but {found}.", column=variable.name)
+
     lowest = weights.min(initial=1.0)
-    for wrong, cause in (
-        (weights < 0 if lowest < 0 else None, "Weights cannot be negative"),
-        (weights != np.trunc(weights) if frequency else None, "Frequency weights must be whole numbers"),
-    ):
-        if wrong is not None and wrong.any():
-            row = int(wrong.argmax())
-            found = f"'{variable.name}' is {weights[row]:g} at {values.table.place(row)}"
-            raise BadValues(f"{cause}, but {found}.", column=variable.name)
-    keep = weights > 0 if lowest == 0 else None
-    size = len(weights) if keep is None else int(np.count_nonzero(keep))
-    return keep, size, int(weights.sum()) if frequency else size
+    if lowest < 0:
+        raise refusal("Weights cannot be negative", weights < 0)
+    if frequency:
+        fractional = weights != np.trunc(weights)
+        if fractional.any():
+            raise refusal("Frequency weights must be whole numbers", fractional)
+    return weights > 0 if lowest == 0 else None
 
 
 def _first_rows(keep: np.ndarray | None, rows: int) -> np.ndarray:
+    """The sample rows in a short stretch that starts at the first of them."""
     if keep is None:
-        return np.arange(min(rows, 31))
+        return np.arange(min(rows, TYPICAL_ROWS))
     start = int(keep.argmax()) if rows else 0
-    return start + np.flatnonzero(keep[start : start + 31])
+    return start + np.flatnonzero(keep[start : start + TYPICAL_ROWS])

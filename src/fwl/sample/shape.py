@@ -9,6 +9,9 @@ import numpy as np
 from fwl.formula.variable import Variable, column
 from fwl.sample.values import Values
 
+# A typical value is taken from the sample rows among this many.
+TYPICAL_ROWS = 31
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -20,11 +23,13 @@ class Shape:
 
 def shape_of(values: Values, variable: Variable, rows: np.ndarray) -> Shape:
     """A numeric variable's shape, judged by some usable rows that lie close together, in rising order."""
-    # A median that is one of the values: whole numbers, and values close together, then subtract exactly.
-    columns = values.numbers(variable)
     start, stop = int(rows[0]), int(rows[-1]) + 1
-    heads = {suffix: sorted(numbers.window(start, stop)[rows - start].tolist()) for suffix, numbers in columns.items()}
+    centres = {}
+    for suffix, numbers in values.numbers(variable).items():
+        # A median that is one of the values: whole numbers, and values close together, then subtract exactly.
+        ordered = sorted(numbers.window(start, stop)[rows - start].tolist())
+        centres[suffix] = ordered[len(ordered) // 2]
     # A transform inherits the rounding of its columns.
     inputs = [column(name) for name in variable.required] if variable.code else [variable]
     rounded = any(values.number(one).single_precision for one in inputs if values.kind(one) == "number")
-    return Shape({suffix: head[len(head) // 2] for suffix, head in heads.items()}, rounded)
+    return Shape(centres, single_precision=rounded)

@@ -19,9 +19,10 @@ from fwl.formula.running import run_code
 from fwl.formula.spec import MOST_COLUMNS
 from fwl.formula.variable import StatefulCall, Variable
 from fwl.formula.vocabulary import SPLINES
+from fwl.sample.extremes import Extremes
 from fwl.sample.groups import Groups, label_text, rows_by_group
 from fwl.sample.partition import SamplePartition
-from fwl.sample.sample import Sample, add, least
+from fwl.sample.sample import Sample, add
 from fwl.sample.splines import MOST_DEGREE, Spline, SplineRequest
 from fwl.sample.values import GroupCodes, Transform, Values
 
@@ -151,15 +152,14 @@ class _Lesson:
         """Each group's smallest and largest value; nothing for a group that has none."""
         argument = self.argument
 
-        def lowest(partitions: Iterator[SamplePartition]) -> np.ndarray:
-            found = np.full((2, argument.group_count), np.inf)
+        def gather(partitions: Iterator[SamplePartition]) -> Extremes:
+            extremes = Extremes(argument.group_count)
             for x, _, groups in map(argument, partitions):
-                np.minimum.at(found[0], np.broadcast_to(groups, x.shape), x)
-                np.minimum.at(found[1], np.broadcast_to(groups, x.shape), -x)
-            return found
+                extremes.add(np.broadcast_to(groups, x.shape), x)
+            return extremes
 
-        lows, negated_highs = self.sample.fold(lowest, least, [argument.variable])
-        return [pair[np.isfinite(pair)] for pair in np.column_stack([lows, -negated_highs])]
+        found = self.sample.fold(gather, Extremes.merge, [argument.variable])
+        return [pair[np.isfinite(pair)] for pair in np.column_stack([found.lows, found.highs])]
 
     def observations(self) -> list[np.ndarray]:
         """Each group's values, repeated as often as frequency weights say."""

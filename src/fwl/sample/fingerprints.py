@@ -1,0 +1,72 @@
+"""Fingerprints of a partition's variables, which tell a later pass whether they have changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from fwl.data.changes import changed, fingerprint_codes, fingerprint_numbers
+from fwl.formula.variable import Variable
+from fwl.sample.partition import SamplePartition
+from fwl.sample.values import Values
+from fwl.threads import map_threads, useful_threads
+
+LEAVE_UNCHANGED = "Leave the data unchanged while the fit is in use, pass a copy, or fit again."
+
+
+class Reading(NamedTuple):
+    """A variable, and whether it is read as ids or as numbers."""
+
+    variable: Variable
+    as_ids: bool
+
+
+Fingerprints = dict[Reading, int]
+
+
+class Inspection(NamedTuple):
+    """What one read of a variable shows."""
+
+    fingerprint: int | None
+    usable: np.ndarray | None  # the rows that have a finite value; None if all
+
+
+def inspect(values: Values, readings: Sequence[Reading], *, threads: int, with_ids: bool) -> list[Inspection]:
+    """Read some variables. Ids get a fingerprint only `with_ids`: in memory they are our own copies."""
+
+    def inspect_one(reading: Reading) -> Inspection:
+        if reading.as_ids:
+            ids = values.ids(reading.variable)
+            return Inspection(
+                fingerprint=fingerprint_codes(ids.codes) if with_ids else None,
+                usable=None if ids.complete else ids.codes >= 0,
+            )
+        columns = [fingerprint_numbers(numbers) for numbers in values.numbers(reading.variable).values()]
+        masks = [finite for _, finite in columns if finite is not None]
+        first_fingerprint, _ = columns[0]
+        return Inspection(first_fingerprint, reduce(np.logical_and, masks) if masks else None)
+
+    return map_threads(inspect_one, readings, useful_threads(threads, values.table.size * len(readings)))
+
+
+def fingerprints_of(partition: SamplePartition, variables: Iterable[Variable]) -> Fingerprints:
+    """The fingerprints of those variables that are numeric columns of the data."""
+    values = partition.values
+    fingerprints = {}
+    for variable in variables:
+        if partition.size and variable.code is None and values.kind(variable) == "number":
+            fingerprints[Reading(variable, as_ids=False)], _ = fingerprint_numbers(values.number(variable))
+    return fingerprints
+
+
+def verify(values: Values, fingerprints: Mapping[Reading, int], *, rows: int, threads: int, advice: str) -> None:
+    """Refuse a partition that has another number of rows, or other fingerprints, than when it was first read."""
+    if values.table.size != rows:
+        raise changed("The data", advice, how="it has other rows")
+    readings = list(fingerprints)
+    for reading, now in zip(readings, inspect(values, readings, threads=threads, with_ids=True), strict=True):
+        if now.fingerprint != fingerprints[reading]:
+            raise changed(f"Column '{reading.variable.name}'", advice)
