@@ -28,6 +28,9 @@ TOKYO = timezone(timedelta(hours=9))
         ([np.int8(1), 300], [1, 300]),
         ([10**30, 1], [str(10**30), "1"]),
         (["a", 1], ["a", "1"]),
+        (["a", True, 1.5], ["a", "True", "1.5"]),
+        ([DAY, 5], [str(DAY), "5"]),
+        ([timedelta(1), 5], [str(timedelta(1)), "5"]),
         ([NOON, 5], [str(NOON), "5"]),
         ([DAY, NOON], [datetime(2020, 1, 1), NOON]),
         (

@@ -5,6 +5,7 @@ Arrow takes the type from the first value and bends the others to it, so the ord
 
 from __future__ import annotations
 
+from types import NoneType
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from numbers import Integral, Real
@@ -15,31 +16,24 @@ import pyarrow as pa
 
 from fwl.errors import BadValues
 
-# What pandas, which is quick at it, calls values that Arrow types alike in any order.
-_UNIFORM = ("string", "integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
 _TRUTH_VALUES = (bool, np.bool_)
 _NUMBERS = (Real, Decimal, np.bool_)
 
 
 def from_objects(objects: np.ndarray, name: str) -> np.ndarray | pa.Array | pa.ChunkedArray:
     """Numbers if they all are, with `True` as 1; times if they all are; and for any other mixture, their text."""
-    if pd.api.types.infer_dtype(objects) not in _UNIFORM:
-        types = _types_in(objects)
-        numeric = {kind for kind in types if _is_number(kind)}
-        if numeric and numeric != types:
-            return as_texts(objects)
-        if numeric and not types.issubset(_TRUTH_VALUES):
-            objects = _objects([int(value) if isinstance(value, _TRUTH_VALUES) else value for value in objects])
-        elif all(issubclass(kind, date) for kind in types) and any(issubclass(kind, datetime) for kind in types):
-            objects = _as_timestamps(objects, name)
-    try:
-        return pa.array(objects, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        types = _types_in(objects)
-    # Integers too long for Arrow are ids, which doubles would merge.
-    if all(map(_is_number, types)) and not all(issubclass(kind, Integral) for kind in types):
-        return pd.Series(objects).to_numpy(np.float64, na_value=np.nan)
-    return as_texts(objects)
+    converted = _converted(objects)
+    # Arrow refuses a stray among text or numbers, but among times it drops clocks and takes numbers for ticks.
+    if converted is not None and (not pa.types.is_temporal(converted.type) or _are_alike(objects)):
+        return converted
+    types = set(map(type, objects[pd.notna(objects)]))
+    if all(map(_is_number, types)):
+        return _from_numbers(objects, whole=all(issubclass(kind, (Integral, np.bool_)) for kind in types))
+    if any(map(_is_number, types)):
+        return as_texts(objects)
+    if all(issubclass(kind, date) for kind in types) and any(issubclass(kind, datetime) for kind in types):
+        converted = _converted(_as_timestamps(objects, name))
+    return as_texts(objects) if converted is None else converted
 
 
 def as_texts(objects: np.ndarray) -> pa.Array:
@@ -47,16 +41,34 @@ def as_texts(objects: np.ndarray) -> pa.Array:
     return pa.array([str(value) for value in objects], pa.string(), mask=pd.isna(objects))
 
 
-def _types_in(objects: np.ndarray) -> set[type]:
-    return set(map(type, objects[pd.notna(objects)]))
+def _converted(objects: np.ndarray) -> pa.Array | pa.ChunkedArray | None:
+    """Arrow's own conversion; None if it refuses."""
+    try:
+        return pa.array(objects, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return None
+
+
+def _are_alike(times: np.ndarray) -> bool:
+    """Whether times are all of one class and one zone. It is quick, and may say no where they are."""
+    types = set(map(type, times)) - {NoneType}
+    if len(types) > 1:
+        return False
+    if not any(issubclass(kind, datetime) for kind in types):
+        return True
+    return len({id(moment.tzinfo) for moment in times if moment is not None}) == 1
 
 
 def _is_number(kind: type) -> bool:
     return issubclass(kind, _NUMBERS) and kind is not np.timedelta64  # which numpy counts among the integers
 
 
-def _objects(values: list[object]) -> np.ndarray:
-    return np.array(values, dtype=object)
+def _from_numbers(numbers: np.ndarray, *, whole: bool) -> np.ndarray | pa.Array | pa.ChunkedArray:
+    """Numbers of several classes. Whole ones too long for Arrow are ids, which doubles would merge."""
+    numbers = np.array([int(value) if isinstance(value, _TRUTH_VALUES) else value for value in numbers], dtype=object)
+    if (converted := _converted(numbers)) is not None:
+        return converted
+    return as_texts(numbers) if whole else pd.Series(numbers).to_numpy(np.float64, na_value=np.nan)
 
 
 def _as_timestamps(times: np.ndarray, name: str) -> np.ndarray:
