@@ -5,10 +5,10 @@ Arrow takes the type from the first value and bends the others to it, so the ord
 
 from __future__ import annotations
 
-from types import NoneType
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from numbers import Integral, Real
+from types import NoneType
 
 import numpy as np
 import pandas as pd

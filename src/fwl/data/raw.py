@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 # Numbers and truth values with no nulls may be numpy's. Everything else is Arrow's.
-Raw: TypeAlias = Any
+Raw: TypeAlias = "np.ndarray | pa.ChunkedArray"
 
 WIDEST_DECIMAL = 38  # digits
 
