@@ -61,12 +61,12 @@ def either_way(request, general_path):
 
 
 @pytest.fixture
-def small_pieces(monkeypatch, split_finely):
-    """Call it to make small groups count as large ones, whose sums are merged over many pieces and threads."""
+def small_blocks(monkeypatch, split_finely):
+    """Call it to make small groups count as large ones, whose sums are merged over many blocks and threads."""
 
     def shrink(values=2000):
         split_finely()
-        monkeypatch.setattr("fwl.projection.grouped.sums.PIECE_VALUES", values)
-        monkeypatch.setattr("fwl.projection.grouped.moments._MOST_VALUES", 250)
+        monkeypatch.setattr("fwl.projection.grouped.sums.BLOCK_VALUES", values)
+        monkeypatch.setattr("fwl.projection.grouped.results._MOST_VALUES", 250)
 
     return shrink

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from fwl.api.fama_macbeth import FamaMacBeth as FamaMacBeth
     from fwl.api.fama_macbeth import fama_macbeth as fama_macbeth
     from fwl.api.fit import Fit as Fit
+    from fwl.api.projection import Projection as Projection
+    from fwl.api.projection import residualize as residualize
     from fwl.api.regress import regress as regress
     from fwl.api.screen import screen as screen
     from fwl.api.table import table as table
@@ -20,8 +22,6 @@ if TYPE_CHECKING:
     from fwl.inference.covariance.serial import DriscollKraay as DriscollKraay
     from fwl.inference.covariance.serial import NeweyWest as NeweyWest
     from fwl.inference.hypotheses.test import Test as Test
-    from fwl.models.residualize import Projection as Projection
-    from fwl.models.residualize import residualize as residualize
 
 _HOMES = {
     "DriscollKraay": "inference.covariance.serial",
@@ -31,12 +31,12 @@ _HOMES = {
     "FwlError": "errors",
     "FwlWarning": "errors",
     "NeweyWest": "inference.covariance.serial",
-    "Projection": "models.residualize",
+    "Projection": "api.projection",
     "Test": "inference.hypotheses.test",
     "compare": "api.compare",
     "fama_macbeth": "api.fama_macbeth",
     "regress": "api.regress",
-    "residualize": "models.residualize",
+    "residualize": "api.projection",
     "screen": "api.screen",
     "table": "api.table",
 }

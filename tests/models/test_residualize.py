@@ -31,10 +31,10 @@ def test_each_signal_is_projected_on_its_own_rows(name, seed, by):
 @pytest.mark.parametrize("values", [2000, 20_000])
 @pytest.mark.parametrize("by", [None, "date"])
 @pytest.mark.parametrize("name", MODELS)
-def test_pieces_and_threads_do_not_matter(name, by, values, small_pieces):
+def test_pieces_and_threads_do_not_matter(name, by, values, small_blocks):
     frame, model = panels.draw(4), MODELS[name][0] | {"by": by, "weights": "w", "standardize": True, "proportion": 0.7}
     expected = fwl.residualize(frame, SIGNALS, threads=1, **model)
-    small_pieces(values)
+    small_blocks(values)
     out = fwl.residualize(frame, SIGNALS, threads=3, **model)
     assert_close(out, expected, 1e-10)
     pd.testing.assert_frame_equal(fwl.residualize(frame, SIGNALS, threads=3, **model), out, check_exact=True)
@@ -90,7 +90,7 @@ def chunked(frame):
 @pytest.mark.parametrize("order", ["date", "shuffled"])
 @pytest.mark.parametrize("name", ["effect", "categories", "two effects"])
 @pytest.mark.parametrize("convert", [pl.from_pandas, chunked, pd.DataFrame.convert_dtypes, lambda f: f.to_dict("list")])
-def test_every_frame_type_and_its_nulls(convert, name, order, small_pieces):
+def test_every_frame_type_and_its_nulls(convert, name, order, small_blocks):
     frame = panels.draw(8, order=order).replace(np.inf, np.nan).assign(count=lambda f: np.arange(len(f)) % 7)
     frame["count"] = frame["count"].astype("Int64").where(frame.s1.notna())
     frame["single"], frame["flag"] = (
@@ -101,7 +101,7 @@ def test_every_frame_type_and_its_nulls(convert, name, order, small_pieces):
         [*SIGNALS, "count", "single", "flag"],
         frame.astype({"count": float, "single": float, "flag": float}),
     )
-    small_pieces(16_000)
+    small_blocks(16_000)
     data = convert(frame)
     out = fwl.residualize(data, columns, by="date", **MODELS[name][0])
     assert type(out) is type(data)

@@ -176,8 +176,8 @@ def test_refusals(options, message):
         fwl.screen(panels.draw(0), **{"y": "y", "signals": "s0", "by": "date"} | options)
 
 
-def test_pieces_and_threads_do_not_matter(small_pieces):
+def test_pieces_and_threads_do_not_matter(small_blocks):
     frame, model = panels.draw(9), MODELS["effect"][0] | {"by": "date", "weights": "w"}
     expected = fwl.screen(frame, "y", SIGNALS, **model)
-    small_pieces()
+    small_blocks()
     pd.testing.assert_frame_equal(fwl.screen(frame, "y", SIGNALS, threads=3, **model), expected, rtol=1e-10)

@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 class FamaMacBeth(CoefficientResult):
     """Each term's mean over the periods in which it is identified. Get one from `fama_macbeth`."""
 
-    def __init__(self, premia: FamaMacBethRecord) -> None:
-        self._premia = premia
+    def __init__(self, record: FamaMacBethRecord) -> None:
+        self._record = record
 
     @property
     def _table(self) -> CoefficientTable:
-        return self._premia.table
+        return self._record.table
 
     def by_period(self, statistics: bool = False) -> pd.DataFrame:
         """A row per period in use, in time order, and a column per term; NaN where a term is not identified.
@@ -37,56 +37,56 @@ class FamaMacBeth(CoefficientResult):
         """
         import pandas as pd
 
-        premia = self._premia
-        index = pd.Index(premia.periods.labels, name=premia.time)
-        slopes = pd.DataFrame(premia.periods.slopes, index, premia.table.terms, copy=True)
-        more = pd.DataFrame({"nobs": premia.periods.rows, "r2": premia.periods.r2}, index)
-        more = more.rename(columns=lambda name: f"period_{name}" if name in premia.table.terms else name)
+        record = self._record
+        index = pd.Index(record.periods.labels, name=record.time)
+        slopes = pd.DataFrame(record.periods.slopes, index, record.table.terms, copy=True)
+        more = pd.DataFrame({"nobs": record.periods.rows, "r2": record.periods.r2}, index)
+        more = more.rename(columns=lambda name: f"period_{name}" if name in record.table.terms else name)
         return pd.concat([slopes, more], axis=1) if flag(statistics, "statistics") else slopes
 
     @property
     def skipped(self) -> dict[Any, str]:
         """The periods that gave no coefficient, with the reason."""
-        return dict(self._premia.periods.skipped)
+        return dict(self._record.periods.skipped)
 
     @property
     def periods(self) -> int:
         """The number of periods in use."""
-        return len(self._premia.periods.labels)
+        return len(self._record.periods.labels)
 
     @property
     def nobs(self) -> int:
         """The number of usable rows in those periods."""
-        return int(self._premia.periods.rows.sum())
+        return int(self._record.periods.rows.sum())
 
     @property
     def r2(self) -> float:
         """The mean of the periods' R², controls and effects included."""
-        return self._premia.mean_r2
+        return self._record.mean_r2
 
     @property
     def dropped_rows(self) -> dict[str, int]:
         """The number of input rows that were not usable, by reason."""
-        return dict(self._premia.dropped_rows)
+        return dict(self._record.dropped_rows)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table, the standard errors used, and the periods and rows left out and why, as text to print."""
         from fwl.present.fama_macbeth import summarise
 
-        return summarise(self._premia, level)
+        return summarise(self._record, level)
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The summary as plain Python data; `coefficients` holds the rows of `tidy()`."""
         from fwl.present.fama_macbeth import as_dict
 
-        return as_dict(self._premia, level)
+        return as_dict(self._record, level)
 
     def plot(self, terms: str | Iterable[str] | None = None, ax: Axes | None = None) -> Figure:
         """The running sum of each term's slopes. By default, the first ten terms beside the constant."""
         from fwl.present.plots.canvas import figure_of, panel
         from fwl.present.plots.cumulative import MOST_LINES, draw_cumulative
 
-        known = self._premia.table.terms
+        known = self._record.table.terms
         if terms is None:
             terms = [term for term in known if term != "Intercept"][:MOST_LINES] or known
         terms = name_list(terms, "terms", allow_empty=True)
@@ -96,7 +96,7 @@ class FamaMacBeth(CoefficientResult):
         if not 0 < len(terms) <= MOST_LINES:
             raise FwlError(f"One plot holds from 1 to {MOST_LINES} terms, not {len(terms)}.")
         ax = panel(ax, 8.0)
-        draw_cumulative(ax, self._premia, terms)
+        draw_cumulative(ax, self._record, terms)
         return figure_of(ax)
 
 
@@ -122,7 +122,7 @@ def fama_macbeth(
             replaces Newey-West. With neither `lags` nor `horizon`, each term's slopes are examined for overlap.
         min_size: Skip periods with fewer usable rows than this.
     """
-    premia = fit_fama_macbeth(
+    record = fit_fama_macbeth(
         formula,
         data,
         time=time,
@@ -132,4 +132,4 @@ def fama_macbeth(
         min_size=min_size,
         threads=threads,
     )
-    return FamaMacBeth(premia)
+    return FamaMacBeth(record)

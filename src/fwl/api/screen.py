@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from fwl.inference.covariance.long_run import LongRun
 from fwl.inference.covariance.named import Cluster, Vcov
+from fwl.models.panel import parse_partialling
 from fwl.models.screen import screen_signals
-from fwl.projection.grouped.design import parse_partialling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,7 @@ def screen(
         data,
         y,
         signals,
-        parse_partialling(data, controls, absorb, weights, by, min_size),
+        parse_partialling(data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size),
         vcov=vcov,
         cluster=cluster,
         long_run=LongRun.of(lags, horizon),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from fwl.cli.options import Controls, Input, Threads, Weights, text_option
 
 if TYPE_CHECKING:
-    from fwl.projection.grouped.design import Partialling
+    from fwl.projection.grouped.partialling import Partialling
 
 MinSize = Annotated[int | None, text_option("N", "Leave out groups with fewer usable rows.", "--min-size")]
 Horizon = Annotated[
@@ -32,6 +32,6 @@ class PartiallingOptions:
 
     def model(self, data: Input) -> Partialling:
         """These options, parsed against the file's columns."""
-        from fwl.projection.grouped.design import parse_partialling
+        from fwl.models.panel import parse_partialling
 
         return parse_partialling(data.file, self.controls, self.absorb, self.weights, self.by, self.min_size)

@@ -7,6 +7,7 @@ column's sum of squares beyond them.
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from numpy import ndarray
 
@@ -14,9 +15,28 @@ from fwl.kernels.jit import helper, kernel
 from fwl.kernels.lanes import value_at
 
 
+class Spreads(NamedTuple):
+    """Each group's rows and weight, and its columns' weighted means and sums of squares about them."""
+
+    rows: ndarray
+    weights: ndarray
+    means: ndarray  # by group and column
+    squares: ndarray  # by group and column
+
+
+class WindowRows(NamedTuple):
+    """Rows in time order, and windows of them. Neither bound of the windows ever falls."""
+
+    values: ndarray  # by row and column
+    roots: ndarray  # of the rows' weights
+    starts: ndarray
+    stops: ndarray
+    centred: bool  # whether column 0 is the constant
+
+
 @helper
 def _rotate_in(factors: ndarray, at: int, row: ndarray) -> None:
-    """Add one row, which is overwritten."""
+    """Add one row, which is overwritten, to `factors[at]`."""
     count, width = factors.shape[1] - 1, factors.shape[2]
     for c in range(count):
         if row[c] != 0:
@@ -34,6 +54,7 @@ def _rotate_in(factors: ndarray, at: int, row: ndarray) -> None:
 
 @helper
 def _merge(factors: ndarray, at: int, others: ndarray, other: int, row: ndarray) -> None:
+    """Add `others[other]` to `factors[at]`. `row` is scratch space."""
     count, width = factors.shape[1] - 1, factors.shape[2]
     for c in range(count):
         for d in range(width):
@@ -45,6 +66,7 @@ def _merge(factors: ndarray, at: int, others: ndarray, other: int, row: ndarray)
 
 @helper
 def _copy(factors: ndarray, at: int, others: ndarray, other: int, keep: bool) -> None:
+    """Set `factors[at]` to `others[other]` if `keep`, and else to zero."""
     for c in range(factors.shape[1]):
         for d in range(factors.shape[2]):
             factors[at, c, d] = others[other, c, d] if keep else 0.0
@@ -61,26 +83,24 @@ def add_rows(rows: ndarray, groups: ndarray, factors: ndarray, row: ndarray) -> 
 
 @kernel
 def merge_factors(factors: ndarray, others: ndarray, row: ndarray) -> None:
-    """Add each of `others` to its counterpart."""
+    """Add each of `others` to its counterpart in `factors`. `row` is scratch space."""
     for at in range(len(factors)):
         _merge(factors, at, others, at, row)
 
 
 @kernel
-def add_spreads(
-    rows: ndarray, groups: ndarray, weights: int, counts: ndarray, masses: ndarray, means: ndarray, squares: ndarray
-) -> None:
-    """Update each group's count and weight, and its columns' means and sums of squares about them."""
+def add_spreads(rows: ndarray, groups: ndarray, weights: int, spreads: Spreads) -> None:
+    """Add each row to its group's spreads, by Welford's update. `weights` is an address, or 0 for none."""
     for i in range(len(groups)):
         g, weight = groups[i], value_at(weights, i)
-        before = masses[g]
-        counts[g] += 1
-        masses[g] += weight
-        share = weight / masses[g]
+        before = spreads.weights[g]
+        spreads.rows[g] += 1
+        spreads.weights[g] += weight
+        share = weight / spreads.weights[g]
         for c in range(rows.shape[1]):
-            step = rows[i, c] - means[g, c]
-            means[g, c] += share * step
-            squares[g, c] += before * share * step * step
+            step = rows[i, c] - spreads.means[g, c]
+            spreads.means[g, c] += share * step
+            spreads.squares[g, c] += before * share * step * step
 
 
 @kernel
@@ -95,40 +115,36 @@ def subtract_fitted(rows: ndarray, width: int, groups: ndarray, slopes: ndarray,
 
 
 @kernel
-def window_factors(
-    rows: ndarray,
-    roots: ndarray,
-    starts: ndarray,
-    stops: ndarray,
-    centred: bool,
-    tails: ndarray,
-    row: ndarray,
-    factors: ndarray,
-    origins: ndarray,
-) -> None:
-    """The factor of `roots * (rows - origin)` in each window `starts[i]:stops[i]`; neither bound ever falls.
+def window_factors(windows: WindowRows, tails: ndarray, row: ndarray, factors: ndarray, origins: ndarray) -> None:
+    """Fill `factors` with that of `roots * (values - origin)` in each window, and `origins` with its origin.
 
     A window is a tail, factored backwards from a pivot row, plus a head, factored forwards from it. No row is ever
-    taken out of a factor, so an outlier leaves no trace once it has passed. If `centred`, column 0 is the constant and
-    the origin is the pivot row. `tails` holds one factor more than the longest window has rows; the last is the head.
+    taken out of a factor, so an outlier leaves no trace once it has passed. If the windows are centred, the origin is
+    the pivot row, and else zero. `tails` and `row` are scratch space. `tails` holds one factor more than the longest
+    window has rows, and the last is the head.
     """
-    pivot, reached, head = -1, 0, len(tails) - 1
-    for i in range(len(starts)):
-        start, stop = starts[i], stops[i]
-        if start > pivot:
-            pivot, reached = stop - 1, stop
+    values, roots = windows.values, windows.roots
+    head = len(tails) - 1
+    pivot, head_stop = -1, 0
+    for i in range(len(windows.starts)):
+        start, stop = windows.starts[i], windows.stops[i]
+        new_pivot = start > pivot
+        if new_pivot:
+            pivot, head_stop = stop - 1, stop
+        for d in range(len(row)):
+            origins[i, d] = values[pivot, d] if windows.centred and d > 0 else 0.0
+        if new_pivot:
             _copy(tails, head, tails, head, False)
+            # Tail t holds the pivot and the t rows before it.
             for t in range(stop - start):
                 _copy(tails, t, tails, max(t - 1, 0), t > 0)
                 for d in range(len(row)):
-                    row[d] = roots[pivot - t] * (rows[pivot - t, d] - (rows[pivot, d] if centred and d else 0.0))
+                    row[d] = roots[pivot - t] * (values[pivot - t, d] - origins[i, d])
                 _rotate_in(tails, t, row)
-        for d in range(len(row)):
-            origins[i, d] = rows[pivot, d] if centred and d else 0.0
-        while reached < stop:
+        while head_stop < stop:
             for d in range(len(row)):
-                row[d] = roots[reached] * (rows[reached, d] - origins[i, d])
+                row[d] = roots[head_stop] * (values[head_stop, d] - origins[i, d])
             _rotate_in(tails, head, row)
-            reached += 1
+            head_stop += 1
         _copy(factors, i, tails, pivot - start, True)
         _merge(factors, i, tails, head, row)

@@ -1,4 +1,4 @@
-"""Plain loops over columns that are given by address: sorting, picking and scanning their rows. See `groups`."""
+"""Sorting, picking and scanning the rows of columns that are given by address. See `group_layout`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ import math
 from numba import uint64
 from numpy import ndarray
 
+from fwl.kernels.group_layout import SortedRows
 from fwl.kernels.jit import kernel
 from fwl.kernels.lanes import double_at, fetch_ahead, value_at
 
 # How many rows ahead a read is announced.
 _AHEAD = 64
+_DOUBLE_BYTES = 8
 
 
 @kernel
@@ -38,37 +40,39 @@ def pick(columns: ndarray, rows: ndarray, places: ndarray, out: ndarray) -> None
 def put_back(values: ndarray, rows: ndarray, places: ndarray, targets: ndarray, address: int, out: ndarray) -> None:
     """out[targets[c], rows] = values[c, places]. `address` is that of `out`."""
     for c in range(len(targets)):
-        target, start = out[targets[c]], address + 8 * targets[c] * out.shape[1]
+        target = out[targets[c]]
+        start = address + _DOUBLE_BYTES * targets[c] * out.shape[1]
         for i in range(len(rows)):
             fetch_ahead(start, rows[uint64(min(i + _AHEAD, len(rows) - 1))])
             target[uint64(rows[i])] = values[c, places[i]]
 
 
 @kernel
-def find_origins(
-    columns: ndarray, order: ndarray, cells: ndarray, runs: ndarray, first: ndarray, origins: ndarray
-) -> None:
+def find_origins(columns: ndarray, rows: SortedRows, first_cells: ndarray, origins: ndarray) -> None:
     """Replace each NaN in `origins[column, cell]` by the cell's first finite value."""
-    for r in range(len(runs)):
+    for e in range(len(rows.extents)):
+        g, start, stop = rows.extents[e, 0], rows.extents[e, 1], rows.extents[e, 2]
         for c in range(len(columns)):
-            origin, ahead = origins[c], columns[min(c + 2, len(columns) - 1)]
-            wanted = first[runs[r, 0] + 1] - first[runs[r, 0]]
-            for i in range(uint64(runs[r, 1]), uint64(runs[r, 2])):
-                fetch_ahead(ahead, order[i])
-                if math.isnan(origin[cells[i]]):
-                    value = double_at(columns[c], order[i])
+            origin, later_column = origins[c], columns[min(c + 2, len(columns) - 1)]
+            cells_left = first_cells[g + 1] - first_cells[g]
+            for i in range(uint64(start), uint64(stop)):
+                fetch_ahead(later_column, rows.order[i])
+                if math.isnan(origin[rows.cells[i]]):
+                    value = double_at(columns[c], rows.order[i])
                     if math.isfinite(value):
-                        origin[cells[i]] = value
-                        wanted -= 1
-                        if wanted == 0:
+                        origin[rows.cells[i]] = value
+                        cells_left -= 1
+                        if cells_left == 0:
                             break
 
 
 @kernel
 def find_gaps(columns: ndarray, order: ndarray, gappy: ndarray) -> None:
-    """Mark the columns that lack a value."""
+    """Set `gappy[column]` if it lacks a value at one of the positions in `order`."""
     for c in range(len(columns)):
-        for i in range(0 if gappy[c] else len(order)):
+        if gappy[c]:
+            continue
+        for i in range(len(order)):
             if not math.isfinite(double_at(columns[c], order[i])):
                 gappy[c] = True
                 break

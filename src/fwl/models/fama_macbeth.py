@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fwl.checks import column_name, whole_number
+from fwl.checks import column_name
 from fwl.data.sources.opening import as_literal
 from fwl.errors import FwlError, listing, warn
 from fwl.formula.parse import parse_model
@@ -17,8 +17,9 @@ from fwl.formula.variable import column
 from fwl.inference.covariance.long_run import LongRun
 from fwl.inference.table import CoefficientTable
 from fwl.models.by_period import PeriodRegressions, regress_by_period
-from fwl.projection.grouped.design import Partialling, build_panel_sample
-from fwl.projection.grouped.rescaling import NO_VALUES, TOO_SMALL
+from fwl.models.panel import build_panel_sample, parse_min_size
+from fwl.projection.grouped.partialling import Partialling
+from fwl.projection.grouped.status import Status
 from fwl.sample.build import weighting
 from fwl.sample.scan import SampleRules
 
@@ -80,37 +81,45 @@ def fit_fama_macbeth(
         effects=spec.effects,
         by=(column(column_name(time, "time")),),
         weight=weighting(weights)[0],
-        min_size=1 if min_size is None else whole_number(min_size, "min_size", least=1),
+        min_size=parse_min_size(min_size, default=1),
     )
     sample = build_panel_sample(data, model.rules(SampleRules(numbers=(spec.outcome,), times=model.by)), threads)
     # The classical estimator does not depend on the order of the periods, and so takes any labels.
     periods = regress_by_period(sample, spec, model, any_labels=long_run.lags == 0)
     long_run.check(len(periods.labels), time)
-    means, uncertainties = zip(*(long_run.of_mean(one, periods.positions) for one in periods.slopes.T), strict=True)
-    table = CoefficientTable(
-        terms=periods.terms,
-        estimates=np.array(means),
-        errors=np.array([one.error for one in uncertainties]),
-        df=np.array([one.df for one in uncertainties], float),
-    )
-    premia = FamaMacBethRecord(
+    table, covariances = _average(periods, long_run)
+    record = FamaMacBethRecord(
         spec=spec,
         time=time,
         weights=weights,
         periods=periods,
         table=table,
-        covariances=[one.label for one in uncertainties],
+        covariances=covariances,
         dropped_rows=sample.dropped_rows,
     )
-    _warn_of_losses(premia)
-    return premia
+    _warn_of_losses(record)
+    return record
 
 
-def _warn_of_losses(premia: FamaMacBethRecord) -> None:
-    never = [term for term, count in zip(premia.table.terms, premia.counts, strict=True) if not count]
+def _average(periods: PeriodRegressions, long_run: LongRun) -> tuple[CoefficientTable, list[str]]:
+    """Each term's mean over the periods, and how its error was found."""
+    averages = [long_run.of_mean(slopes, periods.positions) for slopes in periods.slopes.T]
+    table = CoefficientTable(
+        terms=periods.terms,
+        estimates=np.array([mean for mean, _ in averages]),
+        errors=np.array([uncertainty.error for _, uncertainty in averages]),
+        df=np.array([uncertainty.df for _, uncertainty in averages], float),
+    )
+    return table, [uncertainty.label for _, uncertainty in averages]
+
+
+def _warn_of_losses(record: FamaMacBethRecord) -> None:
+    never = [term for term, count in zip(record.table.terms, record.counts, strict=True) if not count]
     if never:
         warn(f"Not identified in any period, so reported as NaN: {listing(never)}. The other columns span it.")
-    lost = {label: why for label, why in premia.periods.skipped.items() if why not in (NO_VALUES, TOO_SMALL)}
+    expected = (Status.NO_VALUES, Status.TOO_SMALL)
+    lost = {label: why for label, why in record.periods.skipped.items() if why not in expected}
     if lost:
         label, reason = next(iter(lost.items()))
-        warn(f"Skipped {len(lost):,} period{'s' * (len(lost) > 1)} of '{premia.time}', such as {label} ({reason}).")
+        periods = "period" if len(lost) == 1 else "periods"
+        warn(f"Skipped {len(lost):,} {periods} of '{record.time}', such as {label} ({reason}).")

@@ -8,7 +8,7 @@ import numpy as np
 
 from fwl.inference.multiple_testing import METHODS
 from fwl.models.screen import Screening
-from fwl.projection.grouped.rescaling import OK
+from fwl.projection.grouped.status import Status
 
 _HEADINGS = {
     "term": "signal",
@@ -29,19 +29,21 @@ _HEADINGS = {
 def digest(screening: Screening) -> tuple[dict[str, list[Any]], str, list[str]]:
     """The main columns with the strongest evidence first, a title and notes."""
     table = screening.table
-    outcomes, order = list(dict.fromkeys(table["outcome"])), np.argsort(table["p_value"], kind="stable")
-    shown = [name for name in _HEADINGS if name in table and (name != "outcome" or len(outcomes) > 1)]
+    outcomes = list(dict.fromkeys(table["outcome"]))
+    shown = [name for name in _HEADINGS if name in table]
+    if len(outcomes) == 1:
+        shown.remove("outcome")
+    order = np.argsort(table["p_value"], kind="stable")
     columns = {_HEADINGS[name]: np.asarray(table[name])[order].tolist() for name in shown}
+
     tests = int(np.count_nonzero(~np.isnan(table["p_value"])))
     notes = [
         f"Standard errors: {screening.covariance}",
-        f"q: p over {tests:,} test{'s' * (tests != 1)}, {METHODS[screening.adjustment]}",
+        f"q: p over {tests:,} {'test' if tests == 1 else 'tests'}, {METHODS[screening.adjustment]}",
         "survives: the share of a signal's variance that the controls and effects leave",
     ]
-    failures = zip(table["term"], table["outcome"], table["status"], strict=True)
-    notes += [
-        f"No test of '{term}'{f' on {outcome!r}' * (len(outcomes) > 1)}: {status}"
-        for term, outcome, status in failures
-        if status != OK
-    ]
+    for term, outcome, status in zip(table["term"], table["outcome"], table["status"], strict=True):
+        if status != Status.OK:
+            against = f" on {outcome!r}" if len(outcomes) > 1 else ""
+            notes.append(f"No test of '{term}'{against}: {status}")
     return columns, f"Screen: {', '.join(outcomes)}", notes

@@ -7,7 +7,7 @@ from checks import assert_close
 
 import fwl
 from fwl.projection.grouped import sums
-from fwl.projection.grouped.rescaling import SPANNED, TOO_FEW
+from fwl.projection.grouped.status import Status
 
 pytestmark = pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
 SUMMED = [name for name in panels.MODELS if name not in ("no constant", "slopes", "effects and slopes")]
@@ -38,6 +38,22 @@ def test_both_paths_agree(seed, general_path, monkeypatch):
     for signal in signals:
         assert_close(fast[0][signal], general[0][signal], 1e-7)
     for ours, theirs in zip(fast[1:], general[1:], strict=True):
-        # The general path does not count each group's effects, so it may name the other cause of an exact fit.
-        assert list(ours.status.replace(TOO_FEW, SPANNED)) == list(theirs.status.replace(TOO_FEW, SPANNED))
+        assert list(ours.status) == list(theirs.status)
     np.testing.assert_allclose(fast[2].statistic[:4], general[2].statistic[:4], rtol=1e-8)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("name", ["effect", "two effects", "slopes", "effects and slopes", "categories"])
+def test_an_exact_fit_is_blamed_on_the_rows_only_where_none_is_spare(name, weights, either_way):
+    frame = panels.draw(3, dates=40, stocks=40, holes=False)
+    frame = frame[frame.groupby("date").cumcount() < 4 + (frame.date - frame.date.min()) // 3]
+    frame["spanned"] = frame.b * (frame.country == "uk") if "slopes" in name else 1.0 * (frame.sector == "B")
+    model, by_hand = panels.MODELS[name]
+    projection = fwl.Projection(frame, by="date", weights=weights, **model)
+    statuses = projection.diagnose("spanned").set_index("group").status
+    for date, rows in frame.groupby("date"):
+        if np.linalg.matrix_rank(np.column_stack(by_hand(rows))) == len(rows):
+            assert statuses[date] == Status.TOO_FEW
+        else:
+            assert statuses[date] == (Status.SPANNED if rows.spanned.nunique() > 1 else Status.CONSTANT)
+    assert {Status.TOO_FEW, Status.SPANNED} <= set(statuses)

@@ -46,10 +46,10 @@ def test_other_covariances(kind, order, by, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(*(fwl.screen(d, "y2", "s3", **model) for d in (data, frame)), rtol=1e-9)
 
 
-def test_signals_in_several_batches_and_arrays(tmp_path, monkeypatch, small_pieces):
+def test_signals_in_several_batches_and_arrays(tmp_path, monkeypatch, small_blocks):
     frame, model = draw("shuffled"), MODELS["effect"][0] | {"by": "date"}
     expected = fwl.residualize(frame, SIGNALS, **model)
-    small_pieces(1000)
+    small_blocks(1000)
     projection = fwl.Projection(sources.build("parquet", frame, tmp_path, monkeypatch), **model)
     assert_close(pd.concat(map(pd.DataFrame, projection.batches(SIGNALS))), expected, 1e-10)
     assert_close(projection.residualize(frame[SIGNALS[:4]].to_numpy()), expected[SIGNALS[:4]], 1e-10)

@@ -1,25 +1,28 @@
-"""A partition's rows, cut into pieces that are sorted by group and small enough to work on in cache."""
+"""A partition's rows, cut into blocks that are sorted by group and small enough to work on in cache."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from fwl.columns.column import Column
-from fwl.data.numbers import doubles_at
+from fwl.kernels import picking
+from fwl.kernels.group_layout import SortedRows
 from fwl.kernels.layout import address
-from fwl.kernels.picking import pick, sort_rows
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.signal import Signal
 from fwl.sample.partition import SamplePartition
+
+_DOUBLE_BYTES = 8
+# A block's rows are read where they lie if they are spread over at most this many times as many.
+_MOST_SPREAD = 2
 
 
 def sorted_rows(groups: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The positions of the rows, group by group. `sizes` is 0 for a group that is to be left out."""
     rows = np.empty(int(sizes.sum()), np.uint32)
-    sort_rows(groups, np.where(sizes > 0, sizes.cumsum() - sizes, -1), rows)
+    picking.sort_rows(groups, np.where(sizes > 0, sizes.cumsum() - sizes, -1), rows)
     return rows
 
 
@@ -30,71 +33,78 @@ def starts_of(counts: np.ndarray) -> np.ndarray:
     return starts
 
 
-class GroupedBlock:
-    """Some sample rows in the form that `kernels.groups` takes.
+class PartitionColumns:
+    """The shared columns and then the signals, in one partition."""
 
-    `members` are sorted by group, with `sizes[i]` of them in the i-th group of a table whose cells start at `first`.
+    def __init__(self, grouped: GroupedDesign, signals: Sequence[Signal], partition: SamplePartition) -> None:
+        self.grouped, self.partition = grouped, partition
+        self.columns: list[Column] = [*grouped.shared, *signals]
+        self.cells = grouped.cells(partition)
+        # The address of each column that kernels can read where it lies, and 0 for the others.
+        self.direct = np.array([address(column.direct(partition)) for column in self.columns], np.int64)
+
+
+class GroupedBlock:
+    """Some sample rows in the form that `kernels.group_layout` describes.
+
+    Args:
+        source: The columns to read.
+        members: The rows' positions among the partition's sample rows, sorted by group.
+        sizes: How many of them lie in each group of some tables.
+        first_cells: Where each group's cells start in those tables.
     """
 
     def __init__(
-        self,
-        grouped: GroupedDesign,
-        partition: SamplePartition,
-        members: np.ndarray,
-        sizes: np.ndarray,
-        first: np.ndarray,
+        self, source: PartitionColumns, members: np.ndarray, *, sizes: np.ndarray, first_cells: np.ndarray
     ) -> None:
-        members = members.astype(np.intp)
-        self.partition, bounds = partition, starts_of(sizes)
-        self.runs = np.column_stack([np.arange(len(sizes)), bounds[:-1], bounds[1:]])[sizes > 0]
-        self.cells = grouped.cell_places.take(grouped.cells(partition).take(members))
-        self.cells += np.repeat(first[:-1].astype(np.uint32), sizes)
+        partition, members = source.partition, members.astype(np.intp)
+        self.partition, self.size, self.first_cells = partition, len(members), first_cells
         self.weights = None if partition.weights is None else partition.weights.take(members)
-        rows = members if partition.rows is None else partition.rows.take(members)
-        self.start, self.stop = int(rows.min()), int(rows.max()) + 1
+        self._copies: list[np.ndarray] = []  # keeps alive what the addresses point to
+
         # Rows that lie close together are read where they are. Others are picked in rising order, and sorted.
+        rows = partition.positions(members)
+        self.start, stop = int(rows.min()), int(rows.max()) + 1
         self.picked: np.ndarray | None = None
-        if self.stop - self.start <= 2 * len(rows):
-            self.order = (rows - self.start).astype(np.uint32)
+        if stop - self.start <= _MOST_SPREAD * self.size:
+            order = (rows - self.start).astype(np.uint32)
+            self.addresses = self._in_place(source, stop)
         else:
-            rising = np.argsort(rows, kind="stable")
-            self.picked, self._members = rows.take(rising), members.take(rising)
-            self.order, self.places = np.arange(len(rows), dtype=np.uint32), rising.astype(np.uint32)
-        self._held: list[np.ndarray] = []
+            order, rising = np.arange(self.size, dtype=np.uint32), np.argsort(rows, kind="stable")
+            self.picked, self.places = rows.take(rising), rising.astype(np.uint32)
+            self.addresses = self._pick(source, members.take(rising))
+        self.shared_addresses = self.addresses[: len(source.grouped.shared)]
+        self.signal_addresses = self.addresses[len(source.grouped.shared) :]
 
-    def addresses(self, columns: Sequence[Column], direct: np.ndarray) -> np.ndarray:
-        """Where the values of some columns are. `direct` are the addresses of whole columns, or 0."""
-        found = direct + 8 * self.start
-        if self.picked is not None and direct.any():
-            copies = np.empty((np.count_nonzero(direct), len(self.picked)))
-            pick(direct[direct != 0], self.picked, self.places, copies)
-            found[direct != 0] = address(copies) + copies.strides[0] * np.arange(len(copies))
-            self._held.append(copies)
-        for j in np.flatnonzero(direct == 0).tolist():
-            self._held.append(self._values(columns[j]))
-            found[j] = address(self._held[-1])
-        return found
+        cells = source.grouped.cell_places.take(source.cells.take(members))
+        cells += np.repeat(first_cells[:-1].astype(np.uint32), sizes)
+        bounds = starts_of(sizes)
+        extents = np.column_stack([np.arange(len(sizes)), bounds[:-1], bounds[1:]])[sizes > 0]
+        self.rows = SortedRows(order=order, cells=cells, weights=address(self.weights), extents=extents)
 
-    def _values(self, column: Column) -> np.ndarray:
-        if self.picked is None:
-            return column.window(self.partition, self.start, self.stop)
-        values = np.empty(len(self.picked))
-        values[self.places] = values_at(column, self.partition, self._members, self.picked)
-        return values
+    def _in_place(self, source: PartitionColumns, stop: int) -> np.ndarray:
+        """The address of each column's values in the partition's rows from `start` to `stop`."""
+        addresses = source.direct + _DOUBLE_BYTES * self.start
+        for c in np.flatnonzero(source.direct == 0).tolist():
+            values = source.columns[c].window(source.partition, self.start, stop)
+            self._copies.append(values)
+            addresses[c] = address(values)
+        return addresses
 
+    def _pick(self, source: PartitionColumns, rising_members: np.ndarray) -> np.ndarray:
+        """The address of a copy of each column's values in the picked rows, sorted by group."""
+        is_direct = source.direct != 0
+        copies = np.empty((len(is_direct), self.size))
+        self._copies.append(copies)
+        # The direct columns come first among the copies.
+        slots = np.concatenate([np.flatnonzero(is_direct), np.flatnonzero(~is_direct)])
+        if is_direct.any():
+            picking.pick(source.direct[is_direct], self.picked, self.places, copies)
+        for slot in range(np.count_nonzero(is_direct), len(slots)):
+            column = source.columns[slots[slot]]
+            copies[slot, self.places] = column.at(source.partition, rising_members)
+        return address(copies) + copies.strides[0] * np.argsort(slots)
 
-def values_at(column: Column, partition: SamplePartition, members: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """A column in some sample rows, in rising order. `rows` are their positions among all the partition's."""
-    if isinstance(column, Signal):
-        return doubles_at(column.raw(partition), rows)
-    factors = [doubles_at(partition.values.raw(variable)[suffix], rows) for variable, suffix in column.numbers]
-    for levels, contrast in column.lookups:
-        codes = partition.codes(levels).take(members)
-        factors.append((codes == contrast).astype(np.float64) if isinstance(contrast, int) else contrast[codes])
-    with np.errstate(all="ignore"):
-        return math.prod(factors[1:], start=factors[0]) if factors else np.ones(len(rows))
-
-
-def direct_addresses(columns: Sequence[Column], partition: SamplePartition) -> np.ndarray:
-    """The address of each column that kernels can read where it lies, and 0 for the others."""
-    return np.array([address(column.direct(partition)) for column in columns], np.int64)
+    def find_origins(self, origins: np.ndarray) -> None:
+        """Fill in those of `origins[column, cell]` that are NaN and that these rows can supply."""
+        picking.find_origins(self.addresses, self.rows, self.first_cells, origins)

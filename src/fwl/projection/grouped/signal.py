@@ -7,20 +7,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.columns.column import Column, Product
-from fwl.data.numbers import doubles, simplest, was_single
+from fwl.columns.column import Column
+from fwl.data.numbers import doubles, doubles_at, simplest, was_single
 from fwl.data.raw import Raw, kind_of
 from fwl.formula.variable import Variable, column
 from fwl.sample.partition import SamplePartition
 
 
 @dataclass(frozen=True, eq=False)
-class Signal(Product):
+class Signal(Column):
     """A column that is NaN or infinite where it is missing. It plays no part in fixing the sample."""
 
+    name: str
     read: Callable[[SamplePartition], Raw] | None = None  # its values in all of a partition's rows
     reads: tuple[Variable, ...] = ()
-    fixed: Raw = None  # the same, once it is tied to one partition
+    fixed: Raw = None  # those values, once it is tied to one partition
+    centre: float = 0.0
+    single_precision: bool = False
 
     @property
     def variables(self) -> list[Variable]:
@@ -34,7 +37,7 @@ class Signal(Product):
         return partition.remember(self, lambda: simplest(read(partition)))
 
     def tied(self, partition: SamplePartition) -> Signal:
-        """The same signal for this partition alone."""
+        """A signal that holds this one's values in a partition, and serves for no other."""
         if self.read is None:
             return self
         raw = simplest(self.read(partition))
@@ -52,6 +55,9 @@ class Signal(Product):
 
     def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
         return doubles(self.raw(partition)[start:stop])
+
+    def at(self, partition: SamplePartition, rows: np.ndarray) -> np.ndarray:
+        return doubles_at(self.raw(partition), partition.positions(rows))
 
     def present(self, partition: SamplePartition) -> np.ndarray:
         """Which of the sample's rows have a value."""

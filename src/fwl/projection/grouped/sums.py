@@ -1,46 +1,64 @@
 """The fast way to project: sums that add up over any split of the rows, solved by the normal equations.
 
-It serves models with one intercept for each cell, and says where its answer is in doubt; `factors.py` does the rest.
+It serves models with one intercept for each cell, and says where its answer is in doubt; `qr` does the rest.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.kernels import groups as kernels
-from fwl.kernels import picking
+from fwl.kernels import group_sums, picking
+from fwl.kernels.group_layout import EXTRA_LANES, LANES, SumTables
+from fwl.kernels.group_residuals import TILE_ROWS, SignalFits, write_residuals
+from fwl.kernels.group_solve import Moments, SummedColumns, Workspace, solve_groups
 from fwl.kernels.layout import address, empty, zeros
 from fwl.projection.grouped.blocks import GroupedBlock, starts_of
 from fwl.projection.grouped.design import GroupedDesign
-from fwl.projection.grouped.moments import GroupResults, Moments, no_moments
+from fwl.projection.grouped.results import GroupResults
+from fwl.projection.grouped.signal import Signal
+from fwl.projection.precision import noise_bounds
 
+# The values that one thread works on at a time.
+BLOCK_VALUES = 1 << 22
+# A row counts for at least so many values, which keeps a block of few columns within the cache.
+_LEAST_ROW_VALUES = 128
 # Beyond this many shared columns, BLAS forms their cross products faster than the kernel.
 _MOST_BY_KERNEL = 30
-# The values that one thread works on at a time.
-PIECE_VALUES = 1 << 22
 
 
-def width_of(grouped: GroupedDesign) -> int:
+def _width(shared_columns: int) -> int:
     """The length of a row of sums."""
-    return -(-(len(grouped.shared) + 2) // kernels.LANES) * kernels.LANES
+    return math.ceil((shared_columns + EXTRA_LANES) / LANES) * LANES
 
 
-def row_values(grouped: GroupedDesign, signals: int) -> int:
-    """The values that a row of a piece counts for. The floor keeps a piece of few columns within the cache."""
-    return max(128, signals + width_of(grouped))
+def _row_values(grouped: GroupedDesign, signals: int) -> int:
+    return max(_LEAST_ROW_VALUES, signals + _width(len(grouped.shared)))
 
 
-def piece_rows(grouped: GroupedDesign, signals: int) -> int:
-    """The rows in a piece."""
-    return max(1, PIECE_VALUES // row_values(grouped, signals))
+def block_rows(grouped: GroupedDesign, signals: int) -> int:
+    """The rows in a block."""
+    return max(1, BLOCK_VALUES // _row_values(grouped, signals))
 
 
-def table_sizes(grouped: GroupedDesign) -> tuple[np.ndarray, np.ndarray]:
-    """For each group, the values held for a complete signal, and those for the shared columns or for its gaps."""
-    width = width_of(grouped)
-    return 2 * (grouped.cell_counts + width) + len(Moments._fields), (grouped.cell_counts + len(grouped.shared)) * width
+def signal_table_values(grouped: GroupedDesign) -> np.ndarray:
+    """By group: the values that are held for a signal without gaps."""
+    return 2 * (grouped.cell_counts + _width(len(grouped.shared))) + len(Moments._fields)
+
+
+def shared_table_values(grouped: GroupedDesign) -> np.ndarray:
+    """By group: the values that are held for the shared columns, and again for the gaps of each signal."""
+    return (grouped.cell_counts + len(grouped.shared)) * _width(len(grouped.shared))
+
+
+def group_values(grouped: GroupedDesign, signals: int) -> np.ndarray:
+    """By group: the values in its rows and in all its tables."""
+    shared = shared_table_values(grouped)
+    tables = shared + signals * (signal_table_values(grouped) + shared)
+    return grouped.sizes * _row_values(grouped, signals) + tables
 
 
 def no_origins(grouped: GroupedDesign, groups: np.ndarray, signals: int) -> np.ndarray:
@@ -48,101 +66,100 @@ def no_origins(grouped: GroupedDesign, groups: np.ndarray, signals: int) -> np.n
     return np.full((len(grouped.shared) + signals, int(grouped.cell_counts[groups].sum())), np.nan)
 
 
-def find_origins(piece: GroupedBlock, columns: np.ndarray, first: np.ndarray, origins: np.ndarray) -> None:
-    """Fill in the origins that a piece can supply. `columns` are the addresses of the shared ones and the signals."""
-    picking.find_origins(columns, piece.order, piece.cells, piece.runs, first, origins)
-
-
-def shared_rows(grouped: GroupedDesign, piece: GroupedBlock, columns: np.ndarray, origins: np.ndarray) -> np.ndarray:
-    """The shared columns, row by row and less their origins."""
-    z = empty(len(piece.order), width_of(grouped))
-    kernels.share(columns[: len(grouped.shared)], piece.order, piece.cells, origins, z)
-    return z
+def shared_rows(block: GroupedBlock, origins: np.ndarray) -> np.ndarray:
+    """A block's shared columns, row by row and less their origins."""
+    shared = empty(block.size, _width(len(block.shared_addresses)))
+    group_sums.gather_shared(block.shared_addresses, block.rows, origins, shared)
+    return shared
 
 
 class GroupSums:
-    """The sums of some signals in some groups."""
+    """The sums of some signals in some groups, both given by their numbers. Unless `gappy`, no value may be missing."""
 
-    def __init__(self, grouped: GroupedDesign, groups: np.ndarray, signals: int, gappy: bool = True) -> None:
-        self.first = starts_of(grouped.cell_counts[groups])
-        count, width, cells = len(grouped.shared), width_of(grouped), int(self.first[-1])
-        self.shared = zeros(cells, width)
-        self.gram = zeros(len(groups), count, width)
-        self.signals = np.zeros((signals, cells))
-        self.cross = zeros(len(groups), signals, width)
-        self.gaps = np.zeros((len(groups), signals), np.int64)
-        # These are valid only where there are gaps, and their memory is otherwise never touched.
-        self.lost = empty(signals * gappy, cells, width)
-        self.lost_gram = empty(len(groups), signals * gappy, count, width)
+    def __init__(self, grouped: GroupedDesign, *, groups: np.ndarray, signals: np.ndarray, gappy: bool = True) -> None:
+        self.groups, self.signals = groups, signals
+        first_cells = starts_of(grouped.cell_counts[groups])
+        count, cells = len(grouped.shared), int(first_cells[-1])
+        width, with_gaps = _width(count), len(signals) if gappy else 0
+        self.tables = SumTables(
+            first_cells=first_cells,
+            shared=zeros(cells, width),
+            gram=zeros(len(groups), count, width),
+            signals=np.zeros((len(signals), cells)),
+            cross=zeros(len(groups), len(signals), width),
+            gaps=np.zeros((len(groups), len(signals)), np.int64),
+            # The kernel clears these at the first gap, so their memory is otherwise never touched.
+            lost_shared=empty(with_gaps, cells, width),
+            lost_gram=empty(len(groups), with_gaps, count, width),
+        )
 
-    def clear_lost(self) -> GroupSums:
-        """Make the sums fit for `merge`."""
-        self.lost.fill(0.0)
-        self.lost_gram.fill(0.0)
-        return self
+    def clear_lost(self) -> None:
+        """Make new sums fit for `merge`."""
+        self.tables.lost_shared.fill(0.0)
+        self.tables.lost_gram.fill(0.0)
 
     def merge(self, other: GroupSums) -> GroupSums:
         """Take in the sums of other rows."""
-        for name in ("shared", "gram", "signals", "cross", "gaps", "lost", "lost_gram"):
-            with np.errstate(all="ignore"):
-                getattr(self, name).__iadd__(getattr(other, name))
+        with np.errstate(all="ignore"):
+            for own, theirs in zip(self.tables, other.tables, strict=True):
+                if own is not self.tables.first_cells:
+                    own += theirs
         return self
 
-    def add(self, piece: GroupedBlock, columns: np.ndarray, origins: np.ndarray, z: np.ndarray) -> None:
-        """Take in a piece."""
-        count, weights = self.gram.shape[1], address(piece.weights)
-        kernels.add_shared(z, piece.cells, weights, piece.runs, self.shared, self.gram, count <= _MOST_BY_KERNEL)
-        for group, start, stop in piece.runs if count > _MOST_BY_KERNEL else ():
-            with np.errstate(all="ignore"):
-                rows = (
-                    z[start:stop] if piece.weights is None else z[start:stop] * piece.weights[start:stop, None] ** 0.5
-                )
-                self.gram[group] += (rows.T @ rows)[:count]
-        tables = (self.signals, self.cross, self.gaps, self.lost, self.lost_gram)
-        layout = (piece.order, piece.cells, weights, piece.runs, self.first)
-        kernels.add_signals(
-            columns[count:], *layout, z, origins[count:], *tables, np.zeros((kernels.BUNDLE + 1, len(z)))
-        )
+    def add(self, block: GroupedBlock, shared: np.ndarray, origins: np.ndarray) -> None:
+        """Take in a block, whose `shared_rows` are `shared`."""
+        count = len(block.shared_addresses)
+        by_kernel = count <= _MOST_BY_KERNEL
+        group_sums.add_shared(shared, block.rows, self.tables, by_kernel)
+        if not by_kernel:
+            self._add_gram_by_blas(block, shared)
+        scratch = np.zeros((group_sums.BUNDLE + 1, block.size))
+        group_sums.add_signals(block.signal_addresses, origins[count:], shared, block.rows, self.tables, scratch)
+
+    @np.errstate(all="ignore")
+    def _add_gram_by_blas(self, block: GroupedBlock, shared: np.ndarray) -> None:
+        for group, start, stop in block.rows.extents:
+            rows = shared[start:stop]
+            if block.weights is not None:
+                rows = rows * np.sqrt(block.weights[start:stop, None])
+            self.tables.gram[group] += (rows.T @ rows)[: len(block.shared_addresses)]
 
     def solve(
-        self, grouped: GroupedDesign, groups: np.ndarray, signals: np.ndarray, origins: np.ndarray, stored: np.ndarray
+        self, grouped: GroupedDesign, signals: Sequence[Signal], origins: np.ndarray
     ) -> tuple[GroupResults, GroupCoefficients]:
-        """The regressions. This uses the sums up. `stored` is from `noise_bounds`."""
-        (_, count, width), controls = self.gram.shape, len(grouped.controls)
-        slopes, moments = empty(*self.cross.shape), no_moments(len(groups), len(signals))
-        tables = (self.shared, self.gram, self.signals, self.cross, self.gaps, self.lost, self.lost_gram)
-        scratch = (empty(count, width), empty(int(np.diff(self.first).max()), width), np.empty(count))
-        kernels.solve_groups(controls, self.first, origins, stored, *tables, *scratch, slopes, moments)
-        known = Moments(*moments)
+        """The regressions. This uses the sums up."""
+        tables, controls = self.tables, len(grouped.controls)
+        _, count, width = tables.gram.shape
+        columns = SummedColumns(controls=controls, origins=origins, noise=noise_bounds([*grouped.shared, *signals]))
+        most_cells = int(np.diff(tables.first_cells).max())
+        work = Workspace(matrix=empty(count, width), means=empty(most_cells, width), floors=np.empty(count))
+        slopes, moments = empty(*tables.cross.shape), Moments.zeros(len(self.groups), len(signals))
+        solve_groups(tables, columns, work, slopes, moments)
+
+        results = GroupResults(groups=self.groups, signals=self.signals, moments=moments)
         if grouped.keep_slopes:
-            known.xx[known.control_rank < controls] = np.nan  # which slopes are identified is for `select` to say
-        known.xx[known.rows < grouped.model.min_size] = 0.0
-        kept = slopes[:, :, :controls].copy() if grouped.keep_slopes else None
-        return GroupResults(groups, signals, moments, kept), GroupCoefficients(controls, origins, self.signals, slopes)
+            results.slopes = slopes[:, :, :controls].copy()
+            moments.xx[moments.control_rank < controls] = np.nan  # which slopes are identified is for `select` to say
+        moments.xx[moments.rows < grouped.model.min_size] = 0.0
+        fits = SignalFits(origins=origins[count:], effects=tables.signals, slopes=slopes)
+        return results, GroupCoefficients(signals=self.signals, controls=controls, fits=fits)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GroupCoefficients:
-    """What turns rows into residuals."""
+    """What turns a block's rows into the residuals of some signals."""
 
+    signals: np.ndarray  # their numbers
     controls: int
-    origins: np.ndarray
-    effects: np.ndarray  # by signal and cell
-    slopes: np.ndarray  # by group, signal and lane
+    fits: SignalFits
 
-    def write(
-        self, piece: GroupedBlock, columns: np.ndarray, z: np.ndarray, out: np.ndarray, signals: np.ndarray
-    ) -> None:
-        """Put a piece's residuals in `out[signals]`, which has a column for each of the partition's rows."""
-        count, size = len(self.origins) - len(signals), len(piece.order)
-        if piece.picked is None:
-            buffer, targets = out, signals * out.shape[1] + piece.start
+    def write(self, block: GroupedBlock, shared: np.ndarray, out: np.ndarray) -> None:
+        """Put a block's residuals in `out[signals]`, which has a column for each of the partition's rows."""
+        if block.picked is None:
+            target, starts = out, self.signals * out.shape[1] + block.start
         else:
-            buffer, targets = np.empty((len(signals), size)), np.arange(len(signals)) * size
-        tables = (self.origins[count:], self.effects, self.slopes, targets)
-        panel = zeros(self.controls + 1, kernels.PANEL_ROWS)
-        kernels.write_residuals(
-            columns[count:], piece.order, piece.cells, piece.runs, z, *tables, panel, buffer.reshape(-1)
-        )
-        if piece.picked is not None:
-            picking.put_back(buffer, piece.picked, piece.places, signals, address(out), out)
+            target, starts = np.empty((len(self.signals), block.size)), np.arange(len(self.signals)) * block.size
+        tile = zeros(self.controls + 1, TILE_ROWS)
+        write_residuals(block.signal_addresses, shared, block.rows, self.fits, tile, starts, target.reshape(-1))
+        if block.picked is not None:
+            picking.put_back(target, block.picked, block.places, self.signals, address(out), out)

@@ -1,0 +1,120 @@
+"""`Projection` and `residualize`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from fwl.models.panel import parse_partialling
+from fwl.models.residualize import (
+    diagnose_columns,
+    parse_rescaling,
+    parse_window,
+    prepare_panel,
+    residual_batches,
+    residualize_columns,
+)
+from fwl.models.signal_values import names_in
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+
+class Projection:
+    """The projection on controls and absorbed effects, built once and applied to any columns.
+
+    Args:
+        data: As for `regress`.
+        controls: A formula string, or a list of literal column names. There is a constant unless it says `0 +`.
+        absorb: Absorbed effects, as right of a formula's bar, or a list of literal column names.
+        weights: The column of weights. Rows with weight zero get NaN.
+        by: A column, or several: each of its groups, such as each date, gets a projection of its own.
+        min_size: A column gets NaN in a group, or a window, where it has fewer usable rows than this.
+        window: Project each row on the last so many usable rows of its group, itself included. It needs `time`.
+        time: The column that puts each group's rows in order.
+        lag: End each window this many usable rows earlier. With 1, a row has no part in its own coefficients.
+        columns: Columns that will be residualized later, so that a file or query is read once and in the right parts.
+        threads: How many threads to use; by default one per core.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        controls: str | Iterable[str] | None = None,
+        absorb: str | Iterable[str] | None = None,
+        weights: str | None = None,
+        by: str | Sequence[str] | None = None,
+        min_size: int | None = None,
+        window: int | None = None,
+        time: str | None = None,
+        lag: int = 0,
+        columns: Sequence[str] = (),
+        threads: int | None = None,
+    ) -> None:
+        model = parse_partialling(data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size)
+        rule = parse_window(window=window, time=time, lag=lag, min_size=min_size)
+        self._panel = prepare_panel(data, model, window=rule, columns=columns, threads=threads)
+
+    def __repr__(self) -> str:
+        return f"Projection({self._panel.describe()})"
+
+    @property
+    def dropped_rows(self) -> dict[str, int]:
+        """The number of input rows that get NaN in every column, by reason."""
+        return self._panel.sample.dropped_rows
+
+    def residualize(self, columns: Any, *, proportion: float = 1.0, standardize: bool = False) -> Any:
+        """Columns less their projections, each found on that column's own non-missing rows.
+
+        Args:
+            columns: A name or a list of names, which gives a frame of the data's type with the same rows and index.
+                Or an array, Series or frame with one row per input row, which gives the same kind back.
+            proportion: The share of the projection to subtract.
+            standardize: Give the result mean 0 and standard deviation 1 in each group.
+
+        A column is NaN in a group where nothing of it is left, with a warning; `diagnose` has the reasons.
+        """
+        rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
+        return residualize_columns(self._panel, columns, rescaling)
+
+    def batches(
+        self, columns: str | Iterable[str], *, proportion: float = 1.0, standardize: bool = False
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """What `residualize` gives for named columns, as consecutive batches of rows. Only a few are held at a time."""
+        rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
+        return residual_batches(self._panel, columns, rescaling)
+
+    def diagnose(self, columns: Any) -> pd.DataFrame:
+        """A row per column and group: `nobs`, the `surviving_share` of its variance, and a `status`."""
+        return diagnose_columns(self._panel, columns)
+
+
+def residualize(
+    data: Any,
+    columns: Any,
+    *,
+    controls: str | Iterable[str] | None = None,
+    absorb: str | Iterable[str] | None = None,
+    weights: str | None = None,
+    by: str | Sequence[str] | None = None,
+    proportion: float = 1.0,
+    standardize: bool = False,
+    min_size: int | None = None,
+    window: int | None = None,
+    time: str | None = None,
+    lag: int = 0,
+    threads: int | None = None,
+) -> Any:
+    """The named columns net of controls and absorbed effects, in the data's frame type, with its rows and index.
+
+    Each column is projected on its own non-missing rows. The arguments are those of `Projection` and of its
+    `residualize`.
+    """
+    rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
+    names = names_in(columns)
+    model = parse_partialling(data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size)
+    rule = parse_window(window=window, time=time, lag=lag, min_size=min_size)
+    panel = prepare_panel(data, model, window=rule, columns=names, threads=threads)
+    return residualize_columns(panel, names or columns, rescaling)

@@ -1,0 +1,64 @@
+"""The first steps of every model of many signals: its public arguments, its source and its sample."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fwl.checks import whole_number
+from fwl.data.needs import Role, combine
+from fwl.data.sources.opening import as_literal, column_names, open_source
+from fwl.data.sources.source import Source
+from fwl.formula.parse import parse_controls, parse_effects, parse_keys
+from fwl.formula.spec import Key
+from fwl.projection.grouped.partialling import Partialling
+from fwl.sample.build import build_sample, needed_columns, weighting
+from fwl.sample.sample import Sample
+from fwl.sample.scan import SampleRules
+from fwl.threads import thread_count
+
+
+def parse_partialling(
+    data: Any,
+    controls: str | Iterable[str] | None,
+    absorb: str | Iterable[str] | None,
+    weights: str | None,
+    by: str | Sequence[str] | None,
+    min_size: int | None,
+) -> Partialling:
+    """What the arguments of `Projection` say is partialled out."""
+    controls, absorb = as_literal(controls, data), as_literal(absorb, data)
+    is_blank = isinstance(absorb, str) and not absorb.strip()
+    effects = parse_effects(None if is_blank else absorb)
+    terms, intercept = parse_controls(controls)
+    return Partialling(
+        terms=terms,
+        intercept=intercept,
+        effects=effects,
+        by=_group_key(by, data),
+        weight=weighting(weights)[0],
+        min_size=parse_min_size(min_size, default=1),
+    )
+
+
+def parse_min_size(min_size: int | None, *, default: int) -> int:
+    """The fewest usable rows that a group or a window may have."""
+    return default if min_size is None else whole_number(min_size, "min_size", least=1)
+
+
+def _group_key(by: str | Sequence[str] | None, data: Any) -> Key:
+    """The ids whose combinations are the groups."""
+    if by is None:
+        return ()
+    keys = parse_keys(by, lambda: column_names(data, {}), argument="by")
+    return tuple(dict.fromkeys(variable for key in keys for variable in key))
+
+
+def open_panel(data: Any, rules: SampleRules, signals: Iterable[str] = ()) -> Source:
+    """The source, chosen and loaded with the signals in mind."""
+    return open_source(data, combine(needed_columns(rules), dict.fromkeys(signals, Role.NUMBER)))
+
+
+def build_panel_sample(data: Any, rules: SampleRules, threads: int | None) -> Sample:
+    """The rows in which all but the signals is usable. Singletons stay, as each signal has its own."""
+    return build_sample(open_panel(data, rules), rules, drop_singletons=False, threads=thread_count(threads))
