@@ -44,3 +44,11 @@ def test_an_exact_preconditioner_needs_no_patience():
     found, expected, done = solve(3, lambda residual, _: inverse @ residual)
     assert done
     assert_close(found, expected, 1e-10)
+
+
+def test_it_stops_before_noise_that_no_solution_can_fit_makes_it_diverge():
+    truth = np.random.default_rng(0).normal(size=(60, 2))
+    goal = Goal(error=np.zeros(2), noise=np.zeros(2), acceptable=np.full(2, 1e-16))
+    sums = LAPLACIAN @ truth + 1e-12
+    solution, _ = conjugate_gradients(LAPLACIAN.__matmul__, sums, goal, inverse_mass=1 / LAPLACIAN.diagonal())
+    assert_close(STEPS @ solution, STEPS @ truth, 1e-6)  # an acceptable residual, times the condition number

@@ -7,6 +7,7 @@ import pytest
 
 import fwl
 from fwl.projection import effects
+from fwl.projection.null_space import NullSpace
 
 FORMULA = "y ~ x | a + b"
 # Rows and levels that reach the dense inverse and conjugate gradients.
@@ -116,3 +117,13 @@ def test_random_links_keep_the_rank_and_fit_a_lone_bridge(seed):
         return
     assert fit.df_resid == ref.df_resid
     np.testing.assert_allclose(fit.resid(), ref.resid, rtol=0, atol=1e-5)
+
+
+def test_a_false_null_direction_is_refused(monkeypatch):
+    frame = two_blocks(0, 1e-6, 400, 12, 6).assign(t=lambda frame: np.sin(frame.index))
+    fwl.regress("y ~ x | a[t] + b", frame, weights="w")
+    # Moving the second block's levels together changes only the two light rows.
+    second_block = np.repeat([[0.0], [1.0]], 6, axis=0)
+    monkeypatch.setattr(effects, "probe_null_space", lambda *_: NullSpace(constants=1, further=second_block))
+    with pytest.raises(fwl.FwlError, match="tiny weight"):
+        fwl.regress("y ~ x | a[t] + b", frame.sort_values("b"), weights="w")

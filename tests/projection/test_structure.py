@@ -10,6 +10,7 @@ from fwl.data.sources.opening import open_source
 from fwl.formula.parse import parse_effects
 from fwl.formula.variable import column
 from fwl.projection import cell_order, structure
+from fwl.projection.rank import Rank
 from fwl.projection.schur import Schur
 from fwl.projection.structure import effects_of, rank_of_intercepts, structure_of
 from fwl.sample.build import build_sample, needed_columns
@@ -155,3 +156,18 @@ def test_wrong_shapes_and_weights_are_refused():
     for method in (effects.apply, effects.adjoint, effects.fit, lambda sums: effects.solve(sums, 1.0)):
         with pytest.raises(ValueError, match="Expected a vector or a matrix"):
             method(np.ones(5))
+
+
+def test_a_coarse_effect_with_a_slope_is_not_nested():
+    frame = model("direct")[0].assign(coarse=lambda frame: frame.a % 3)
+    absorbed = parse_effects("a + coarse[t]")
+    assert effects_of(sample_of(frame, absorbed), absorbed).rank.value == frame.a.nunique() + 3
+
+
+def test_intercepts_nest_once_slopes_are_left_aside(monkeypatch):
+    monkeypatch.setattr("fwl.projection.rank.MOST_FURTHER_LEVELS", 0)
+    frame = model("direct")[0]
+    absorbed = parse_effects("b^c + b[t] + c[t]")
+    shared = structure_of(sample_of(frame, absorbed), absorbed)
+    assert not shared.intercept_rank.exact
+    assert shared.rank_without_slopes == Rank(frame.groupby(["b", "c"]).ngroups, exact=True)

@@ -20,7 +20,7 @@ _PART_OF_LENGTH = 1e-7
 
 
 @dataclass(frozen=True)
-class Selection:
+class ColumnSelection:
     """The independent columns of one matrix."""
 
     kept: list[int]
@@ -107,7 +107,7 @@ def _orthogonalise(vectors: np.ndarray, bases: np.ndarray) -> tuple[np.ndarray, 
     return left[:, :, 0], loadings
 
 
-def select(matrix: np.ndarray, noise: np.ndarray, order: Sequence[int]) -> Selection:
+def select(matrix: np.ndarray, noise: np.ndarray, order: Sequence[int]) -> ColumnSelection:
     """The independent ones among some columns of one matrix, taken in `order`. `noise` is by column."""
     order = list(order)
     columns, noise = matrix[:, order], noise[order]
@@ -118,10 +118,10 @@ def select(matrix: np.ndarray, noise: np.ndarray, order: Sequence[int]) -> Selec
             q, r = np.eye(len(matrix), len(order)), columns[: len(order)]
         independent, inverses = invert_independent(r[None], noise[None])
         if independent[0]:
-            return Selection(kept=order, dependent={}, q=q, inverse=inverses[0])
+            return ColumnSelection(kept=order, dependent={}, q=q, inverse=inverses[0])
     found = select_stack(columns[None], noise[None])
     kept = np.flatnonzero(found.kept[0])
-    return Selection(
+    return ColumnSelection(
         kept=[order[j] for j in kept],
         dependent={order[j]: [order[i] for i in parts] for j, parts in found.dependent(0).items()},
         q=found.basis[0, kept].T,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.columns.column import CONSTANT
-from fwl.linalg.select import Selection, select
+from fwl.linalg.select import ColumnSelection, select
 from fwl.projection.precision import noise_of
 from fwl.projection.reader import Block
 from fwl.projection.sweep import Swept, refuse_overflow
@@ -28,7 +28,7 @@ class Factor:
     noise: np.ndarray  # for each column, the norm below which a change to it is rounding error
     well_conditioned: bool = False  # cross products of the columns lose no digits that matter
 
-    def select(self, order: Sequence[int]) -> Selection:
+    def select(self, order: Sequence[int]) -> ColumnSelection:
         """The independent columns among `order`."""
         return select(self.r, self.noise, order)
 

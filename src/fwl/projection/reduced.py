@@ -22,7 +22,7 @@ _FEW_CELLS, _FEW_LEVELS_IF_FEW_CELLS = 20_000, 100
 # Eigenvalues of S, scaled to at most the number of effects, that are below this are rounding noise.
 _NULL = 1e-10
 
-Product = Callable[[np.ndarray], np.ndarray]
+Operator = Callable[[np.ndarray], np.ndarray]
 
 
 class ReducedSolver:
@@ -63,7 +63,7 @@ class ReducedSolver:
         return self._allowed(solution)
 
     def _iterate(self, residual: np.ndarray, goal: Goal) -> np.ndarray:
-        def restricted(multiply: Product) -> Product:
+        def restricted(multiply: Operator) -> Operator:
             return lambda effects: self.solvable(multiply(self._allowed(effects)))
 
         start: np.ndarray | float = 0.0
@@ -107,7 +107,7 @@ class _ThinGraph:
 
     def __init__(self, schur: Schur, others: Sequence[Effect], inverse_mass: np.ndarray, *, plain: bool) -> None:
         self._inverse_mass = inverse_mass
-        self._factors: list[tuple[slice, Product]] = []
+        self._factors: list[tuple[slice, Operator]] = []
         self._laplacian: Csr | None = None
         offset, border = 0, schur.size
         for effect in others:  # widest first, so the border is the tail
@@ -143,7 +143,7 @@ class _ThinGraph:
         return scaled
 
 
-def _approximate_inverse(laplacian: Csr) -> Product:
+def _approximate_inverse(laplacian: Csr) -> Operator:
     """A solver by approximate Cholesky, for one column at a time."""
     import approx_chol
 

@@ -38,7 +38,7 @@ class BootstrapSums:
     from_regressor: np.ndarray
 
 
-class _Product(NamedTuple):
+class _Contribution(NamedTuple):
     """What one part of the design adds to the three matrices of `BootstrapSums`, each with a row per cluster."""
 
     into: np.ndarray
@@ -73,7 +73,7 @@ def bootstrap_sums(estimate: Estimate, term: int, cluster: Levels) -> BootstrapS
     with_weights, with_residuals = with_weights[:, : len(pair)], with_residuals[:, : len(pair)]
     squares, scores = (with_weights @ pair).T
     in_basis = with_weights @ estimate.basis
-    products = [_Product(into=in_basis, from_residual=with_residuals @ estimate.basis, from_regressor=in_basis)]
+    products = [_Contribution(into=in_basis, from_residual=with_residuals @ estimate.basis, from_regressor=in_basis)]
     if height and swept.effects is not None:
         # A cluster in which the regressor vanishes holds only rounding noise, so all share one scale.
         products.append(_through_effects(swept.effects, by_level.reshape(height, clusters, 2), squares.max()))
@@ -94,7 +94,7 @@ def _by_cluster(dummies: Dummies, codes: np.ndarray, clusters: int) -> Dummies:
     )
 
 
-def _through_effects(effects: Effects, sums: np.ndarray, squares: float) -> _Product:
+def _through_effects(effects: Effects, sums: np.ndarray, squares: float) -> _Contribution:
     """The absorbed effects' part, from the sums of a and of e by crossing level and cluster."""
     height, clusters, _ = sums.shape
     solve = effects.solve if height == effects.layout.height else effects.solve_others
@@ -102,7 +102,7 @@ def _through_effects(effects: Effects, sums: np.ndarray, squares: float) -> _Pro
     if height > clusters:  # multiplied out, the product is smaller
         sums = (solved @ sums.reshape(height, -1)).reshape(clusters, clusters, 2)
         solved = np.eye(clusters)
-    return _Product(into=solved, from_residual=sums[:, :, 1].T, from_regressor=sums[:, :, 0].T)
+    return _Contribution(into=solved, from_residual=sums[:, :, 1].T, from_regressor=sums[:, :, 0].T)
 
 
 def _crossing_levels(estimate: Estimate, cluster: Levels) -> tuple[int, int]:
