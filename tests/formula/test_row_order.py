@@ -66,7 +66,9 @@ def test_every_function_is_refused_or_ignores_the_order_of_rows():
             others = [(shuffled, order), *[(half, np.arange(len(half)))] * variable.row_wise]
             for other, rows in others:
                 expected = values.iloc[rows].reset_index(drop=True)
-                pd.testing.assert_frame_equal(evaluated(variable, other), expected, check_dtype=False, obj=code)
+                pd.testing.assert_frame_equal(
+                    evaluated(variable, other), expected, check_dtype=False, rtol=1e-10, atol=1e-12, obj=code
+                )
             break
     assert accepted > 400
 

@@ -113,7 +113,7 @@ def test_later_questions(panel, streamed):
         assert_same_fit(fit.with_vcov(**options), expected.with_vcov(**options))
     assert_close(sources.to_pandas(fit.fitted()), expected.fitted(), 1e-10)
     assert_close(fit.test("x = c").statistic, expected.test("x = c").statistic, 1e-10)
-    pd.testing.assert_series_equal(fit.fixef()["year"], expected.fixef()["year"], atol=1e-9)
+    pd.testing.assert_series_equal(fit.fixef()["year"], expected.fixef()["year"], rtol=0, atol=1e-9)
     assert_close(sources.to_pandas(fit.predict(streamed(panel[:99]))), expected.predict(panel[:99]), 1e-9)
     drawn = [one.with_vcov(cluster="region").wild_bootstrap("x", seed=0).conf_int for one in (fit, expected)]
     assert_close(*drawn, 1e-6)
@@ -183,7 +183,7 @@ def test_frames_and_batches(panel, streamed, kind):
     frame = source.frame(compute, ["gaps", "twice"], needs, 2)
     library = {"polars": "polars", "duckdb": "pyarrow", "dask": "dask"}.get(kind, "pandas")
     assert type(frame).__module__.split(".")[0] == library
-    pd.testing.assert_frame_equal(sources.to_pandas(frame), expected)
+    pd.testing.assert_frame_equal(sources.to_pandas(frame), expected, rtol=1e-9, atol=1e-12)
     batches = [batch["twice"] for batch in source.batches(compute, needs, 2)]
     assert len(batches) > 1
     np.testing.assert_array_equal(np.concatenate(batches), expected.twice)

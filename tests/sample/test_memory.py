@@ -36,19 +36,21 @@ def test_peak_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("distinct", [3, 5_000, 40_000, 10**9])
-def test_a_heap_holds_a_bounded_multiple_of_the_distinct_cells_and_loses_nothing(distinct):
-    rng, heaps = np.random.default_rng(0), [CellCollector([2**20, 1000]), CellCollector([2**20, 1000])]
+def test_a_collector_holds_a_bounded_multiple_of_the_distinct_cells_and_loses_nothing(distinct):
+    rng, collectors = np.random.default_rng(0), [CellCollector([2**20, 1000]), CellCollector([2**20, 1000])]
     cells, weights = rng.integers(0, distinct, (60, 5000)), rng.random((60, 5000))
     for number, (ids, w) in enumerate(zip(cells, weights, strict=True)):
-        heap = heaps[number // 30]
-        heap.add(CellRows([part.astype(np.uint32) for part in np.divmod(ids, 1000)], [], w, None))
-        assert heap._size <= 5 * distinct + 10_000
-    found = heaps[0].merge(heaps[1]).finish()
+        collector = collectors[number // 30]
+        collector.add(CellRows([part.astype(np.uint32) for part in np.divmod(ids, 1000)], [], w, None))
+        assert collector._size <= 5 * distinct + 10_000
+    found = collectors[0].merge(collectors[1]).finish()
     ids = found.codes[0].astype(np.int64) * 1000 + found.codes[1]
     counts = np.ones(len(ids)) if found.counts is None else found.counts
     expected = pd.Series(weights.ravel()).groupby(cells.ravel())
     np.testing.assert_allclose(pd.Series(found.weights).groupby(ids).sum(), expected.sum(), rtol=1e-12)
-    pd.testing.assert_series_equal(pd.Series(counts).groupby(ids).sum(), expected.size().astype(float))
+    pd.testing.assert_series_equal(
+        pd.Series(counts).groupby(ids).sum(), expected.size().astype(float), check_exact=True
+    )
 
 
 def test_a_union_holds_each_label_a_few_times_and_finds_every_partitions(monkeypatch):

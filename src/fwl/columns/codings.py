@@ -27,40 +27,48 @@ def codings_of(
     A category with named contrasts always keeps them. So `C(g, Treatment("b")):x` gives `x`, which is the slope of the
     base, and the differences from it. An absorbed effect may span that `x`, which is then left out.
     """
-    factors = [variable for variable in term.variables if variable in categorical]
+    categories = [variable for variable in term.variables if variable in categorical]
     numeric = frozenset(term.variables) - categorical
     codings: list[Coding] = []
-    for size in range(len(factors) + 1):
-        for subset in combinations(factors, size):
+    for size in range(len(categories) + 1):
+        for subset in combinations(categories, size):
             if numeric.union(subset) not in spanned:
                 spanned.add(numeric.union(subset))
                 codings.append(dict.fromkeys(subset, True))
-    named = [variable for variable in factors if names_contrasts(variable)]
-    if named and not numeric and {} in codings and named == factors:
+    named = [variable for variable in categories if names_contrasts(variable)]
+    brings_constant = not numeric and {} in codings
+    if named and brings_constant and named == categories:
         _require_no_base(term, named)
         named = []
     if named:
-        for variable in named if numeric else ():
-            _require_base_in_use(term, variable, numeric, sample)
-        codings = [one for one in codings if len(one) == len(factors) or not _is_absorbed(numeric.union(one), sample)]
-    return _merged(codings, [variable for variable in factors if variable not in named])
-
-
-def _merged(codings: list[Coding], free: list[Variable]) -> list[Coding]:
-    """A product, and the same product times a reduced category that is `free`, make that category in full."""
-    while merge := next(
-        (
-            (short, long, variable)
-            for short, long in combinations(codings, 2)
-            if len(long) == len(short) + 1
-            for variable in free
-            if long.get(variable) and variable not in short and short | {variable: True} == long
-        ),
-        None,
-    ):
-        codings.remove(merge[0])
-        merge[1][merge[2]] = False
+        if numeric:
+            for variable in named:
+                _require_base_in_use(term, variable, numeric, sample)
+        codings = [
+            coding
+            for coding in codings
+            if len(coding) == len(categories) or not _is_absorbed(numeric.union(coding), sample)
+        ]
+    free = [variable for variable in categories if variable not in named]
+    while _merge_a_pair(codings, free):
+        pass
     return codings
+
+
+def _merge_a_pair(codings: list[Coding], free: list[Variable]) -> bool:
+    """Join a product, and that product times a reduced `free` category, into one with the category in full.
+
+    Returns whether there was such a pair.
+    """
+    for short, long in combinations(codings, 2):
+        if len(long) != len(short) + 1:
+            continue
+        for variable in free:
+            if variable not in short and short | {variable: True} == long:
+                codings.remove(short)
+                long[variable] = False
+                return True
+    return False
 
 
 def _require_no_base(term: Term, named: list[Variable]) -> None:

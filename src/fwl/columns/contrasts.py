@@ -2,51 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fwl.data.raw import kind_of, sort_order
-from fwl.errors import BadValues, FwlError, listing
-from fwl.formula.running import run_code
+from fwl.errors import BadValues, listing
+from fwl.formula.running import refusing_bad_options, run_code
 from fwl.formula.variable import NO_OPTIONS, Variable
 from fwl.sample.partition import Levels
 from fwl.sample.values import looks_numeric
 
-# One level's indicator, or a value for every level.
+if TYPE_CHECKING:
+    from formulaic.transforms.contrasts import Contrasts
+
+# The code of the one level that an indicator picks, or a value for every level.
 Contrast = int | np.ndarray
 
+# Text that holds no more distinct whole numbers than this is taken for codes of categories.
+_FEW_CODES = 20
 
-def contrasts_of(variable: Variable, levels: Levels, reduced: bool) -> list[tuple[str, Contrast]]:
-    """The suffix and the values of each column. By default the base is the first level in use."""
-    labels, order = _labels(variable, levels), sort_order(levels.labels[0]).tolist()
+
+def contrasts_of(variable: Variable, levels: Levels, *, reduced: bool) -> list[tuple[str, Contrast]]:
+    """The suffix and the values of each column. `reduced` leaves out a base, which by default is the first level."""
+    labels = _labels(variable, levels)
+    order = sort_order(levels.labels[0]).tolist()
     if variable.contrasts in (None, NO_OPTIONS):
         return _dummies(labels, order, base=order[0] if reduced else None)
-    with _refusing(variable):
-        return _Coding.of(variable).columns(labels, order, reduced)
+    with refusing_bad_options(variable):
+        return _ContrastOptions.of(variable).columns(labels, order, reduced)
 
 
 def names_contrasts(variable: Variable) -> bool:
     """Whether C() asks for contrasts that exist only beside a constant, such as differences from a base."""
     if variable.contrasts in (None, NO_OPTIONS):
         return False
-    with _refusing(variable):
-        return not _Coding.of(variable).is_matrix
+    with refusing_bad_options(variable):
+        return not _ContrastOptions.of(variable).is_matrix
 
 
 def only_orders_levels(variable: Variable) -> bool:
     """Whether C() has `levels=` and no contrasts."""
-    return variable.contrasts not in (None, NO_OPTIONS) and _Coding.of(variable).contrasts is None
+    return variable.contrasts not in (None, NO_OPTIONS) and _ContrastOptions.of(variable).contrasts is None
 
 
 def named_base(variable: Variable, levels: Levels) -> int | None:
     """The code of the level that the others are compared with; None under contrasts that have no such level."""
-    with _refusing(variable):
-        coding, labels = _Coding.of(variable), _labels(variable, levels)
-        return coding.base(labels, coding.ordered(labels, sort_order(levels.labels[0]).tolist()))
+    with refusing_bad_options(variable):
+        options = _ContrastOptions.of(variable)
+        labels = _labels(variable, levels)
+        order = options.ordered(labels, sort_order(levels.labels[0]).tolist())
+        return options.base(labels, order)
 
 
 def refuse_numbers_as_text(variable: Variable, levels: Levels) -> None:
@@ -55,7 +62,7 @@ def refuse_numbers_as_text(variable: Variable, levels: Levels) -> None:
         return
     labels = levels.names()
     words = [label for label in labels if not looks_numeric(label)]
-    few_codes = len(labels) <= 20 and all(str(label).isdigit() for label in labels)
+    few_codes = len(labels) <= _FEW_CODES and all(str(label).isdigit() for label in labels)
     if 2 * len(words) < len(labels) and not few_codes:
         stray = f", with {listing(words, 3)} among them" if words else ""
         raise BadValues(
@@ -65,17 +72,8 @@ def refuse_numbers_as_text(variable: Variable, levels: Levels) -> None:
         )
 
 
-@contextmanager
-def _refusing(variable: Variable) -> Iterator[None]:
-    try:
-        yield
-    except FwlError:
-        raise
-    except (TypeError, ValueError, LookupError) as error:
-        raise FwlError(f"Cannot evaluate '{variable.name}': {error}") from error
-
-
 def _labels(variable: Variable, levels: Levels) -> list[Any]:
+    """The levels' labels. Code gives doubles where a column has gaps, so its whole numbers are shown as such."""
     labels = levels.names()
     if variable.code is None:
         return labels
@@ -102,18 +100,21 @@ def _absent(role: str, typed: Any, labels: list[Any]) -> ValueError:
 
 
 @dataclass(frozen=True)
-class _Coding:
+class _ContrastOptions:
     """The further arguments of C()."""
 
-    contrasts: Any  # one of formulaic's, or None
+    contrasts: Contrasts | None
     levels: list[Any] | None
 
     @classmethod
-    def of(cls, variable: Variable) -> _Coding:
+    def of(cls, variable: Variable) -> _ContrastOptions:
         from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
-        def C(contrasts: Any = None, *, levels: Any = None) -> _Coding:  # named for Python's message on other arguments
-            contrasts = contrasts() if callable(contrasts) and not isinstance(contrasts, Contrasts) else contrasts
+        def C(
+            contrasts: Any = None, *, levels: Any = None
+        ) -> _ContrastOptions:  # named for Python's message on other arguments
+            if callable(contrasts) and not isinstance(contrasts, Contrasts):  # as in C(g, Sum)
+                contrasts = contrasts()
             if isinstance(contrasts, str | int | float):
                 raise ValueError(f"name a base as in C(g, Treatment({contrasts!r})).")
             if not (contrasts is None or isinstance(contrasts, Contrasts)):
@@ -121,7 +122,7 @@ class _Coding:
             return cls(contrasts, None if levels is None else list(levels))
 
         C.__qualname__ = "C"
-        args, keywords = run_code(variable, variable.contrasts)
+        args, keywords = run_code(variable, variable.contrasts or NO_OPTIONS)
         return C(*args, **keywords)
 
     @property
@@ -171,6 +172,7 @@ class _Coding:
         order = self.ordered(labels, order)
         if self._has_base or len(order) == 1:
             return _dummies(labels, order, base=self.base(labels, order) if reduced else None)
+        assert self.contrasts is not None
         listed = [labels[code] for code in order]
         matrix = self.contrasts.get_coding_matrix(listed, reduced_rank=reduced)
         pattern = self.contrasts.get_factor_format(listed, reduced_rank=reduced)

@@ -10,7 +10,7 @@ from fwl.checks import formula_or_names, name_list
 from fwl.errors import FwlError
 from fwl.formula.exogeneity import refuse_hidden_endogeneity
 from fwl.formula.spec import Absorbed, Key, Spec, Term
-from fwl.formula.syntax import VARIABLE, bare_name, outline, split_outside
+from fwl.formula.syntax import VARIABLE, bare_name, is_in_brackets, outline, split_outside
 from fwl.formula.terms import parse_terms
 from fwl.formula.variable import NO_OPTIONS, Variable, column, expression
 
@@ -30,13 +30,9 @@ def _parse_model(formula: str, controls: str | tuple[str, ...]) -> Spec:
     sides = split_outside(model, "~")
     if len(sides) != 2 or not all(sides):
         raise FwlError(f"Cannot read '{formula}': it needs one outcome, one ~ and some terms. {_SHAPE}")
-    exogenous, stages = sides[1], []
-    while block := re.search(r"(?:^|\+)\s*\[(_*)\]", outline(exogenous)):
-        stages.append(exogenous[block.start(1) : block.end(1)])
-        exogenous = (exogenous[: block.start()] + exogenous[block.end() :]).strip(" +")
-    if rest and "~" in outline(last := rest[-1][1:-1] if re.fullmatch(r"\(_*\)", outline(rest[-1])) else rest[-1]):
-        stages.append(last)
-        rest.pop()
+    exogenous, stages = _without_bracketed_stages(sides[1])
+    if rest and "~" in outline(_unwrapped(rest[-1])):  # as fixest writes instruments, after the last bar
+        stages.append(_unwrapped(rest.pop()))
     if len(rest) > 1 or len(stages) > 1 or not all(rest):
         raise FwlError(
             f"Cannot read '{formula}': it may have one list of absorbed effects after a bar and one block of "
@@ -46,9 +42,15 @@ def _parse_model(formula: str, controls: str | tuple[str, ...]) -> Spec:
     control_terms, controls_intercept = parse_controls(controls)
     endogenous, instruments = _parse_stage(stages[0]) if stages else ((), ())
     effects = parse_effects(rest[0]) if rest else ()
-    outcome = _parse_variable(sides[0], "The outcome")
     spec = Spec(
-        formula, outcome, focal, control_terms, endogenous, instruments, effects, intercept and controls_intercept
+        formula=formula,
+        outcome=_parse_variable(sides[0], "The outcome"),
+        focal=focal,
+        controls=control_terms,
+        endogenous=endogenous,
+        instruments=instruments,
+        effects=effects,
+        intercept=intercept and controls_intercept,
     )
     _refuse_repeats(spec)
     if endogenous:
@@ -56,7 +58,21 @@ def _parse_model(formula: str, controls: str | tuple[str, ...]) -> Spec:
     return spec
 
 
+def _without_bracketed_stages(text: str) -> tuple[str, list[str]]:
+    """The right side of a formula less its summands such as `[d ~ z]`, and what stands inside those."""
+    stages = []
+    while found := re.search(r"(?:^|\+)\s*\[(_*)\]", outline(text)):
+        stages.append(text[found.start(1) : found.end(1)])
+        text = (text[: found.start()] + text[found.end() :]).strip(" +")
+    return text, stages
+
+
+def _unwrapped(text: str) -> str:
+    return text[1:-1] if is_in_brackets(text) else text
+
+
 def _parse_stage(text: str) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
+    """The endogenous terms and the instruments of `d1 + d2 ~ z1 + z2`."""
     sides = [parse_terms(side)[0] if side else () for side in split_outside(text, "~")]
     if len(sides) != 2 or not all(sides):
         raise FwlError(f"Cannot read '{text}': write instruments as 'endogenous terms ~ instruments'.")
@@ -74,8 +90,8 @@ def _refuse_repeats(spec: Spec) -> None:
     seen: dict[frozenset[Variable], str] = {}
     for place, terms in places.items():
         for term in terms:
-            if seen.setdefault(frozenset(term.variables), place) != place:
-                first = seen[frozenset(term.variables)]
+            first = seen.setdefault(frozenset(term.variables), place)
+            if first != place:
                 raise FwlError(f"'{term.name}' is both {first} and {place}. Keep it in one place.")
 
 
@@ -99,6 +115,7 @@ def parse_effects(effects: str | Iterable[str] | None) -> tuple[Absorbed, ...]:
         bracket = outline(text).find("[")
         slopes = _parse_slopes(text[bracket:], text) if bracket >= 0 else ()
         key = parse_key(text[:bracket] if bracket >= 0 else text)
+        # An effect that is written twice, as in `a^b + b^a[t]`, is one effect with all the slopes.
         earlier = found.get(frozenset(key), Absorbed(key))
         found[frozenset(key)] = Absorbed(earlier.key, tuple(dict.fromkeys(earlier.slopes + slopes)))
     return tuple(found.values())
@@ -115,7 +132,7 @@ def _parse_slopes(bracketed: str, effect: str) -> tuple[Variable, ...]:
 
 def parse_key(text: str) -> Key:
     """An id or cells of ids: `a`, `a^b`, `a:b`."""
-    variables = [_parse_variable(part, "An id") for part in split_outside(text, "^:")]
+    variables = [_parse_variable(one, "An id") for one in split_outside(text, "^:")]
     if any(variable.contrasts not in (None, NO_OPTIONS) for variable in variables):
         raise FwlError(f"An absorbed effect has no base or contrasts, so '{text}' belongs left of the bar.")
     return tuple(dict.fromkeys(variable.plain for variable in variables))
@@ -131,13 +148,15 @@ def parse_keys(
     found: list[Key] = []
     for text in name_list(keys, argument, allow_empty=True):
         if re.search(r"[`^+:]|^C\(", text) and text not in names():
-            found += [tuple(_literal(part) for part in split_outside(key, "^:")) for key in split_outside(text, "+")]
+            for key in split_outside(text, "+"):
+                found.append(tuple(map(_literal, split_outside(key, "^:"))))
         else:
             found.append((column(text),))
     return tuple({frozenset(key): key for key in found}.values())
 
 
 def _literal(text: str) -> Variable:
+    """The column that text names, inside any C() or back quotes. It is never taken for code."""
     wrapped = re.fullmatch(r"C\((.*)\)", text)
     text = wrapped[1] if wrapped else text
     return column(bare_name(text) or text)

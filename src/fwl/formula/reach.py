@@ -5,20 +5,18 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from enum import Enum, auto
+from typing import NamedTuple
 
-import numpy as np
-
-from fwl.errors import FwlError, unknown
+from fwl.errors import FwlError
 from fwl.formula import vocabulary as words
+from fwl.formula.order_refusals import check_call, not_known, reads_order
+from fwl.formula.trees import attribute_name, function_name, is_module, is_name, keyword_value
 
-_MODULES = ("np", "contr")
-# What `variable.py` wraps round operands.
-_OUR_ARITHMETIC = ("_real", "_number", "_product", "_bits")
-# With these, a function that is otherwise safe counts rows off in order, or leaves some results unset.
-_ORDER_KEYWORDS = ("limit", "by_row", "inplace", "out", "where", "as_index", "sort")
+# Accessors whose attributes and methods work on each row by itself.
+_TEXT_OR_TIME = ("str", "dt")
 
 
-class _Form(Enum):
+class Form(Enum):
     """What a piece of code gives."""
 
     SCALAR = auto()
@@ -30,32 +28,41 @@ class _Form(Enum):
     GROUPED = auto()  # the result of groupby
 
 
-_BY_ROW = (_Form.ROWS, _Form.SUBSET, _Form.COLUMNS, _Form.COUNTS, _Form.GROUPED)
+# The forms whose values come in the order of the rows.
+_BY_ROW = (Form.ROWS, Form.SUBSET, Form.COLUMNS, Form.COUNTS, Form.GROUPED)
 
 
-def is_row_wise(tree: ast.expr, text: str) -> bool:
-    """Whether each result of rewritten code depends on its own row alone. `text` is the code as it was typed."""
-    reader = _Reader(text)
-    if reader.form(tree) not in (_Form.ROWS, _Form.COLUMNS, _Form.SCALAR):
+class Reach(NamedTuple):
+    """What some code gives, and whether each of its results depends on its own row alone."""
+
+    form: Form
+    row_wise: bool
+
+
+def reach_of(tree: ast.expr, text: str) -> Reach:
+    """The reach of a variable's rewritten code. `text` is the code as it was typed."""
+    finder = _FormFinder(text)
+    form = finder.form(tree)
+    if form not in (Form.ROWS, Form.COLUMNS, Form.SCALAR):
         raise FwlError(f"'{text}' must give one value per row.")
-    return reader.row_wise
+    return Reach(form, finder.row_wise)
 
 
-class _Reader:
+class _FormFinder:
     """Finds the form of each piece of code, from the columns outwards."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.row_wise = True
-        self._parameters: dict[str, _Form] = {}
+        self._parameters: dict[str, Form] = {}
 
-    def form(self, node: ast.AST) -> _Form:
+    def form(self, node: ast.AST) -> Form:
         """What a node gives."""
         match node:
             case ast.Constant():
-                return _Form.SCALAR
+                return Form.SCALAR
             case ast.Name():
-                return self._parameters.get(node.id, _Form.SCALAR)
+                return self._parameters.get(node.id, Form.SCALAR)
             case ast.Call():
                 return self._call(node)
             case ast.Attribute():
@@ -64,236 +71,187 @@ class _Reader:
                 return self._subscript(node)
             case ast.BinOp(op=ast.MatMult()):
                 return self._summary([self.form(node.left), self.form(node.right)])
-            case ast.Starred() if self.form(node.value) is _Form.TABLE:
-                return _Form.SCALAR
+            case ast.Starred() if self.form(node.value) is Form.TABLE:
+                return Form.SCALAR
         forms = [self.form(child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
         if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.BoolOp | ast.IfExp):
             return self._elementwise(forms)
         if not any(form in _BY_ROW for form in forms):
-            return _Form.TABLE
-        if isinstance(node, ast.List | ast.Tuple) and set(forms) <= {_Form.SCALAR, _Form.ROWS, _Form.COLUMNS}:
-            return _Form.COLUMNS
-        raise self._not_known("this way of combining columns")
+            return Form.TABLE
+        if isinstance(node, ast.List | ast.Tuple) and set(forms) <= {Form.SCALAR, Form.ROWS, Form.COLUMNS}:
+            return Form.COLUMNS
+        raise not_known(self.text, "this way of combining columns")
 
-    def _elementwise(self, forms: Sequence[_Form]) -> _Form:
-        distinct = set(forms) - {_Form.SCALAR}
-        if len(distinct) > 1 or _Form.GROUPED in distinct:
-            raise self._reads_order("it pairs rows with other values by their position")
-        return distinct.pop() if distinct else _Form.SCALAR
+    def _elementwise(self, forms: Sequence[Form]) -> Form:
+        """The one form that the operands have, scalars aside."""
+        distinct = set(forms) - {Form.SCALAR}
+        if len(distinct) > 1 or Form.GROUPED in distinct:
+            raise reads_order(self.text, "it pairs rows with other values by their position")
+        return distinct.pop() if distinct else Form.SCALAR
 
-    def _summary(self, forms: Sequence[_Form]) -> _Form:
+    def _summary(self, forms: Sequence[Form]) -> Form:
+        """One value from all the rows, or one for each group after `groupby`."""
         self.row_wise = False
-        if forms[0] is _Form.GROUPED:
-            return _Form.TABLE
+        if forms[0] is Form.GROUPED:
+            return Form.TABLE
         self._elementwise(forms)
-        return _Form.SCALAR
+        return Form.SCALAR
 
-    def _attribute(self, node: ast.Attribute) -> _Form:
+    def _attribute(self, node: ast.Attribute) -> Form:
         if node.attr == "random":
-            raise self._reads_order("random numbers go to the rows by their position")
+            raise reads_order(self.text, "random numbers go to the rows by their position")
         owner = self.form(node.value)
         if owner not in _BY_ROW:
             return owner
-        if node.attr in ("str", "dt", "cat") or _accessor(node.value) in ("str", "dt"):
+        if node.attr in ("str", "dt", "cat") or attribute_name(node.value) in _TEXT_OR_TIME:
             return owner
         if node.attr == "codes":
             self.row_wise = False
             return owner
         if node.attr == "size":
             return self._summary([owner])
-        if node.attr == "values" and owner is _Form.ROWS:
+        if node.attr == "values" and owner is Form.ROWS:
             return owner
-        raise self._not_known(node.attr)
+        raise not_known(self.text, node.attr)
 
-    def _subscript(self, node: ast.Subscript) -> _Form:
+    def _subscript(self, node: ast.Subscript) -> Form:
         owner, index = self.form(node.value), self.form(node.slice)
-        if index not in _BY_ROW and (owner not in _BY_ROW or _accessor(node.value) == "str"):
-            return _Form.TABLE if owner is index is _Form.TABLE else owner if owner in _BY_ROW else _Form.SCALAR
-        if owner is _Form.COLUMNS and isinstance(node.slice, ast.Constant):
-            return _Form.ROWS
-        if owner is index is _Form.ROWS and _is_condition(node.slice):
+        if index not in _BY_ROW and owner not in _BY_ROW:
+            return Form.TABLE if owner is index is Form.TABLE else Form.SCALAR
+        if index not in _BY_ROW and attribute_name(node.value) == "str":
+            return owner
+        if owner is Form.COLUMNS and isinstance(node.slice, ast.Constant):
+            return Form.ROWS
+        if owner is index is Form.ROWS and _is_condition(node.slice):
             self.row_wise = False
-            return _Form.SUBSET
-        raise self._reads_order("[ ] picks rows by their position")
+            return Form.SUBSET
+        raise reads_order(self.text, "[ ] picks rows by their position")
 
-    def _call(self, node: ast.Call) -> _Form:
+    def _call(self, node: ast.Call) -> Form:
         function = node.func
-        name = function.id if isinstance(function, ast.Name) else getattr(function, "attr", "")
+        name = function_name(node)
         if name == "_column":
-            return _Form.ROWS
-        if name == "_state":
+            return Form.ROWS
+        if name == "_of_group":  # a column that is given ready made; see order_statistics.py
+            return self.form(node.args[0])
+        if name == "_learnt":
             return self._learnt(node)
-        owner = self.form(function.value) if isinstance(function, ast.Attribute) else _Form.SCALAR
-        is_method = isinstance(function, ast.Attribute) and not _is_module(function.value)
+        owner = self.form(function.value) if isinstance(function, ast.Attribute) else Form.SCALAR
+        is_method = isinstance(function, ast.Attribute) and not is_module(function.value)
         if is_method and name in ("apply", "map", "transform") and node.args and _is_function(node.args[0], name):
             return self._applied(name, owner, node)
         arguments = [self.form(one) for one in (*node.args, *(keyword.value for keyword in node.keywords))]
         forms = [owner, *arguments] if is_method else arguments
         if not any(form in _BY_ROW for form in forms):
-            keeps_form = name in words.ELEMENTWISE or name in _OUR_ARITHMETIC or words.is_ufunc(name)
             if name in words.SUMMARIES and len(forms) == 1:
-                return _Form.SCALAR
-            return self._elementwise(forms) if keeps_form or (owner is _Form.SCALAR and is_method) else _Form.TABLE
-        if isinstance(function, ast.Attribute) and _accessor(function.value) in ("str", "dt"):
+                return Form.SCALAR
+            keeps_form = words.is_elementwise(name) or (is_method and owner is Form.SCALAR)
+            return self._elementwise(forms) if keeps_form else Form.TABLE
+        if isinstance(function, ast.Attribute) and attribute_name(function.value) in _TEXT_OR_TIME:
             return self._text_or_time(name, forms, node)
-        self._check_call(name, node, is_method)
+        check_call(self.text, node, is_method=is_method)
         return self._function(name, forms, node)
 
-    def _learnt(self, node: ast.Call) -> _Form:
-        _, argument, function = node.args
-        if self.form(argument) is not _Form.ROWS:
-            raise FwlError(f"In '{self.text}', {ast.literal_eval(function)}() needs one column, with a value per row.")
-        return _Form.COLUMNS if ast.literal_eval(function) in (*words.SPLINES, "poly") else _Form.ROWS
+    def _learnt(self, node: ast.Call) -> Form:
+        _, argument, name = node.args
+        function = ast.literal_eval(name)
+        if self.form(argument) is not Form.ROWS:
+            raise FwlError(f"In '{self.text}', {function}() needs one column, with a value per row.")
+        return Form.COLUMNS if function in (*words.SPLINES, "poly") else Form.ROWS
 
-    def _check_call(self, name: str, node: ast.Call, is_method: bool) -> None:
-        """Refuse a misspelt function, and the arguments that make a safe one unsafe."""
-        if isinstance(node.func, ast.Name) and name not in (*words.BARE, *_OUR_ARITHMETIC, *words.ORDER_READERS):
-            raise FwlError(f"In '{self.text}': {_unknown_function(name)}")
-        if isinstance(node.func, ast.Attribute) and getattr(node.func.value, "id", "") == "np" and name not in vars(np):
-            raise FwlError(f"In '{self.text}': {unknown('numpy function', name, np.__all__)}")
-        if words.is_ufunc(name) and not is_method and len(node.args) > (count := getattr(np, name).nin):
-            raise FwlError(f"In '{self.text}', {name} takes {count} argument{'s' * (count > 1)}, not {len(node.args)}.")
-        for keyword in node.keywords:
-            pads = keyword.arg == "method" and name != "rank" and name not in words.QUANTILES
-            if keyword.arg is None or keyword.arg in _ORDER_KEYWORDS or pads:
-                raise self._not_known(f"{name}({keyword.arg or '**'}=)")
-
-    def _function(self, name: str, forms: list[_Form], node: ast.Call) -> _Form:
+    def _function(self, name: str, forms: list[Form], node: ast.Call) -> Form:
         """The form of a call that has a column among its arguments, whose forms start with a method's owner."""
-        if name in words.ELEMENTWISE or name in _OUR_ARITHMETIC or words.is_ufunc(name):
+        if words.is_elementwise(name):
             if name == "where" and len(forms) == 1:
-                raise self._reads_order("np.where with one argument gives positions")
+                raise reads_order(self.text, "np.where with one argument gives positions")
             return self._elementwise(forms)
-        if name in words.OF_LISTS and set(forms) <= {_Form.SCALAR, _Form.TABLE, _Form.ROWS, _Form.COLUMNS}:
-            return _Form.ROWS
+        if name in words.OF_LISTS and set(forms) <= {Form.SCALAR, Form.TABLE, Form.ROWS, Form.COLUMNS}:
+            return Form.ROWS
         if name in words.LOOKUPS:
             return self._lookup(name, forms, node)
-        if name == "reduce" and forms == [_Form.COLUMNS]:
-            return _Form.ROWS
+        if name == "reduce" and forms == [Form.COLUMNS]:
+            return Form.ROWS
         if name in words.SUMMARIES:
-            across = forms[0] is _Form.COLUMNS and _keyword(node, "axis") == 0
-            return _Form.ROWS if across else self._summary(forms)
+            across = forms[0] is Form.COLUMNS and keyword_value(node, "axis") == 0
+            return Form.ROWS if across else self._summary(forms)
         if name in words.QUANTILES and not any(form in _BY_ROW for form in forms[1:]):
             summary = self._summary(forms[:1])
-            return _Form.TABLE if _Form.TABLE in forms else summary
+            return Form.TABLE if Form.TABLE in forms else summary
         if name in words.TABLES and len(node.args) == 0:
             self.row_wise = False
-            return _Form.TABLE if name == "mode" else _Form.COUNTS
-        if name == "rank" and forms[0] in (_Form.ROWS, _Form.GROUPED):
-            if node.args or _keyword(node, "method", "average") not in words.FAIR_RANKS:
-                raise self._reads_order("rank breaks ties by position, unless method= is average, min, max or dense")
+            return Form.TABLE if name == "mode" else Form.COUNTS
+        if name == "rank" and forms[0] in (Form.ROWS, Form.GROUPED):
+            if node.args or keyword_value(node, "method", "average") not in words.FAIR_RANKS:
+                raise reads_order(
+                    self.text, "rank breaks ties by position, unless method= is average, min, max or dense"
+                )
             self.row_wise = False
-            return _Form.ROWS
-        if name == "groupby" and forms[0] is _Form.ROWS and forms[1:2] in ([_Form.ROWS], [_Form.COLUMNS]):
+            return Form.ROWS
+        if name == "groupby" and forms[0] is Form.ROWS and forms[1:2] in ([Form.ROWS], [Form.COLUMNS]):
             self.row_wise = False
-            return _Form.GROUPED
-        raise self._not_known(name)
+            return Form.GROUPED
+        raise not_known(self.text, name)
 
-    def _lookup(self, name: str, forms: list[_Form], node: ast.Call) -> _Form:
+    def _lookup(self, name: str, forms: list[Form], node: ast.Call) -> Form:
         position = words.LOOKUPS[name]
         tables = forms[:position] + forms[position + 1 :]
         if name == "replace" and len(tables) == 1 and not (node.args and isinstance(node.args[0], ast.Dict)):
-            raise self._reads_order("replace without a new value takes that of the row above")
-        if any(form in _BY_ROW for form in tables) and (name, tables) != ("map", [_Form.COUNTS]):
+            raise reads_order(self.text, "replace without a new value takes that of the row above")
+        if any(form in _BY_ROW for form in tables) and (name, tables) != ("map", [Form.COUNTS]):
             if name != "isin":
-                raise self._reads_order(f"{name} would look values up among the rows by their position")
+                raise reads_order(self.text, f"{name} would look values up among the rows by their position")
             self.row_wise = False
-        if position >= len(forms) or forms[position] not in (_Form.ROWS, _Form.SUBSET):
-            raise self._not_known(name)
+        if position >= len(forms) or forms[position] not in (Form.ROWS, Form.SUBSET):
+            raise not_known(self.text, name)
         return forms[position]
 
-    def _text_or_time(self, name: str, forms: list[_Form], node: ast.Call) -> _Form:
-        joins_rows = name == "cat" and _Form.ROWS not in forms[1:]
-        if joins_rows or name in ("get_dummies", "extractall") or _keyword(node, "ambiguous") == "infer":
-            raise self._not_known(name)
+    def _text_or_time(self, name: str, forms: list[Form], node: ast.Call) -> Form:
+        joins_rows = name == "cat" and Form.ROWS not in forms[1:]
+        if joins_rows or name in ("get_dummies", "extractall") or keyword_value(node, "ambiguous") == "infer":
+            raise not_known(self.text, name)
         return forms[0]
 
-    def _applied(self, name: str, owner: _Form, node: ast.Call) -> _Form:
+    def _applied(self, name: str, owner: Form, node: ast.Call) -> Form:
         """`apply`, `map` or `transform` with a function, which is given each value or each group."""
-        function, by_group = node.args[0], owner is _Form.GROUPED
+        function = node.args[0]
+        by_group = owner is Form.GROUPED
         if len(node.args) > 1 or any(keyword.arg != "na_action" for keyword in node.keywords):
-            raise self._not_known(f"{name} with further arguments")
+            raise not_known(self.text, f"{name} with further arguments")
         if by_group != (name == "transform"):
-            raise self._not_known(name)
-        given = _Form.ROWS if by_group else _Form.SCALAR
+            raise not_known(self.text, name)
+        given = Form.ROWS if by_group else Form.SCALAR
         if isinstance(function, ast.Lambda):
             outer = self._parameters
             self._parameters = outer | dict.fromkeys((one.arg for one in function.args.args), given)
             result = self.form(function.body)
             self._parameters = outer
-            if result not in (given, _Form.SCALAR) and (by_group or result in _BY_ROW):
-                raise self._not_known(f"{name} with a function that gives whole columns")
+            if result not in (given, Form.SCALAR) and (by_group or result in _BY_ROW):
+                raise not_known(self.text, f"{name} with a function that gives whole columns")
         else:
             self.form(function)
             applied = str(function.value) if isinstance(function, ast.Constant) else ast.unparse(function)
             applied = applied.removeprefix("np.")
             of_groups = by_group and (applied in words.SUMMARIES or applied == "rank")
             if not (of_groups or applied in words.ELEMENTWISE or words.is_ufunc(applied)):
-                raise self._not_known(applied)
-        if any(_is_column(part) for part in ast.walk(function)):
+                raise not_known(self.text, applied)
+        if any(is_name(inner, "_column") for inner in ast.walk(function)):
             if by_group:
-                raise self._not_known("transform with a function that reads other columns")
+                raise not_known(self.text, "transform with a function that reads other columns")
             self.row_wise = False
-        return _Form.ROWS if by_group else owner
-
-    def _not_known(self, what: str) -> FwlError:
-        if what in words.ORDER_READERS:
-            return self._reads_order(f"{what} goes by position, and the row above may be another unit or period")
-        return FwlError(
-            f"In '{self.text}', {what} is not among the transforms known to ignore the order of the rows. "
-            "Compute the column beforehand."
-        )
-
-    def _reads_order(self, how: str) -> FwlError:
-        return FwlError(
-            f"'{self.text}' depends on the order of the rows: {how}. Compute the column beforehand; for a lag, sort "
-            "by time and use data.groupby(unit)[column].shift(), minding any gaps."
-        )
-
-
-def _unknown_function(name: str) -> str:
-    if name in ("C", "Q"):
-        return "write C(column) as a whole term, and Q('name') with the name in quotes."
-    if name == "rank":
-        return "write a rank as I(x.rank())."
-    if name in vars(np) and name not in ("min", "max"):
-        return f"There is no function '{name}'. Did you mean 'np.{name}'?"
-    return str(unknown("function", name, [*sorted(words.BARE), "C", "np.minimum", "np.maximum", "np.where"]))
-
-
-def _accessor(node: ast.AST) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else ""
-
-
-def _is_module(node: ast.AST) -> bool:
-    while isinstance(node, ast.Attribute):
-        node = node.value
-    return isinstance(node, ast.Name) and node.id in _MODULES
-
-
-def _is_column(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name) and node.id == "_column"
+        return Form.ROWS if by_group else owner
 
 
 def _is_function(node: ast.expr, method: str) -> bool:
     """Whether an argument of `method` is a function. That of `map` may be a table instead."""
-    return method != "map" or isinstance(node, ast.Lambda | ast.Name) or _is_module(node)
+    return method != "map" or isinstance(node, ast.Lambda | ast.Name) or is_module(node)
 
 
 def _is_condition(node: ast.expr) -> bool:
     """Whether a subscript surely holds truth values, and so no positions."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr):
         return _is_condition(node.left) and _is_condition(node.right)
-    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "_bits":
+    if isinstance(node, ast.Call) and is_name(node.func, "_bits"):
         return _is_condition(node.args[0])
     if isinstance(node, ast.Call):
-        return _accessor(node.func) in (*words.TESTS, "isin", "between")
+        return attribute_name(node.func) in (*words.TESTS, "isin", "between")
     return isinstance(node, ast.Compare)
-
-
-def _keyword(node: ast.Call, name: str, default: object = None) -> object:
-    """The value of a keyword argument; its node, if it is not a literal."""
-    for keyword in node.keywords:
-        if keyword.arg == name:
-            return keyword.value.value if isinstance(keyword.value, ast.Constant) else keyword.value
-    return default

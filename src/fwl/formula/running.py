@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import builtins
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, lru_cache, reduce
 from types import CodeType
 from typing import Any
@@ -12,6 +14,7 @@ import numpy as np
 from fwl.errors import FwlError, unknown
 from fwl.formula.variable import Variable
 
+_LARGEST_EXACT = 2**62  # safely inside int64, even as judged by a rounded product
 _BUILTINS = ("abs", "round", "int", "float", "str", "bool", "range", "list")
 
 
@@ -19,11 +22,11 @@ class CodeFailed(FwlError):
     """Code that raised an exception on the rows that it was given."""
 
 
-def run_code(variable: Variable, code: str | None, **names: Any) -> Any:
-    """Evaluate code from the user's formula, turning what it raises into a refusal."""
+def run_code(variable: Variable, code: str, **names: object) -> Any:
+    """Evaluate some of a variable's code with further `names` in scope, turning what it raises into a refusal."""
     try:
         with np.errstate(all="ignore"):
-            return eval(_compiled(str(code)), _functions() | names)
+            return eval(_compiled(code), _functions() | names)
     except FwlError:
         raise
     except NameError as error:
@@ -32,6 +35,18 @@ def run_code(variable: Variable, code: str | None, **names: Any) -> Any:
         raise FwlError(f"In '{variable.name}': {unknown('function', error.name, known)}{advice}") from None
     except Exception as error:
         raise CodeFailed(f"Cannot evaluate '{variable.name}': {error}") from error
+
+
+@contextmanager
+def refusing_bad_options(variable: Variable) -> Iterator[None]:
+    """Turn what unsuitable options of a call, such as the degree of `poly` or the base of `C`, raise into a refusal."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except FwlError:
+        raise
+    except (TypeError, ValueError, ArithmeticError, LookupError) as error:
+        raise FwlError(f"Cannot evaluate '{variable.name}': {error}") from error
 
 
 @lru_cache(maxsize=256)
@@ -47,7 +62,8 @@ def _functions() -> dict[str, Any]:
     helpers = {helper.__name__: helper for helper in (_real, _number, _product, _bits, _options)}
     # formulaic's own exp10 is the tenth power.
     mathematics = {"sqrt": np.sqrt, "exp10": lambda x: np.power(10.0, x)}
-    return {"__builtins__": {"__import__": __import__}} | basics | dict(TRANSFORMS) | helpers | mathematics
+    imports = {"__builtins__": {"__import__": __import__}}  # numpy's methods import through their caller's frame
+    return imports | basics | dict(TRANSFORMS) | helpers | mathematics
 
 
 def _options(*args: Any, **keywords: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -55,6 +71,7 @@ def _options(*args: Any, **keywords: Any) -> tuple[tuple[Any, ...], dict[str, An
 
 
 def _kind(values: Any) -> str:
+    """numpy's letter for the kind of some values; "" if they have none."""
     return "i" if type(values) is int else getattr(getattr(values, "dtype", None), "kind", "")
 
 
@@ -85,7 +102,7 @@ def _times(a: Any, b: Any) -> Any:
     if any(_is_text(factor) for factor in (a, b)):  # Python would repeat it
         raise TypeError("text cannot be multiplied. Convert it to numbers.")
     product = _real(a) * _real(b)
-    exact = _kind(a) == _kind(b) == "i" and not np.any(np.abs(product) >= 2**62)
+    exact = _kind(a) == _kind(b) == "i" and not np.any(np.abs(product) >= _LARGEST_EXACT)
     return a * b if exact else product
 
 

@@ -20,15 +20,18 @@ def bare_name(text: str) -> str | None:
 
 
 def outline(text: str) -> str:
-    """`text` with all that is quoted or bracketed blanked out, so that only its own operators show."""
+    """`text` with all that is quoted or bracketed blanked out, so that only its own operators show.
+
+    Positions are kept: `f(a + b) + c` becomes `f(_____) + c`.
+    """
     shown: list[str] = []
-    expected: list[str] = []
+    expected: list[str] = []  # the closers of all that is open, innermost last
     for character in text:
         depth = len(expected)
         if expected and character == expected[-1]:
             expected.pop()
         elif expected and expected[-1] in "`'\"":
-            pass
+            pass  # inside quotes, a bracket is just a character
         elif character in "`'\"([{":
             expected.append(_CLOSERS.get(character, character))
         elif character in ")]}":
@@ -37,6 +40,11 @@ def outline(text: str) -> str:
     if expected:
         raise FwlError(f"Cannot read '{text}': a closing {expected[-1]} is missing.")
     return "".join(shown)
+
+
+def is_in_brackets(text: str) -> bool:
+    """Whether one pair of round brackets encloses all of `text`."""
+    return re.fullmatch(r"\(_*\)", outline(text)) is not None
 
 
 def split_outside(text: str, separators: str) -> list[str]:

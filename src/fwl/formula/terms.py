@@ -7,14 +7,17 @@ import re
 
 from fwl.errors import FwlError
 from fwl.formula.spec import MOST_COLUMNS, Term
-from fwl.formula.syntax import VARIABLE, bare_name, outline, split_outside
+from fwl.formula.syntax import VARIABLE, bare_name, is_in_brackets, outline, split_outside
 from fwl.formula.variable import Variable, column, expression, respaced
 
 # formulaic raises a sum of n terms to the power k by listing all n**k products.
 _MOST_PRODUCTS = 200_000
 _MOST_BRACKETS = 50
 _SYMBOL = r"(?<![\w.])v\d+"
-_OUTER_PARTS = re.compile(rf"(?P<variable>{VARIABLE})|\(_*\)")
+_VARIABLE_OR_BRACKETS = re.compile(rf"(?P<variable>{VARIABLE})|\(_*\)")
+# x**2 or (x)**2, which formulaic would take for x.
+_POWER_OF_A_VARIABLE = re.compile(rf"[^)\s]\s*\*\*|\(\s*{_SYMBOL}\s*\)\s*\*\*")
+_INTERCEPT = ("1",)  # as a product of symbols
 
 
 def parse_terms(text: str) -> tuple[tuple[Term, ...], bool]:
@@ -41,24 +44,33 @@ class _Side:
             raise self._too_many()
         products = self._multiplied_out(self._skeleton)
         self._refuse_idle_minus(self._skeleton)
-        terms = [Term(tuple(map(self._variable, symbols))) for symbols in products if symbols != ("1",)]
-        return tuple(terms), ("1",) in products
+        terms = [Term(tuple(map(self._variable, symbols))) for symbols in products if symbols != _INTERCEPT]
+        return tuple(terms), _INTERCEPT in products
 
     def _with_symbols(self, text: str, depth: int) -> str:
         if depth > _MOST_BRACKETS:
             raise FwlError(f"Cannot read '{self.text}': its brackets are nested more than {_MOST_BRACKETS} deep.")
-        pieces, done = [], 0
-        for match in _OUTER_PARTS.finditer(outline(text)):
-            part = text[match.start() : match.end()]
-            pieces.append(text[done : match.start()])
-            pieces.append(self._symbol(part) if match["variable"] else f"({self._with_symbols(part[1:-1], depth + 1)})")
+        skeleton = ""
+        done = 0
+        for match in _VARIABLE_OR_BRACKETS.finditer(outline(text)):
+            found = text[match.start() : match.end()]
+            skeleton += text[done : match.start()]
+            if match["variable"]:
+                skeleton += self._symbol(found)
+            else:
+                skeleton += f"({self._with_symbols(found[1:-1], depth + 1)})"
             done = match.end()
-        return "".join(pieces) + text[done:]
+        return skeleton + text[done:]
 
     def _symbol(self, text: str) -> str:
         name = bare_name(text)
-        variable = column(name) if name else expression(respaced(text[1:-1] if text.startswith("{") else text))
-        return f" {self._symbols.setdefault(variable, f'v{len(self._symbols)}')} "
+        if name:
+            variable = column(name)
+        else:
+            code = text[1:-1] if text.startswith("{") else text
+            variable = expression(respaced(code))
+        symbol = self._symbols.setdefault(variable, f"v{len(self._symbols)}")
+        return f" {symbol} "
 
     def _variable(self, symbol: str) -> Variable:
         return self._variables.get(symbol) or column(symbol)  # formulaic also takes names such as 2x
@@ -69,7 +81,7 @@ class _Side:
     def _refuse_other_operators(self) -> None:
         """Refuse what formulaic would take for something else than the user means."""
         text, skeleton = self.text, self._skeleton
-        if "^" in skeleton or re.search(rf"[^)\s]\s*\*\*|\(\s*{_SYMBOL}\s*\)\s*\*\*", skeleton):
+        if "^" in skeleton or _POWER_OF_A_VARIABLE.search(skeleton):
             raise FwlError(f"In '{text}', write a power as I(x**2). Cells such as a^b go right of the bar.")
         if re.search(r"[~|]", skeleton):
             raise FwlError(f"Cannot read '{text}': only terms belong here, with no ~ or bar.")
@@ -79,29 +91,30 @@ class _Side:
             raise FwlError(f"Cannot read '{text}': a {stray[0]} does not belong there. Group terms with ( ).")
         for summand in re.split(r"[-+()]", skeleton):
             symbols = re.findall(_SYMBOL, summand)
-            if len(set(symbols)) < len(symbols) and not (":" in summand and re.search("[*/]", summand)):
+            may_repeat = ":" in summand and re.search("[*/]", summand)  # as in a*a:b, which has the term a:b
+            if len(set(symbols)) < len(symbols) and not may_repeat:
                 name = self._variable(max(symbols, key=symbols.count)).name
                 raise FwlError(f"In '{text}', '{name}' times itself would count once. Write a power as I(x**2).")
 
     def _count(self, skeleton: str) -> int:
-        """At least as many terms as some of the skeleton makes, found without listing them."""
-        if len(parts := split_outside(skeleton, "+-")) > 1:
-            return sum(self._count(part) for part in parts if part not in ("", "0", "1"))
+        """At least as many terms as some of the skeleton makes, found without listing them. Loosest operator first."""
+        if len(operands := split_outside(skeleton, "+-")) > 1:
+            return sum(self._count(operand) for operand in operands if operand not in ("", "0", "1"))
         skeleton = skeleton.replace("**", "^").replace("%in%", "/")
-        if len(parts := split_outside(skeleton, "*")) > 1:
-            return math.prod(self._count(part) + 1 for part in parts) - 1
-        if len(parts := split_outside(skeleton, "/")) > 1:
-            return sum(map(self._count, parts))
-        if len(parts := split_outside(skeleton, ":")) > 1:
-            return math.prod(map(self._count, parts))
-        if len(parts := split_outside(skeleton, "^")) > 1:
-            return self._count_power(parts)
-        return self._count(parts[0][1:-1]) if re.fullmatch(r"\(_*\)", outline(parts[0])) else 1
+        if len(operands := split_outside(skeleton, "*")) > 1:
+            return math.prod(self._count(operand) + 1 for operand in operands) - 1
+        if len(operands := split_outside(skeleton, "/")) > 1:
+            return sum(map(self._count, operands))
+        if len(operands := split_outside(skeleton, ":")) > 1:
+            return math.prod(map(self._count, operands))
+        if len(operands := split_outside(skeleton, "^")) > 1:
+            return self._count_power(operands)
+        return self._count(operands[0][1:-1]) if is_in_brackets(operands[0]) else 1
 
-    def _count_power(self, parts: list[str]) -> int:
-        if len(parts) != 2 or not re.fullmatch(r"[1-9][0-9]?", parts[1]):
+    def _count_power(self, operands: list[str]) -> int:
+        if len(operands) != 2 or not re.fullmatch(r"[1-9][0-9]?", operands[1]):
             raise FwlError(f"In '{self.text}', ** takes a sum and a small whole number, as in (a + b + c)**2.")
-        terms, power = self._count(parts[0]), int(parts[1])
+        terms, power = self._count(operands[0]), int(operands[1])
         count = sum(math.comb(terms, size) for size in range(1, power + 1))
         if count > MOST_COLUMNS:
             raise self._too_many()
@@ -119,7 +132,7 @@ class _Side:
         )
 
     def _multiplied_out(self, skeleton: str) -> list[tuple[str, ...]]:
-        """The symbols of each term. The intercept is ("1",)."""
+        """The symbols of each term."""
         from formulaic import Formula
 
         try:
@@ -128,7 +141,7 @@ class _Side:
             cause = self._spelt_out(str(error).partition("\n")[0])
             raise FwlError(f"Cannot read '{self.text}': {cause}") from None
         for factors in products:
-            is_intercept = [factor.expr for factor in factors] == ["1"]
+            is_intercept = tuple(factor.expr for factor in factors) == _INTERCEPT
             if not is_intercept and any(factor.eval_method.value != "lookup" for factor in factors):
                 raise FwlError(
                     f"In '{self.text}', a number or a quoted string is not a term. Use I(2*x), or `back quotes`."

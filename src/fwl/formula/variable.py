@@ -7,22 +7,26 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeVar
 
 from fwl.errors import FwlError
-from fwl.formula.reach import is_row_wise
-from fwl.formula.vocabulary import CHOICES, FILLS, QUANTILES, STATEFUL, SUMMARIES, TABLES, TESTS, is_ufunc
+from fwl.formula.reach import reach_of
+from fwl.formula.trees import call_of, function_name
+from fwl.formula.vocabulary import CHOICES, FILLS, MODULES, QUANTILES, STATEFUL, SUMMARIES, TABLES, TESTS, is_ufunc
+
+Node = TypeVar("Node", ast.expr, ast.keyword)
 
 # The further arguments of a call that has none.
 NO_OPTIONS = "_options()"
 # Python's own tools walk code by recursion, and a sum of n columns is n deep.
 _MOST_DEPTH = 250
-_MODULES = frozenset({"np", "contr"})
+# Room in the tree for I() round the operations, and for a call inside them.
+_SPARE_DEPTH = 4
 _TYPES = frozenset({"int", "float", "str", "bool"})
 _ACCESSORS = frozenset({"str", "dt", "cat", "values"})
-_LOGICAL = (ast.BitAnd, ast.BitOr)
 # numpy functions that are about whole numbers or bits, and cannot overflow.
 _INTEGRAL = re.compile("bitwise_|logical_|floor_divide|f?mod$|remainder|invert|(left|right)_shift|(not_)?equal")
+# A name in back quotes, which is group 1, or a string, inside which back quotes mean nothing.
 _QUOTED = re.compile(r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 
 
@@ -41,7 +45,7 @@ class Variable:
 
     name: str
     columns: tuple[str, ...]
-    code: str | None = None  # reads `_column(name)` and `_state(i, values, name)`; None for a bare column
+    code: str | None = None  # reads `_column(name)` and `_learnt(i, values, name)`; None for a bare column
     calls: tuple[StatefulCall, ...] = ()
     row_wise: bool = True  # each result depends on its own row alone
     contrasts: str | None = None  # set by C(): source for its further arguments
@@ -76,11 +80,11 @@ def column(name: str) -> Variable:
 def expression(text: str) -> Variable:
     """The variable for Python code such as `np.log(x)` or `C(g, contr.sum)`."""
     with _reading(text):
-        tree = _parse(_QUOTED.sub(lambda match: match[0] if match[1] is None else f"Q({match[1]!r})", text))
+        tree = _parse(_QUOTED.sub(_as_call, text))
         contrasts = None
-        if isinstance(tree, ast.Call) and _function_name(tree) == "C" and tree.args:
+        if isinstance(tree, ast.Call) and function_name(tree) == "C" and tree.args:
             contrasts, tree = _options(tree), tree.args[0]
-        elif isinstance(tree, ast.Call) and _function_name(tree) == "hashed":
+        elif isinstance(tree, ast.Call) and function_name(tree) == "hashed":
             if len(tree.args) + len(tree.keywords) > 2:
                 raise FwlError(f"In '{text}', hashed takes a column and a count. For contrasts, put C() round it.")
             contrasts = NO_OPTIONS
@@ -95,9 +99,9 @@ def expression(text: str) -> Variable:
             columns=columns,
             code=None if code == f"_column({columns[0]!r})" else code,
             calls=tuple(rewriter.calls),
-            row_wise=is_row_wise(tree, text),
+            row_wise=reach_of(tree, text).row_wise,
             contrasts=contrasts,
-            optional=frozenset(rewriter.guarded - (rewriter.exposed - rewriter.tested)),
+            optional=rewriter.optional,
         )
 
 
@@ -113,6 +117,11 @@ def respaced(text: str) -> str:
     for quoted, stand_in in names.items():
         code = code.replace(stand_in, quoted)
     return code
+
+
+def _as_call(quoted: re.Match[str]) -> str:
+    """A name in back quotes as Python can read it. A string stays as it is."""
+    return quoted[0] if quoted[1] is None else f"Q({quoted[1]!r})"
 
 
 @contextmanager
@@ -133,24 +142,17 @@ def _reading(text: str) -> Iterator[None]:
 
 def _parse(code: str) -> ast.expr:
     tree = ast.parse(code.strip(), mode="eval").body
-    level: list[ast.AST] = [tree]
-    for _ in range(_MOST_DEPTH + 4):  # with room for I() round the operations and a call inside them
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-        if not level:
+    nodes: list[ast.AST] = [tree]  # all those at one depth
+    for _ in range(_MOST_DEPTH + _SPARE_DEPTH):
+        nodes = [child for node in nodes for child in ast.iter_child_nodes(node)]
+        if not nodes:
             return tree
     raise RecursionError
 
 
-def _function_name(call: ast.Call) -> str:
-    return call.func.id if isinstance(call.func, ast.Name) else getattr(call.func, "attr", "")
-
-
 def _options(call: ast.Call) -> str:
+    """Code that gives a call's arguments after the first, as a tuple and a dict."""
     return ast.unparse(ast.Call(ast.Name("_options"), call.args[1:], call.keywords))
-
-
-def _call(function: str, *arguments: ast.expr) -> ast.Call:
-    return ast.Call(ast.Name(function), list(arguments), [])
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -160,24 +162,31 @@ class _Rewriter(ast.NodeTransformer):
         self.text = text
         self.columns: list[str] = []
         self.calls: list[StatefulCall] = []
-        self.guarded: set[str] = set()  # columns read where something deals with a missing value
-        self.exposed: set[str] = set()  # columns read where nothing deals with a missing value
-        self.tested: set[str] = set()  # columns that are tested for being missing
-        self._guarded = False
-        self._summarising = False  # a summary skips missing values, and leaves them missing
-        self._bound = set(_TYPES)
+        self._handled: set[str] = set()  # columns read where something deals with a missing value
+        self._unhandled: set[str] = set()  # columns read where nothing does
+        self._tested: set[str] = set()  # columns that are tested for being missing
+        self._guarded = False  # whether the node at hand lies inside something that deals with a missing value
+        self._summarising = False  # whether it lies inside a summary, which skips missing values
+        self._bound = set(_TYPES)  # names that are no columns
+
+    @property
+    def optional(self) -> frozenset[str]:
+        """The columns whose missing values the code deals with wherever it reads them, or tests for."""
+        return frozenset(self._handled - (self._unhandled - self._tested))
 
     def _column(self, name: str) -> ast.expr:
         self.columns.append(name)
         if self._guarded:
-            self.guarded.add(name)
+            self._handled.add(name)
         elif not self._summarising:
-            self.exposed.add(name)
-        return _call("_column", ast.Constant(name))
+            self._unhandled.add(name)
+        return call_of("_column", ast.Constant(name))
 
-    def _visit(self, node: ast.AST, guarded: bool) -> Any:
-        outer, self._guarded = self._guarded, self._guarded or guarded
-        result, self._guarded = self.visit(node), outer
+    def _visit(self, node: Node, *, guarded: bool) -> Node:
+        was_guarded = self._guarded
+        self._guarded = was_guarded or guarded
+        result = self.visit(node)
+        self._guarded = was_guarded
         return result
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
@@ -192,15 +201,15 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         dotted = ast.unparse(node).split(".")
-        if dotted[0] in _MODULES | self._bound:
+        if dotted[0] in MODULES | self._bound:
             return node
-        if all(part.isidentifier() and part not in _ACCESSORS for part in dotted):
+        if all(word.isidentifier() and word not in _ACCESSORS for word in dotted):
             return self._column(".".join(dotted))  # a name as R writes them, such as Sepal.Length
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        name, function, start = _function_name(node), node.func, len(self.columns)
-        if isinstance(function, ast.Name):
+        name = function_name(node)
+        if isinstance(node.func, ast.Name):
             if name == "Q" and node.args and isinstance(node.args[0], ast.Constant):
                 return self._column(str(node.args[0].value))
             if name == "i":
@@ -208,24 +217,35 @@ class _Rewriter(ast.NodeTransformer):
             if name.startswith("_"):
                 raise FwlError(f"In '{self.text}': There is no function '{name}'.")
             if name in STATEFUL and node.args:
-                argument = self.visit(node.args[0])
-                self.calls.append(StatefulCall(name, ast.unparse(argument), _options(node)))
-                return _call("_state", ast.Constant(len(self.calls) - 1), argument, ast.Constant(name))
-        elif not isinstance(function, ast.Attribute):
+                return self._stateful_call(name, node)
+        elif not isinstance(node.func, ast.Attribute):
             raise FwlError(f"Cannot read '{self.text}': only a name can be called. Is a * missing before a bracket?")
-        fills, chooses = name in FILLS | TESTS, name in CHOICES
-        outer = self._summarising
-        self._summarising = outer or (name in SUMMARIES | QUANTILES | TABLES and not _starts_with_list(node))
-        if isinstance(function, ast.Attribute) and getattr(function.value, "id", None) not in _MODULES:
-            function = ast.Attribute(self._visit(function.value, fills or chooses), name)
+        return self._plain_call(name, node)
+
+    def _stateful_call(self, name: str, node: ast.Call) -> ast.Call:
+        argument = self.visit(node.args[0])
+        position = len(self.calls)
+        self.calls.append(StatefulCall(function=name, argument=ast.unparse(argument), options=_options(node)))
+        return call_of("_learnt", ast.Constant(position), argument, ast.Constant(name))
+
+    def _plain_call(self, name: str, node: ast.Call) -> ast.Call:
+        columns_before = len(self.columns)
+        fills = name in FILLS or name in TESTS
+        chooses = name in CHOICES
+        was_summarising = self._summarising
+        if name in SUMMARIES | QUANTILES | TABLES and not _summarises_each_row(node):
+            self._summarising = True
+        function = node.func
+        if isinstance(function, ast.Attribute) and getattr(function.value, "id", None) not in MODULES:
+            function = ast.Attribute(self._visit(function.value, guarded=fills or chooses), name)
         # Of a choice, only the condition, which comes first, must be known.
-        arguments = [self._visit(one, fills or (chooses and i > 0)) for i, one in enumerate(node.args)]
-        keywords = [self._visit(one, fills or (chooses and one.arg != "cond")) for one in node.keywords]
-        self._summarising = outer
+        arguments = [self._visit(one, guarded=fills or (chooses and i > 0)) for i, one in enumerate(node.args)]
+        keywords = [self._visit(one, guarded=fills or (chooses and one.arg != "cond")) for one in node.keywords]
+        self._summarising = was_summarising
         if is_ufunc(name) and not _INTEGRAL.match(name):
-            arguments = [_call("_real", argument) for argument in arguments]
+            arguments = [call_of("_real", argument) for argument in arguments]
         if name in TESTS:
-            self.tested.update(self.columns[start:])
+            self._tested.update(self.columns[columns_before:])
         return ast.Call(function, arguments, keywords)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
@@ -233,25 +253,31 @@ class _Rewriter(ast.NodeTransformer):
             raise FwlError(f"In '{self.text}', ^ is not a power. Write it as in I(x**2).")
         left, right = self.visit(node.left), self.visit(node.right)
         if isinstance(node.op, ast.Mult):
-            is_product = isinstance(left, ast.Call) and _function_name(left) == "_product"
-            return _call("_product", *(left.args if is_product else [left]), right)
-        convert = "_bits" if isinstance(node.op, _LOGICAL) else "_real" if isinstance(node.op, ast.Pow) else "_number"
+            is_product = isinstance(left, ast.Call) and function_name(left) == "_product"
+            factors = left.args if is_product else [left]
+            return call_of("_product", *factors, right)
+        convert = "_real" if isinstance(node.op, ast.Pow) else _result_converter(node)
         return ast.BinOp(_operand(convert, left), node.op, _operand(convert, right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         operand = self.visit(node.operand)
-        if isinstance(node.op, ast.Invert):
+        if isinstance(node.op, ast.Invert):  # "not", also where truth values are stored as numbers
             return ast.Compare(operand, [ast.Eq()], [ast.Constant(0)])
-        return ast.UnaryOp(node.op, _call("_number", operand))
+        return ast.UnaryOp(node.op, call_of("_number", operand))
+
+
+def _result_converter(node: ast.BinOp) -> str:
+    """The converter that would leave an operation's result as it is."""
+    return "_bits" if isinstance(node.op, ast.BitAnd | ast.BitOr) else "_number"
 
 
 def _operand(convert: str, node: ast.expr) -> ast.expr:
     """An operand inside the function that converts it, unless it is a result that needs none, as in a long sum."""
-    if isinstance(node, ast.BinOp) and convert == ("_bits" if isinstance(node.op, _LOGICAL) else "_number"):
+    if isinstance(node, ast.BinOp) and convert == _result_converter(node):
         return node
-    return _call(convert, node)
+    return call_of(convert, node)
 
 
-def _starts_with_list(call: ast.Call) -> bool:
+def _summarises_each_row(call: ast.Call) -> bool:
     """Whether a call is like `np.mean([a, b], axis=0)`, which summarises each row."""
-    return bool(call.args) and isinstance(call.args[0], ast.List | ast.Tuple) and _function_name(call) not in QUANTILES
+    return bool(call.args) and isinstance(call.args[0], ast.List | ast.Tuple) and function_name(call) not in QUANTILES

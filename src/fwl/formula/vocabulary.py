@@ -12,6 +12,10 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+MODULES = _names("np contr")
+# What `variable.py` wraps round operands, and `running.py` defines.
+ARITHMETIC = _names("_real _number _product _bits")
+
 # Learnt from all the rows, or from all those of a group, and then applied to each row.
 SPLINES = _names("bs cr cs cc")
 STATEFUL = _names("center scale standardize poly") | SPLINES
@@ -31,9 +35,9 @@ ELEMENTWISE = (
     | TESTS
     | _names("where mask")
 )
-# The same, from lists of columns.
+# Each result depends on its own row of a list of columns.
 OF_LISTS = _names("select choose case_when column_stack")
-# The same, by looking each row up in a table: the position of the argument that has the rows, a method's owner first.
+# Each row is looked up in a table. The number says which argument has the rows, counting a method's owner as the first.
 LOOKUPS = {"isin": 0, "map": 0, "replace": 0, "digitize": 0, "interp": 0, "hashed": 0, "searchsorted": 1, "polyval": 1}
 
 # One value from all the rows, in whatever order they come.
@@ -59,6 +63,11 @@ ORDER_READERS = (
     | _names("first last nth head tail iloc iat loc at take argsort argmax argmin idxmax idxmin duplicated unique")
     | _names("sort_values reset_index factorize ngroup index L F D l f d")
 )
+
+
+def is_elementwise(name: str) -> bool:
+    """Whether each result of a function depends on the same element of its arguments alone."""
+    return name in ELEMENTWISE or name in ARITHMETIC or is_ufunc(name)
 
 
 def is_ufunc(name: str) -> bool:

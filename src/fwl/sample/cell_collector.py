@@ -29,7 +29,7 @@ class CellRows:
         return len(self.codes[0])
 
     def distinct(self) -> CellRows:
-        """The same with equal cells added up."""
+        """These rows with equal cells added up."""
         ids = cross([factorize(values) for values in (*self.codes, *self.slopes)]).compact()
         if ids.size == len(self):
             return self
@@ -37,9 +37,10 @@ class CellRows:
         def total(values: np.ndarray | None) -> np.ndarray:
             return np.bincount(ids.codes, values, ids.size).astype(np.float64, copy=False)
 
-        weights, labels = total(self.weights), list(ids.labels)
+        weights = total(self.weights)
         counts = weights if self.counts is self.weights else total(self.counts)
-        return CellRows(labels[: len(self.codes)], labels[len(self.codes) :], weights, counts)
+        labels, effects = list(ids.labels), len(self.codes)
+        return CellRows(codes=labels[:effects], slopes=labels[effects:], weights=weights, counts=counts)
 
     def sampled_hashes(self) -> np.ndarray:
         """The hashes of those cells that are kept for the estimate."""
@@ -59,57 +60,61 @@ class CellCollector:
 
     def __init__(self, levels: Sequence[int]) -> None:
         self._types = [np.min_scalar_type(size) for size in levels]
-        self._pieces: list[CellRows] = []
+        self._gathered: list[CellRows] = []
         self._hashes: list[np.ndarray] = []
-        self._size = self._judged = 0
+        self._size = 0  # cells held
+        self._judged = 0  # cells held when merging was last considered
 
     def add(self, rows: CellRows) -> None:
         """Take in the rows of a partition."""
         self._take([self._narrow(rows)], [rows.sampled_hashes()])
 
     def merge(self, later: CellCollector) -> CellCollector:
-        """Take in another heap."""
-        self._take(later._pieces, later._hashes)
+        """Take in the cells of later partitions."""
+        self._take(later._gathered, later._hashes)
         return self
 
     def finish(self, threads: int = 1) -> CellRows:
-        """All the cells, with codes as uint32. This empties the heap."""
+        """All the cells, with codes as uint32. This empties the collector."""
         self._thin()
         return self._joined(threads)
 
     def _narrow(self, rows: CellRows) -> CellRows:
         return replace(rows, codes=[codes.astype(kind) for codes, kind in zip(rows.codes, self._types, strict=True)])
 
-    def _take(self, pieces: list[CellRows], hashes: list[np.ndarray]) -> None:
-        self._pieces += pieces
+    def _take(self, gathered: list[CellRows], hashes: list[np.ndarray]) -> None:
+        self._gathered += gathered
         self._hashes += hashes
-        self._size += sum(map(len, pieces))
-        # Waiting until the heap has doubled keeps the total work linear.
+        self._size += sum(map(len, gathered))
+        # Waiting until the cells have doubled keeps the total work linear.
         if self._size > 2 * self._judged:
             self._thin()
 
     def _thin(self) -> None:
+        """Merge equal cells, if that is cheap or at least halves them."""
         self._hashes = [_distinct(self._hashes)]
-        if self._size < _FEW or 2 * _SAMPLED * len(self._hashes[0]) < self._size:
-            self._pieces = [self._narrow(self._joined().distinct())]
-        self._size = self._judged = sum(map(len, self._pieces))
+        estimated_distinct = _SAMPLED * len(self._hashes[0])
+        if self._size < _FEW or 2 * estimated_distinct < self._size:
+            self._gathered = [self._narrow(self._joined().distinct())]
+        self._size = self._judged = sum(map(len, self._gathered))
 
     def _joined(self, threads: int = 1) -> CellRows:
-        pieces, self._pieces = self._pieces, []
+        gathered, self._gathered = self._gathered, []
 
         def totals(values: list[np.ndarray | None]) -> np.ndarray | None:
             if all(one is None for one in values):
                 return None
-            return np.concatenate([np.ones(len(p)) if v is None else v for v, p in zip(values, pieces, strict=True)])
+            pairs = zip(values, gathered, strict=True)
+            return np.concatenate([np.ones(len(rows)) if one is None else one for one, rows in pairs])
 
-        by_effect = list(zip(*(piece.codes for piece in pieces), strict=True))
-        weights = totals([piece.weights for piece in pieces])
-        shared = all(piece.counts is piece.weights for piece in pieces)
+        by_effect = list(zip(*(rows.codes for rows in gathered), strict=True))
+        weights = totals([rows.weights for rows in gathered])
+        shared = all(rows.counts is rows.weights for rows in gathered)
         return CellRows(
-            map_threads(lambda arrays: np.concatenate(arrays, dtype=np.uint32), by_effect, threads),
-            [np.concatenate(arrays) for arrays in zip(*(piece.slopes for piece in pieces), strict=True)],
-            weights,
-            weights if shared else totals([piece.counts for piece in pieces]),
+            codes=map_threads(lambda arrays: np.concatenate(arrays, dtype=np.uint32), by_effect, threads),
+            slopes=[np.concatenate(arrays) for arrays in zip(*(rows.slopes for rows in gathered), strict=True)],
+            weights=weights,
+            counts=weights if shared else totals([rows.counts for rows in gathered]),
         )
 
 

@@ -9,10 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.formula.spec import Absorbed
+from fwl.formula.variable import Variable
 from fwl.sample.cell_collector import CellCollector, CellRows
 from fwl.sample.partition import Levels, SamplePartition, Tally, tally
 from fwl.sample.sample import Sample
 from fwl.threads import map_threads
+
+# Limits on the memory of `one_row_each`, in which each thread has a table of bits.
+_MOST_BITS_PER_ROW = 64
+_MOST_BIT_TABLES = 2
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,9 @@ class Effect:
 
     absorbed: Absorbed
     levels: Levels
-    codes: np.ndarray
-    slopes: tuple[np.ndarray, ...]
-    tally: Tally
+    codes: np.ndarray  # each cell's level
+    slopes: tuple[np.ndarray, ...]  # each cell's value of each slope variable
+    tally: Tally  # the cells in each level
 
     @property
     def size(self) -> int:
@@ -51,41 +56,55 @@ def cells_of(sample: Sample) -> Cells:
 
 
 def _gather(sample: Sample) -> Cells:
-    absorbed, frequency = sample.rules.effects, sample.rules.frequency
-    levels = sample.levels([effect.key for effect in absorbed])
-    slopes = list(dict.fromkeys(slope for effect in absorbed for slope in effect.slopes))
-
-    def rows(partition: SamplePartition) -> CellRows:
-        counts = partition.weights if frequency else None
-        return CellRows(
-            [partition.codes(one) for one in levels],
-            [partition.number(slope) for slope in slopes],
-            partition.weights,
-            counts,
-        )
-
-    def heaped(partitions: Iterator[SamplePartition]) -> CellCollector:
-        heap = CellCollector([one.size for one in levels])
-        for partition in partitions:
-            if partition.size:
-                heap.add(rows(partition))
-        return heap
-
+    rules = sample.rules
+    levels = sample.levels([effect.key for effect in rules.effects])
+    slopes = list(dict.fromkeys(rules.slopes))
     if sample.streamed:
-        variables = [*(variable for effect in absorbed for variable in effect.key), *slopes]
-        cells = sample.fold(heaped, CellCollector.merge, variables).finish(sample.threads)
+        cells = _merged_cells(sample, levels, slopes)
         pairs = list(zip(cells.codes, levels, strict=True))
-        if len(cells) == sample.size:
+        if len(cells) == sample.size:  # nothing was merged, so these are the codes of the rows
             sample.hold({one.key: codes for codes, one in pairs})
         tallies = map_threads(lambda pair: tally(pair[0], pair[1].size), pairs, sample.threads)
     else:
         partition = sample.partition()
-        cells, tallies = rows(partition), [partition.tally(one.key) for one in levels]
-    effects = {
-        effect: Effect(effect, one, codes, tuple(cells.slopes[slopes.index(s)] for s in effect.slopes), counted)
-        for effect, one, codes, counted in zip(absorbed, levels, cells.codes, tallies, strict=True)
-    }
-    return Cells(effects, cells.weights, cells.counts)
+        cells = _a_cell_per_row(partition, levels, slopes, frequency=rules.frequency)
+        tallies = [partition.tally(one.key) for one in levels]
+    slope_values = dict(zip(slopes, cells.slopes, strict=True))
+    effects = {}
+    for position, absorbed in enumerate(rules.effects):
+        effects[absorbed] = Effect(
+            absorbed=absorbed,
+            levels=levels[position],
+            codes=cells.codes[position],
+            slopes=tuple(slope_values[slope] for slope in absorbed.slopes),
+            tally=tallies[position],
+        )
+    return Cells(effects, weights=cells.weights, counts=cells.counts)
+
+
+def _a_cell_per_row(
+    partition: SamplePartition, levels: Sequence[Levels], slopes: Sequence[Variable], *, frequency: bool
+) -> CellRows:
+    return CellRows(
+        codes=[partition.codes(one) for one in levels],
+        slopes=[partition.number(slope) for slope in slopes],
+        weights=partition.weights,
+        counts=partition.weights if frequency else None,
+    )
+
+
+def _merged_cells(sample: Sample, levels: Sequence[Levels], slopes: Sequence[Variable]) -> CellRows:
+    frequency = sample.rules.frequency
+
+    def collect(partitions: Iterator[SamplePartition]) -> CellCollector:
+        collector = CellCollector([one.size for one in levels])
+        for partition in partitions:
+            if partition.size:
+                collector.add(_a_cell_per_row(partition, levels, slopes, frequency=frequency))
+        return collector
+
+    ids = [variable for one in levels for variable in one.key]
+    return sample.fold(collect, CellCollector.merge, [*ids, *slopes]).finish(sample.threads)
 
 
 def one_row_each(sample: Sample, crossed: Sequence[Levels]) -> bool:
@@ -94,7 +113,7 @@ def one_row_each(sample: Sample, crossed: Sequence[Levels]) -> bool:
     It saves finding the levels of, say, stock by date, which would hold a pair of labels for every row.
     """
     combinations = math.prod(levels.size for levels in crossed)
-    if not sample.size <= combinations <= 64 * sample.size:
+    if not sample.size <= combinations <= _MOST_BITS_PER_ROW * sample.size:
         return False
 
     def marked(partitions: Iterator[SamplePartition]) -> np.ndarray:
@@ -108,5 +127,5 @@ def one_row_each(sample: Sample, crossed: Sequence[Levels]) -> bool:
         return bits
 
     variables = [variable for levels in crossed for variable in levels.key]
-    bits = sample.fold(marked, lambda a, b: a | b, variables, threads=min(sample.threads, 2))
+    bits = sample.fold(marked, lambda a, b: a | b, variables, threads=min(sample.threads, _MOST_BIT_TABLES))
     return int(np.bitwise_count(bits).sum()) == sample.size

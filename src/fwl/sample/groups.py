@@ -10,6 +10,9 @@ import numpy as np
 from fwl.data.raw import Raw, to_list
 from fwl.formula.spec import Key
 
+# The group of each row, or one number for them all. -1 is no group.
+GroupCodes = np.ndarray | int
+
 
 @dataclass(frozen=True, eq=False)
 class Groups:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,16 +17,25 @@ from fwl.sample.partition import Levels
 
 # Fewer labels than this are not worth uniting before the end.
 _FEW = 100_000
+# Waiting until the labels are this many times those of the first set keeps the total work linear.
+_GROWTH = 4
+
+
+class _Step(NamedTuple):
+    """A set that was united with others, the union that it went into, and where its labels lie there."""
+
+    inner: Hashable
+    outer: Hashable
+    places: np.ndarray
 
 
 @dataclass
-class _Set:
+class _LabelSet:
     """Distinct labels, and the way back from them to the codes of the partitions that they came from."""
 
     labels: tuple[Raw, ...]
     name: Hashable  # a partition's position, or a random name for a union
-    # Each set that was united, the union that it went into and where its labels lie there; earliest first.
-    steps: list[tuple[Hashable, Hashable, np.ndarray]] = field(default_factory=list)
+    steps: list[_Step] = field(default_factory=list)  # earliest first
 
 
 @dataclass
@@ -33,23 +43,22 @@ class LevelUnion:
     """The labels of one key in the partitions seen so far."""
 
     key: Key
-    _sets: list[_Set] = field(default_factory=list)
-    _held: int = 0
+    _sets: list[_LabelSet] = field(default_factory=list)
+    _held: int = 0  # labels in all the sets
 
     def add(self, position: int, labels: tuple[Raw, ...]) -> None:
         """Take in a partition's labels, of which there must be some."""
-        self._take([_Set(labels, position)])
+        self._take([_LabelSet(labels, position)])
 
     def merge(self, other: LevelUnion) -> LevelUnion:
-        """Take in those of later partitions."""
+        """Take in the labels of later partitions."""
         self._take(other._sets)
         return self
 
-    def _take(self, sets: list[_Set]) -> None:
+    def _take(self, sets: list[_LabelSet]) -> None:
         self._sets += sets
         self._held += sum(len(one.labels[0]) for one in sets)
-        # Waiting for several times the first set keeps the total work linear.
-        if self._sets and self._held > 4 * len(self._sets[0].labels[0]) + _FEW:
+        if self._sets and self._held > _GROWTH * len(self._sets[0].labels[0]) + _FEW:
             self._unite()
 
     def _unite(self) -> None:
@@ -61,9 +70,11 @@ class LevelUnion:
                     "Give it one type."
                 )
         labels, places = unite([one.labels for one in self._sets])
-        name, steps = uuid.uuid4(), [step for one in self._sets for step in one.steps]
-        steps += [(one.name, name, place) for one, place in zip(self._sets, places, strict=True)]
-        self._sets, self._held = [_Set(labels, name, steps)], len(labels[0])
+        name = uuid.uuid4()
+        steps = [step for one in self._sets for step in one.steps]
+        steps += [_Step(one.name, name, place) for one, place in zip(self._sets, places, strict=True)]
+        self._sets = [_LabelSet(labels, name, steps)]
+        self._held = len(labels[0])
 
     def levels(self, partitions: int) -> Levels:
         """The levels, with each partition's codes among them. This uses the union up."""
@@ -71,9 +82,10 @@ class LevelUnion:
         whole = self._sets.pop()
         places = {whole.name: np.arange(self._held, dtype=np.int32)}
         while whole.steps:
-            inner, outer, place = whole.steps.pop()
-            places[inner] = places[outer].take(place)
-        return Levels(self.key, whole.labels, [places.get(i, np.empty(0, np.int32)) for i in range(partitions)])
+            step = whole.steps.pop()
+            places[step.inner] = places[step.outer].take(step.places)
+        renumbering = [places.get(position, np.empty(0, np.int32)) for position in range(partitions)]
+        return Levels(self.key, whole.labels, renumbering)
 
 
 def merge_unions(unions: dict[Key, LevelUnion], later: dict[Key, LevelUnion]) -> dict[Key, LevelUnion]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from fwl.data.ids import Ids, factorize, unite
@@ -23,10 +21,11 @@ def period_ranks(sample: Sample, levels: Levels) -> np.ndarray:
         ids = partition.values.ids(variable)
         return Ids(ids.codes[ids.codes >= 0], ids.labels).compact().labels
 
-    times, places = levels.labels[0], np.arange(levels.size)
-    if sample.dropped_rows:
-        (times,), (places, *_) = unite([levels.labels, *sample.map(input_times, [variable], Role.TIME)])
-    return time_ranks(times, variable.name, sample.source.dayfirst)[places]
+    if not sample.dropped_rows:
+        return time_ranks(levels.labels[0], variable.name, sample.source.dayfirst)
+    by_partition = sample.map(input_times, [variable], Role.TIME)
+    (times,), places = unite([levels.labels, *by_partition])
+    return time_ranks(times, variable.name, sample.source.dayfirst)[places[0]]
 
 
 def group_periods(sample: Sample, groups: Levels) -> np.ndarray:
@@ -34,15 +33,16 @@ def group_periods(sample: Sample, groups: Levels) -> np.ndarray:
     if len(groups.key) > 1:
         raise FwlError(f"The groups '{groups.name}' are cells of several columns, which have no order in time.")
     ranks = period_ranks(sample, groups)
-    refuse_twins(ranks, groups.names(), groups.name)
+    _refuse_twins(ranks, groups.names(), groups.name)
     return ranks
 
 
 def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarray:
     """The rank of each number, date or date typed as text. Two spellings of one time share a rank."""
-    declared = None
+    declared = None  # the ranks that an order of categories gives
     if kind_of(times) == "category":
-        declared, times = np.argsort(sort_order(times)), times.cast(times.type.value_type)
+        declared = np.argsort(sort_order(times))
+        times = times.cast(times.type.value_type)
     if kind_of(times) == "text":
         times = _parsed(times, name, dayfirst)
     elif declared is not None and kind_of(times) == "number" and (declared != np.argsort(sort_order(times))).any():
@@ -66,10 +66,10 @@ def refuse_two_spellings(labels: Raw, name: str, dayfirst: bool | None) -> None:
     except FwlError:
         return
     if kind_of(times) == "time":
-        refuse_twins(factorize(times).codes, to_list(distinct), name)
+        _refuse_twins(factorize(times).codes, to_list(distinct), name)
 
 
-def refuse_twins(ranks: np.ndarray, labels: list[Any], name: str) -> None:
+def _refuse_twins(ranks: np.ndarray, labels: list[object], name: str) -> None:
     """Refuse labels of which two stand for one time."""
     order = np.argsort(ranks, kind="stable")
     twins = np.flatnonzero(np.diff(ranks[order]) == 0)

@@ -36,10 +36,14 @@ def _emptied_levels(sample: Sample) -> list[np.ndarray]:
     if all(effect.tally.sizes.min() > 1 for effect in effects):
         return []
     offsets = [0, *accumulate(effect.size for effect in effects)]
-    counts = np.zeros(offsets[-1])
-    for effect, offset in zip(effects, offsets, strict=False):
-        kernels.sum_products(effect.codes, address(cells.counts), 0, 0, counts[offset:])
-    dummies = Dummies([(effect.codes, None, offset) for effect, offset in zip(effects, offsets, strict=False)])
-    members, stack = np.zeros(len(counts), np.int64), np.empty(len(counts), np.int64)
-    kernels.peel_singletons(dummies.index, len(effects[0].codes), counts, members, stack)
-    return [] if counts.all() else np.split(counts == 0, offsets[1:-1])
+    starts, total = offsets[:-1], offsets[-1]
+    observations = np.zeros(total)  # in every level of every effect
+    for effect, start in zip(effects, starts, strict=True):
+        kernels.sum_products(effect.codes, address(cells.counts), 0, 0, observations[start:])
+    dummies = Dummies([(effect.codes, None, start) for effect, start in zip(effects, starts, strict=True)])
+    # Working space for the kernel, which takes each singleton out of the counts of all its levels.
+    members, stack = np.zeros(total, np.int64), np.empty(total, np.int64)
+    kernels.peel_singletons(dummies.index, len(effects[0].codes), observations, members, stack)
+    if observations.all():
+        return []
+    return np.split(observations == 0, starts[1:])

@@ -1,31 +1,31 @@
 """Transforms that are learnt from the rows, once, so that every partition and every prediction agrees.
 
-Each is learnt for every group of the recipe; without groups, all rows are group 0. What is learnt is held in arrays by
-group, with NaN for a group that cannot give it.
+Each is learnt for every group of `by`; without groups, all rows are group 0.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from fwl.errors import FwlError, NotEstimable, warn
-from fwl.formula.running import run_code
+from fwl.formula.running import refusing_bad_options, run_code
 from fwl.formula.spec import MOST_COLUMNS
 from fwl.formula.variable import StatefulCall, Variable
 from fwl.formula.vocabulary import SPLINES
+from fwl.sample.evaluation import Transform
 from fwl.sample.extremes import Extremes
-from fwl.sample.groups import Groups, label_text, rows_by_group
+from fwl.sample.groups import GroupCodes, Groups, label_text
+from fwl.sample.learnt import GroupSplines, OrthogonalPolynomials, Powers, Scaling, members_of, polynomials
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample, add
 from fwl.sample.splines import MOST_DEGREE, Spline, SplineRequest
-from fwl.sample.values import GroupCodes, Transform, Values
+from fwl.sample.values import Values
 
+# Observations that frequency weights may stand for, where each must be written out.
 _MOST_REPEATED = 10**8
 # A polynomial is rounding noise if its squared norm is this small beside that of the one before it, times x².
 _NOISE = 1e-26
@@ -35,9 +35,11 @@ def refuse_wide_splines(variables: Iterable[Variable]) -> None:
     """Refuse splines that pass the limit on columns, before any is built."""
     count = 0
     for variable in variables:
-        with _refusing(variable):
-            calls = [call for call in variable.calls if call.function in SPLINES]
-            count += sum(SplineRequest.of(call.function, *run_code(variable, call.options)).width for call in calls)
+        with refusing_bad_options(variable):
+            for call in variable.calls:
+                if call.function in SPLINES:
+                    args, keywords = run_code(variable, call.options)
+                    count += SplineRequest.of(call.function, args, keywords).width
         if count > MOST_COLUMNS:
             raise FwlError(
                 f"With '{variable.name}' the model has {count:,} columns of splines, and the limit is "
@@ -51,13 +53,14 @@ def learn(variable: Variable, sample: Sample, groups: Groups | None) -> tuple[Tr
     failures: dict[int, str] = {}
     for call in variable.calls:
         args, keywords = run_code(variable, call.options)
-        lesson = _Lesson(sample, _Argument(variable, call, learnt, groups, sample.rules.frequency), failures)
-        with _refusing(variable):
+        argument = _Argument(variable, call, inner=learnt, groups=groups, frequency=sample.rules.frequency)
+        training = _TrainingRows(sample, argument, failures)
+        with refusing_bad_options(variable):
             if call.function in SPLINES:
-                learnt += (_splines(lesson, SplineRequest.of(call.function, args, keywords)),)
+                learnt += (_splines(training, SplineRequest.of(call.function, args, keywords)),)
             else:
-                learnt += (_LEARNERS[call.function](lesson, *args, **keywords),)
-        if len(failures) == lesson.argument.group_count:
+                learnt += (_LEARNERS[call.function](training, *args, **keywords),)
+        if len(failures) == argument.group_count:
             raise NotEstimable(f"Cannot learn '{variable.name}': {failures[min(failures)]}")
     if failures and groups is not None and groups.labels is not None:
         group = min(failures)
@@ -68,25 +71,13 @@ def learn(variable: Variable, sample: Sample, groups: Groups | None) -> tuple[Tr
     return learnt
 
 
-@contextmanager
-def _refusing(variable: Variable) -> Iterator[None]:
-    """Turn what unsuitable options raise into a refusal."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except FwlError:
-        raise
-    except (TypeError, ValueError, ArithmeticError, LookupError) as error:
-        raise FwlError(f"Cannot evaluate '{variable.name}': {error}") from error
-
-
 @dataclass(frozen=True, eq=False)
 class _Argument:
     """Reads a call's first argument. It is small enough to send to a worker."""
 
     variable: Variable
     call: StatefulCall
-    inner: tuple[Transform, ...]
+    inner: tuple[Transform, ...]  # the calls inside it, which are learnt already
     groups: Groups | None
     frequency: bool
 
@@ -95,7 +86,7 @@ class _Argument:
         return 1 if self.groups is None or self.groups.labels is None else len(self.groups.labels[0])
 
     def __call__(self, partition: SamplePartition) -> tuple[np.ndarray, np.ndarray, GroupCodes]:
-        """The values in a chunk's rows where they are finite, with the observations and the group of each."""
+        """The finite values in a partition's sample rows, with the observations and the group of each."""
         return partition.remember(self, lambda: self._read(partition))
 
     def _read(self, partition: SamplePartition) -> tuple[np.ndarray, np.ndarray, GroupCodes]:
@@ -110,7 +101,7 @@ class _Argument:
 
 
 @dataclass(frozen=True)
-class _Lesson:
+class _TrainingRows:
     """The rows from which one call is learnt, and why some groups fail."""
 
     sample: Sample
@@ -128,7 +119,8 @@ class _Lesson:
         norms: list[np.ndarray] = []
         for k in range(degree + 1):
             norm, moment = self._sums(list(means), list(norms))
-            failed = ~(norm > (_NOISE * norms[-1] * means[-1] ** 2 if k else 0))
+            noise = _NOISE * norms[-1] * means[-1] ** 2 if k else 0
+            failed = ~(norm > noise)  # also where it is NaN
             self.fail(failed, f"it needs more than {k} distinct value{'s' * (k != 1)} in the rows used.")
             norms.append(np.where(failed, np.nan, norm))
             means.append(moment / norms[-1])
@@ -137,11 +129,12 @@ class _Lesson:
         return means, norms
 
     def _sums(self, means: list[np.ndarray], norms: list[np.ndarray]) -> np.ndarray:
+        """By group, the sum of the next polynomial's squares, and of those times x."""
         argument = self.argument
 
         def sums(partition: SamplePartition) -> np.ndarray:
             x, counts, groups = argument(partition)
-            squares = counts * _polynomials(x, groups, means, norms)[-1] ** 2
+            squares = counts * polynomials(x, groups, means, norms)[-1] ** 2
             if isinstance(groups, int):
                 return np.array([[squares.sum()], [(squares * x).sum()]])
             return np.array([np.bincount(groups, one, argument.group_count) for one in (squares, squares * x)], float)
@@ -176,115 +169,53 @@ class _Lesson:
                 f"{counts.sum():,.0f}, above the limit of {_MOST_REPEATED:,}. Use bs() with knots=[...], or poly()."
             )
         found = [np.empty(0)] * self.argument.group_count
-        for group, rows in _members(groups):
+        for group, rows in members_of(groups):
             found[group] = np.repeat(x[rows], counts[rows].astype(np.intp))
         return found
 
 
-def _members(groups: GroupCodes) -> Iterable[tuple[int, Any]]:
-    """Each group with the index of its rows."""
-    if isinstance(groups, int):
-        return [(groups, slice(None))] if groups >= 0 else []
-    return rows_by_group(groups)
-
-
-def _by_row(learnt: np.ndarray, groups: GroupCodes) -> Any:
-    """Each row's entry of an array by group; NaN for a row in no group."""
-    if isinstance(groups, int):
-        return learnt[groups] if groups >= 0 else np.nan
-    return np.append(learnt, np.nan)[groups]
-
-
-def _polynomials(x: np.ndarray, groups: GroupCodes, means: list[np.ndarray], norms: list[np.ndarray]) -> list[Any]:
-    """Monic orthogonal polynomials up to degree len(means), by their three-term recurrence."""
-    found = [np.ones_like(x)]
-    for k, mean in enumerate(means):
-        earlier = _by_row(norms[k], groups) / _by_row(norms[k - 1], groups) * found[k - 1] if k else 0.0
-        found.append((x - _by_row(mean, groups)) * found[k] - earlier)
-    return found
-
-
-@dataclass(frozen=True, eq=False)
-class _Affine:
-    centres: np.ndarray
-    units: np.ndarray
-
-    def __call__(self, values: Any, groups: GroupCodes) -> Any:
-        return (values - _by_row(self.centres, groups)) / _by_row(self.units, groups)
-
-
-@dataclass(frozen=True, eq=False)
-class _Polynomial:
-    means: list[np.ndarray]
-    norms: list[np.ndarray]
-
-    def __call__(self, values: Any, groups: GroupCodes) -> dict[int, np.ndarray]:
-        columns = _polynomials(np.asarray(values, float), groups, self.means[:-1], self.norms)
-        return {k: columns[k] / np.sqrt(_by_row(self.norms[k], groups)) for k in range(1, len(columns))}
-
-
-@dataclass(frozen=True)
-class _Powers:
-    degree: int
-
-    def __call__(self, values: Any, groups: GroupCodes) -> dict[int, np.ndarray]:
-        x = np.asarray(values, float)
-        return {k: x ** (k + 1) for k in range(self.degree)}  # formulaic numbers these from 0
-
-
-@dataclass(frozen=True, eq=False)
-class _Splines:
-    by_group: dict[int, Spline]
-    keys: tuple[Any, ...]  # of the columns
-
-    def __call__(self, values: Any, groups: GroupCodes) -> dict[Any, np.ndarray]:
-        x = np.asarray(values, float)
-        if isinstance(groups, int) and groups in self.by_group:
-            return self.by_group[groups](x)
-        columns = {key: np.full(len(x), np.nan) for key in self.keys}
-        for group, rows in _members(groups):
-            if group in self.by_group:
-                for key, column in self.by_group[group](x[rows]).items():
-                    columns[key][rows] = column
-        return columns
-
-
-def _splines(lesson: _Lesson, request: SplineRequest) -> Transform:
+def _splines(training: _TrainingRows, request: SplineRequest) -> Transform:
     by_group: dict[int, Spline] = {}
-    keys: tuple[Any, ...] = ()
-    for group, values in enumerate(lesson.extremes() if request.needs_range_only else lesson.observations()):
+    keys: tuple[int, ...] = ()
+    for group, values in enumerate(training.extremes() if request.needs_range_only else training.observations()):
         try:
             by_group[group] = request.learn(values)
         except ValueError as error:
-            lesson.failures.setdefault(group, str(error))
+            training.failures.setdefault(group, str(error))
         else:
             keys = keys or tuple(by_group[group](values[:1]))
-    return _Splines(by_group, keys)
+    return GroupSplines(by_group, keys)
 
 
-def _scale(lesson: _Lesson, center: bool | float = True, scale: bool | float = True, ddof: float = 1) -> Transform:
-    ones = np.ones(lesson.argument.group_count)
+def _scale(
+    training: _TrainingRows, center: bool | float = True, scale: bool | float = True, ddof: float = 1
+) -> Transform:
+    ones = np.ones(training.argument.group_count)
     if scale is not True:
-        centres = lesson.recurrence(0)[0][0] if center is True else float(center) * ones
-        return _Affine(centres, float(scale or 1) * ones)
-    means, norms = lesson.recurrence(1)
+        if center is True:
+            (centres,), _ = training.recurrence(0)
+        else:
+            centres = float(center) * ones
+        return Scaling(centres, units=float(scale or 1) * ones)
+    means, norms = training.recurrence(1)
     centres = means[0] if center is True else float(center) * ones
-    counts, squares = norms[0], norms[-1]
-    return _Affine(centres, np.sqrt((squares + counts * (means[0] - centres) ** 2) / (counts - float(ddof))))
+    counts = norms[0]
+    squares_about_centre = norms[-1] + counts * (means[0] - centres) ** 2
+    return Scaling(centres, units=np.sqrt(squares_about_centre / (counts - float(ddof))))
 
 
-def _center(lesson: _Lesson) -> Transform:
-    return _scale(lesson, scale=False)
+def _center(training: _TrainingRows) -> Transform:
+    return _scale(training, scale=False)
 
 
-def _standardize(lesson: _Lesson, center: bool = True, rescale: bool = True, ddof: float = 0) -> Transform:
-    return _scale(lesson, center, rescale, ddof)
+def _standardize(training: _TrainingRows, center: bool = True, rescale: bool = True, ddof: float = 0) -> Transform:
+    return _scale(training, center=center, scale=rescale, ddof=ddof)
 
 
-def _poly(lesson: _Lesson, degree: int = 1, raw: bool = False) -> Transform:
+def _poly(training: _TrainingRows, degree: int = 1, raw: bool = False) -> Transform:
     if degree not in range(1, MOST_DEGREE + 1):
         raise ValueError(f"the degree must be a whole number between 1 and {MOST_DEGREE}.")
-    return _Powers(int(degree)) if raw else _Polynomial(*lesson.recurrence(int(degree)))
+    return Powers(int(degree)) if raw else OrthogonalPolynomials(*training.recurrence(int(degree)))
 
 
 _LEARNERS: dict[str, Callable[..., Transform]] = {
