@@ -73,3 +73,18 @@ def test_a_kind_needs_only_a_name_its_variables_and_a_window(data):
     column, rows = Position("position"), np.array([3, 50, 51, 400])
     np.testing.assert_array_equal(column.at(partition, rows), data.dropna().row.iloc[rows])
     assert (column.direct(partition), column.centre, column.lookups) == (None, 0.0, ())
+
+
+def names(first, *later, data):
+    lists = [parse_controls(text)[0] for text in (first, *later)]
+    rules = SampleRules(terms=tuple(variable for terms in lists for term in terms for variable in term.variables))
+    sample = build_sample(MemorySource(Table(data)), rules, drop_singletons=False, threads=1)
+    return [[column.name for column in columns] for columns in expand(lists[0], sample, True, *lists[1:]).values()]
+
+
+def test_later_terms_are_not_coded_given_each_other(data):
+    assert names("y", "x", "C(k):x", data=data)[-1] == ["C(k)[0]:x", "C(k)[1]:x", "C(k)[2]:x"]
+
+
+def test_a_column_named_like_the_constant_keeps_its_quotes(data):
+    assert names("Intercept", data=data.assign(Intercept=data.y)) == [["`Intercept`"]]

@@ -151,3 +151,25 @@ def test_a_column_at_some_rows_agrees_with_its_window(data, build):
             np.testing.assert_array_equal(one.at(partition, rows), whole[partition.rows[rows]])
 
     sample.map(compare, [X, NAME])
+
+
+def test_other_effects_get_cells_of_their_own(data, build):
+    sample = build(data, keys=((column("h"),),))
+    sample.remember("of the effects", lambda: 1, any_weights=True)
+    other = sample.with_effects([Absorbed((column("h"),))])
+    assert [effect.size for effect in cells_of(other).effects.values()] == [7]
+    assert other.remember("of the effects", lambda: 2, any_weights=True) == 2
+
+
+def test_new_frequencies_must_be_whole(data, build):
+    sample = build(data.assign(w=data.w.mask(data.row == 11, 1.5)))
+    with pytest.raises(FwlError, match=r"whole numbers, but 'w' is 1.5 at position 11"):
+        sample.with_weights(W, frequency=True)
+
+
+def test_a_pass_notices_partitions_that_have_gone(data):
+    source = Sliced(data)
+    sample = build_sample(source, SampleRules(numbers=(Y,)), drop_singletons=False, threads=1)
+    source.reduce = lambda work, merge, needs, threads: work(iter([(0, Table(data.iloc[:100]))]))
+    with pytest.raises(DataChanged, match="fewer rows"):
+        numbers(sample, Y)

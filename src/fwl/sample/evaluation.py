@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.data.numbers import NumericView
-from fwl.data.raw import Raw, kind_of, to_raw
+from fwl.data.raw import Raw, kind_of, to_arrow, to_raw
 from fwl.data.table import Table
 from fwl.errors import FwlError
 from fwl.formula.running import CodeFailed, run_code
@@ -103,8 +103,9 @@ class Evaluation:
         kind = kind_of(raw)
         if kind == "number":
             return _numeric_series(raw)
-        series = raw.to_pandas(date_as_object=False)
-        if kind == "category" and not raw.type.ordered:  # its categories come in the order of the rows
+        arrow = to_arrow(raw)
+        series = arrow.to_pandas(date_as_object=False)
+        if kind == "category" and not arrow.type.ordered:  # its categories come in the order of the rows
             return series.cat.reorder_categories(series.cat.categories.sort_values())
         return series
 
@@ -134,7 +135,7 @@ def _numeric_series(raw: Raw) -> pd.Series:
         return pd.Series(whole.copy() if keeps_type else whole.astype(np.int64))
     values = NumericView(raw).at(None)
     if kind in "iu" and (np.abs(values) >= 2**53).any():
-        return raw.to_pandas(types_mapper=pd.ArrowDtype)
+        return to_arrow(raw).to_pandas(types_mapper=pd.ArrowDtype)
     return pd.Series(values, copy=False)
 
 
