@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -13,7 +13,8 @@ import numpy as np
 
 from fwl.columns.column import Column, variables_of
 from fwl.formula.variable import Variable
-from fwl.kernels.layout import WIDEST, Component, Dummies, address, lanes_of, zeros
+from fwl.kernels.layout import WIDEST, Component, Dummies, address, empty, lanes_of, pad, zeros
+from fwl.projection.entries import Entries, entries_of
 from fwl.sample import sample as samples
 from fwl.sample.partition import BlockRange, SamplePartition
 
@@ -105,6 +106,29 @@ class Reader:
     centres: np.ndarray  # padded if there is a layout
     layout: EffectsLayout | None = None
     table: np.ndarray | None = None  # the effects of each column, padded; None until they are solved
+    combinations: np.ndarray | None = None  # padded; see `combined`
+
+    @cached_property
+    def entries(self) -> Entries | None:
+        """The columns as a few entries in each row, where they are mostly zero and effects are absorbed."""
+        entries = None if self.layout is None else entries_of(self.columns)
+        centred = np.flatnonzero(self.centres).tolist()
+        return entries if entries is not None and set(centred) <= set(entries.ordinary) else None
+
+    def combined(self, combinations: np.ndarray) -> Reader:
+        """A reader whose blocks are `swept columns @ combinations`, with zeros up to the padded width.
+
+        It needs `entries`. The tables are multiplied once, so that a row costs no more than its few entries.
+        """
+        assert self.entries is not None
+        matrix = pad(combinations)
+        table = np.matmul(self.effects_table, matrix, out=empty(len(self.effects_table), matrix.shape[1]))
+        return replace(self, table=table, combinations=matrix)
+
+    @property
+    def width(self) -> int:
+        """The length of a block's rows in memory."""
+        return len(self.centres) if self.combinations is None else self.combinations.shape[1]
 
     @property
     def variables(self) -> list[Variable]:
@@ -120,9 +144,9 @@ class Reader:
     @property
     def block_rows(self) -> int:
         """Rows per block: enough that Python's share of the work is small."""
-        width = len(self.centres)
+        width = self.width
         # numpy, and columns beyond one panel, take a call from Python for each column or panel of each block.
-        few_calls = self.layout is not None and width <= _FEW_COLUMNS
+        few_calls = self.layout is not None and width <= _FEW_COLUMNS and self.entries is None
         caches = 1 if few_calls else min(max(4, width // 32), 16)
         return max(1, caches * samples.BLOCK_BYTES // (_DOUBLE_BYTES * width))
 
@@ -141,11 +165,13 @@ class Reader:
                 partition = block_range.partition
                 if self.layout is None:
                     fill = self._centring(partition, weighted)
+                elif self.entries is not None:
+                    fill = self._sweeping_entries(self.entries, self.layout, partition, weighted)
                 else:
                     fill = self._sweeping(self.layout, partition, weighted)
             size = block_range.stop - block_range.start
             if len(buffer) < size:
-                buffer = zeros(size, len(self.centres))
+                buffer = zeros(size, self.width)
             yield fill(block_range, buffer[:size])
 
     def _centring(self, partition: SamplePartition, weighted: bool) -> _Fill:
@@ -188,6 +214,25 @@ class Reader:
             for first in range(0, count, WIDEST):
                 panel = columns[first : first + WIDEST]
                 sweep(lanes, panel, first, self.centres, rows, block_range.start, dummies, table, weights, out)
+            return Block(block_range, values=out[:, :count], padded=out)
+
+        return fill
+
+    def _sweeping_entries(
+        self, entries: Entries, layout: EffectsLayout, partition: SamplePartition, weighted: bool
+    ) -> _Fill:
+        """Where most columns are indicators, the kernel fills a block from each row's few entries."""
+        from fwl.kernels.entries import sweep_entries
+
+        dummies = layout.dummies(partition).index[: 0 if self.table is None else None]
+        matrix = np.empty((0, 0)) if self.combinations is None else self.combinations
+        count = len(self.columns) if self.combinations is None else self.width
+
+        def fill(block_range: BlockRange, out: np.ndarray) -> Block:
+            rows = entries.rows(block_range, self.centres)
+            table = out if self.table is None else self.table  # without dummies it is not read
+            weights = address(block_range.weights if weighted else None)
+            sweep_entries(lanes_of(out), rows.index, matrix, dummies, block_range.start, table, weights, out)
             return Block(block_range, values=out[:, :count], padded=out)
 
         return fill

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from fwl.columns.column import CONSTANT, Column
+from fwl.columns.column import CONSTANT, Column, Indicator
 from fwl.errors import BadValues
 from fwl.formula.variable import Variable
 from fwl.kernels.layout import padded
 from fwl.linalg.noise import SINGLE_ARITHMETIC
+from fwl.projection.entries import Entries
 from fwl.projection.precision import stored_names
 from fwl.projection.reader import Block, Reader, scatter
-from fwl.sample.partition import SamplePartition
+from fwl.sample.partition import BlockRange, SamplePartition
 from fwl.sample.sample import Sample, add
 from fwl.threads import map_threads, single_blas, split, useful_threads
 
@@ -38,6 +39,8 @@ class Swept:
     # Weighted sums of the centred columns and of their squares, before any effect was swept out.
     totals: np.ndarray | None = None
     squares: np.ndarray | None = None
+    # The swept columns' cross products, where they follow from the sums by level without another pass.
+    gram: np.ndarray | None = None
 
     @property
     def variables(self) -> list[Variable]:
@@ -58,6 +61,19 @@ class Swept:
         `also` names further ids that it reads. `levels` is the height of the tables that each run fills, which caps
         the number of runs. `work` must not close over the sample or anything that holds it; see `Sample`.
         """
+        reader = self.reader
+        return self._reduce_ranges(
+            lambda block_ranges: work(reader.blocks(block_ranges, weighted)), merge=merge, also=also, levels=levels
+        )
+
+    def _reduce_ranges(
+        self,
+        work: Callable[[Iterable[BlockRange]], T],
+        *,
+        merge: Callable[[T, T], T],
+        also: Iterable[Variable],
+        levels: int,
+    ) -> T:
         sample, reader = self.sample, self.reader
         values = sample.size * len(reader.columns)
         # Each run's tables must not dwarf its share of the rows.
@@ -65,7 +81,7 @@ class Swept:
         runs = min(useful_threads(sample.threads, values), most_runs)
         with single_blas(values):
             return sample.reduce(
-                lambda block_ranges: work(reader.blocks(block_ranges, weighted)),
+                work,
                 [*self.variables, *also] if sample.streamed else (),
                 block_rows=reader.block_rows,
                 runs=runs,
@@ -82,7 +98,7 @@ class Swept:
         assert self.effects is not None and self.reader.table is not None
         sums, squares = self._level_sums()
         table = self.reader.table + self.effects.solve_padded(sums, squares, tolerance=TIGHT)
-        return replace(self, reader=replace(self.reader, table=table))
+        return replace(self, reader=replace(self.reader, table=table), gram=None)
 
     def slope_noise(self) -> np.ndarray | None:
         """What the rounding of absorbed slopes may leave of each column; None if no slope was rounded."""
@@ -113,29 +129,66 @@ class Swept:
             return [sums, squares]
 
         sums, squares = self.reduce(work, weighted=False, levels=layout.height)
-        refuse_overflow(reader.columns, squares)
-        squares[len(reader.columns) :] = np.inf
-        return sums, squares
+        return sums, _checked_squares(reader, squares)
+
+    def _sums_of_entries(self, entries: Entries) -> tuple[np.ndarray, np.ndarray]:
+        """The columns' weighted sums by level and their cross products, before any effect is swept out."""
+        reader, layout = self.reader, self.reader.layout
+        assert layout is not None
+
+        def work(block_ranges: Iterable[BlockRange]) -> list[np.ndarray]:
+            sums, half = reader.level_table(layout.height), np.zeros((reader.width, reader.width))
+            with np.errstate(all="ignore"):
+                for rows in block_ranges:
+                    block = entries.rows(rows, reader.centres)
+                    block.add_level_sums(sums, layout.dummies(rows.partition), rows.start, rows.weights)
+                    block.add_products(half, rows.weights)
+            return [sums, half]
+
+        sums, half = self._reduce_ranges(work, merge=add, also=(), levels=layout.height)
+        return sums, half + half.T
 
 
 def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | None) -> Swept:
     """Solve for the effects of some columns. Columns are centred if the effects or the constant make that free."""
     count = len(columns)
-    centred = effects is not None or CONSTANT in columns
-    centres = np.zeros(count if effects is None else padded(count))
-    centres[:count] = [column.centre * centred for column in columns]
     if effects is None:
+        centres = np.array([column.centre for column in columns]) * (CONSTANT in columns)
         return Swept(sample, effects=None, reader=Reader(tuple(columns), centres))
-    reader = Reader(tuple(columns), centres, effects.layout)
-    sums, squares = Swept(sample, effects, reader)._level_sums()
+    centres = np.zeros(padded(count))
+    centres[:count] = [0.0 if isinstance(column, Indicator) else column.centre for column in columns]
+    unswept = Swept(sample, effects, Reader(tuple(columns), centres, effects.layout))
+    entries, products, gram = unswept.reader.entries, None, None
+    if entries is None:
+        sums, squares = unswept._level_sums()
+    else:
+        sums, products = unswept._sums_of_entries(entries)
+        squares = _checked_squares(unswept.reader, products.diagonal().copy())
     # Any effect's intercepts add up to the constant, and the last has the fewest.
     last_intercepts = sums[effects.layout.offsets[-2] :][: effects.effects[-1].size]
     totals = last_intercepts[:, :count].sum(axis=0)
-    reader = replace(reader, table=effects.solve_padded(sums, squares))
-    swept = Swept(sample, effects, reader, totals=totals, squares=squares[:count])
+    table = effects.solve_padded(sums, squares)
+    if products is not None:
+        gram = (products - _explained_products(effects, sums, table))[:count, :count]
+    swept = Swept(sample, effects, replace(unswept.reader, table=table), totals, squares[:count], gram)
     for _ in range(effects.sweeps - 1):
         swept = swept.refined()
     return swept
+
+
+def _explained_products(effects: Effects, sums: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """The cross products of the columns' fitted effects, from their sums by level and the solved table."""
+    if table is sums:  # a single effect is solved in place
+        sums = table * effects.masses[:, None]
+    products = sums.T @ table
+    return (products + products.T) / 2
+
+
+def _checked_squares(reader: Reader, squares: np.ndarray) -> np.ndarray:
+    """The columns' sums of squares as `Effects.solve_padded` takes them, unless one is out of range."""
+    refuse_overflow(reader.columns, squares)
+    squares[len(reader.columns) :] = np.inf
+    return squares
 
 
 def rows_of(

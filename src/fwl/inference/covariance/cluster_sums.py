@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fwl.inference.covariance.effective_clusters import share_moments
 from fwl.inference.scores import Scores
 from fwl.kernels.layout import WIDEST, address, lanes_of, padded, zeros
 from fwl.projection.reader import Block, add_by_level
+from fwl.projection.sweep import Swept
 from fwl.sample.partition import Levels
 
 # Tables of up to this many clusters stay in a core's cache.
@@ -78,6 +79,11 @@ class _Summer:
         for matrix, product in zip(self.matrices, scores.products, strict=True):
             matrix[:, : self.count] = product.influence
             matrix[:, self.count] = product.residual
+        self.premultiplied = len(self.matrices) == 1 and scores.swept.reader.entries is not None
+
+    def source(self, swept: Swept) -> Swept:
+        """What to pass over: the swept columns, or their product with the matrix if that can be had for less."""
+        return replace(swept, reader=swept.reader.combined(self.matrices[0])) if self.premultiplied else swept
 
     def empty(self, clusters: int) -> np.ndarray:
         """The table of `ClusterSums` before any row is added."""
@@ -92,7 +98,9 @@ class _Summer:
             from fwl.kernels.clusters import TILE_ROWS, add_scores
 
             rows, tile, weights = block.padded, np.empty((TILE_ROWS, WIDEST)), address(block.range.weights)
-            if self.width > WIDEST:  # beyond one vector, BLAS forms the product faster than the kernel
+            if self.premultiplied:
+                matrix = matrix[:0]
+            elif self.width > WIDEST:  # beyond one vector, BLAS forms the product faster than the kernel
                 rows, matrix = block.values @ matrix, matrix[:0]
             add_scores(lanes_of(matrix), rows, matrix, self.count, weights, codes, first_code, self.units, tile, table)
 
@@ -118,7 +126,7 @@ def cluster_sums(scores: Scores, groupings: Sequence[Levels]) -> list[ClusterSum
         return tables
 
     ids = [variable for levels in groupings for variable in levels.key]
-    tables = scores.swept.reduce(work, also=ids, levels=sum(levels.size for levels in groupings))
+    tables = summer.source(scores.swept).reduce(work, also=ids, levels=sum(levels.size for levels in groupings))
     return [ClusterSums(scores.count, table) for table in tables]
 
 
@@ -180,7 +188,9 @@ class _SortedRun:
 
 def _totals_in_order(scores: Scores, levels: Levels) -> ClusterTotals:
     """The totals of sorted rows, for which no table of all the clusters is made."""
-    summer, block_rows = _Summer(scores), min(scores.swept.reader.block_rows, levels.size)
+    summer = _Summer(scores)
+    swept = summer.source(scores.swept)
+    block_rows = min(swept.reader.block_rows, levels.size)
 
     def work(blocks: Iterator[Block]) -> _Summed:
         run = None
@@ -190,7 +200,7 @@ def _totals_in_order(scores: Scores, levels: Levels) -> ClusterTotals:
             run.add(block, codes)
         return run.close() if run else ([], [])
 
-    totals, ends = scores.swept.reduce(work, merge=lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    totals, ends = swept.reduce(work, merge=lambda a, b: (a[0] + b[0], a[1] + b[1]))
     starts = np.flatnonzero(np.diff([code for code, _ in ends], prepend=-1))
     joined = np.add.reduceat([sums for _, sums in ends], starts)
     return sum(totals, ClusterSums(scores.count, joined).totals())
