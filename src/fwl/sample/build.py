@@ -83,7 +83,7 @@ def _scan(source: Source, rules: SampleRules, threads: int, *, with_levels: bool
 
 
 @dataclass
-class _FirstPass:
+class _Scanned:
     """What the first pass has found in a run of partitions."""
 
     scans: list[PartitionScan] = field(default_factory=list)
@@ -97,16 +97,16 @@ class _FirstPass:
             labels = partition.ids(key, counted=bool(rules.effects)).labels
             self.unions.setdefault(key, LevelUnion(key)).add(partition.position, labels)
 
-    def merge(self, later: _FirstPass) -> _FirstPass:
-        return _FirstPass(self.scans + later.scans, merge_unions(self.unions, later.unions))
+    def merge(self, later: _Scanned) -> _Scanned:
+        return _Scanned(self.scans + later.scans, merge_unions(self.unions, later.unions))
 
 
 def _scan_streamed(source: Source, rules: SampleRules, threads: int, *, with_levels: bool) -> Sample:
     """Scan every partition. `with_levels` finds the levels of every id in that pass, which saves later ones."""
     unguarded = not source.guarded
 
-    def work(partitions: Partitions) -> _FirstPass:
-        found = _FirstPass()
+    def work(partitions: Partitions) -> _Scanned:
+        found = _Scanned()
         for position, table in partitions:
             if not table.size:  # the types of its columns mean nothing, so it is not looked at
                 found.scans.append(PartitionScan(rows=0, size=0, nobs=0))
@@ -118,7 +118,7 @@ def _scan_streamed(source: Source, rules: SampleRules, threads: int, *, with_lev
                 found.add_levels(SamplePartition(values, position, scan.mask(), rules.weight), rules, scan)
         return found
 
-    found = source.reduce(work, _FirstPass.merge, needed_columns(rules), threads)
+    found = source.reduce(work, _Scanned.merge, needed_columns(rules), threads)
     _refuse_mixed_types(found.scans)
     levels = [union.levels(len(found.scans)) for union in found.unions.values()]
     return Sample(source, rules, found.scans, threads, levels)
