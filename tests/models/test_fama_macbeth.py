@@ -108,7 +108,7 @@ def test_degenerate_dates_are_listed_with_their_reasons():
         20200104: "no term varies net of the controls and effects",
     }
     rest = fwl.fama_macbeth("y ~ s0", frame[~frame.date.isin(result.skipped)], time="date", controls="a + b", lags=0)
-    pd.testing.assert_frame_equal(result.tidy(), rest.tidy())
+    pd.testing.assert_frame_equal(result.tidy(), rest.tidy(), rtol=1e-10, atol=1e-12)
     assert "Skipped 2 periods, no term varies" in result.summary()
 
 
@@ -164,7 +164,9 @@ def test_a_forgotten_horizon_is_found():
     assert 7 <= row.overlap <= 30
     told = fwl.screen(panel, "ret", "s", by="date", horizon=row.overlap).iloc[0]
     found = fwl.fama_macbeth("ret ~ 0 + s", panel | {"s": panel["s"] - panel["s"].mean()}, time="date")
-    assert [row.p_value, found.pvalue()["s"], row.fm_statistic] == pytest.approx([told.p_value] * 2 + [told.statistic])
+    assert [row.p_value, found.pvalue()["s"], row.fm_statistic] == pytest.approx(
+        [told.p_value] * 2 + [told.statistic], rel=1e-9
+    )
     assert f"overlap by about {row.overlap} periods" in found.summary()
     assert fwl.screen(panel, "ret", "s", by="date", horizon=1).overlap[0] == 1
 

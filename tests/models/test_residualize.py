@@ -31,7 +31,7 @@ def test_each_signal_is_projected_on_its_own_rows(name, seed, by):
 @pytest.mark.parametrize("values", [2000, 20_000])
 @pytest.mark.parametrize("by", [None, "date"])
 @pytest.mark.parametrize("name", MODELS)
-def test_pieces_and_threads_do_not_matter(name, by, values, small_blocks):
+def test_blocks_and_threads_do_not_matter(name, by, values, small_blocks):
     frame, model = panels.draw(4), MODELS[name][0] | {"by": by, "weights": "w", "standardize": True, "proportion": 0.7}
     expected = fwl.residualize(frame, SIGNALS, threads=1, **model)
     small_blocks(values)
@@ -117,9 +117,9 @@ def test_arrays_come_back_as_they_were_given():
     assert_close(projection.residualize(frame[SIGNALS].to_numpy()), expected, 1e-13)
     assert_close(projection.residualize(frame.s1.to_numpy()), expected.s1, 1e-13)
     assert_close(projection.residualize(frame.s0.tolist()), expected.s0, 1e-13)
-    pd.testing.assert_series_equal(projection.residualize(frame.s1), expected.s1)
-    pd.testing.assert_frame_equal(projection.residualize(frame[SIGNALS]), expected)
-    pd.testing.assert_frame_equal(projection.residualize(frame[SIGNALS].columns), expected)
+    pd.testing.assert_series_equal(projection.residualize(frame.s1), expected.s1, rtol=1e-10, atol=1e-12)
+    pd.testing.assert_frame_equal(projection.residualize(frame[SIGNALS]), expected, rtol=1e-10, atol=1e-12)
+    pd.testing.assert_frame_equal(projection.residualize(frame[SIGNALS].columns), expected, rtol=1e-10, atol=1e-12)
     with pytest.raises(fwl.FwlError, match="another index"):
         projection.residualize(frame.s1.sort_index())
     with pytest.raises(fwl.FwlError, match="have 5 rows"):
@@ -142,7 +142,7 @@ def test_the_input_is_left_alone_and_a_projection_pickles():
     frame = panels.draw(11)
     before, projection = frame.copy(), fwl.Projection(frame, **EFFECT)
     out = projection.residualize(SIGNALS, proportion=0.5, standardize=True)
-    pd.testing.assert_frame_equal(frame, before)
+    pd.testing.assert_frame_equal(frame, before, check_exact=True)
     again = pickle.loads(pickle.dumps(projection))
     assert_close(again.residualize(frame[SIGNALS], proportion=0.5, standardize=True), out, 1e-13)
 

@@ -9,6 +9,9 @@ from panels import MODELS, SIGNALS
 from statsmodels.stats.multitest import multipletests
 
 import fwl
+from fwl.inference.covariance.long_run import LongRun
+from fwl.models.panel import parse_partialling
+from fwl.models.screen_errors import choose_errors
 
 TIDY = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
 COVARIANCES = [
@@ -155,7 +158,9 @@ def test_min_size_is_as_if_small_dates_were_deleted(covariance):
 def test_groups_that_are_not_times():
     with pytest.warns(fwl.FwlWarning, match="independent"):
         table = fwl.screen(panels.draw(8), "y", "s0", by="country")
-    pd.testing.assert_frame_equal(table, fwl.screen(panels.draw(8), "y", "s0", by="country", lags=0))
+    pd.testing.assert_frame_equal(
+        table, fwl.screen(panels.draw(8), "y", "s0", by="country", lags=0), rtol=1e-10, atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(
@@ -176,8 +181,23 @@ def test_refusals(options, message):
         fwl.screen(panels.draw(0), **{"y": "y", "signals": "s0", "by": "date"} | options)
 
 
-def test_pieces_and_threads_do_not_matter(small_blocks):
+def test_blocks_and_threads_do_not_matter(small_blocks):
     frame, model = panels.draw(9), MODELS["effect"][0] | {"by": "date", "weights": "w"}
     expected = fwl.screen(frame, "y", SIGNALS, **model)
     small_blocks()
     pd.testing.assert_frame_equal(fwl.screen(frame, "y", SIGNALS, threads=3, **model), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("options", [{"lags": 2}, {"horizon": 2}])
+def test_dates_typed_as_text_are_put_in_time_order(options):
+    frame = panels.draw(4, dates=30, stocks=15)
+    days = pd.Timestamp("2019-12-15") + pd.to_timedelta(frame.date - frame.date.min(), "D")
+    as_text = fwl.screen(frame.assign(date=days.dt.strftime("%m/%d/%Y")), "y", "s0", by="date", **options)
+    pd.testing.assert_frame_equal(as_text, fwl.screen(frame, "y", "s0", by="date", **options), rtol=1e-10, atol=1e-12)
+
+
+def test_the_label_counts_the_signals_whose_slopes_overlap():
+    model = parse_partialling(panels.draw(0), controls=None, absorb=None, weights=None, by="date", min_size=None)
+    errors = choose_errors(panels.draw(0), model, vcov=None, cluster=None, long_run=LongRun.of(None, None))
+    assert errors.label(overlapping=0) == "CR1 clustered by date"
+    assert errors.label(overlapping=2) == "CR1 clustered by date; equal-weighted cosine for 2 whose slopes overlap"

@@ -87,7 +87,7 @@ def test_a_peg_that_breaks():
     frame = panels.draw(5, dates=30, stocks=1, order="date", holes=False).reset_index(drop=True)
     frame["pegged"] = 0.1 + 0.3 * frame.a - 0.4 * (frame.index == 15)
     out = fwl.residualize(frame, "pegged", controls="a", lag=1, **ROLLING).pegged
-    assert (out[9:15] == 0).all() and out[15] == pytest.approx(-0.4)
+    assert (out[9:15] == 0).all() and out[15] == pytest.approx(-0.4, rel=1e-10)
     assert np.isnan(fwl.residualize(frame, "pegged", controls="a", lag=1, standardize=True, **ROLLING).pegged[15])
     with pytest.warns(fwl.FwlWarning, match="0 throughout for 'pegged'"):
         fwl.residualize(frame[:15], "pegged", controls="a", lag=1, **ROLLING)

@@ -46,7 +46,7 @@ def test_other_covariances(kind, order, by, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(*(fwl.screen(d, "y2", "s3", **model) for d in (data, frame)), rtol=1e-9)
 
 
-def test_signals_in_several_batches_and_arrays(tmp_path, monkeypatch, small_blocks):
+def test_signals_in_several_sets_and_arrays(tmp_path, monkeypatch, small_blocks):
     frame, model = draw("shuffled"), MODELS["effect"][0] | {"by": "date"}
     expected = fwl.residualize(frame, SIGNALS, **model)
     small_blocks(1000)
@@ -66,3 +66,21 @@ def test_windows_need_the_rows_in_memory(tmp_path, monkeypatch):
     data = sources.build("parquet", draw("date"), tmp_path, monkeypatch)
     with pytest.raises(fwl.FwlError, match="window= needs all rows in memory"):
         fwl.residualize(data, "s0", by="stock", time="date", window=3)
+
+
+def test_a_signal_whose_only_gap_is_in_the_last_block(small_blocks):
+    frame = panels.draw(1, holes=False)
+    frame.loc[frame.index[-1], "s0"] = np.nan
+    small_blocks()
+    out = fwl.residualize(frame, "s0", controls="a + b", threads=2)
+    assert_close(out.s0, panels.residuals(frame, "controls", "s0"))
+
+
+@pytest.mark.parametrize("order", ["date", "shuffled"])
+def test_groups_without_a_spare_row_are_told_from_spanned_ones(order, tmp_path, monkeypatch, either_way):
+    frame = panels.draw(3, dates=12, stocks=9, order=order, holes=False).assign(spanned=lambda f: 2 * f.a)
+    model = MODELS["two effects"][0] | {"by": "date", "weights": "w"}
+    data = sources.build("parquet", frame, tmp_path, monkeypatch)
+    streamed, loaded = (fwl.Projection(one, **model).diagnose("spanned").status for one in (data, frame))
+    assert set(loaded) == {"too few rows for the controls and effects", "spanned by the controls and effects"}
+    assert list(streamed) == list(loaded)

@@ -125,3 +125,17 @@ def test_a_signal_with_no_values():
     with pytest.warns(fwl.FwlWarning, match="'none' .no usable rows"):
         out = fwl.residualize(panels.draw(8).assign(none=None), ["none", "s0"], absorb="sector", by="date")
     assert out.none.isna().all() and out.s0.notna().all()
+
+
+def test_a_gap_in_a_heavy_row_that_comes_first():
+    frame = panels.draw(2, dates=1, order="date", holes=False)
+    frame.loc[0, ["w", "s0"]] = 1e13, np.nan
+    out = fwl.residualize(frame, "s0", controls="a + b", weights="w")
+    assert_close(out.s0, panels.residuals(frame, "controls", "s0", weights="w"))
+
+
+def test_a_group_below_min_size_has_no_surviving_share():
+    frame = panels.draw(0, holes=False)
+    table = fwl.Projection(frame, controls="a", by="date", min_size=30).diagnose(["s0", "s3"])
+    assert {"ok", "fewer rows than min_size"} <= set(table.status)
+    assert list(table.surviving_share.isna()) == list(table.nobs < 30)
