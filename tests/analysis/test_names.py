@@ -93,7 +93,7 @@ def figures(fit):
         sources.to_pandas(fit.partial(["x0", "x1"]).rx),
         partial.influential(3, label="cl").reset_index(),
         fit.explain("x0").table(),
-        fit.f_test("x1 + a").statistic,
+        fit.with_vcov("hc1").f_test("x1 + a").statistic,
         fit.omitted_bias("x0").table(),
         fit.sensitivity("x0", "b").table(),
     ]

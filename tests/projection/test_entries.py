@@ -1,12 +1,12 @@
 """A category held as an index and a value gives what its dummies, written out, give."""
 
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
+import sources
 
 import fwl
-import oracle
-import sources
 from fwl.projection import factor, reader
 
 LEVELS = 14

@@ -10,7 +10,7 @@ import numpy as np
 
 from fwl.analysis.derived import shorten
 from fwl.analysis.names import Group, joined, require_least_squares
-from fwl.columns.column import Column, Product
+from fwl.columns.column import Column, Indicator
 from fwl.errors import FwlError, NotEstimable, listing
 from fwl.estimation.solve import Estimate, solve
 from fwl.formula.spec import Absorbed
@@ -93,7 +93,7 @@ def _dummies(sample: Sample, effect: Absorbed) -> list[Column]:
     (levels,) = sample.levels([effect.key])
     factors = [(), *(((slope, ""),) for slope in effect.slopes)]
     return [
-        Product(effect.name, numbers=numbers, lookups=((levels, level),))
+        Indicator(effect.name, numbers=numbers, lookups=((levels, level),))
         for numbers in factors
         for level in range(levels.size)
     ]

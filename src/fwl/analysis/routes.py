@@ -23,7 +23,6 @@ from fwl.inference.covariance.estimator import Covariance, Estimator
 from fwl.inference.covariance.hetero import Hetero
 from fwl.inference.covariance.reliable import covariance_of
 from fwl.models.regress import Regression
-from fwl.sample.sample import Sample
 
 # Two routes agree if they differ by less than this share of what is left of the outcome.
 _SAME = 1e-8
@@ -75,16 +74,17 @@ class Routes:
         slope, error, r = float(full.estimates[0]), float(full.errors[0]), self._design.factor.r
         residuals, noise = r[:, self._ry] - slope * r[:, self._rx], self._design.factor.noise[-1]
         tolerance = _SAME * np.linalg.norm(r[:, self._ry]) + noise
-        routes = {"full": Route(slope, error, estimate.df_resid, True, True, np.nan)}
+        full_route = Route(slope, error, estimate.df_resid, same_slope=True, same_residuals=True, intercept=np.nan)
+        routes = {"full": full_route}
         for name, run in self._runs.items():
             covariance = _covariance(run, self.regression.estimator)
             route = Route(
-                float(run.coefficients[-1]),
-                np.nan if covariance is None else float(np.sqrt(covariance.matrix[0, 0])),
-                run.df_resid,
-                bool(abs(run.coefficients[-1] - slope) * np.linalg.norm(r[:, self._rx]) <= tolerance),
-                bool(np.linalg.norm(r @ run.residual - residuals) <= tolerance),
-                float(run.coefficients[0]) if len(run.coefficients) > 1 else 0.0,
+                slope=float(run.coefficients[-1]),
+                std_error=np.nan if covariance is None else float(np.sqrt(covariance.matrix[0, 0])),
+                df=run.df_resid,
+                same_slope=bool(abs(run.coefficients[-1] - slope) * np.linalg.norm(r[:, self._rx]) <= tolerance),
+                same_residuals=bool(np.linalg.norm(r @ run.residual - residuals) <= tolerance),
+                intercept=float(run.coefficients[0]) if len(run.coefficients) > 1 else 0.0,
             )
             if name == "both_naive_df":
                 # The short regression has the full model's scores. It needs only that model's corrections.
@@ -114,9 +114,8 @@ class Routes:
 
     @cached_property
     def _hc0(self) -> tuple[float, float]:
-        return _error(estimate_of(self.regression, self.partial.columns), "hc0"), _error(
-            self._runs["both_naive_df"], "hc0"
-        )
+        full = estimate_of(self.regression, self.partial.columns)
+        return _error(full, "hc0"), _error(self._runs["both_naive_df"], "hc0")
 
     def cloud(self, route: str, label: str | None = None) -> Cloud:
         """The picture of `outcome_only` or of `both`."""
@@ -150,10 +149,8 @@ def _error(run: Estimate, kind: str) -> float:
 
 def _unweighted_residuals(regression: Regression, column: int) -> list[Column]:
     """The term and the outcome net of the rest, on the fit's rows but without its weights."""
-    design, sample = regression.design, regression.design.sample
-    rules = replace(sample.rules, weight=None, frequency=False)
-    rows = Sample(sample.source, rules, [replace(part, nobs=part.size) for part in sample.scans], sample.threads)
-    plain = design_of(rows, design.columns, design.effects)
+    design = regression.design
+    plain = design_of(design.sample.with_weights(None), design.columns, design.effects)
     others = others_than(regression, [column])
     x, y = (solve(plain, target, others, []).residual for target in (column, regression.roles.outcome))
     return combination_columns(plain, {"unweighted rx": x, "unweighted ry": y})

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, product
-from typing import cast
 
 from fwl.columns.codings import Coding, codings_of
 from fwl.columns.column import CONSTANT, Column, Indicator, Product
@@ -15,14 +14,11 @@ from fwl.columns.contrasts import contrasts_of, refuse_numbers_as_text
 from fwl.errors import FwlError
 from fwl.formula.spec import MOST_COLUMNS, Term
 from fwl.formula.variable import Variable
-from fwl.sample.partition import Weight
 from fwl.sample.sample import Sample
 
 
-def numeric_column(variable: Weight, sample: Sample) -> Column:
-    """The one column of a variable that must be numeric, such as an outcome, or of computed weights."""
-    if not isinstance(variable, Variable):
-        return cast(Column, variable)
+def numeric_column(variable: Variable, sample: Sample) -> Column:
+    """The one column of a variable that must be numeric, such as an outcome."""
     columns = _numeric_columns(variable, sample)
     if len(columns) != 1:
         raise FwlError(f"'{variable.name}' must be one numeric column here.")

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.data.changes import fingerprint_numbers
 from fwl.data.raw import Raw, present, shared_values, to_raw
 
 if TYPE_CHECKING:
@@ -74,10 +73,6 @@ class NumericView:
         elif rows is None:
             values = values.copy()
         return values if rows is None else values[rows]
-
-    def inspect(self) -> tuple[int, np.ndarray | None]:
-        """A fingerprint of the values and their order, and which rows are finite (None if all), in one read."""
-        return fingerprint_numbers(self)
 
 
 def simplest(raw: Raw) -> Raw:

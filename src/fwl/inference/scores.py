@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fwl.columns.expansion import numeric_column
 from fwl.estimation.solve import Estimate
 from fwl.formula.spec import Absorbed
 from fwl.projection.reader import Block
@@ -63,12 +62,6 @@ class Scores:
     def effects(self) -> tuple[Absorbed, ...]:
         """The absorbed effects that `rank` counts."""
         return self.swept.effects.absorbed if self.swept.effects else ()
-
-    @property
-    def typical_weight(self) -> float:
-        """The weight of some row."""
-        weight = self.sample.rules.weight
-        return 1.0 if weight is None else numeric_column(weight, self.sample).centre
 
     @property
     def df_resid(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fwl.data.ids import Ids, factorize, unite
 from fwl.data.needs import Role
-from fwl.data.raw import Raw, kind_of, sort_order, to_list, to_raw
+from fwl.data.raw import Raw, decoded, kind_of, sort_order, to_arrow, to_list, to_raw
 from fwl.data.read import parse_times
 from fwl.errors import FwlError
 from fwl.sample.partition import Levels, SamplePartition
@@ -42,7 +42,7 @@ def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarra
     declared = None  # the ranks that an order of categories gives
     if kind_of(times) == "category":
         declared = np.argsort(sort_order(times))
-        times = times.cast(times.type.value_type)
+        times = decoded(to_arrow(times))
     if kind_of(times) == "text":
         times = _parsed(times, name, dayfirst)
     elif declared is not None and kind_of(times) == "number" and (declared != np.argsort(sort_order(times))).any():
@@ -57,7 +57,7 @@ def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarra
 
 def refuse_two_spellings(labels: Raw, name: str, dayfirst: bool | None) -> None:
     """Refuse text that would split one date into two groups. Other text, and numbers typed as text, are just ids."""
-    labels = labels.cast(labels.type.value_type) if kind_of(labels) == "category" else labels
+    labels = decoded(to_arrow(labels)) if kind_of(labels) == "category" else labels
     if kind_of(labels) != "text":
         return
     (distinct,) = factorize(labels).labels
@@ -79,7 +79,8 @@ def _refuse_twins(ranks: np.ndarray, labels: list[object], name: str) -> None:
 
 
 def _parsed(text: Raw, name: str, dayfirst: bool | None) -> Raw:
-    times = to_raw(parse_times(text.combine_chunks(), name, dayfirst), name)
+    text = to_arrow(text)
+    times = to_arrow(to_raw(parse_times(text.combine_chunks(), name, dayfirst), name))
     if times.null_count:
         word = text.filter(times.is_null())[0].as_py()
         raise FwlError(f"'{name}' holds {word!r}, which is not a time. Make such values missing, or drop their rows.")

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.columns.column import CONSTANT, Column, Product
+from fwl.columns.column import Column
 from fwl.estimation.design import design_of
 from fwl.estimation.solve import Estimate
 from fwl.formula.variable import Variable
@@ -82,15 +82,16 @@ def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Noise(Product):
+class _Noise(Column):
     """Independent values of variance one.
 
     Each is a hash of the row's outcome, so that it stays with its row however the rows are ordered or partitioned.
     """
 
-    outcome: Column = CONSTANT
-    seed: int = 0
-    scaled: bool = True  # whether the variance is one after the row is multiplied by the root of its weight
+    name: str
+    outcome: Column
+    seed: int
+    scaled: bool  # whether the variance is one after the row is multiplied by the root of its weight
 
     @property
     def variables(self) -> list[Variable]:

@@ -73,7 +73,7 @@ class _Summer:
         # What squared influence and weights are multiplied by. Near one, their squares neither overflow nor vanish.
         self.units = np.zeros((2, self.width))
         self.units[0, : self.count] = 1 / scores.bread.diagonal()
-        self.units[1, self.count] = 1 / scores.typical_weight
+        self.units[1, self.count] = 1 / scores.sample.typical_weight
         # Each turns a row of swept columns into its influence on each estimate, and then its residual.
         self.matrices = [zeros(len(product.residual), self.width) for product in scores.products]
         for matrix, product in zip(self.matrices, scores.products, strict=True):
