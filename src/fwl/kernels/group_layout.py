@@ -7,6 +7,8 @@ constant within cells becomes exactly zero.
 The array `shared` holds the shared columns row by row, then a one, then zeros up to a whole number of vectors. A row of
 sums has the same layout, so lane K is the weight. Lane K + 1 counts rows, or holds a signal's sum of squares.
 Positions called `at` or `start` count through an array as if it were flat.
+
+The kernel cache notices a change only in a kernel's own file: after editing this one, delete `kernels/__pycache__`.
 """
 
 from __future__ import annotations
