@@ -46,7 +46,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """A function that only kernels in the same file call: the cache does not notice changes in other files."""
+    """A function that only kernels call. Their cache notices a change to it only if they are in the same file."""
     options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
     return numba.njit(**options)(function)
 
