@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
+FIRST_FEW = 64  # values that are tried before a whole column is
+
 
 def strings(values: Iterable[str | None]) -> pa.Array:
     """A string array, without pandas."""
@@ -66,13 +68,13 @@ def matches(values: Column, pattern: str) -> Column:
 
 def all_match(values: Column, pattern: str) -> bool:
     """Whether all values but the nulls match in full. The first few usually tell if they do not."""
-    return every(matches(values[:64], pattern)) and every(matches(values, pattern))
+    return every(matches(values[:FIRST_FEW], pattern)) and every(matches(values, pattern))
 
 
 def try_cast(values: Column, kind: pa.DataType) -> Column | None:
     """The values as `kind`, or None if one does not convert."""
     try:
-        values[:64].cast(kind)  # Arrow builds a message for every failure, so fail early where possible
+        values[:FIRST_FEW].cast(kind)  # Arrow builds a message for every failure, so fail early where possible
         return values.cast(kind)
     except pa.ArrowInvalid:
         return None

@@ -1,55 +1,161 @@
-"""The one call that cuts the bulk of a CSV into cells."""
+"""Cutting the bulk of a CSV into cells, with Arrow's parser.
+
+Arrow can share a file among threads by itself, but to allow for line breaks inside quotes it first goes through every
+byte on one thread. So the file is cut into segments at any line break, and Arrow is left to find the rows only if a
+cut proves to be inside quotes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from fwl.threads import checkpoint, map_threads
 
-def read_cells(
-    rows: pa.NativeFile,
-    positions: Sequence[int],
-    *,
-    width: int,
-    separator: str,
-    buffer_bytes: int,
-    bare_nulls: Sequence[str],
-    skip_blank_rows: bool,
-) -> pa.Table:
-    """Some columns as text that is not yet checked to be UTF-8, each named by its position. Empty cells are null.
+SEGMENT_BYTES = 1 << 22
+_LAST_ASCII = 127
+_TAIL_BYTES = 1 << 14  # how much of a segment's end is searched for a line break at a time
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellParser:
+    """Reads columns as text that is not yet checked to be UTF-8, each named by its position. Empty cells are null.
+
+    Its methods take the bytes of a table without its header, and raise `pyarrow.ArrowInvalid` for a ragged row.
 
     Args:
-        rows: The table's bytes, without its header.
-        positions: The columns to keep.
-        width: The fields in a row. A row with another number raises `pyarrow.ArrowInvalid`.
+        positions: The columns to keep, in ascending order. They include the last, where an open quote shows.
+        width: The fields in a row.
         separator: The character between fields.
-        buffer_bytes: How much is parsed at a time, which must hold the longest row.
         bare_nulls: If given, these words are null instead, and only where they have no quotes.
-        skip_blank_rows: Whether to pass over a blank row of another width. It takes one thread.
     """
 
-    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-        return "error" if row.text.strip(separator + ' \t"\xa0') else "skip"
+    positions: Sequence[int]
+    width: int
+    separator: str
+    bare_nulls: Sequence[str] = ()
 
-    names = [str(position) for position in positions]
-    read = pyarrow.csv.ReadOptions(
-        column_names=[str(position) for position in range(width)],
-        block_size=buffer_bytes,
-        use_threads=not skip_blank_rows,
-    )
-    parse = pyarrow.csv.ParseOptions(
-        delimiter=separator,
-        newlines_in_values=True,
-        invalid_row_handler=skip_if_blank if skip_blank_rows else None,
-    )
-    convert = pyarrow.csv.ConvertOptions(
-        include_columns=names,
-        check_utf8=False,  # only the columns in use must decode
-        column_types=dict.fromkeys(names, pa.string()),
-        null_values=bare_nulls or [""],
-        strings_can_be_null=True,
-        quoted_strings_can_be_null=not bare_nulls,
-    )
-    return pyarrow.csv.read_csv(rows, read, parse, convert)
+    def in_segments(self, rows: pa.NativeFile) -> pa.Table:
+        """The cells, a segment at a time on every core. A cut inside quotes and a very long line raise too."""
+        numbered = enumerate(_segments(rows))
+        first_few = list(islice(numbered, pa.cpu_count()))
+        threads = len(first_few)
+        waiting = chain(first_few, numbered)
+        reading = threading.Lock()
+        tables: dict[int, pa.Table] = {}
+
+        def work(_thread: int) -> None:
+            while True:
+                checkpoint()
+                with reading:
+                    number, segment = next(waiting, (0, None))
+                if segment is None:
+                    return
+                tables[number] = self._segment_cells(segment)
+
+        map_threads(work, range(threads), threads)
+        return pa.concat_tables(tables[number] for number in sorted(tables))
+
+    def whole(self, rows: pa.NativeFile, *, buffer_bytes: int, skip_blank_rows: bool = False) -> pa.Table:
+        """The cells, with Arrow finding where each row ends.
+
+        Args:
+            rows: The table's bytes.
+            buffer_bytes: How much is parsed at a time, which must hold the longest row.
+            skip_blank_rows: Whether to pass over a blank row of another width. It takes one thread.
+        """
+        return self._cells(rows, buffer_bytes, threaded=not skip_blank_rows, skip_blank_rows=skip_blank_rows)
+
+    def _segment_cells(self, segment: pa.Buffer) -> pa.Table:
+        cells = self._cells(pa.BufferReader(segment), segment.size + 1, threaded=False, skip_blank_rows=False)
+        # A quote left open in an earlier column makes the row too short. In the last, it takes in the line break.
+        last_cell = cells.columns[-1][-1].cast(pa.binary()).as_py() if len(cells) else None
+        if last_cell and last_cell.endswith((b"\n", b"\r")):
+            raise pa.ArrowInvalid("A segment may end inside quotes")
+        return cells
+
+    def _cells(self, rows: pa.NativeFile, buffer_bytes: int, *, threaded: bool, skip_blank_rows: bool) -> pa.Table:
+        names = [str(position) for position in self.positions]
+        read = pyarrow.csv.ReadOptions(
+            column_names=[str(position) for position in range(self.width)],
+            block_size=buffer_bytes,
+            use_threads=threaded,
+        )
+        parse = pyarrow.csv.ParseOptions(
+            delimiter=self.separator,
+            newlines_in_values=True,
+            invalid_row_handler=self._skip_if_blank if skip_blank_rows else None,
+        )
+        convert = pyarrow.csv.ConvertOptions(
+            include_columns=names,
+            check_utf8=False,  # only the columns in use must decode
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=self.bare_nulls or [""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=not self.bare_nulls,
+        )
+        return pyarrow.csv.read_csv(rows, read, parse, convert)
+
+    def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
+        return "error" if row.text.strip(self.separator + ' \t"\xa0') else "skip"
+
+
+def is_utf8(cells: pa.ChunkedArray) -> bool:
+    """Whether a parsed column decodes. Most hold only ASCII, which is ten times as quick to see."""
+    try:
+        for chunk in cells.chunks:
+            if np.frombuffer(_text_of(chunk), np.uint8).max(initial=0) > _LAST_ASCII:
+                chunk.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def has_line_break(cells: pa.ChunkedArray) -> bool:
+    """Whether any cell of a parsed column holds a line break."""
+    texts = (bytes(_text_of(chunk)) for chunk in cells.chunks)
+    return any(b"\n" in text or b"\r" in text for text in texts)
+
+
+def _text_of(chunk: pa.Array) -> pa.Buffer | bytes:
+    """The bytes of all the cells, end to end."""
+    _validity, _offsets, text = chunk.buffers()
+    return text or b""
+
+
+def _segments(rows: pa.NativeFile) -> Iterator[pa.Buffer]:
+    """The bytes, cut at line breaks, in memory that Arrow owns. A line longer than a segment raises.
+
+    The line break at a cut also starts the next segment, as Arrow would drop a byte-order mark there.
+    """
+    left_over = b""
+    while True:
+        segment = pa.allocate_buffer(len(left_over) + SEGMENT_BYTES)
+        view = memoryview(segment).cast("B")
+        view[: len(left_over)] = left_over
+        size = len(left_over)
+        while size < segment.size and (count := rows.readinto(view[size:])):
+            size += count
+        if size < segment.size:
+            yield segment[:size]
+            return
+        cut = _last_line_break(view)
+        left_over = bytes(view[cut:])
+        yield segment[: cut + 1]
+
+
+def _last_line_break(segment: memoryview) -> int:
+    """The position of the last line break after the first byte."""
+    for stop in range(len(segment), 1, -_TAIL_BYTES):
+        start = max(stop - _TAIL_BYTES, 1)
+        tail = bytes(segment[start:stop])
+        found = max(tail.rfind(b"\n"), tail.rfind(b"\r"))
+        if found >= 0:
+            return start + found
+    raise pa.ArrowInvalid("A line is longer than a segment")

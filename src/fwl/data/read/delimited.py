@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fwl.data.read.arrays import Column, every, matches, scalar, some
-from fwl.data.read.csv_parser import read_cells
+from fwl.data.read.csv_parser import CellParser, has_line_break, is_utf8
 from fwl.data.read.file import File, option
 from fwl.data.read.header import HEAD_ROWS, find_header, is_blank, is_value, usual_width
 from fwl.data.read.layout import Row, choose_table, find_layout
@@ -54,18 +55,16 @@ class Delimited(TextReader):
 
     def read(self, positions: Sequence[int]) -> pa.Table:
         last = self._width - 1
-        table = self._parse(sorted({*positions, last}))
+        table = self._parse(positions)
         if self._last is None and self._may_end_in_note(table[str(last)]):
             self._search()
-            table = self._parse(sorted({*positions, last}))
+            table = self._parse(positions)
         # An unclosed quote swallows the rest of the file, which changes no row's width if it is in the last column.
-        if any(map(_has_line_break, table[str(last)].chunks)):
+        if has_line_break(table[str(last)]):
             self._check_quotes()
         table = self._without_blank_rows(table).select([str(position) for position in positions])
-        try:
-            table.validate(full=True)
-        except pa.ArrowInvalid:
-            raise self.not_text() from None
+        if not all(map(is_utf8, table.columns)):
+            raise self.not_text()
         return table
 
     def row(self, index: int) -> tuple[int, list[str]]:
@@ -129,7 +128,7 @@ class Delimited(TextReader):
         if is_blank(lines):
             raise FwlError(f"{label(self.path)} is empty. Export it again.")
         choices = []
-        for candidate in separator or _SEPARATORS:
+        for candidate in separator or _worth_trying(lines):
             rows = list(islice(head_rows(lines, candidate), HEAD_ROWS)) or [[]]
             choices.append((*find_header(rows, needed), candidate))
         _, position, self.separator = max(choices, key=lambda choice: choice[0])
@@ -206,28 +205,20 @@ class Delimited(TextReader):
         self._rewritten = in_arrow_memory(rewritten.getvalue().encode())
 
     def _parse(self, positions: Sequence[int], bare_nulls: Sequence[str] = ()) -> pa.Table:
-        """The cells of some columns, named by position. A ragged row is refused with its number."""
+        """The cells of some columns and of the last, named by position. A ragged row is refused with its number."""
+        positions = sorted({*positions, self._width - 1})
         if not self.sample and next(self._data_rows(), None) is None:
             return pa.table({str(position): pa.nulls(0, pa.string()) for position in positions})
 
-        def attempt(*, skip_blank_rows: bool) -> pa.Table:
-            with self._open_rows() as stream:
-                return read_cells(
-                    stream,
-                    positions,
-                    width=self._width,
-                    separator=self.separator,
-                    buffer_bytes=self._buffer_bytes,
-                    bare_nulls=bare_nulls,
-                    skip_blank_rows=skip_blank_rows,
-                )
-
-        try:
-            return attempt(skip_blank_rows=False)
-        except pa.ArrowInvalid:
-            self.require_one_table()
-            self._check_widths()
-        return attempt(skip_blank_rows=True)
+        parser = CellParser(positions=positions, width=self._width, separator=self.separator, bare_nulls=bare_nulls)
+        with suppress(pa.ArrowInvalid), self._open_rows() as rows:
+            return parser.in_segments(rows)
+        with suppress(pa.ArrowInvalid), self._open_rows() as rows:
+            return parser.whole(rows, buffer_bytes=self._buffer_bytes)
+        self.require_one_table()
+        self._check_widths()
+        with self._open_rows() as rows:
+            return parser.whole(rows, buffer_bytes=self._buffer_bytes, skip_blank_rows=True)
 
     def _without_blank_rows(self, table: pa.Table) -> pa.Table:
         """Only a row that is blank in all of the file's columns goes, so the rows never depend on those asked for."""
@@ -273,9 +264,11 @@ def _whole_lines(head: bytes, *, is_cut: bool) -> list[bytes]:
     return (lines[:-1] if is_cut else lines)[:_HEAD_LINES]
 
 
-def _has_line_break(cells: pa.Array) -> bool:
-    text = bytes(cells.buffers()[2] or b"")
-    return b"\n" in text or b"\r" in text
+def _worth_trying(lines: list[str]) -> list[str]:
+    """The usual separators that occur, and the first that does not: all of those would give the same rows."""
+    text = "".join(lines)
+    absent = [separator for separator in _SEPARATORS if separator not in text]
+    return [separator for separator in _SEPARATORS if separator not in absent[1:]]
 
 
 def _blank_rows(table: pa.Table) -> Column:

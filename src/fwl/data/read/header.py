@@ -55,8 +55,7 @@ def find_header(rows: Sequence[Sequence[str]], needed: Collection[str]) -> tuple
             continue
         cells = {fold(cell) for cell in row} - {""}
         words = sum(bool(_LETTER.search(cell)) and not _NOT_A_NAME.fullmatch(cell) for cell in cells)
-        width = _commonest(widths[position + 1 :]) or len(row)
-        fits = 1 < width <= len(row) + 1 and len(row) > 1 and is_blank(row[width:]) and position >= prose_end
+        fits = position >= prose_end and _fits_above(row, widths[position + 1 :])
         named = len(wanted & cells)
         if named == 1 and words < most_words:
             named = 0  # a value that happens to spell a needed name
@@ -64,6 +63,14 @@ def find_header(rows: Sequence[Sequence[str]], needed: Collection[str]) -> tuple
             best, found = (named, fits, words), position
         most_words = max(most_words, words * fits)
     return best, found
+
+
+def _fits_above(row: Sequence[str], widths_below: Sequence[int]) -> bool:
+    """Whether a row is as wide as the table below it, which has several columns. Either may end in a separator."""
+    if len(row) < 2:
+        return False
+    width = _commonest(widths_below) or len(row)
+    return 1 < width <= len(row) + 1 and is_blank(row[width:])
 
 
 def _prose_end(rows: Sequence[Sequence[str]]) -> int:

@@ -23,6 +23,8 @@ _DECIMAL = r"-?(?:(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+)(?:[eE][-+]\d+)?"
 
 def parse_ids(cells: TextColumn, na: str | None, missing_by_quoting: Callable[[str], Column | None]) -> Column:
     """Trimmed text with null for missing, or numbers if they tell the same ids apart."""
+    if (integers := _plain_integers(cells.values)) is not None:
+        return integers
     encoded = pc.dictionary_encode(cells.values).combine_chunks()
     levels = _normalised(pc.utf8_trim(encoded.dictionary, " \t\r\n\0\xa0"))
     if some(matches(levels, _ROUNDED)):
@@ -48,6 +50,16 @@ def parse_ids(cells: TextColumn, na: str | None, missing_by_quoting: Callable[[s
             )
         ids = null_where(missing, ids)
     return ids
+
+
+def _plain_integers(texts: Column) -> Column | None:
+    """The quick way, for ids that are all digits with no leading zero."""
+    if texts.null_count == len(texts) or not every(pc.ascii_is_decimal(texts)):
+        return None
+    is_long = pc.greater(pc.binary_length(texts), scalar(1, pa.int32()))
+    if some(pc.and_(is_long, pc.starts_with(texts, "0"))):
+        return None
+    return try_cast(texts, pa.int64())
 
 
 def as_folder_keys(texts: Column) -> Column:

@@ -10,7 +10,19 @@ from itertools import chain, islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwl.data.read.arrays import Column, all_match, every, first, matches, null_where, scalar, some, strings, try_cast
+from fwl.data.read.arrays import (
+    FIRST_FEW,
+    Column,
+    all_match,
+    every,
+    first,
+    matches,
+    null_where,
+    scalar,
+    some,
+    strings,
+    try_cast,
+)
 from fwl.data.read.file import option
 from fwl.errors import BadValues
 
@@ -123,9 +135,15 @@ def _cast(values: Column) -> Column | None:
     floats = try_cast(values, pa.float64())
     if floats is None:
         return None
-    if every(pc.equal(pc.floor(floats), floats)) and (integers := try_cast(values, pa.int64())) is not None:
-        return integers
+    if _are_whole(floats[:FIRST_FEW]) and _are_whole(floats):
+        integers = try_cast(values, pa.int64())
+        if integers is not None:
+            return integers
     return null_where(pc.is_nan(floats), floats)
+
+
+def _are_whole(floats: Column) -> bool:
+    return every(pc.equal(pc.floor(floats), floats))
 
 
 def _without_ornament(values: Column) -> Column:
