@@ -59,3 +59,29 @@ def test_only_an_option_that_takes_several_values_may_be_repeated(option, refuse
     with pytest.raises(SystemExit):
         main(["regress", "absent.csv", "y ~ x", option, "a", f"{option}=b"])
     assert (f"{option} was given 2 times" if refused else "There is no file") in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["regress", "a.csv"], "Missing argument 'FORMULA'"),
+        (["fama-macbeth", "a.csv", "y ~ x"], "Missing option '--time'"),
+        (["screen", "a.csv", "--y", "ret"], "Missing option '--signals'"),
+        (["regress", "a.csv", "y ~ x", "--lags", "1.5"], "Invalid value for '--lags'"),
+        (["regress", "a.csv", "y ~ x", "--format", "word"], "Invalid value for '--format'"),
+    ],
+)
+def test_a_wrong_command_line_has_status_two(arguments, message, capsys):
+    with pytest.raises(SystemExit) as ended:
+        main(arguments)
+    assert ended.value.code == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flags, dayfirst", [([], None), (["--dayfirst"], True), (["--monthfirst"], False)])
+def test_a_pair_of_flags_is_none_unless_one_is_given(flags, dayfirst, monkeypatch):
+    files = []
+    monkeypatch.setattr("fwl.regress", lambda formula, file, **_: files.append(file) or sys.exit())
+    with pytest.raises(SystemExit):
+        main(["regress", "a.csv", "y ~ x", "--format", "JSON", *flags])
+    assert files[0].dayfirst is dayfirst

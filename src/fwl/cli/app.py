@@ -1,63 +1,71 @@
-"""The typer application."""
+"""The click application."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
 from importlib import import_module
-from typing import Annotated, Any
 
-import typer
-from typer.core import TyperCommand
+import click
 
-from fwl.cli.groups import with_groups
+from fwl.cli.failures import INTERRUPTED
+from fwl.cli.parameters import DescribedArgument, call, click_parameters
 from fwl.errors import FwlError
 
+_OVERVIEW = """Regression by partialling out: one coefficient, net of many controls and millions of fixed effects.
 
-class _Command(TyperCommand):
-    """Refuses an option that is given twice, of which only the last would count."""
+\b
+Example:
+  fwl regress panel.csv "ret ~ score | sector + date" --cluster date
+"""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        # Only typer's parser, which it does not document, still knows how often each option was given.
+
+class _Command(click.Command):
+    """Describes its arguments, and refuses an option that is given twice, of which only the last would count."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Only the parser still knows how often each option was given.
         _values, _left_over, given = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(given).items():
             if count > 1 and not option.multiple:
                 raise FwlError(f'{option.opts[-1]} was given {count} times. Give it once; terms are joined as "a + b".')
         return super().parse_args(ctx, args)
 
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Arguments"):
+            formatter.write_dl([one.help_row for one in self.params if isinstance(one, DescribedArgument)])
+        super().format_options(ctx, formatter)
 
-def application(commands: Iterable[str]) -> typer.Typer:
+
+class _Commands(click.Group):
+    """Lists the commands in the order given, and gives Ctrl-C its usual exit status."""
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)  # click would report a failure
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def application(commands: Iterable[str]) -> click.Group:
     """`fwl` with these commands, each from the module of its name."""
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,  # plain help starts faster and leaves the brackets of formulas alone
+    app = _Commands(
+        commands=[_command(name) for name in commands],
+        help=_OVERVIEW,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    app.callback()(_overview)
-    for name in commands:
-        module = import_module(f"fwl.cli.commands.{name.replace('-', '_')}")
-        app.command(name, cls=_Command, no_args_is_help=True)(with_groups(module.command))
-    return app
+    return click.version_option(package_name="fwl", message="fwl %(version)s")(app)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"fwl {version('fwl')}")
-        raise typer.Exit
-
-
-def _overview(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Regression by partialling out: one coefficient, net of many controls and millions of fixed effects.
-
-    \b
-    Example:
-      fwl regress panel.csv "ret ~ score | sector + date" --cluster date
-    """
+def _command(name: str) -> click.Command:
+    function = import_module(f"fwl.cli.commands.{name.replace('-', '_')}").command
+    return _Command(
+        name,
+        params=click_parameters(function),
+        callback=lambda **values: call(function, values),
+        help=function.__doc__,
+        no_args_is_help=True,
+    )

@@ -13,6 +13,8 @@ from typing import NoReturn
 from fwl import progress
 from fwl.errors import FwlError, FwlWarning
 
+INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
+
 
 def notice(message: str) -> None:
     """Tell the user something that is not a result."""
@@ -42,7 +44,7 @@ def plain_failures() -> Iterator[None]:
             finally:
                 sys.stdout.flush()
         except KeyboardInterrupt:
-            sys.exit(130)
+            sys.exit(INTERRUPTED)
         except BrokenPipeError:
             _discard_output()
             sys.exit(1)

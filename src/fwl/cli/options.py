@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
-
+from fwl.cli.parameters import Argument, Option
 from fwl.data.read import File
 from fwl.errors import FwlError
 
@@ -26,7 +25,7 @@ class Format(StrEnum):
     LATEX = "latex"
 
 
-def text_option(metavar: str, help: str, *names: str) -> Any:
+def text_option(metavar: str, help: str, *names: str) -> Option:
     """An option whose value is shown in the help as `metavar`."""
     return Option(*names, metavar=metavar, help=help, show_default=False)
 
@@ -34,7 +33,7 @@ def text_option(metavar: str, help: str, *names: str) -> Any:
 Formula = Annotated[
     str, Argument(metavar="FORMULA", help='"outcome ~ terms | absorbed effects", as in "ret ~ score | sector + date".')
 ]
-FormatOption = Annotated[Format, Option("--format", case_sensitive=False, help="How to print the results.")]
+FormatOption = Annotated[Format, Option("--format", help="How to print the results.")]
 Level = Annotated[float, Option("--level", metavar="P", help="Coverage of the confidence intervals.")]
 Force = Annotated[bool, Option("--force", help="Replace output files that exist.")]
 Output = Annotated[

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 from fwl.cli.analysis_options import fit_of, show_sections
 from fwl.cli.options import Format, FormatOption, Input, ModelOptions, text_option
+from fwl.cli.parameters import Argument, Option
 from fwl.errors import FwlError
 
 

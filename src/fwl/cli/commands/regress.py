@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from fwl.cli.options import (
     Force,
     Format,
@@ -22,6 +20,7 @@ from fwl.cli.options import (
     text_option,
 )
 from fwl.cli.output import PrintedTable, show
+from fwl.cli.parameters import Option
 from fwl.data.write import check_table_paths, write_beside, write_table
 
 if TYPE_CHECKING:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from typer import Option
-
 from fwl.cli.failures import notice_of_dropped
 from fwl.cli.options import Force, Input, Output, text_option
+from fwl.cli.parameters import Option
 from fwl.cli.signal_options import PartiallingOptions
 from fwl.data.needs import as_ids
 from fwl.data.read import choose_columns, read_names

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from typer import Option
-
 from fwl.cli.options import Cluster, Force, Format, FormatOption, Input, Level, clusters, text_option
 from fwl.cli.output import PrintedTable, show
+from fwl.cli.parameters import Option
 from fwl.cli.signal_options import Horizon, Lags, PartiallingOptions
 from fwl.data.read import choose_columns
 from fwl.data.write import check_table_paths, write_table

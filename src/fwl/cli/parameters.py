@@ -1,0 +1,94 @@
+"""From a command's signature to click's arguments and options.
+
+A parameter is annotated as `Annotated[type, Option(...)]` or `Annotated[type, Argument(...)]`. One whose type is a
+dataclass is a group that several commands share, and stands for its fields. typer does much the same, but loading it
+takes a sixth of a small command's time.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from enum import StrEnum
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+import click
+
+
+class Option:
+    """How an option is typed and described. The parameter gives its type and default; a list may be repeated."""
+
+    def __init__(self, *names: str, help: str, metavar: str | None = None, show_default: bool = True) -> None:
+        self.names = names
+        self.help = help
+        self.metavar = metavar
+        self.show_default = show_default
+
+
+class Argument:
+    """How a positional argument is named and described."""
+
+    def __init__(self, *, metavar: str, help: str) -> None:
+        self.metavar = metavar
+        self.help = help
+
+
+class DescribedArgument(click.Argument):
+    """An argument that keeps its line of help."""
+
+    def __init__(self, name: str, about: Argument, *, required: bool) -> None:
+        super().__init__([name], required=required, metavar=about.metavar if required else f"[{about.metavar}]")
+        self.help_row = (about.metavar, about.help)
+
+
+def click_parameters(function: Callable[..., Any]) -> list[click.Parameter]:
+    """The arguments and options of a command, with each group's fields in its place."""
+    found: list[click.Parameter] = []
+    for parameter in _signature(function):
+        if is_dataclass(parameter.annotation):
+            found += map(_click_parameter, _signature(parameter.annotation))
+        else:
+            found.append(_click_parameter(parameter))
+    return found
+
+
+def call(function: Any, values: dict[str, Any]) -> Any:
+    """Call a command or a group's class with the values that click parsed, each group's in its dataclass."""
+    arguments = {}
+    for parameter in _signature(function):
+        if is_dataclass(parameter.annotation):
+            arguments[parameter.name] = call(parameter.annotation, values)
+        elif isinstance(value := values[parameter.name], tuple):  # of an option that may be repeated
+            arguments[parameter.name] = list(value) or None
+        else:
+            arguments[parameter.name] = value
+    return function(**arguments)
+
+
+def _signature(function: Any) -> list[inspect.Parameter]:
+    return list(inspect.signature(function, eval_str=True).parameters.values())
+
+
+def _click_parameter(parameter: inspect.Parameter) -> click.Parameter:
+    kind, about = get_args(parameter.annotation)
+    required = parameter.default is parameter.empty
+    if isinstance(about, Argument):
+        return DescribedArgument(parameter.name, about, required=required)
+    if isinstance(kind, UnionType):
+        kind, _none = get_args(kind)
+    # click takes even a default of None to satisfy a required option.
+    settings: dict[str, Any] = {"required": True} if required else {"default": parameter.default}
+    if kind is bool:
+        settings["is_flag"] = True
+    elif get_origin(kind) is list:
+        settings["multiple"] = True
+    elif issubclass(kind, StrEnum):
+        settings["type"] = click.Choice([member.value for member in kind], case_sensitive=False)
+        settings["default"] = parameter.default.value
+        settings["callback"] = lambda _context, _option, value: kind(value)
+    else:
+        settings["type"] = kind
+    names = [*about.names, parameter.name]
+    return click.Option(names, metavar=about.metavar, help=about.help, show_default=about.show_default, **settings)
