@@ -15,7 +15,7 @@ import numpy as np
 
 from fwl.inference.covariance.clustered import cluster_label, cluster_levels
 from fwl.inference.covariance.estimator import Covariance, estimate_behind
-from fwl.inference.covariance.hat import ClusterBlock, Hat, LeverageCorrected, flattened
+from fwl.inference.covariance.hat import ClusterBlock, Hat, LeverageCorrected, flattened, partners
 from fwl.inference.covariance.matrix_roots import inverse_power
 from fwl.inference.scores import Scores
 
@@ -53,50 +53,43 @@ class BiasReduced(LeverageCorrected):
 
 @dataclass(frozen=True)
 class _SparseSides:
-    """The sparse part of the two sides, as entries with a column per estimate."""
+    """The sparse part of the sides, as entries with a value for each estimate."""
 
     clusters: np.ndarray
     columns: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
+    values: np.ndarray
 
 
 @dataclass(frozen=True)
 class _AdjustedBlock:
     """A block's adjusted scores.
 
-    Under the working model, the score of estimate s in cluster g and that of t in h covary by
-    `[g = h] squares[g, s, t] - left[s, g] . right[t, h]`.
+    A side is an adjusted influence times the basis. Under the working model, the score of estimate s in cluster g and
+    that of t in h covary by `[g = h] squares[g, s, t] - sides[s, g] . sides[t, h]`, each column meeting its partner.
     """
 
     clusters: np.ndarray
     scores: np.ndarray
     squares: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
+    sides: np.ndarray
     sparse: _SparseSides | None
+    paired: bool
 
 
 def _adjust(block: ClusterBlock) -> _AdjustedBlock:
     adjusted = inverse_power(block.times, block.influence, 0.5)
-
-    def dense(side: np.ndarray) -> np.ndarray:
-        out = np.empty((adjusted.shape[2], len(side), side.shape[2]))
-        np.matmul(adjusted.mT, side, out=out.transpose(1, 0, 2))
-        return out
-
-    left, sparse = dense(block.left), None
+    clusters, _, count = adjusted.shape
+    sides = np.empty((count, clusters, block.shared))
+    np.matmul(adjusted.mT, block.basis[..., : block.shared], out=sides.transpose(1, 0, 2))
+    squares = adjusted.mT @ adjusted
+    if block.shared < block.basis.shape[2]:
+        own = adjusted.mT @ block.basis[..., block.shared :]
+        squares -= own @ own.mT[:, partners(own.shape[2], block.paired)]
+    sparse = None
     if (cells := block.cells) is not None:
-        flat = flattened(adjusted)
-        sparse = _SparseSides(cells.clusters, cells.columns, cells.left.T @ flat, cells.right.T @ flat)
-    return _AdjustedBlock(
-        clusters=block.clusters,
-        scores=(block.extra.mT @ adjusted)[:, 0],
-        squares=adjusted.mT @ adjusted,
-        left=left,
-        right=left if block.right is block.left else dense(block.right),
-        sparse=sparse,
-    )
+        sparse = _SparseSides(cells.clusters, cells.columns, values=cells.basis.T @ flattened(adjusted))
+    scores = (block.extra.mT @ adjusted)[:, 0]
+    return _AdjustedBlock(block.clusters, scores, squares=squares, sides=sides, sparse=sparse, paired=block.paired)
 
 
 # A matrix with a row per cluster, as a dense part and perhaps a sparse one beside it.
@@ -109,23 +102,25 @@ def _hotelling_df(blocks: list[_AdjustedBlock], terms: list[int]) -> float:
     With P[g, h] for the covariance of the scores of clusters g and h, scaled so that the P[g, g] add up to the
     identity, it is q (q + 1) over the sum of trace(P[g, h]²) + trace(P[g, h])².
     """
-    count = len(terms)
-    lefts, rights = zip(*(_sides(blocks, term) for term in terms), strict=True)
-    shared = np.array([[_row_products(left, right) for right in rights] for left in lefts]).transpose(2, 0, 1)
+    count, paired = len(terms), blocks[0].paired
+    sides = [_side(blocks, term) for term in terms]
+    shared = np.array([[_row_products(left, right, paired) for right in sides] for left in sides]).transpose(2, 0, 1)
     own = np.concatenate([block.squares[:, terms][:, :, terms] for block in blocks]) - shared
     values, vectors = np.linalg.eigh(own.sum(axis=0))
     if not values[0] > 0:
         return 0.0
     scaling = vectors / np.sqrt(values)
     own, shared = (scaling.T @ matrices @ scaling for matrices in (own, shared))
-    symmetric = lefts[0] is rights[0]
-    lefts = tuple(_mixed(lefts, weights) for weights in scaling.T)
-    rights = lefts if symmetric else tuple(_mixed(rights, weights) for weights in scaling.T)
+    unit = 1.0
+    if count == 1:  # scaling the result saves a copy of the side
+        unit = scaling.item() ** 2
+    else:
+        sides = [_mixed(sides, weights) for weights in scaling.T]
     # First as if the P[g, g] were like all the others, and then with their true values.
     variance = _wishart_variance(own) - _wishart_variance(shared)
     for s, t in combinations_with_replacement(range(count), 2):
-        traces = _inner(lefts[s], rights[s], lefts[t], rights[t])
-        squares = traces if s == t else _inner(lefts[s], rights[t], lefts[t], rights[s])
+        traces = _inner(sides[s], sides[s], sides[t], sides[t], paired, unit)
+        squares = traces if s == t else _inner(sides[s], sides[t], sides[t], sides[s], paired, unit)
         variance += (traces + squares) * (1 if s == t else 2)
     return count * (count + 1) / variance if variance > 0 else 0.0
 
@@ -135,28 +130,21 @@ def _wishart_variance(matrices: np.ndarray) -> float:
     return float(np.einsum("gst,gts", matrices, matrices) + np.square(np.einsum("gss->g", matrices)).sum())
 
 
-def _sides(blocks: list[_AdjustedBlock], term: int) -> tuple[_Side, _Side]:
-    """One estimate's two sides over all clusters. Where they are equal, they are the same object."""
-    symmetric = blocks[0].right is blocks[0].left
-    left = [np.concatenate([block.left[term] for block in blocks])]
-    right = left if symmetric else [np.concatenate([block.right[term] for block in blocks])]
+def _side(blocks: list[_AdjustedBlock], term: int) -> _Side:
+    """One estimate's side over all clusters."""
+    dense = np.concatenate([block.sides[term] for block in blocks])
     entries = [block.sparse for block in blocks if block.sparse is not None]
     if not entries:
-        return left, right
+        return [dense]
     from scipy import sparse
 
     row_of_cluster = np.argsort(np.concatenate([block.clusters for block in blocks]))
     rows = row_of_cluster[np.concatenate([one.clusters for one in entries])]
     columns = np.concatenate([one.columns for one in entries])
-
-    def beside(side: _Side, values: list[np.ndarray]) -> _Side:
-        matrix = sparse.csr_array((np.concatenate(values), (rows, columns)))
-        if matrix.nnz > _DENSE_SHARE * np.prod(matrix.shape):
-            return [np.hstack([side[0], matrix.toarray()])]
-        return [side[0], matrix]
-
-    left = beside(left, [one.left[:, term] for one in entries])
-    return left, left if symmetric else beside(right, [one.right[:, term] for one in entries])
+    matrix = sparse.csr_array((np.concatenate([one.values[:, term] for one in entries]), (rows, columns)))
+    if matrix.nnz > _DENSE_SHARE * np.prod(matrix.shape):
+        return [np.hstack([dense, matrix.toarray()])]
+    return [dense, matrix]
 
 
 def _mixed(sides: Sequence[_Side], weights: np.ndarray) -> _Side:
@@ -168,19 +156,26 @@ def _mixed(sides: Sequence[_Side], weights: np.ndarray) -> _Side:
     return mixed
 
 
-def _row_products(left: _Side, right: _Side) -> np.ndarray:
+def _with_partners(matrix: Any, paired: bool) -> Any:
+    """A dense or sparse matrix with each column's partner in its place."""
+    return matrix[:, partners(matrix.shape[1], paired)] if paired else matrix
+
+
+def _row_products(left: _Side, right: _Side, paired: bool) -> np.ndarray:
     """The diagonal of left @ right'."""
-    products = np.einsum("ij,ij->i", left[0], right[0])
-    return products + (left[1] * right[1]).sum(axis=1) if left[1:] else products
+    a, b = left[0], right[0]
+    pairs = [(a[:, ::2], b[:, 1::2]), (a[:, 1::2], b[:, ::2])] if paired else [(a, b)]
+    products = np.sum([np.einsum("ij,ij->i", *pair) for pair in pairs], axis=0)
+    return products + (left[1] * _with_partners(right[1], paired)).sum(axis=1) if left[1:] else products
 
 
-def _inner(a: _Side, b: _Side, c: _Side, d: _Side) -> float:
-    """The sum of the entries of (a @ b') times those of (c @ d')."""
+def _inner(a: _Side, b: _Side, c: _Side, d: _Side, paired: bool, unit: float) -> float:
+    """The sum of the entries of (unit a @ b') times those of (unit c @ d'), each column meeting its partner."""
     parts = range(len(a))
-    return sum(_inner_of_parts(a[i], b[i], c[j], d[j]) for i in parts for j in parts)
+    return sum(_inner_of_parts(a[i], b[i], c[j], d[j], paired, unit) for i in parts for j in parts)
 
 
-def _inner_of_parts(a: Any, b: Any, c: Any, d: Any) -> float:
+def _inner_of_parts(a: Any, b: Any, c: Any, d: Any, paired: bool, unit: float) -> float:
     """`_inner` for one dense or sparse part of each side, by way of whichever products are less work."""
     if isinstance(a, np.ndarray) != isinstance(c, np.ndarray):
         cluster_pairs, column_pairs = 1, 0
@@ -191,7 +186,10 @@ def _inner_of_parts(a: Any, b: Any, c: Any, d: Any) -> float:
             np.square(n, dtype=float).sum() for n in (np.bincount(a.indices), np.diff(a.indptr))
         )
     if cluster_pairs < column_pairs:
-        first = a @ b.T
-        return float((first * (first if a is c and b is d else c @ d.T)).sum())
-    first = a.T @ c
-    return float((first * (first if a is b and c is d else b.T @ d)).sum())
+        first = a @ _with_partners(b, paired).T * unit
+        second = first if a is c and b is d else c @ _with_partners(d, paired).T * unit
+    else:
+        first = a.T @ c * unit
+        second = first if a is b and c is d else b.T @ d * unit
+        second = _with_partners(_with_partners(second, paired).T, paired).T
+    return float((first * second).sum())

@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 MOST_DENSE_COLUMNS = 5000
 MOST_VALUES = 500_000_000
-_BLOCK_VALUES = 200_000
+_BLOCK_VALUES = 100_000
 # The sparse part is worth its cost if it saves more than this many dense columns.
 _SPARSE_SAVING = 30
 # Up to this many rows in a cluster, E may be written out.
@@ -66,12 +66,16 @@ def flattened(stack: np.ndarray) -> np.ndarray:
     return stack.reshape(stack.shape[0] * stack.shape[1], stack.shape[2])
 
 
+def partners(columns: int, paired: bool) -> np.ndarray | slice:
+    """For each column of a basis, the one that it is multiplied by in E: its neighbour if `paired`, else itself."""
+    return np.arange(columns) ^ 1 if paired else slice(None)
+
+
 @dataclass
 class SparsePart:
     """The sparse part of a block: a column for each component in each pair of a cluster and a level."""
 
-    left: csr_array
-    right: csr_array
+    basis: csr_array
     clusters: np.ndarray  # of each column
     columns: np.ndarray  # in the whole design
 
@@ -80,27 +84,35 @@ class SparsePart:
 class ClusterBlock:
     """Clusters of like size, padded with zero rows: arrays are (cluster, row, column).
 
-    The covariance of a cluster's residuals is I - E under the working model, where E = left right'.
+    The covariance of the residuals is I - E under the working model, where E is the sum over the columns of a basis of
+    each times its partner transposed.
     """
 
     clusters: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
+    basis: np.ndarray  # the dense part, and then columns that each cluster has to itself
+    shared: int  # the width of the dense part
     cells: SparsePart | None
+    paired: bool  # see `partners`
     influence: np.ndarray  # each row's weight in each coefficient
     extra: np.ndarray  # the combinations that were asked for
 
     @cached_property
     def _square(self) -> np.ndarray:
-        return self.left @ self.right.mT.copy()
+        if not self.paired:
+            return self.basis @ self.basis.mT.copy()
+        half = np.ascontiguousarray(self.basis[..., ::2]) @ self.basis[..., 1::2].mT.copy()
+        return half + half.mT
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         """E @ vectors."""
-        short = self.left.shape[1] <= min(2 * self.left.shape[2], _MOST_SQUARE_ROWS)
-        product = self._square @ vectors if short else self.left @ (self.right.mT @ vectors)
+        _, rows, width = self.basis.shape
+        if rows <= min(2 * width, _MOST_SQUARE_ROWS):
+            product = self._square @ vectors
+        else:
+            product = self.basis @ (self.basis.mT @ vectors)[:, partners(width, self.paired)]
         if self.cells is not None:
-            flat = flattened(vectors)
-            product += (self.cells.left @ (self.cells.right.T @ flat)).reshape(vectors.shape)
+            sums = self.cells.basis.T @ flattened(vectors)
+            product += (self.cells.basis @ sums[partners(len(sums), self.paired)]).reshape(vectors.shape)
         return product
 
 
@@ -121,6 +133,7 @@ class Hat:
         self._sizes = np.bincount(self._codes, minlength=cluster.size)
         self._regressors = estimate.basis.shape[1]
         self._sparse: Dummies | None = None
+        self._own_levels = False  # whether the sparse part's levels are the clusters
         self._sparse_units = np.empty((0, 0))  # by component and level: what scales its column to unit length
         self._dense: tuple[Dummies, np.ndarray] | None = None  # the effects' share is these dummies times this table
         self.require(partition.size * (self._regressors + extra.shape[1]))
@@ -152,6 +165,7 @@ class Hat:
         rest = [effect for effect in effects.effects if effect.absorbed not in swept]
         saving = sum(effect.width for effect in rest) - sum(effect.width for effect in others)
         if (swept and self._unscaled) or saving > _SPARSE_SAVING:
+            self._own_levels = widest.absorbed in swept and widest.size == cluster.size
             swept, rest = [widest.absorbed], others
             self._sparse = effects.dummies.between(0, widest.width)
             self._sparse_units = np.sqrt(reciprocal(effects.masses[: widest.width])).reshape(-1, widest.size)
@@ -200,6 +214,7 @@ class Hat:
                 parts *= self._weights[rows, None]
                 for table, part in zip(self._q_sparse, parts.T, strict=True):
                     add_by_level(table, levels, np.hstack([parts, dense]) * part[:, None])
+        self._q_sparse = list(map(np.ascontiguousarray, self._q_sparse))  # it is summed by column, and read by row
 
     def map(self, function: Callable[[ClusterBlock], T]) -> list[T]:
         """One result per block."""
@@ -233,43 +248,69 @@ class Hat:
             scale = real[:, None] * (1.0 if weights is None or self._unscaled else np.sqrt(weights))
             dense, extra, sparse = dense * scale, extra * scale, sparse * scale
         influence = dense[:, : self._regressors] @ self._loadings.T
-        dense_pair, sparse_pair = (dense, dense), (sparse, sparse)
-        if self._unscaled and weights is not None:
-            # E = F F'W + W F F' - F Q F' = F L' + L F', where L = W F - F Q / 2 with Q's cross block on one side.
-            own = sparse.shape[1]
-            through = np.zeros((len(rows), own + self.width))
-            for table, part in zip(self._q_sparse, sparse.T, strict=True):
-                through += table[levels] * part[:, None]
-            dense_pair = _both_ways(dense, weights * dense - dense @ self._q_dense / 2 - through[:, own:])
-            sparse_pair = _both_ways(sparse, weights * sparse - through[:, :own] / 2)
-            influence *= weights
 
         def stacked(array: np.ndarray) -> np.ndarray:
             return array.reshape(len(clusters), len(rows) // len(clusters), array.shape[1])
 
-        left = stacked(dense_pair[0])
-        cells = _sparse_part(clusters, levels, self._sparse_units.shape[1], *sparse_pair) if self._sparse else None
-        right = stacked(dense_pair[1]) if self._unscaled else left
-        return ClusterBlock(clusters, left, right, cells=cells, influence=stacked(influence), extra=stacked(extra))
+        if self._unscaled and weights is not None:
+            influence *= weights
+            if self._own_levels:
+                _take_out(stacked(influence), stacked(weights * sparse[:, :1]))
+            basis = self._paired(dense, sparse, levels, weights)
+        else:
+            basis = np.hstack([dense, sparse]) if sparse.size else dense
+        shared, cells = self.width * (2 if self._unscaled else 1), None
+        if self._sparse is not None and not self._own_levels:
+            cells = _sparse_part(clusters, levels, self._sparse_units.shape[1], basis[:, shared:])
+            basis = basis[:, :shared]
+        return ClusterBlock(
+            clusters=clusters,
+            basis=stacked(basis),
+            shared=shared,
+            cells=cells,
+            paired=self._unscaled,
+            influence=stacked(influence),
+            extra=stacked(extra),
+        )
+
+    def _paired(self, dense: np.ndarray, sparse: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The dense and the sparse part of the basis F, each column beside its partner, for errors of equal variance.
+
+        E = F F'W + W F F' - F Q F' = F L' + L F', where L = W F - F Q / 2 with Q's cross block on one side.
+        """
+        own, width = sparse.shape[1], self.width
+        dense_partners, sparse_partners = dense @ (self._q_dense / -2), weights * sparse
+        dense_partners += weights * dense
+        for table, part in zip(self._q_sparse, sparse.T, strict=True):
+            through = table.take(levels, axis=0)
+            through *= part[:, None]
+            dense_partners -= through[:, own:]
+            sparse_partners -= through[:, :own] / 2
+        pairs = np.empty((len(dense), width + own, 2))
+        pairs[:, :width, 0], pairs[:, :width, 1] = dense, dense_partners
+        pairs[:, width:, 0], pairs[:, width:, 1] = sparse, sparse_partners
+        return pairs.reshape(len(dense), -1)
 
 
-def _both_ways(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.hstack([a, b]), np.hstack([b, a])
+def _take_out(vectors: np.ndarray, direction: np.ndarray) -> None:
+    """Remove from each cluster's vectors a direction in which its residuals are always zero.
+
+    A correction ignores that direction anyway, and without it the series for the correction converges.
+    """
+    vectors -= direction * (direction.mT @ vectors / (direction.mT @ direction))
 
 
-def _sparse_part(
-    clusters: np.ndarray, levels: np.ndarray, size: int, left: np.ndarray, right: np.ndarray
-) -> SparsePart:
-    """From each row's level, of which there are `size`, and its values on either side."""
+def _sparse_part(clusters: np.ndarray, levels: np.ndarray, size: int, values: np.ndarray) -> SparsePart:
+    """From each row's level, of which there are `size`, and its values."""
     from scipy import sparse
 
-    rows, parts = left.shape
+    rows, parts = values.shape
     cluster_of_row = np.repeat(clusters, rows // len(clusters))
     pairs, pair_of_row = np.unique(cluster_of_row * size + levels, return_inverse=True)
 
     def widened(positions: np.ndarray) -> np.ndarray:
         return (positions[:, None] * parts + np.arange(parts)).ravel()
 
-    layout = widened(pair_of_row), np.arange(rows + 1) * parts
-    matrices = [sparse.csr_array((values.ravel(), *layout), (rows, len(pairs) * parts)) for values in (left, right)]
-    return SparsePart(matrices[0], matrices[1], clusters=np.repeat(pairs // size, parts), columns=widened(pairs % size))
+    starts = np.arange(rows + 1) * parts
+    basis = sparse.csr_array((values.ravel(), widened(pair_of_row), starts), (rows, len(pairs) * parts))
+    return SparsePart(basis, clusters=np.repeat(pairs // size, parts), columns=widened(pairs % size))
