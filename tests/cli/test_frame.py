@@ -85,3 +85,17 @@ def test_a_pair_of_flags_is_none_unless_one_is_given(flags, dayfirst, monkeypatc
     with pytest.raises(SystemExit):
         main(["regress", "a.csv", "y ~ x", "--format", "JSON", *flags])
     assert files[0].dayfirst is dayfirst
+
+
+def test_a_small_command_loads_only_what_it_uses(tmp_path):
+    (path := tmp_path / "a.csv").write_text("y,x,g\n1,0,a\n4,1,b\n3,2,a\n10,3,b\n2,5,a\n")
+    code = (
+        "import sys, fwl.cli\n"
+        "try: fwl.cli.main()\n"
+        "finally: print(*sys.modules); import numpy.testing; numpy.testing.assert_equal(1, 1)"
+    )
+    run = subprocess.run([sys.executable, "-c", code, "regress", path, "y ~ x"], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    loaded = set(run.stdout.splitlines()[-1].split())
+    assert "scipy.special" in loaded
+    assert not loaded & {"pandas", "formulaic", "rich", "matplotlib", "numpy.f2py.rules", "numpy.testing._private"}

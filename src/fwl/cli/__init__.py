@@ -6,10 +6,9 @@ which keeps `fwl --help` quick.
 
 from __future__ import annotations
 
-import atexit
-import gc
 from collections.abc import Sequence
 
+from fwl.cli import startup
 from fwl.cli.failures import plain_failures
 
 _COMMANDS = [
@@ -25,12 +24,11 @@ _COMMANDS = [
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `fwl` and exit."""
-    if arguments is None:
-        # The process is ours. Searching the imported libraries for garbage, again and again and once more at exit,
-        # would take a third of a small command's time.
-        gc.set_threshold(700, 100, 100)
-        atexit.register(gc.freeze)
+    owns_process = arguments is None
+    if owns_process:
+        startup.collect_less_garbage()
     with plain_failures():
         from fwl.cli.app import application  # imported here so that an early Ctrl-C is quiet too
 
-        application(_COMMANDS)(arguments, prog_name="fwl", windows_expand_args=False)
+        app = application(_COMMANDS, owns_process=owns_process)
+        app(arguments, prog_name="fwl", windows_expand_args=False)

@@ -10,6 +10,7 @@ import click
 
 from fwl.cli.failures import INTERRUPTED
 from fwl.cli.parameters import DescribedArgument, call, click_parameters
+from fwl.cli.startup import defer_unused_imports
 from fwl.errors import FwlError
 
 _OVERVIEW = """Regression by partialling out: one coefficient, net of many controls and millions of fixed effects.
@@ -50,22 +51,28 @@ class _Commands(click.Group):
         return list(self.commands)
 
 
-def application(commands: Iterable[str]) -> click.Group:
-    """`fwl` with these commands, each from the module of its name."""
+def application(commands: Iterable[str], *, owns_process: bool) -> click.Group:
+    """`fwl` with these commands, each from the module of its name. `owns_process` if nothing else runs in it."""
     app = _Commands(
-        commands=[_command(name) for name in commands],
+        commands=[_command(name, owns_process=owns_process) for name in commands],
         help=_OVERVIEW,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     return click.version_option(package_name="fwl", message="fwl %(version)s")(app)
 
 
-def _command(name: str) -> click.Command:
+def _command(name: str, *, owns_process: bool) -> click.Command:
     function = import_module(f"fwl.cli.commands.{name.replace('-', '_')}").command
+
+    def run(**values: object) -> None:
+        if owns_process:
+            defer_unused_imports()  # only now, as the help needs no numpy
+        call(function, values)
+
     return _Command(
         name,
         params=click_parameters(function),
-        callback=lambda **values: call(function, values),
+        callback=run,
         help=function.__doc__,
         no_args_is_help=True,
     )
