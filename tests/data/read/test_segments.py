@@ -10,6 +10,7 @@ import pytest
 
 from fwl.data.needs import Role
 from fwl.data.read import csv_parser, read_columns, read_verbatim
+from fwl.data.read.header import HEAD_ROWS
 from fwl.errors import FwlError
 
 NEEDS = {"y": Role.NUMBER}
@@ -77,3 +78,35 @@ def test_a_forked_child_reads_after_its_parent_has(tmp_path, short_segments):
     expected = read_columns(path, NEEDS)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(read_columns, (path, NEEDS)).get(timeout=60) == expected
+
+
+ODD_CELLS = [
+    *["", " ", '""', "NA", '"NA"', " NA", ".", "NULL", "nan", "-NaN", "None", "inf", "-Infinity", "1e999", "true"],
+    *["7", "+7", "-0", "7.", ".5", "1e3", "1d3", "0x10", "1_0", " 2.5", "2.5\t", '"2.5"', '"2.5\n"', '"2.5', "2.5\xa0"],
+    *['"1,234"', '"1,234.5"', "5%", "$5", "(5)", "abc", "9007199254740993", "0.1000000000000000055511151231257827"],
+]
+ODD_ROWS = ["", ",,", "NA,,", ",NA,", "1.5,2.5", "y,x,g", "Note: -99 is missing,,", "\nSource: here", "NA,NA,NA"]
+
+
+@pytest.mark.parametrize("odd", [*(f"1.5,{cell},a" for cell in ODD_CELLS), "1.5,2.5,", "1.5,2.5,NULL", *ODD_ROWS])
+@pytest.mark.parametrize("rows_after", [0, 3])
+def test_parsing_straight_to_floats_changes_no_value_or_refusal(tmp_path, monkeypatch, odd, rows_after):
+    lines = ["y,x,g", "-99,1.5,a", *["0.5,-1.25,b"] * HEAD_ROWS, odd, *["0.5,3,c"] * rows_after]
+    (path := tmp_path / "a.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+    def outcome():
+        try:
+            return read_columns(path, {"y": Role.NUMBER, "x": Role.TERM, "g": Role.ID})
+        except FwlError as error:
+            return str(error)
+
+    straight = outcome()
+    monkeypatch.setattr("fwl.data.read.dataset.are_plain_floats", lambda *_: False)
+    assert straight == outcome()
+
+
+def test_floats_with_gaps_are_not_read_as_text_first(tmp_path, monkeypatch):
+    monkeypatch.delattr("fwl.data.read.text_columns.parse_numbers")
+    (path := tmp_path / "a.csv").write_text("y,g\n0.5,1.10\nNA,1.1\n,1.1\n")
+    found = read_columns(path, NEEDS | {"g": Role.ID}).to_pydict()
+    assert found == {"y": [0.5, None, None], "g": ["1.10", "1.1", "1.1"]}

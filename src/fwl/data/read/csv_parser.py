@@ -8,18 +8,20 @@ cut proves to be inside quotes.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
+from fwl.data.read.arrays import null_where
+from fwl.data.read.csv_cells import holds_text
+from fwl.data.read.numbers import COMMON_MISSING
 from fwl.threads import checkpoint, map_threads
 
 SEGMENT_BYTES = 1 << 22
-_LAST_ASCII = 127
 _TAIL_BYTES = 1 << 14  # how much of a segment's end is searched for a line break at a time
 
 
@@ -34,12 +36,15 @@ class CellParser:
         width: The fields in a row.
         separator: The character between fields.
         bare_nulls: If given, these words are null instead, and only where they have no quotes.
+        floats: Columns other than the last to read as floats instead, with null for the commonest missing words.
+            Any other word in one raises too. It does not go with `bare_nulls`.
     """
 
     positions: Sequence[int]
     width: int
     separator: str
     bare_nulls: Sequence[str] = ()
+    floats: Collection[int] = ()
 
     def in_segments(self, rows: pa.NativeFile) -> pa.Table:
         """The cells, a segment at a time on every core. A cut inside quotes and a very long line raise too."""
@@ -81,7 +86,6 @@ class CellParser:
         return cells
 
     def _cells(self, rows: pa.NativeFile, buffer_bytes: int, *, threaded: bool, skip_blank_rows: bool) -> pa.Table:
-        names = [str(position) for position in self.positions]
         read = pyarrow.csv.ReadOptions(
             column_names=[str(position) for position in range(self.width)],
             block_size=buffer_bytes,
@@ -92,41 +96,30 @@ class CellParser:
             newlines_in_values=True,
             invalid_row_handler=self._skip_if_blank if skip_blank_rows else None,
         )
+        types = {str(position): pa.float64() if position in self.floats else pa.string() for position in self.positions}
+        # Arrow has one list of nulls for all columns, and the words that are missing among floats may be ids.
+        nulls = ["", *COMMON_MISSING] if self.floats else self.bare_nulls or [""]
         convert = pyarrow.csv.ConvertOptions(
-            include_columns=names,
+            include_columns=list(types),
             check_utf8=False,  # only the columns in use must decode
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=self.bare_nulls or [""],
-            strings_can_be_null=True,
+            column_types=types,
+            null_values=nulls,
+            strings_can_be_null=not self.floats,
             quoted_strings_can_be_null=not self.bare_nulls,
         )
-        return pyarrow.csv.read_csv(rows, read, parse, convert)
+        cells = pyarrow.csv.read_csv(rows, read, parse, convert)
+        return _with_null_for_empty(cells) if self.floats else cells
 
     def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
         return "error" if row.text.strip(self.separator + ' \t"\xa0') else "skip"
 
 
-def is_utf8(cells: pa.ChunkedArray) -> bool:
-    """Whether a parsed column decodes. Most hold only ASCII, which is ten times as quick to see."""
-    try:
-        for chunk in cells.chunks:
-            if np.frombuffer(_text_of(chunk), np.uint8).max(initial=0) > _LAST_ASCII:
-                chunk.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
-def has_line_break(cells: pa.ChunkedArray) -> bool:
-    """Whether any cell of a parsed column holds a line break."""
-    texts = (bytes(_text_of(chunk)) for chunk in cells.chunks)
-    return any(b"\n" in text or b"\r" in text for text in texts)
-
-
-def _text_of(chunk: pa.Array) -> pa.Buffer | bytes:
-    """The bytes of all the cells, end to end."""
-    _validity, _offsets, text = chunk.buffers()
-    return text or b""
+def _with_null_for_empty(cells: pa.Table) -> pa.Table:
+    for index, column in enumerate(cells.columns):
+        if holds_text(column):
+            is_empty = pc.invert(pc.binary_length(column).cast(pa.bool_()))
+            cells = cells.set_column(index, cells.field(index), null_where(is_empty, column))
+    return cells
 
 
 def _segments(rows: pa.NativeFile) -> Iterator[pa.Buffer]:

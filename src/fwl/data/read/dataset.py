@@ -19,8 +19,8 @@ from fwl.data.read.file import File
 from fwl.data.read.header import candidates
 from fwl.data.read.ids import as_folder_keys
 from fwl.data.read.joining import FileColumns, join_tables, renamed
-from fwl.data.read.marks import without_marks
-from fwl.data.read.numbers import Notation
+from fwl.data.read.marks import announced_marks, without_marks
+from fwl.data.read.numbers import Notation, are_plain_floats
 from fwl.data.read.reader import AS_TYPED, FileReader, TextReader
 from fwl.data.read.streams import reading
 from fwl.data.read.text_columns import FileCells, TextParser
@@ -114,10 +114,28 @@ class Dataset:
             positions[name] = columns.locate(name, first=self._first.path)
         stored = sorted({position for position in positions.values() if position < len(reader.header)})
         with reading(reader.path):
-            table = _with_keys(reader.read(stored), columns)
+            if isinstance(reader, Delimited):
+                table = reader.read(stored, floats=self._plain_floats(reader, positions))
+            else:
+                table = reader.read(stored)
+            table = _with_keys(table, columns)
         held = [*stored, *range(len(reader.header), len(columns.names))]
         table = table.select([held.index(position) for position in positions.values()])
         return table.rename_columns(list(positions)) if positions else table, positions
+
+    def _plain_floats(self, reader: Delimited, positions: dict[str, int]) -> set[int]:
+        """The columns that start as plain floats, and whose text nothing else needs."""
+        # Several files are typed together by their text, and the refusal of an announced mark quotes it.
+        if len(self._paths) > 1 or announced_marks(reader.notes):
+            return set()
+        ids = {position for name, position in positions.items() if self._needs[name] in (Role.ID, Role.TIME)}
+        notation = Notation.of(self._file.decimal, reader.sample, reader.separator)
+        floats = set()
+        for position in set(positions.values()) - ids:
+            first_cells = [row[position] for row in reader.sample if position < len(row)]
+            if position < len(reader.header) and are_plain_floats(first_cells, notation):
+                floats.add(position)
+        return floats
 
     def _typed(self, name: str, values: Column) -> Column:
         """A joined column of typed files, as a model reads it."""

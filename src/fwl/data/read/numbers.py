@@ -30,7 +30,7 @@ from fwl.errors import BadValues
 MISSING_MARK = r"\.{0,2}|(?i:#?n/a|<na>)|#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|NV)|\\N"
 MISSING_NUMBER = rf"{MISSING_MARK}|(?i:na|n\.a\.|-?nan|nat|null|none)|\.[a-z]"
 
-_COMMON_MISSING = ("NA", ".", "#N/A", "N/A", "n/a", "NULL")
+COMMON_MISSING = ("NA", ".", "#N/A", "N/A", "n/a", "NULL")
 _SAMPLE_CELLS = 10_000
 _GROUPING = " '\u2019\u00a0\u202f\u2009"
 _CURRENCY = "[$€£¥]"
@@ -117,13 +117,21 @@ def parse_numbers(cells: TextColumn, notation: Notation, or_text: bool = False) 
     return pc.divide(numbers, scalar(100, pa.float64())) if some(percent) else numbers
 
 
+def are_plain_floats(texts: Iterable[str], notation: Notation) -> bool:
+    """Whether a column's first cells are numbers with a decimal point and no ornament, and not all integers."""
+    if notation.decimal != ".":
+        return False
+    numbers = _plain_numbers(strings(text or None for text in texts), notation)
+    return numbers is not None and pa.types.is_floating(numbers.type)
+
+
 def _plain_numbers(values: Column, notation: Notation) -> Column | None:
     """The quick way, for a column with the file's decimal mark and no ornament."""
     if not notation.stated and not notation.is_decimal(notation.decimal):
         return None
     if notation.decimal == "." and (numbers := _cast(values)) is not None:
         return numbers
-    values = null_where(pc.is_in(values, strings(_COMMON_MISSING)), values)
+    values = null_where(pc.is_in(values, strings(COMMON_MISSING)), values)
     if notation.decimal == ",":
         if some(pc.match_substring(values, ".")):
             return None

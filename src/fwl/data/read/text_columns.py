@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fwl.data.needs import NeededColumns, Role
-from fwl.data.read.arrays import Column, scalar, some
+from fwl.data.read.arrays import Column, null_where, scalar, some
 from fwl.data.read.file import File
 from fwl.data.read.ids import parse_ids
 from fwl.data.read.marks import announced_marks, is_marked, spelt, without_marks
@@ -27,7 +27,7 @@ class FileCells(NamedTuple):
     """What was read of one file."""
 
     reader: TextReader
-    cells: pa.Table  # the needed columns as text, named as asked
+    cells: pa.Table  # the needed columns as text or plain floats, named as asked
     positions: dict[str, int]  # of each in the file; past its header for one that a folder gives
 
 
@@ -78,7 +78,12 @@ class TextParser:
                 values = pc.replace_substring_regex(values, r"^( *-?\d+),(\d+ *)$", r"\1.\2")
             return parse_times(values, name, self._file.dayfirst, self._place)
         cells = TextColumn(name, values, self._place)
-        numbers = None if role is Role.ID else parse_numbers(cells, self._notation, or_text=role is Role.TERM)
+        if role is Role.ID:
+            numbers = None
+        elif pa.types.is_floating(values.type):  # the reader has parsed them
+            numbers = null_where(pc.is_nan(values), values)
+        else:
+            numbers = parse_numbers(cells, self._notation, or_text=role is Role.TERM)
         if numbers is None:
             return parse_ids(cells, self._file.na, partial(self._missing_by_quoting, name))
         self._refuse_totals(name, numbers)
