@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -57,7 +58,7 @@ class _Notice(event.Listener):
     said = False
 
     def on_start(self, event: Any) -> None:
-        if not self.said and event.data["dispatcher"].py_func.__module__.startswith("fwl."):
+        if not self.said and _is_ours(event):
             self.said = True
             logging.getLogger("fwl").warning("fwl is compiling its kernels for this machine; this takes a few seconds.")
 
@@ -65,4 +66,25 @@ class _Notice(event.Listener):
         pass
 
 
+class _CollectionPause(event.Listener):
+    """Holds off Python's cycle collector while a kernel compiles: it would add a tenth to the time."""
+
+    paused_for: Any = None  # numba compiles one function at a time, with its callees nested inside
+
+    def on_start(self, event: Any) -> None:
+        if gc.isenabled() and _is_ours(event):
+            self.paused_for = event.data
+            gc.disable()
+
+    def on_end(self, event: Any) -> None:
+        if self.paused_for is event.data:
+            self.paused_for = None
+            gc.enable()
+
+
+def _is_ours(compilation: Any) -> bool:
+    return compilation.data["dispatcher"].py_func.__module__.startswith("fwl.")
+
+
 event.register("numba:compile", _Notice())
+event.register("numba:compile", _CollectionPause())
