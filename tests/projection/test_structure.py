@@ -164,10 +164,9 @@ def test_a_coarse_effect_with_a_slope_is_not_nested():
     assert effects_of(sample_of(frame, absorbed), absorbed).rank.value == frame.a.nunique() + 3
 
 
-def test_intercepts_nest_once_slopes_are_left_aside(monkeypatch):
-    monkeypatch.setattr("fwl.projection.rank.MOST_FURTHER_LEVELS", 0)
+def test_intercepts_nest_once_slopes_are_left_aside():
     frame = model("direct")[0]
     absorbed = parse_effects("b^c + b[t] + c[t]")
     shared = structure_of(sample_of(frame, absorbed), absorbed)
-    assert not shared.intercept_rank.exact
+    assert len(shared.effects) == 3
     assert shared.rank_without_slopes == Rank(frame.groupby(["b", "c"]).ngroups, exact=True)

@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fwl.kernels import forest
+from fwl.projection.peeling import Peeling
 from fwl.sample.cells import Effect
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-# The rank is exact while the effects beyond the two largest hold no more levels than this.
-MOST_FURTHER_LEVELS = 2000
-# Every so-manyth cell is tried before all are.
-_QUICK_LOOK = 37
-# Room for the edges of a round's cycles, by cycle. Those that do not fit wait for the next round.
-_EDGES_PER_CYCLE = 200
-# Up to this many further levels, the sums round the cycles are held densely.
-_MOST_DENSE_LEVELS = 100
+# The rank that peeling may leave to dense elimination in one connected set: in any design, and in one whose pairs of
+# effects show that it cannot be more.
+QUICK_DENSE_RANK, MOST_DENSE_RANK = 250, 2000
+# Up to this many cells are all peeled. Of more, a sample is tried first.
+_FEW_CELLS = 6000
+# The sample holds this many cells for each level beyond the two largest effects, and this share of all cells.
+_CELLS_PER_LEVEL, _SAMPLED_SHARE = 12, 0.01
+# Multiplying by it spreads consecutive codes evenly over all 32 bits.
+_SCRAMBLER = np.uint32(2654435761)
 
 
 @dataclass(frozen=True)
@@ -57,108 +54,59 @@ def connected_sets(first: Effect, second: Effect) -> tuple[np.ndarray, np.ndarra
 
 
 def intercept_rank(effects: Sequence[Effect]) -> Rank:
-    """The rank of some effects' intercepts."""
+    """The rank of some effects' intercepts. A level of the largest effect counts even if no cell has it."""
     levels = sum(effect.size for effect in effects)
     if len(effects) < 2:
         return Rank(levels)
     effects = sorted(effects, key=lambda effect: -effect.size)
+    if len(effects) == 2:
+        return Rank(levels - _Forest(effects[0], effects[1]).sets)
+    nullity = _nullity_from_sample(effects)
+    if nullity is not None:
+        return Rank(levels - nullity)
+    peeling = Peeling(effects)
+    if peeling.settle(most_rank=QUICK_DENSE_RANK):
+        return Rank(levels - peeling.nullity)
+    least = _least_nullity(effects)
+    if peeling.nullity - least > MOST_DENSE_RANK:
+        return Rank(levels - least, exact=False)
+    peeling.settle()
+    return Rank(levels - peeling.nullity)
+
+
+def _nullity_from_sample(effects: Sequence[Effect]) -> int | None:
+    """The exact nullity of three or more effects, found by peeling few of the cells; None if that does not pay."""
     first, second, *further = effects
-    if sum(effect.size for effect in further) > MOST_FURTHER_LEVELS:
-        # An effect shares at least one dimension with an earlier one for each connected set of their graph.
-        shared = 0
-        for position in range(1, len(effects)):
-            shared += max(_Forest(earlier, effects[position]).sets for earlier in effects[:position])
-        return Rank(levels - shared, exact=False)
-    graph = _Forest(first, second, all_anchors=bool(further))
-    spanned = _Cycles(graph, further).nullity() if further else 0
-    return Rank(levels - graph.sets - spanned)
+    cells = len(first.codes)
+    further_levels = sum(effect.size for effect in further)
+    share = _SAMPLED_SHARE + _CELLS_PER_LEVEL * further_levels / max(cells, 1)
+    if cells <= _FEW_CELLS or share > 0.5:
+        return None
+    # Whole levels of the first effect peel far better than as many scattered cells.
+    chosen = first.codes * _SCRAMBLER < np.uint32(share * 2**32)
+    least = len(effects) - 1
+    if second.size > 2 * further_levels:  # the sample is too small to link its levels
+        graph = _Forest(first, second, all_anchors=True)
+        chosen[graph.edges] = True
+        chosen[graph.anchors[first.codes[graph.edges]]] = True
+        least = graph.sets + len(further)
+    peeling = Peeling(effects, np.flatnonzero(chosen))
+    if not peeling.settle(most_rank=QUICK_DENSE_RANK):
+        return None
+    if peeling.nullity == least:
+        return least
+    broken_levels = peeling.broken_levels()
+    if not broken_levels.any():
+        return peeling.nullity
+    # The cells that the sample's solution satisfies follow from the sample, so these complete it.
+    chosen |= broken_levels.take(first.codes)
+    peeling = Peeling(effects, np.flatnonzero(chosen))
+    return peeling.nullity if peeling.settle(most_rank=QUICK_DENSE_RANK) else None
 
 
-class _Cycles:
-    """Counts the combinations of further effects that the first two span.
-
-    A combination is spanned exactly when it sums to zero, with alternating signs, round every cycle of the first
-    two's graph. Starting from all combinations, each round keeps those that pass some more cycles.
-    """
-
-    def __init__(self, graph: _Forest, further: Sequence[Effect]) -> None:
-        self.graph = graph
-        nodes = len(graph.parents)
-        *offsets, self.size = [0, *accumulate(effect.size for effect in further)]
-        self.further = [(effect.codes, offset) for effect, offset in zip(further, offsets, strict=True)]
-        # The two cells that make each edge of the forest.
-        heads, tails = graph.edges, graph.anchors[graph.first[graph.edges]]
-        uplinks, self.heights = np.zeros(nodes, np.int64), np.full(nodes, nodes)
-        ends = [graph.second[cells].astype(np.int64) for cells in (heads, tails)]
-        forest.orient(*ends, np.zeros(nodes, np.int64), uplinks, self.heights)
-        self.children = np.flatnonzero(self.heights < nodes)
-        edge = uplinks[self.children]
-        is_head = ends[0][edge] == self.children
-        # The cells of each node's edge upwards: the one in the node itself, and the one in its parent.
-        self.lower, self.upper = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
-        self.lower[self.children] = np.where(is_head, heads[edge], tails[edge])
-        self.upper[self.children] = np.where(is_head, tails[edge], heads[edge])
-
-    def nullity(self) -> int:
-        """How many independent combinations of the further effects the first two span."""
-        random = np.random.default_rng(0)
-        count = len(self.graph.first)
-        most = 3 * self.size + 100  # cycles in a round
-        spanned = _null_space(self._sums(random.integers(count, size=most)))
-        for _ in range(self.size):
-            if spanned.shape[1] <= len(self.further):  # each effect's constant is always spanned
-                break
-            combination = spanned @ random.standard_normal(spanned.shape[1])
-            cells = self._violations(combination, np.arange(0, count, _QUICK_LOOK))
-            if not len(cells):
-                cells = self._violations(combination, np.arange(count))
-            if not len(cells):
-                break
-            sums = self._sums(random.choice(cells, min(most, len(cells)), replace=False)) @ spanned
-            spanned = spanned @ _null_space(sums / np.linalg.norm(sums, axis=1, keepdims=True))
-        return spanned.shape[1]
-
-    def _sums(self, cells: np.ndarray) -> np.ndarray | csr_array:
-        """A row per cycle: the further effects' dummies summed round it. It is sparse unless it is narrow."""
-        graph = self.graph
-        # For each edge: its cycle, the cell that is added, and the cell that is subtracted.
-        edges = np.empty((3, len(self.heights) + _EDGES_PER_CYCLE * len(cells)), np.int64)
-        anchors = graph.anchors[graph.first[cells]]
-        count, used = forest.trace_cycles(cells, anchors, graph.second, self.lower, self.upper, self.heights, *edges)
-        rows = np.tile(edges[0, :used], 2 * len(self.further))
-        columns = np.concatenate([codes[edges[1:, :used]].ravel() + offset for codes, offset in self.further])
-        signs = np.tile(np.repeat([1.0, -1.0], used), len(self.further))
-        if self.size <= _MOST_DENSE_LEVELS:
-            return np.bincount(rows * self.size + columns, signs, count * self.size).reshape(count, -1)
-        from scipy import sparse
-
-        return sparse.csr_array((signs, (rows, columns)), (count, self.size))
-
-    def _violations(self, combination: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """Those of some cells whose cycles a combination fails."""
-        graph = self.graph
-
-        def values(at: np.ndarray) -> np.ndarray:
-            return np.sum([combination[offset:].take(codes.take(at)) for codes, offset in self.further], axis=0)
-
-        potentials = np.zeros(len(self.heights))
-        potentials[self.children] = values(self.upper[self.children]) - values(self.lower[self.children])
-        downwards = self.children[np.argsort(-self.heights[self.children])]
-        forest.descend(downwards, graph.second[self.upper], potentials)
-        anchors = graph.anchors.take(graph.first.take(cells))
-        own, anchored = (values(at) + potentials.take(graph.second.take(at)) for at in (cells, anchors))
-        return cells[np.abs(own - anchored) > 1e-7 * (1 + np.abs(potentials).max())]
-
-
-def _null_space(constraints: np.ndarray | csr_array) -> np.ndarray:
-    """An orthonormal basis. A weak constraint that slips through is met again, well scaled, in the next round."""
-    from scipy.linalg import lapack
-
-    gram = constraints.T @ constraints
-    gram = gram if isinstance(gram, np.ndarray) else gram.toarray()
-    factor, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-6 * gram.diagonal().max())
-    basis = np.zeros((len(gram), len(gram) - rank))
-    basis[pivots[rank:] - 1] = np.eye(len(gram) - rank)
-    if 0 < rank < len(gram):
-        basis[pivots[:rank] - 1] = -lapack.dtrtrs(factor[:rank, :rank], factor[:rank, rank:])[0]
-    return np.linalg.qr(basis)[0]
+def _least_nullity(effects: Sequence[Effect]) -> int:
+    """A lower bound: an effect shares a dimension with an earlier one for each connected set of their graph."""
+    return sum(
+        max(_Forest(earlier, effects[position]).sets for earlier in effects[:position])
+        for position in range(1, len(effects))
+    )
