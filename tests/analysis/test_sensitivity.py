@@ -74,3 +74,19 @@ def test_an_impossible_multiple_is_said_to_be_so():
     found = designs.draw(0).but(controls=("c0",)).fit(vcov="hc1").sensitivity("x0", "c0", 1000)
     assert found.table().isna().all(axis=None)
     assert "No confounder can be 1000x" in str(found) and "the fit's, HC1" in " ".join(found.notes)
+
+
+@pytest.mark.parametrize("noise", [0.05, 0.3, 1.5])
+def test_the_robustness_value_is_the_least_strength_that_ends_significance(noise):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.normal(size=30)})
+    found = fwl.regress("y ~ x", data.assign(y=data.x + noise * rng.normal(size=30))).sensitivity("x")
+
+    def least_t(strength):
+        """Over confounders that explain that share of the regressor, and at most that share of the outcome."""
+        of_outcome = np.linspace(0, strength, 20_001)
+        bias = found.std_error * np.sqrt(found.df * of_outcome * strength / (1 - strength))
+        error = found.std_error * np.sqrt((1 - of_outcome) / (1 - strength) * found.df / (found.df - 1))
+        return ((found.estimate - bias) / error).min()
+
+    assert least_t(found.robustness_value_alpha) == pytest.approx(found.critical_value, rel=1e-5)

@@ -7,6 +7,8 @@ import pytest
 import sources
 
 import fwl
+from fwl.columns.column import Indicator
+from fwl.estimation.design import design_of
 from fwl.projection import factor, reader
 
 LEVELS = 14
@@ -76,10 +78,10 @@ def test_sorted_clusters_too_many_for_one_table(monkeypatch, split_finely):
 
 def test_a_column_that_the_effects_nearly_span_keeps_its_digits():
     frame, names = written_out(panel(4), "C(job)")
-    frame["near"] = np.sin(frame.unit) + 1e-6 * frame.t
+    frame["near"] = np.sin(frame.unit) + 1e-4 * frame.t
     expected = oracle.fit(frame, "y", ["t", *names], absorb=["unit", "year"])
     fit = fwl.regress("y ~ near + C(job) | unit + year", frame)
-    np.testing.assert_allclose(fit.coef(), expected.coef * [1e6, *np.ones(LEVELS - 1)], rtol=1e-7)
+    np.testing.assert_allclose(fit.coef(), expected.coef * [1e4, *np.ones(LEVELS - 1)], rtol=1e-9)
 
 
 def test_levels_that_the_effects_span_are_found():
@@ -99,3 +101,13 @@ def test_a_category_among_the_instruments():
     fit = fwl.regress("y ~ t + [x ~ C(job)] | unit", frame, cluster="firm")
     np.testing.assert_allclose(fit.coef()[["t", "x"]], expected.coef, rtol=1e-9)
     np.testing.assert_allclose(fit.se()[["t", "x"]], expected.cr1("firm").se, rtol=1e-9)
+
+
+def test_a_column_that_is_given_twice():
+    frame, names = written_out(panel(7), "C(job)")
+    sample = fwl.regress("y ~ C(job) | unit", frame)._regression.design.sample
+    (jobs,) = sample.levels([sample.rules.terms])
+    columns = [Indicator(name, lookups=((jobs, level),)) for level, name in enumerate(names, 1)]
+    design = design_of(sample, [*columns, columns[0]], sample.rules.effects)
+    np.testing.assert_allclose(design.factor.r[:, -1], design.factor.r[:, 0], atol=1e-12)
+    assert np.linalg.norm(design.factor.r[:, 0]) > 1

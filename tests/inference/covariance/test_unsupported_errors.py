@@ -100,3 +100,19 @@ def test_an_indefinite_matrix_is_said_and_no_test_is_built_on_it():
             assert test.statistic == pytest.approx(coef @ np.linalg.solve(summed, coef) / 3)
             tested += 1
     assert tested >= 3
+
+
+@pytest.mark.parametrize("vcov", ["hc2", "hc3"])
+def test_a_term_that_rests_partly_on_a_row_of_leverage_one(vcov):
+    frame = panel(20, 5).assign(one=lambda frame: 1.0 * (frame.index == 0))
+    frame.loc[0, "x"] = 30.0
+    with pytest.warns(fwl.FwlWarning, match="leverage one"):
+        errors = fwl.regress("y ~ x + one", frame, vcov=vcov).se()
+    assert errors.isna().to_dict() == {"Intercept": False, "x": False, "one": True}
+
+
+def test_driscoll_kraay_tests_fewer_restrictions_than_periods():
+    fit = fwl.regress("y ~ x + a + b", panel(40, 3), vcov=fwl.DriscollKraay("t", lags=0))
+    assert fit.test("x, a").df_num == 2
+    with pytest.raises(fwl.FwlError, match="supports at most 2"):
+        fit.test("x, a, b")

@@ -105,3 +105,9 @@ def test_refusals():
         design.fit().wild_bootstrap("x0")
     with pytest.raises(fwl.FwlError, match="instrumental"):
         design.but(endogenous=("d0",), instruments=("z0",)).fit(cluster="cl").wild_bootstrap("x0")
+
+
+def test_the_sample_counts_as_one_more_draw():
+    x = np.random.default_rng(0).normal(size=400)
+    fit = fwl.regress("y ~ x", {"x": x, "y": x + np.sin(np.arange(400)) / 10, "g": np.arange(400) % 40}, cluster="g")
+    assert fit.wild_bootstrap("x", reps=99).pvalue == 1 / 100
