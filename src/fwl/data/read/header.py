@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from fwl.errors import FwlError, listing, unknown
 
@@ -16,6 +17,14 @@ _LETTER = re.compile(r"[^\W\d_]")
 _NOT_A_NAME = re.compile(r"\W*\d[\W\d]*(?:e[-+]?\d+)?|#?n/?a|nan|null|none")
 # A number or a date, but not a name such as "<= 0".
 _VALUE = re.compile(r"[^\w<>]*\d[\W\d]*(?:e[-+]?\d+)?|\s*(?:true|false)\s*|\s*\d{4}-\d\d-\d\dT.*", re.IGNORECASE)
+
+
+class HeaderMerit(NamedTuple):
+    """How much a row looks like the header. Merits compare field by field."""
+
+    named: int  # the needed columns that it names
+    fits: bool  # whether it is as wide as the table below it
+    words: int  # its distinct cells that could be names
 
 
 def fold(name: str) -> str:
@@ -38,31 +47,35 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
     return _commonest(len(row) for row in rows if not is_blank(row))
 
 
-def find_header(rows: Sequence[Sequence[str]], needed: Collection[str]) -> tuple[tuple[int, bool, int], int]:
-    """The score and position of the first row that names the needed columns.
+def find_header(rows: Sequence[Sequence[str]], needed: Collection[str]) -> tuple[HeaderMerit, int]:
+    """The merit and position of the first row that names the needed columns.
 
     Among rows that name equally many, the one as wide as the table and with the most words wins. So a title that
     happens to hold one needed name loses to the real header, and the choice does not change with what is asked for.
     """
     wanted = {fold(name) for name in needed}
     widths = [0 if is_blank(row) else len(row) for row in rows]
-    best, found, most_words = (-1, False, 0), 0, 0
     prose_end = _prose_end(rows)
+    best, best_position = HeaderMerit(named=-1, fits=False, words=0), 0
+    most_words = 0  # in any row so far that fits
     for position, row in enumerate(rows):
-        if position > found + _PATIENCE and best[1] and best[2] > max(2, widths[found] / 2):
+        is_likely = best.fits and best.words > max(2, widths[best_position] / 2)
+        if is_likely and position > best_position + _PATIENCE:
             break
         if not widths[position]:
             continue
         cells = {fold(cell) for cell in row} - {""}
-        words = sum(bool(_LETTER.search(cell)) and not _NOT_A_NAME.fullmatch(cell) for cell in cells)
+        words = sum(1 for cell in cells if _LETTER.search(cell) and not _NOT_A_NAME.fullmatch(cell))
         fits = position >= prose_end and _fits_above(row, widths[position + 1 :])
         named = len(wanted & cells)
         if named == 1 and words < most_words:
             named = 0  # a value that happens to spell a needed name
-        if (named, fits, words) > best:
-            best, found = (named, fits, words), position
-        most_words = max(most_words, words * fits)
-    return best, found
+        merit = HeaderMerit(named=named, fits=fits, words=words)
+        if merit > best:
+            best, best_position = merit, position
+        if fits:
+            most_words = max(most_words, words)
+    return best, best_position
 
 
 def _fits_above(row: Sequence[str], widths_below: Sequence[int]) -> bool:
@@ -75,11 +88,14 @@ def _fits_above(row: Sequence[str], widths_below: Sequence[int]) -> bool:
 
 def _prose_end(rows: Sequence[Sequence[str]]) -> int:
     """Where the paragraphs end that a blank row sets apart from the header above the first numbers; else 0."""
-    first = next((position for position, row in enumerate(rows) if any(map(is_value, row))), 0)
-    written = [position for position in range(first) if not is_blank(rows[position])]
-    if not written or sum(bool(cell.strip()) for cell in rows[written[-1]]) < 2:
+    first_numbers = next((position for position, row in enumerate(rows) if any(map(is_value, row))), 0)
+    written = [position for position in range(first_numbers) if not is_blank(rows[position])]
+    if not written:
         return 0
-    return max((position for position in range(written[-1]) if is_blank(rows[position])), default=0)
+    header = written[-1]
+    if sum(1 for cell in rows[header] if cell.strip()) < 2:
+        return 0
+    return max((position for position in range(header) if is_blank(rows[position])), default=0)
 
 
 def _commonest(widths: Iterable[int]) -> int:

@@ -49,6 +49,13 @@ class TextTable:
     size: int = 0  # the rows that hold a number
     numeric: set[int] = field(default_factory=set)  # the columns in which its first or last such row holds one
 
+    def extend_to(self, row: Row) -> None:
+        """Take in a further row that holds a number."""
+        if not self.size:
+            self.numeric = _value_columns(row)
+        self.last = row
+        self.size += 1
+
 
 @dataclass
 class FileLayout:
@@ -65,20 +72,21 @@ def find_layout(rows: Iterable[Row], known: Row, needed: Collection[str]) -> Fil
     table: TextTable | None = None
     numberless: list[Row] = []  # the rows since the last that held a number
     for row in rows:
-        if row.number == known.number or (row.cells[:2] == known.cells[:2] and _names(row) == names):
+        repeats_header = row.cells[:2] == known.cells[:2] and _names(row) == names  # two cells rule most rows out
+        if row.number == known.number or repeats_header:
             table = _begin(layout, row, numberless)
         elif not _holds_value(row, table):
             numberless.append(row)
             continue
         else:
             may_begin = table is None or table.size > 0 or not is_sure
-            if numberless and may_begin and (position := _header_among(numberless, row, table)) is not None:
+            position = _header_among(numberless, row, table) if numberless and may_begin else None
+            if position is not None:
                 table = _begin(layout, numberless[position], numberless[:position])
             elif table is None:
                 layout.notes += [above.text for above in (*numberless, row) if above.filled]
             if table is not None:
-                table.numeric = table.numeric if table.size else _value_columns(row)
-                table.last, table.size = row, table.size + 1
+                table.extend_to(row)
         numberless = []
     _close(layout, numberless)
     titles = [table for table in layout.tables[:-1] if _is_title(table, known, is_sure)]
@@ -140,13 +148,16 @@ def _close(layout: FileLayout, numberless: list[Row]) -> None:
     """Share out the rows after a table's last number: they are its own, up to the first that is plainly a note."""
     own = 0
     if layout.tables:
-        table, after_gap = layout.tables[-1], False
-        table.numeric |= _value_columns(table.last) if table.size else set()
+        table = layout.tables[-1]
+        if table.size:
+            table.numeric |= _value_columns(table.last)
+        after_gap = False
         width = len(table.last.cells)
         for row in numberless:
             if row.filled and _is_note(row, table.numeric, width, after_gap=after_gap):
                 break
-            after_gap, own = not row.filled, own + 1
+            after_gap = not row.filled
+            own += 1
             table.last = row
     layout.notes += [row.text for row in numberless[own:] if row.filled]
 
@@ -157,8 +168,10 @@ def _is_note(row: Row, numeric: set[int], width: int, *, after_gap: bool) -> boo
     if _NOTE_START.match(row.text) and (ragged or len(filled) == 1):
         return True
     words = [len(str(row.cells[position]).split()) for position in filled]
-    if after_gap and (ragged or (len(filled) == 1 and (words[0] >= _SENTENCE_WORDS or filled[0] in numeric))):
-        return not _NO_VALUE.fullmatch(row.text) or ragged
+    if after_gap and ragged:
+        return True
+    if after_gap and len(filled) == 1 and (words[0] >= _SENTENCE_WORDS or filled[0] in numeric):
+        return not _NO_VALUE.fullmatch(row.text)
     # Phrases under the columns that they remark on. A date such as "Jan 2024" is no phrase.
     is_phrase = max(words) >= _SENTENCE_WORDS or (min(words) > 1 and not _DIGIT.search(row.text))
     return is_phrase and numeric.issuperset(filled)

@@ -32,6 +32,8 @@ MISSING_NUMBER = rf"{MISSING_MARK}|(?i:na|n\.a\.|-?nan|nat|null|none)|\.[a-z]"
 
 COMMON_MISSING = ("NA", ".", "#N/A", "N/A", "n/a", "NULL")
 _SAMPLE_CELLS = 10_000
+_MOST_CATEGORIES_LED_BY_DIGIT = 50  # more of the likes of "12 kg" are measurements
+_TOTAL_TOLERANCE = 0.005  # relative; the rows above a total are often rounded
 _GROUPING = " '\u2019\u00a0\u202f\u2009"
 _CURRENCY = "[$€£¥]"
 _INFINITY = r"[-+]?(?i:inf|infinity)"
@@ -39,8 +41,12 @@ _OTHER = {".": ",", ",": "."}
 
 
 def _pattern(decimal: str) -> str:
+    """The numbers that can be written with this decimal mark."""
     grouped = rf"[1-9]\d{{0,2}}(?:[{_OTHER[decimal]}{_GROUPING}]\d{{3}})+"
-    return rf"[-+]?(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?|{_INFINITY}"
+    with_whole_part = rf"(?:\d+|{grouped})(?:[{decimal}]\d*)?"
+    fraction_alone = rf"[{decimal}]\d+"
+    exponent = r"(?:[eE][-+]?\d+)?"
+    return rf"[-+]?(?:{with_whole_part}|{fraction_alone}){exponent}|{_INFINITY}"
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,9 @@ class Notation:
 
     def is_decimal(self, mark: str) -> bool:
         """Whether `mark` is safely decimal in a column that holds only the likes of 1.234 or 1,234."""
-        return self.shown == {mark} or (mark == "." and not self.shown and self.separator != ";")
+        if self.shown:
+            return self.shown == {mark}
+        return mark == "." and self.separator != ";"  # semicolons go with decimal commas
 
 
 @dataclass(frozen=True)
@@ -158,21 +166,23 @@ def _without_ornament(values: Column) -> Column:
     """Drop currency and percent signs, and write every kind of minus as a leading hyphen."""
     if all_match(values, r"[-+]?[\d.,]+"):
         return values
-    for pattern, replacement in (
-        ("[\u2212\u2013]", "-"),
-        (rf"^([-+(]?){_CURRENCY}\pZ?|\pZ?(?:{_CURRENCY}|%)(\)?)$", r"\1\2"),
-        (r"^\(([\d.,].*)\)$|^([\d.,].*)-$", r"-\1\2"),
-    ):
-        values = pc.replace_substring_regex(values, pattern, replacement)
-    return values
+    values = pc.replace_substring_regex(values, "[\u2212\u2013]", "-")
+    leading_unit = rf"^([-+(]?){_CURRENCY}\pZ?"  # \pZ is any space; the groups keep a sign or a bracket
+    trailing_unit = rf"\pZ?(?:{_CURRENCY}|%)(\)?)$"
+    values = pc.replace_substring_regex(values, f"{leading_unit}|{trailing_unit}", r"\1\2")
+    in_brackets = r"^\(([\d.,].*)\)$"
+    trailing_minus = r"^([\d.,].*)-$"
+    return pc.replace_substring_regex(values, f"{in_brackets}|{trailing_minus}", r"-\1\2")
 
 
 def _only_with(values: Column) -> dict[str, Column]:
+    """For each decimal mark, the values that are numbers with it and not with the other."""
     point, comma = matches(values, _pattern(".")), matches(values, _pattern(","))
     return {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
 
 
 def _decimal_mark(cells: TextColumn, values: Column, readable: dict[str, Column], notation: Notation) -> str:
+    """The column's decimal mark, or a refusal. `readable` says for each mark which values are numbers with it."""
     choose = f"Say which is the decimal mark: {option('decimal', '.')}, or else {option('decimal', ',')}."
     if mark := notation.stated:
         if not every(readable[mark]):
@@ -191,7 +201,7 @@ def _decimal_mark(cells: TextColumn, values: Column, readable: dict[str, Column]
         mark = possible[0]
         # Among 0.5 and 1234.5, a lone 1,234 is as likely a slip of the decimal mark as a thousand.
         doubtful = matches(values, rf"[-+]?\d{{1,3}}[{_OTHER[mark]}]\d{{3}}")
-        proof = matches(values, rf".*[{_OTHER[mark]}].*[.,].*")
+        proof = matches(values, rf".*[{_OTHER[mark]}].*[.,].*")  # as in 1,234.5 or 1,234,567
         if not some(doubtful) or some(proof):
             return mark
     else:
@@ -206,7 +216,8 @@ def _decimal_mark(cells: TextColumn, values: Column, readable: dict[str, Column]
 
 
 def _check_one_unit(cells: TextColumn, numbers: Column, percent: Column) -> None:
-    bare = pc.and_not(numbers.cast(pa.bool_()), percent)
+    is_nonzero = numbers.cast(pa.bool_())  # zero is the same in any unit
+    bare = pc.and_not(is_nonzero, percent)
     if some(percent) and some(bare):
         raise cells.refusal(
             f"Column '{cells.name}' mixes percentages and plain numbers: it has {cells.quote(percent)} and "
@@ -224,15 +235,16 @@ def _is_plainly_text(values: Column, stray: Column) -> bool:
     led_by_digit = pc.sum(pc.match_substring_regex(distinct, r"^\W*\d")).as_py() or 0
     numbers = pc.count_distinct(values.filter(pc.invert(stray))).as_py()
     words = pc.count_distinct(values.filter(stray)).as_py()
-    return bool(pc.mean(stray).as_py() > 0.5 and words > numbers and led_by_digit <= 50)
+    return bool(pc.mean(stray).as_py() > 0.5 and words > numbers and led_by_digit <= _MOST_CATEGORIES_LED_BY_DIGIT)
 
 
 def is_total(numbers: Column) -> bool:
     """Whether the last value is the sum of those above it, up to rounding."""
     if len(numbers) < 3 or not numbers[-1].is_valid:
         return False
-    last, above = numbers[-1].as_py(), pc.sum(numbers[:-1]).as_py() or 0
-    return bool(last != 0 and abs(last - above) <= 0.005 * abs(last))
+    last = numbers[-1].as_py()
+    above = pc.sum(numbers[:-1]).as_py() or 0
+    return bool(last != 0 and abs(last - above) <= _TOTAL_TOLERANCE * abs(last))
 
 
 TOTAL_LABEL = re.compile(r"\W*((grand|sub)\W?)?(totals?|totale|sum|summe|gesamt|all)\b.{0,20}", re.IGNORECASE)

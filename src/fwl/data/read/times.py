@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _DAY = r"(?:0[1-9]|[12]\d|3[01])"
+_MONTH = r"(?:0?[1-9]|1[0-2])"
 _YEAR = r"(?:19|20)\d\d"
+_WIDEST_SHORT_YEARS = 75  # two-digit years that span more have probably wrapped round a century
 
 
 def parse_times(
@@ -46,9 +48,10 @@ def parse_times(
     levels = _with_separators(levels)
     times = _standard(levels)
     if times is None:
-        spelt = dict(zip(levels.to_pylist(), encoded.dictionary.to_pylist(), strict=True))
-        moments = _moments([text for text in spelt if text], name, dayfirst, lambda text: quote(spelt[text]))
-        times = _standard(strings(text and moments[text] for text in levels.to_pylist()))
+        rewritten = levels.to_pylist()
+        typed_as = dict(zip(rewritten, encoded.dictionary.to_pylist(), strict=True))
+        iso = _moments([text for text in typed_as if text], name, dayfirst, lambda text: quote(typed_as[text]))
+        times = _standard(strings(iso.get(text) for text in rewritten))
     if times is None:
         raise FwlError(f"Column '{name}' mixes times with and without a time zone. Write them all one way.")
     return times.take(encoded.indices)
@@ -62,15 +65,15 @@ def _with_separators(levels: pa.Array) -> pa.Array:
 
     if all_match(levels, rf"{_DAY}{_DAY}{_YEAR}"):
         return pc.replace_substring_regex(levels, r"^(..)(..)", r"\1/\2/")
-    month = r"(?:0?[1-9]|1[0-2])"
-    year_first = all_match(levels, rf"{_YEAR}\.{month}") and some(matches(levels, r".*\.1[0-2]"))
+    year_first = all_match(levels, rf"{_YEAR}\.{_MONTH}") and some(matches(levels, r".*\.1[0-2]"))
     if year_first and some(matches(levels, r".*\.0[1-9]")):
         return levels  # padded months sort as numbers, even where 2024.10 has lost its zero
-    if year_first or all_match(levels, rf"{month}\.{_YEAR}"):
+    if year_first or all_match(levels, rf"{_MONTH}\.{_YEAR}"):
         return pc.replace_substring(levels, ".", "/")
-    if all_match(levels, r"\d{4}[-/:]\d\d?") and not all_match(levels, rf"\d{{4}}.{month}"):
+    if all_match(levels, r"\d{4}[-/:]\d\d?") and not all_match(levels, rf"\d{{4}}.{_MONTH}"):
         # Weeks, or fiscal years such as 2019-20.
-        return pc.replace_substring_regex(pc.replace_substring_regex(levels, r"\D(\d)$", r"0\1"), r"\D", "")
+        padded = pc.replace_substring_regex(levels, r"\D(\d)$", r"0\1")
+        return pc.replace_substring_regex(padded, r"\D", "")
     return levels
 
 
@@ -91,7 +94,7 @@ def _moments(texts: list[str], name: str, dayfirst: bool | None, quote: Callable
     readings = [_read_all(texts, order) for order in orders]
     complete = [reading for reading in readings if len(reading) == len(texts)]
     if not complete:
-        stray = texts[max(map(len, readings))]
+        stray = texts[max(map(len, readings))]  # where the order that got furthest stopped
         fits_alone = any(read_moment(stray, order) for order in ORDERS)
         cause = "whose day and month are the other way round" if fits_alone else "which is not a date"
         raise FwlError(
@@ -108,7 +111,7 @@ def _moments(texts: list[str], name: str, dayfirst: bool | None, quote: Callable
                     f"or else {option('dayfirst', False)}."
                 )
     years = [moment.year for text, moment in zip(texts, moments, strict=True) if not re.search(r"\d{4}", text)]
-    if years and max(years) - min(years) > 75:
+    if years and max(years) - min(years) > _WIDEST_SHORT_YEARS:
         raise FwlError(f"Column '{name}' has two-digit years whose century is ambiguous. Write them with four digits.")
     days_only = all(moment.tzinfo is None and moment.time() == datetime.min.time() for moment in moments)
     return {

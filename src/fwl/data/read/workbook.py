@@ -18,6 +18,8 @@ from fwl.data.read.reader import TextReader
 from fwl.data.read.streams import label, open_seekable
 from fwl.errors import FwlError, listing, unknown
 
+_LARGEST_EXACT_INTEGER = 2**53  # in a float
+
 
 class Sheet(TextReader):
     """The chosen sheet, or the only one that can be the data."""
@@ -26,36 +28,40 @@ class Sheet(TextReader):
         self.path = path
         self._decimal = file.decimal or "."
         sheets = _sheets(path, file.sheet)
-        heads = {name: self._head(sheet) for name, sheet in sheets.items()}
-        headers = {name: find_header(head, needed) for name, head in heads.items()}
-        name = _data_sheet(path, {name: (score[0], _has_numbers(heads[name])) for name, (score, _) in headers.items()})
-        cells, position = sheets[name].to_python(skip_empty_area=False), headers[name][1]
+        header_positions, merits = {}, {}
+        for name, sheet in sheets.items():
+            head = self._head(sheet)
+            merit, header_positions[name] = find_header(head, needed)
+            merits[name] = (merit.named, _has_numbers(head))
+        name = _data_sheet(path, merits)
+        cells = sheets[name].to_python(skip_empty_area=False)
         rows = [Row(number, row) for number, row in enumerate(cells, 1)]
-        layout = find_layout(rows, rows[position], needed)
-        table = choose_table(layout, rows[position], needed, file.table, f"Sheet '{name}' of {label(path)}")
+        likely_header = rows[header_positions[name]]
+        layout = find_layout(rows, likely_header, needed)
+        table = choose_table(layout, likely_header, needed, file.table, f"Sheet '{name}' of {label(path)}")
         self.header = [self._text(cell) or "" for cell in table.header.cells]
         self.notes = layout.notes
         self.sample = []  # what text cells show of a decimal mark says nothing of the numeric ones
-        self._numbers = [
-            index + 1 for index in range(table.header.number, table.last.number) if not _is_empty(cells[index])
-        ]
-        self._rows = [cells[number - 1] for number in self._numbers]
+        below_header = rows[table.header.number : table.last.number]
+        self._rows = [row for row in below_header if not _is_empty(row.cells)]
 
     def read(self, positions: Sequence[int]) -> pa.Table:
-        return pa.table({str(i): strings(self._text(row[i]) for row in self._rows) for i in positions})
+        return pa.table({str(i): strings(self._text(row.cells[i]) for row in self._rows) for i in positions})
 
     def verbatim(self) -> pa.Table:
         return pa.table({str(position): self._typed(position) for position in range(len(self.header))})
 
     def row(self, index: int) -> tuple[int, list[str]]:
-        return self._numbers[index], [self._text(cell) or "" for cell in self._rows[index]]
+        row = self._rows[index]
+        return row.number, [self._text(cell) or "" for cell in row.cells]
 
     def _head(self, sheet: Any) -> list[list[str]]:
         rows = sheet.to_python(skip_empty_area=False, nrows=HEAD_ROWS)
         return [[self._text(cell) or "" for cell in row] for row in rows] or [[]]
 
     def _typed(self, position: int) -> pa.Array:
-        cells: list[Any] = [None if row[position] == "" else row[position] for row in self._rows]
+        """A column in the type that all its cells share, or else as text."""
+        cells: list[Any] = [None if row.cells[position] == "" else row.cells[position] for row in self._rows]
         kinds = {type(cell) for cell in cells if cell is not None}
         if kinds == {date, datetime}:
             return pa.array(datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells)
@@ -70,10 +76,10 @@ class Sheet(TextReader):
 
 
 def _is_whole(cell: Any) -> bool:
-    return isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53
+    return isinstance(cell, float) and cell.is_integer() and abs(cell) <= _LARGEST_EXACT_INTEGER
 
 
-def _is_empty(row: list[Any]) -> bool:
+def _is_empty(row: Sequence[Any]) -> bool:
     return all(isinstance(cell, str) and not cell.strip() for cell in row)
 
 

@@ -22,12 +22,8 @@ def encode(
     """The header and rows. What is not given follows the columns that came from a CSV."""
     for number, table in enumerate(batches):
         if number == 0:
-            typed = next(filter(None, map(as_typed, table.schema)), {})
-            mark = decimal or typed.get("decimal", ".")
-            between = separator or typed.get("separator", "")
-            if not between or (between == "\t" and not separator and not tabs_allowed):
-                between = ";" if mark == "," else ","
-            names = _text_cells(strings(table.column_names), between, None)
+            between, mark = _punctuation(table.schema, separator, decimal, tabs_allowed=tabs_allowed)
+            names = _text_cells(strings(table.column_names), between, na=None)
             yield (between.join(names.to_pylist()) + "\n").encode()
         for batch in table.to_batches(_ROWS_AT_ONCE):
             cells = [_cells(field, values, between, mark) for field, values in zip(table.schema, batch, strict=True)]
@@ -36,6 +32,19 @@ def encode(
             lines = pc.binary_join_element_wise(*cells, scalar(between), null_handling="replace")
             if len(lines):
                 yield _joined(pc.binary_join_element_wise(lines, scalar(""), scalar("\n")))
+
+
+def _punctuation(
+    schema: pa.Schema, separator: str | None, decimal: str | None, *, tabs_allowed: bool
+) -> tuple[str, str]:
+    """The separator and the decimal mark: as given, else as in the input, else the usual ones."""
+    of_input = next(filter(None, map(as_typed, schema)), {})
+    decimal = decimal or of_input.get("decimal", ".")
+    inherited = of_input.get("separator")
+    if inherited == "\t" and not tabs_allowed:
+        inherited = None
+    usual = ";" if decimal == "," else ","
+    return separator or inherited or usual, decimal
 
 
 def compress(buffers: Iterable[bytes | pa.Buffer], compression: str | None) -> Iterator[bytes | pa.Buffer]:
@@ -79,14 +88,15 @@ def _text_cells(texts: pa.Array, separator: str, na: str | None) -> pa.Array:
         risky = pc.and_not(risky, pc.match_substring_regex(texts, HARMLESS))
         texts = pc.if_else(risky, pc.binary_join_element_wise(scalar("'"), texts, scalar("")), texts)
     # A spreadsheet may split on another separator than ours, which would start a new cell inside bare text.
-    special = pc.match_substring_regex(texts, rf'["\r\n\x{ord(separator):02x}]|[,;\t] *[-=+@]')
+    needs_quotes = pc.match_substring_regex(texts, rf'["\r\n\x{ord(separator):02x}]|[,;\t] *[-=+@]')
     if na:
         doubtful = pc.is_in(texts, strings(DOUBTFUL_WORDS))
         if na == "id":
-            special = pc.or_(special, doubtful)
-        elif some(doubtful):
-            special = pc.or_(special, pc.invert(pc.or_(doubtful, matches(texts, r"[-+\d.,eE]+"))))
-    return _quoted(texts, special)
+            needs_quotes = pc.or_(needs_quotes, doubtful)
+        elif some(doubtful):  # a bare NA reads as missing only if the other words have quotes
+            stays_bare = pc.or_(doubtful, matches(texts, r"[-+\d.,eE]+"))
+            needs_quotes = pc.or_(needs_quotes, pc.invert(stays_bare))
+    return _quoted(texts, needs_quotes)
 
 
 def _quoted(texts: pa.Array, where: pa.Array) -> pa.Array:

@@ -23,6 +23,9 @@ from fwl.data.write.csv import as_text
 from fwl.errors import FwlError
 
 _SHEET_DIGITS = 15
+_FIRST_SHEET_YEAR = 1901  # Excel has no earlier dates but those of 1900, which it takes for a leap year
+_TIMESTAMP_WIDTH, _USUAL_WIDTH = 19, 12  # of a sheet's columns, in characters
+_ROWS_AT_ONCE = 8192
 
 
 def write(batches: Iterable[pa.Table], stream: BinaryIO, format: str) -> None:
@@ -65,11 +68,12 @@ def _arrow_field(field: pa.Field, notes: PandasNotes) -> pa.Field:
 
 def _with_growing_dictionaries(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """An Arrow file allows a column's dictionary to be extended but not replaced, and each batch may bring its own."""
-    before: list[pa.RecordBatch] = []
+    before: list[pa.RecordBatch] = []  # one row already written, which carries the dictionaries so far
     for table in tables:
         united = pa.Table.from_batches([*before, *table.to_batches()], table.schema).unify_dictionaries()
         batches = [batch for batch in united.to_batches() if len(batch)][len(before) :]
-        before = [batches[-1][:1]] if batches else before
+        if batches:
+            before = [batches[-1][:1]]
         yield pa.Table.from_batches(batches, table.schema)
 
 
@@ -84,10 +88,10 @@ def _typed(texts: Column, about: dict[str, str]) -> Column:
         return texts
     trimmed = pc.utf8_trim_whitespace(texts)
     present = null_where(matches(trimmed, MISSING_NUMBER), trimmed)
-    if about["decimal"] == "," and all_match(present, r"[^.]*"):
+    if about["decimal"] == ",":
+        if not all_match(present, r"[^.]*"):
+            return texts
         present = pc.replace_substring(present, ",", ".")
-    elif about["decimal"] == ",":
-        return texts
     numbers = as_numbers_if_lossless(present)
     if numbers.type != pa.string() and numbers.null_count < len(numbers):
         return numbers
@@ -102,7 +106,8 @@ def _write_workbook(tables: Iterator[pa.Table], schema: pa.Schema, stream: Binar
         book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         sheet = book.add_worksheet()
         styles = [book.add_format({"num_format": _date_style(field.type)}) for field in schema]
-        sheet.set_column(0, len(schema), 19 if any(pa.types.is_timestamp(field.type) for field in schema) else 12)
+        has_timestamps = any(pa.types.is_timestamp(field.type) for field in schema)
+        sheet.set_column(0, len(schema), _TIMESTAMP_WIDTH if has_timestamps else _USUAL_WIDTH)
         try:
             for row, cells in enumerate(chain([schema.names], _rows(tables))):
                 for column, cell in enumerate(cells):
@@ -113,7 +118,7 @@ def _write_workbook(tables: Iterator[pa.Table], schema: pa.Schema, stream: Binar
                         )
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None
+            raise error.args[0] from None  # the OSError that it wraps
     stream.write(packed.getbuffer())
 
 
@@ -123,7 +128,7 @@ def _date_style(kind: pa.DataType) -> str:
 
 def _rows(tables: Iterator[pa.Table]) -> Iterator[tuple[Any, ...]]:
     for table in tables:
-        for batch in table.to_batches(8192):
+        for batch in table.to_batches(_ROWS_AT_ONCE):
             yield from zip(*map(_sheet_values, table.schema, batch), strict=True)
 
 
@@ -144,7 +149,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, date_style: Any) -
     if isinstance(cell, bool):
         return int(sheet.write_boolean(row, column, cell))
     if hasattr(cell, "year"):
-        if cell.year > 1900:
+        if cell.year >= _FIRST_SHEET_YEAR:
             return int(sheet.write_datetime(row, column, cell, date_style))
     elif not isinstance(cell, str):
         if math.isnan(cell):
