@@ -3,10 +3,14 @@
 These also fail if numba changes the private names that `fwl.kernels.jit` relies on.
 """
 
+import subprocess
+import sys
+
 import numba
 import numpy as np
 import pytest
 
+import fwl
 from fwl.kernels.jit import kernel
 
 
@@ -59,3 +63,13 @@ def test_reference_counting_is_off_so_a_kernel_cannot_allocate(cache):
     assert numba.njit(allocate)().size == 3
     with pytest.raises(numba.TypingError):
         kernel(allocate)()
+
+
+def test_a_new_process_runs_cached_kernels_without_loading_what_numba_compiles_with():
+    rows = {"x": [0, 1, 2, 3], "z": [0, 1, 0, 1], "y": [1, 4, 3, 10]}
+    fwl.regress("y ~ x | z", rows)  # fills the cache
+    code = f"import sys, fwl; print(fwl.regress('y ~ x | z', {rows}).coef()['x'], 'numba.np.arraymath' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    slope, loaded = done.stdout.split()
+    assert float(slope) == pytest.approx(2, rel=1e-12)
+    assert loaded == "False"

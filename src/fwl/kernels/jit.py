@@ -11,6 +11,7 @@ from typing import Any
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # Kernels allocate nothing, so reference counting (_nrt) would only slow their loops and their compilation.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -20,8 +21,11 @@ class _ForgivingCache(FunctionCache):
     """A cache whose failures cost a compilation and nothing more."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba's own method first imports all that it can compile, scipy.linalg included, which would take a quarter
+        # of a small command's time. Compiled code needs at most numba's runtime.
+        rtsys.initialize(target_context)
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # unpickling a damaged file can raise almost anything
             self._forget()
             return None
