@@ -31,10 +31,27 @@ class _Shared:
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(_MOST_THREADS, "fwl")
         self.lock = threading.Lock()
-        self.blas: Any = None
+        self.libraries: list[Any] | None = None  # threadpoolctl's controller of each BLAS
         self.with_scipy = False  # it brings a BLAS of its own
-        self.limit: Any = None
+        self.limited: list[tuple[Any, int]] = []  # those that are held to one thread, and the threads that they had
         self.holders = 0
+
+    def limit_blas(self) -> None:
+        """Set each BLAS to one thread. threadpoolctl's own `limit` takes several times as long, to describe them."""
+        with_scipy = "scipy.linalg" in sys.modules
+        if self.libraries is None or self.with_scipy != with_scipy:
+            from threadpoolctl import ThreadpoolController
+
+            self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+            self.with_scipy = with_scipy
+        self.limited = [(library, threads) for library in self.libraries if (threads := library.num_threads) != 1]
+        for library, _ in self.limited:
+            library.set_num_threads(1)
+
+    def restore_blas(self) -> None:
+        """Give each BLAS its threads back."""
+        for library, threads in self.limited:
+            library.set_num_threads(threads)
 
 
 _shared = _Shared()
@@ -105,12 +122,7 @@ def single_blas(values: float = float("inf")) -> Iterator[None]:
     shared = _shared
     with shared.lock:
         if shared.holders == 0:
-            if shared.blas is None or shared.with_scipy != ("scipy.linalg" in sys.modules):
-                from threadpoolctl import ThreadpoolController
-
-                shared.with_scipy = "scipy.linalg" in sys.modules
-                shared.blas = ThreadpoolController().select(user_api="blas")
-            shared.limit = shared.blas.limit(limits=1)
+            shared.limit_blas()
         shared.holders += 1
     try:
         yield
@@ -118,7 +130,7 @@ def single_blas(values: float = float("inf")) -> Iterator[None]:
         with shared.lock:
             shared.holders -= 1
             if shared.holders == 0:
-                shared.limit.restore_original_limits()
+                shared.restore_blas()
 
 
 def checkpoint() -> None:

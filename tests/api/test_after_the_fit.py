@@ -6,6 +6,8 @@ import pytest
 from checks import assert_close
 from scipy import special
 
+import fwl
+
 
 @pytest.mark.parametrize(("vcov", "cluster"), [("iid", None), ("hc1", None), ("hc3", None), ("cr1", "cl2")])
 @pytest.mark.parametrize("seed", range(5))
@@ -28,3 +30,11 @@ def test_predictions_move_with_the_terms(seed):
     ref = design.reference()
     new = ref.sample.drop(columns=["y", "Intercept"], errors="ignore").assign(x0=ref.sample.x0 + 2)
     assert_close(design.fit().predict(new), ref.y - ref.e + 2 * ref.coef["x0"])
+
+
+def test_relabelling_one_result_leaves_the_others_alone():
+    data = {"x": [1.0, 2.0, 4.0, 3.0], "y": [1.0, 3.0, 2.0, 5.0]}
+    labels = fwl.regress("y ~ x", data).coef().index
+    labels.name = "mine"
+    index = fwl.regress("y ~ x", data).se().index
+    assert (index.name, index.tolist()) == ("term", ["Intercept", "x"])

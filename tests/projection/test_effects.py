@@ -13,7 +13,7 @@ from fwl.formula.parse import parse_effects
 from fwl.formula.variable import column
 from fwl.projection.leverage import absorbed_leverage
 from fwl.projection.sweep import rows_of
-from fwl.sample.build import build_sample, needed_columns
+from fwl.sample.build import build_sample
 from fwl.sample.scan import SampleRules
 
 NAMES = ["x0", "x1", "y"]
@@ -33,7 +33,7 @@ def test_sweep_factor_rank_and_leverage(shape, rows, absorb, direct):
     frame = frame[frame.w > 0]
     absorbed = parse_effects(" + ".join(absorb))
     recipe = SampleRules(tuple(map(column, NAMES)), effects=absorbed, weight=column("w"))
-    sample = build_sample(open_source(frame, needed_columns(recipe)), recipe, drop_singletons=False, threads=1)
+    sample = build_sample(open_source(frame, recipe.needs), recipe, drop_singletons=False, threads=1)
     factor = design_of(sample, [numeric_column(variable, sample) for variable in recipe.numbers], absorbed).factor
     effects = factor.swept.effects
 

@@ -13,7 +13,7 @@ from fwl.projection import cell_order, structure
 from fwl.projection.rank import Rank
 from fwl.projection.schur import Schur
 from fwl.projection.structure import effects_of, rank_of_intercepts, structure_of
-from fwl.sample.build import build_sample, needed_columns
+from fwl.sample.build import build_sample
 from fwl.sample.cells import cells_of
 from fwl.sample.scan import SampleRules
 
@@ -30,7 +30,7 @@ MODELS = {
 
 def sample_of(data, absorbed):
     rules = SampleRules((column("y"),), effects=absorbed, weight=column("w"))
-    return build_sample(open_source(data, needed_columns(rules)), rules, drop_singletons=False, threads=1)
+    return build_sample(open_source(data, rules.needs), rules, drop_singletons=False, threads=1)
 
 
 def model(name):

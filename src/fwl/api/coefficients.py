@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,4 +79,13 @@ class CoefficientResult(Summarised):
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
         import pandas as pd
 
-        return pd.Series(values.copy(), pd.Index(self._table.terms, name="term"), name=name, copy=False)
+        index = _index_of(tuple(self._table.terms)).copy(deep=True)
+        return pd.Series(values.copy(), index, name=name, copy=False)
+
+
+@lru_cache(maxsize=32)
+def _index_of(terms: tuple[str, ...]) -> pd.Index:
+    """Names as an index, which pandas takes far longer to make than to copy. Hand out only copies."""
+    import pandas as pd
+
+    return pd.Index(list(terms), name="term")

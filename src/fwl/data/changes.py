@@ -6,6 +6,7 @@ that are too large to compare on every pass. Either way, the refusal is `changed
 
 from __future__ import annotations
 
+import math
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +44,7 @@ def fingerprint_numbers(numbers: NumericView) -> tuple[int, np.ndarray | None]:
         values = numbers.window(start, stop)
         if finite is None:
             sums = _weighted_sums(values)
-            if not np.isfinite(sums).all():
+            if not math.isfinite(sum(sums.tolist())):
                 finite = np.ones(size, bool)
         if finite is not None:
             finite_here = finite[start:stop]

@@ -80,7 +80,9 @@ def row_count(frame: Frame, library: Library) -> int:
 
 
 def column_of(frame: Frame, library: Library, label: Any) -> Any:
-    """One column in the library's own container, with the meaning that an Arrow schema gives it."""
+    """One column as an array or in the library's own container, with the meaning that an Arrow schema gives it."""
+    if library == "pandas":
+        return _pandas_column(frame, label)
     if library != "pyarrow":
         return frame[label]
     if frame.column_names.count(label) > 1:
@@ -88,6 +90,18 @@ def column_of(frame: Frame, library: Library, label: Any) -> Any:
     from fwl.data.declared import PandasNotes, as_in_frame
 
     return as_in_frame(frame[label], frame.schema.field(label), PandasNotes.of(frame.schema))
+
+
+def _pandas_column(frame: pd.DataFrame, label: Any) -> Any:
+    """Plain numbers as a read-only array, and any other column as a Series, which takes ten times as long to make."""
+    position = frame.columns.get_loc(label)  # a slice or a mask if several columns have the label
+    array_at = getattr(frame, "_get_column_array", None)  # private, so pandas may drop it
+    values = array_at(position) if array_at and isinstance(position, int) else None
+    if type(values) is not np.ndarray or values.dtype.kind not in "biuf":
+        return frame[label]
+    values = values.view()
+    values.flags.writeable = False
+    return values
 
 
 def with_column(frame: Frame, library: Library, name: str, values: Any) -> Frame:

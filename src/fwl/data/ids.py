@@ -16,6 +16,10 @@ from fwl.errors import DataChanged, FwlError
 if TYPE_CHECKING:
     import pyarrow as pa
 
+# Scattered whole numbers are looked up in a table of their range, not hashed, if that is short enough to stay cached.
+_MOST_TABLE_ENTRIES = 1 << 20
+_MOST_TABLE_ENTRIES_PER_ROW = 16
+
 
 @dataclass(frozen=True)
 class Ids:
@@ -32,18 +36,28 @@ class Ids:
 
     def at(self, rows: np.ndarray | None) -> Ids:
         """The ids of some rows (all, if None), none of which is missing."""
-        return self if rows is None else Ids(self.codes[rows], self.labels)
+        return self if rows is None else Ids(self.codes.take(rows), self.labels)
 
-    def compact(self, used: np.ndarray | None = None) -> Ids:
-        """Renumber complete ids so that every code is in use. `used` saves a pass if it is known."""
-        if used is None:
-            used = np.zeros(self.size, bool)
-            used[self.codes] = True
-        if used.all():
+    def compact(self, in_use: np.ndarray | None = None) -> Ids:
+        """Renumber complete ids so that every code is in use. `in_use`, those codes in rising order, saves a pass."""
+        if in_use is None:
+            in_use = _codes_in_use(self.codes, self.size)
+        if len(in_use) == self.size:
             return self
-        renumbered = np.cumsum(used, dtype=np.int32) - np.int32(1)
-        kept = np.flatnonzero(used)
-        return Ids(renumbered.take(self.codes), tuple(take(labels, kept) for labels in self.labels))
+        return Ids(_renumbered(self.codes, in_use, self.size), tuple(take(labels, in_use) for labels in self.labels))
+
+
+def _codes_in_use(codes: np.ndarray, size: int) -> np.ndarray:
+    used = np.zeros(size, bool)
+    used[codes] = True
+    return used.nonzero()[0]
+
+
+def _renumbered(codes: np.ndarray, in_use: np.ndarray, size: int) -> np.ndarray:
+    """Each code's position among those in use."""
+    positions = np.empty(size, np.int32)
+    positions[in_use] = np.arange(len(in_use), dtype=np.int32)
+    return positions.take(codes)
 
 
 def factorize(raw: Raw) -> Ids:
@@ -61,6 +75,8 @@ def factorize(raw: Raw) -> Ids:
 
 
 def _from_numbers(values: np.ndarray, usable: np.ndarray | None) -> Ids:
+    if usable is None and (ids := _from_narrow_integers(values)) is not None:
+        return ids
     if values.dtype.kind == "f":
         finite = np.isfinite(values)
         usable = finite if usable is None else usable & finite
@@ -71,12 +87,6 @@ def _from_numbers(values: np.ndarray, usable: np.ndarray | None) -> Ids:
         return Ids(codes, ids.labels, complete=False)
     if not len(values):
         return Ids(np.empty(0, np.int32), (values,))
-    if values.dtype == np.int64 and values.view(np.uint64).max() < 2**31:
-        # The usual case. A copy comes first, so that the range is that of our own values and takes half the reading.
-        codes = values.astype(np.int32)
-        low, high = int(codes.min()), int(codes.max())
-        if _is_small_range(low, high, len(codes)):
-            return Ids(np.subtract(codes, low, out=codes) if low else codes, (np.arange(low, high + 1),))
     low, high = int(values.min()), int(values.max())
     if _is_small_range(low, high, len(values)):
         codes = np.empty(len(values), np.int32)
@@ -87,6 +97,36 @@ def _from_numbers(values: np.ndarray, usable: np.ndarray | None) -> Ids:
     # Adding zero makes -0.0 and 0.0 one id.
     ids = _hashed(to_arrow(values.astype(np.float64) + 0.0 if values.dtype.kind == "f" else values))
     return Ids(ids.codes, (shared_values(to_arrow(ids.labels[0]).combine_chunks()),))
+
+
+def _from_narrow_integers(values: np.ndarray) -> Ids | None:
+    """The usual ids: whole numbers, in any type, that fit 32 bits and lie fairly close. None for any others."""
+    # A copy comes first, so that the range is that of our own values and takes less reading.
+    codes = _as_int32(values) if len(values) else None
+    if codes is None:
+        return None
+    low, high = int(codes.min()), int(codes.max())
+    size = high - low + 1
+    are_own_codes = _is_small_range(low, high, len(codes))
+    if not are_own_codes and size > min(_MOST_TABLE_ENTRIES, _MOST_TABLE_ENTRIES_PER_ROW * len(codes)):
+        return None
+    if low:
+        codes -= low
+    if are_own_codes:
+        return Ids(codes, (np.arange(low, high + 1).astype(values.dtype, copy=False),))
+    in_use = _codes_in_use(codes, size)
+    return Ids(_renumbered(codes, in_use, size), ((in_use + low).astype(values.dtype, copy=False),))
+
+
+def _as_int32(values: np.ndarray) -> np.ndarray | None:
+    """A copy in 32-bit integers; None if it might not hold the same numbers."""
+    if values.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int32)
+        return whole if (whole == values).all() else None
+    # Seen as unsigned, a negative number is too large, so one pass checks both ends.
+    fits = np.can_cast(values.dtype, np.int32) or values.view(f"u{values.itemsize}").max() < 2**31
+    return values.astype(np.int32) if fits else None
 
 
 def _is_small_range(low: int, high: int, rows: int) -> bool:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # A column's precision is judged from about this many rows.
 _JUDGED_ROWS = 128
+_DOUBLE_BITS = 53
 _SINGLE_BITS = 24
 # A value that needs more bits than this fills single precision.
 _MANY_BITS = 20
@@ -53,9 +54,9 @@ class NumericView:
 
     def window(self, start: int, stop: int) -> np.ndarray:
         """Rows start..stop as contiguous doubles. Do not write to them; missing rows hold anything."""
-        if self.direct is not None:
-            return self.direct[start:stop]
         count = len(self.arrays)
+        if count == 1:
+            return np.ascontiguousarray(self.arrays[0][start:stop], np.float64)
         first = min(bisect_right(self._starts, start), count) - 1
         end = max(min(bisect_right(self._starts, stop - 1), count), first + 1)
         slices = []
@@ -72,7 +73,7 @@ class NumericView:
             values = np.where(self.present, values, np.nan)
         elif rows is None:
             values = values.copy()
-        return values if rows is None else values[rows]
+        return values if rows is None else values.take(rows)
 
 
 def simplest(raw: Raw) -> Raw:
@@ -115,18 +116,22 @@ def was_single(raw: Raw) -> bool:
     stored_single = kind in ("f", "float")
     if not len(raw) or not (stored_single or kind in ("d", "double")):
         return False
-    if not stored_single and _is_long_double(raw[0] if isinstance(raw, np.ndarray) else raw[0].as_py()):
+    # The first value usually settles it.
+    first = float(raw[0]) if isinstance(raw, np.ndarray) else raw[0].as_py()
+    if _needs_more_bits(first, _SINGLE_BITS):
         return False
+    if stored_single and _needs_more_bits(first, _MANY_BITS) and first % 0.5:
+        return True
     values = spaced_values(raw)
     if not len(values):
         return stored_single
-    fractions = np.frexp(values)[0]
-    if (fractions * 2**_SINGLE_BITS % 1).any():
+    bits = values.view(np.int64)
+    if np.count_nonzero(bits & _bits_beyond(_SINGLE_BITS)):
         return False
-    filled = (fractions * 2**_MANY_BITS % 1 != 0) & (values % 0.5 != 0)
+    filling = [value for value in values[(bits & _bits_beyond(_MANY_BITS)).nonzero()].tolist() if value % 0.5]
     if stored_single:
-        return bool(filled.any() or np.abs(values).max() > 2**_SINGLE_BITS)
-    return len(set(values[filled].tolist())) >= _WITNESSES
+        return bool(filling or np.abs(values).max() > 2**_SINGLE_BITS)
+    return len(set(filling)) >= _WITNESSES
 
 
 def decimal_step(values: np.ndarray) -> float:
@@ -150,9 +155,13 @@ def _spaced_arrow_values(raw: pa.ChunkedArray, step: int) -> np.ndarray:
     return np.array([raw[row].as_py() for row in range(0, len(raw), step)], np.float64)
 
 
-def _is_long_double(value: float | None) -> bool:
-    """Whether a value has more bits than single precision holds."""
-    return value is not None and math.isfinite(value) and math.frexp(value)[0] * 2**_SINGLE_BITS % 1 != 0
+def _bits_beyond(bits: int) -> int:
+    """A mask of the last bits of a double, which are zero if this many are enough to hold it."""
+    return (1 << (_DOUBLE_BITS - bits)) - 1
+
+
+def _needs_more_bits(value: float | None, bits: int) -> bool:
+    return value is not None and math.isfinite(value) and math.frexp(value)[0] * 2**bits % 1 != 0
 
 
 def _shared_arrays(raw: pa.ChunkedArray) -> list[np.ndarray]:

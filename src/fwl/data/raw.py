@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -22,7 +23,12 @@ WIDEST_DECIMAL = 38  # digits
 
 def is_from(value: object, library: str) -> bool:
     """Whether a value's class, or one it derives from, belongs to a library. It never imports the library."""
-    return library in sys.modules and any(kind.__module__.partition(".")[0] == library for kind in type(value).__mro__)
+    return library in sys.modules and library in _libraries_behind(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=64)
+def _libraries_behind(kind: type) -> frozenset[str]:
+    return frozenset(base.__module__.partition(".")[0] for base in kind.__mro__)
 
 
 def to_raw(values: Any, name: str) -> Raw:

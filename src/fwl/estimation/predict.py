@@ -29,7 +29,7 @@ _MOVED = 1e-5
 def predict(estimate: Estimate, data: Any) -> Any:
     """One value per row of `data`, laid out as the caller would hold it."""
     predictor, sample = _Predictor(estimate), estimate.design.sample
-    needs = sample.needs(predictor.rules.roles())
+    needs = sample.needs(predictor.rules.roles)
     return open_source(data, needs).per_row(predictor, "predicted", needs, sample.threads)
 
 
@@ -52,7 +52,7 @@ class _Predictor:
             keys=tuple(levels.key for levels in self.levels),
             states=sample.rules.states,
         )
-        for variable in self.rules.roles():
+        for variable in self.rules.roles:
             if not variable.row_wise:
                 raise FwlError(
                     f"'{variable.name}' may depend on other rows, so on new data it would not mean what it did in the "

@@ -30,6 +30,8 @@ class CoefficientTable:
 
     def select(self, terms: Sequence[str]) -> CoefficientTable:
         """The rows of some terms, with NaN for those that the table lacks."""
+        if list(terms) == self.terms:
+            return self
         row_of = {term: row for row, term in enumerate(self.terms)}
         rows = [row_of.get(term, -1) for term in terms]
         estimates, errors, df = (np.append(values, np.nan)[rows] for values in (self.estimates, self.errors, self.df))

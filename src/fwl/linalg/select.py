@@ -107,12 +107,17 @@ def _orthogonalise(vectors: np.ndarray, bases: np.ndarray) -> tuple[np.ndarray, 
     return left[:, :, 0], loadings
 
 
+def _has_lower_part(matrix: np.ndarray) -> bool:
+    """Whether anything below the diagonal is not zero."""
+    return any(np.count_nonzero(matrix[row, :row]) for row in range(1, len(matrix)))
+
+
 def select(matrix: np.ndarray, noise: np.ndarray, order: Sequence[int]) -> ColumnSelection:
     """The independent ones among some columns of one matrix, taken in `order`. `noise` is by column."""
     order = list(order)
     columns, noise = matrix[:, order], noise[order]
     if len(order) <= len(matrix):
-        if np.tril(columns, -1).any():
+        if _has_lower_part(columns):
             q, r = np.linalg.qr(columns)
         else:
             q, r = np.eye(len(matrix), len(order)), columns[: len(order)]

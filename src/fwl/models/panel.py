@@ -12,7 +12,7 @@ from fwl.data.sources.source import Source
 from fwl.formula.parse import parse_controls, parse_effects, parse_keys
 from fwl.formula.spec import Key
 from fwl.projection.grouped.partialling import Partialling
-from fwl.sample.build import build_sample, needed_columns, weighting
+from fwl.sample.build import build_sample, weighting
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SampleRules
 from fwl.threads import thread_count
@@ -56,7 +56,7 @@ def _group_key(by: str | Sequence[str] | None, data: Any) -> Key:
 
 def open_panel(data: Any, rules: SampleRules, signals: Iterable[str] = ()) -> Source:
     """The source, chosen and loaded with the signals in mind."""
-    return open_source(data, combine(needed_columns(rules), dict.fromkeys(signals, Role.NUMBER)))
+    return open_source(data, combine(rules.needs, dict.fromkeys(signals, Role.NUMBER)))
 
 
 def build_panel_sample(data: Any, rules: SampleRules, threads: int | None) -> Sample:

@@ -26,7 +26,7 @@ from fwl.inference.hypotheses.restrictions import parse_restrictions
 from fwl.inference.hypotheses.test import Test
 from fwl.inference.hypotheses.wald import restriction_test
 from fwl.inference.table import CoefficientTable
-from fwl.sample.build import build_sample, needed_columns, weighting
+from fwl.sample.build import build_sample, weighting
 from fwl.sample.sample import require_memory
 from fwl.sample.scan import SampleRules
 from fwl.threads import single_blas, thread_count
@@ -163,7 +163,7 @@ def fit_regression(
         weight=weight,
         frequency=frequency,
     )
-    source = open_source(data, needed_columns(rules))
+    source = open_source(data, rules.needs)
     if estimator.unstreamable:
         require_memory(source, estimator.unstreamable)
     sample = build_sample(source, rules, drop_singletons=singletons == "drop", threads=thread_count(threads))

@@ -62,7 +62,7 @@ def _catch_up(sample: Sample, names: list[str]) -> None:
             )
     # New columns and held values come from outside the snapshot, and must still line up with its rows.
     if edited or not names:
-        for name in sample.needs(sample.rules.roles()):
+        for name in sample.needs(sample.rules.roles):
             if table.edited(name):
                 raise DataChanged(
                     f"The data's column '{name}' changed after this Projection was built. Build it again."

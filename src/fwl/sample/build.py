@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fwl.checks import column_name, one_of
-from fwl.data.needs import NeededColumns
 from fwl.data.raw import Raw
 from fwl.data.sources.source import MemorySource, Partitions, Source
 from fwl.errors import BadValues, FwlError, NotEstimable, listing, warn
@@ -19,18 +18,13 @@ from fwl.sample.groups import Groups
 from fwl.sample.level_union import LevelUnion, merge_unions
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
-from fwl.sample.scan import PartitionScan, SampleRules, needs_of, scan_partition
+from fwl.sample.scan import PartitionScan, SampleRules, scan_partition
 from fwl.sample.singletons import without_singletons
 
 # A key of fractional numbers is no id if it has more levels than this share of the rows, and than `_FEW_LEVELS`.
 _CONTINUOUS_SHARE = 0.75
 _FEW_LEVELS = 4
 _MOST_CAUSES = 3  # named in a refusal
-
-
-def needed_columns(rules: SampleRules) -> NeededColumns:
-    """The columns that are read to fix a sample."""
-    return needs_of(rules.roles().items())
 
 
 def weighting(weights: str | None, weight_kind: str = "analytic") -> tuple[Variable | None, bool]:
@@ -44,7 +38,7 @@ def weighting(weights: str | None, weight_kind: str = "analytic") -> tuple[Varia
 
 def build_sample(source: Source, rules: SampleRules, *, drop_singletons: bool, threads: int) -> Sample:
     """Drop rows with a missing value or no weight, learn the stateful transforms, and drop singletons."""
-    variables = rules.roles()
+    variables = rules.roles
     if not isinstance(source, MemorySource):
         _refuse_unstreamable([variable for variable in variables if not variable.row_wise])
     if any(variable.calls for variable in variables):
@@ -68,7 +62,7 @@ def build_sample(source: Source, rules: SampleRules, *, drop_singletons: bool, t
 def _scan(source: Source, rules: SampleRules, threads: int, *, with_levels: bool) -> Sample:
     """The sample of all usable rows, of which there must be some."""
     if isinstance(source, MemorySource):
-        values = rules.values(source.table(needed_columns(rules)))
+        values = rules.values(source.table(rules.needs))
         sample = Sample(source, rules, [scan_partition(values, rules, threads, streamed=False)], threads)
     else:
         sample = _scan_streamed(source, rules, threads, with_levels=with_levels)
@@ -118,7 +112,7 @@ def _scan_streamed(source: Source, rules: SampleRules, threads: int, *, with_lev
                 found.add_levels(SamplePartition(values, position, scan.mask(), rules.weight), rules, scan)
         return found
 
-    found = source.reduce(work, _Scanned.merge, needed_columns(rules), threads)
+    found = source.reduce(work, _Scanned.merge, rules.needs, threads)
     _refuse_mixed_types(found.scans)
     levels = [union.levels(len(found.scans)) for union in found.unions.values()]
     return Sample(source, rules, found.scans, threads, levels)
@@ -138,7 +132,7 @@ def _with_states(source: Source, rules: SampleRules, threads: int) -> SampleRule
     """The rules with their stateful transforms learnt on the complete rows, as if the others had been deleted first."""
     from fwl.sample.transforms import learn, refuse_wide_splines
 
-    stateful = list(dict.fromkeys(variable.plain for variable in rules.roles() if variable.calls))
+    stateful = list(dict.fromkeys(variable.plain for variable in rules.roles if variable.calls))
     refuse_wide_splines(stateful)
     stateless = replace(
         rules,

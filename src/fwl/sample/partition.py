@@ -111,7 +111,7 @@ class SamplePartition:
     def __init__(self, values: Values, position: int, keep: np.ndarray | None, weight: Weight | None) -> None:
         self.values = values
         self.position = position  # among the source's partitions
-        self.rows = None if keep is None else np.flatnonzero(keep)  # where the sample rows lie; None if all are
+        self.rows = None if keep is None else keep.nonzero()[0]  # where the sample rows lie; None if all are
         self.size = values.table.size if self.rows is None else len(self.rows)
         self._weight = weight
         self._memo = Memo()
@@ -161,7 +161,7 @@ class SamplePartition:
             if not counted:
                 return ids.compact()
             counts = tally(ids.codes.view(np.uint32), ids.size)
-            in_use = counts.sizes > 0
+            in_use = (counts.sizes > 0).nonzero()[0]
             self.remember(("tally", key), lambda: Tally(counts.sizes[in_use], counts.ascending), any_weights=True)
             return ids.compact(in_use)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -21,7 +20,7 @@ from fwl.sample.known_levels import KnownLevels
 from fwl.sample.memo import Memo
 from fwl.sample.partition import Levels, SamplePartition, Selection, Weight
 from fwl.sample.passes import BlockWork, Compute, MemoryPasses, Merge, PartitionWork, StreamedPasses
-from fwl.sample.scan import PartitionScan, SampleRules, needs_of, scan_at_hand, scan_weights
+from fwl.sample.scan import PartitionScan, SampleRules, scan_at_hand, scan_weights
 from fwl.sample.shape import Shape
 
 T = TypeVar("T")
@@ -36,6 +35,15 @@ def add(total: Any, more: Any) -> Any:
         return type(total)(add(a, b) for a, b in zip(total, more, strict=True))
     total += more
     return total
+
+
+def _positive_totals(counts: Iterable[Mapping[T, int]]) -> dict[T, int]:
+    totals: dict[T, int] = {}
+    for some in counts:
+        for key, count in some.items():
+            if count > 0:
+                totals[key] = totals.get(key, 0) + count
+    return totals
 
 
 def require_memory(source: Source, purpose: str) -> None:
@@ -71,7 +79,7 @@ class Sample:
         self.nobs = sum(scan.nobs for scan in scans)
         self._levels = KnownLevels(levels)
         self._memo = Memo()
-        roles = needs_of(rules.roles().items())
+        roles = dict(rules.needs)
         self._passes = (
             MemoryPasses(source, rules, scans[0], threads, roles)
             if isinstance(source, MemorySource)
@@ -81,12 +89,12 @@ class Sample:
     @property
     def dropped_rows(self) -> dict[str, int]:
         """Input rows left out, by reason."""
-        return dict(sum((Counter(scan.dropped) for scan in self.scans), Counter()))
+        return _positive_totals(scan.dropped for scan in self.scans)
 
     @property
     def missing(self) -> dict[Variable, int]:
         """Rows in which each variable is missing."""
-        return dict(sum((Counter(scan.missing) for scan in self.scans), Counter()))
+        return _positive_totals(scan.missing for scan in self.scans)
 
     @property
     def typical_weight(self) -> float:

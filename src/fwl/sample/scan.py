@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
-from fwl.data.needs import Role, combine
+from fwl.data.needs import NeededColumns, Role, combine
 from fwl.data.table import Table
 from fwl.errors import BadValues, FwlError
 from fwl.formula.spec import Absorbed, Key
@@ -62,7 +62,8 @@ class SampleRules:
         """The variables' values in a partition."""
         return Values(table, self.states, self.groups)
 
-    def roles(self) -> dict[Variable, Role]:
+    @cached_property
+    def roles(self) -> Mapping[Variable, Role]:
         """Every variable that fixes the sample, with the strictest of its uses."""
         roles = {variable: Role.ID for key in self.id_keys for variable in key}
         roles |= dict.fromkeys(self.times, Role.TIME)
@@ -71,6 +72,11 @@ class SampleRules:
         if isinstance(self.weight, Variable):
             roles[self.weight] = Role.NUMBER
         return roles
+
+    @cached_property
+    def needs(self) -> NeededColumns:
+        """The columns that are read to fix a sample."""
+        return needs_of(self.roles.items())
 
 
 def needs_of(roles: Iterable[tuple[Variable, Role]]) -> dict[str, Role]:
@@ -199,7 +205,7 @@ def scan_weights(partition: SamplePartition, weight: Variable, frequency: bool) 
 def _readings(values: Values, rules: SampleRules) -> list[Reading]:
     """Each variable, and each column that code requires. Ids come first, as they take longest."""
     readings = []
-    for variable, role in rules.roles().items():
+    for variable, role in rules.roles.items():
         if variable.code is not None:
             for source in map(column, variable.required):
                 readings.append(Reading(source, as_ids=values.kind(source) in ("text", "category", "time")))

@@ -24,12 +24,17 @@ class Shape:
 def shape_of(values: Values, variable: Variable, rows: np.ndarray) -> Shape:
     """A numeric variable's shape, judged by some usable rows that lie close together, in rising order."""
     start, stop = int(rows[0]), int(rows[-1]) + 1
+    columns = values.numbers(variable)
     centres = {}
-    for suffix, numbers in values.numbers(variable).items():
+    for suffix, numbers in columns.items():
+        window = numbers.window(start, stop)
+        usable = window if len(rows) == len(window) else window[rows - start]
         # A median that is one of the values: whole numbers, and values close together, then subtract exactly.
-        ordered = sorted(numbers.window(start, stop)[rows - start].tolist())
+        ordered = sorted(usable.tolist())
         centres[suffix] = ordered[len(ordered) // 2]
+    if variable.code is None:
+        return Shape(centres, single_precision=columns[""].single_precision)
     # A transform inherits the rounding of its columns.
-    inputs = [column(name) for name in variable.required] if variable.code else [variable]
+    inputs = map(column, variable.required)
     rounded = any(values.number(one).single_precision for one in inputs if values.kind(one) == "number")
     return Shape(centres, single_precision=rounded)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
+from functools import reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def without_singletons(sample: Sample) -> Sample:
 
     def stays(partition: SamplePartition) -> np.ndarray:
         alone = [gone.take(partition.codes(one)) for one, gone in zip(levels, emptied, strict=True)]
-        return ~np.logical_or.reduce(alone)
+        return ~reduce(np.logical_or, alone)
 
     return sample.where(stays, [variable for one in levels for variable in one.key], reason=SINGLETON)
 
@@ -39,11 +40,14 @@ def _emptied_levels(sample: Sample) -> list[np.ndarray]:
     starts, total = offsets[:-1], offsets[-1]
     observations = np.zeros(total)  # in every level of every effect
     for effect, start in zip(effects, starts, strict=True):
-        kernels.sum_products(effect.codes, address(cells.counts), 0, 0, observations[start:])
+        if cells.counts is None:
+            observations[start : start + effect.size] = effect.tally.sizes
+        else:
+            kernels.sum_products(effect.codes, address(cells.counts), 0, 0, observations[start:])
     dummies = Dummies([(effect.codes, None, start) for effect, start in zip(effects, starts, strict=True)])
     # Working space for the kernel, which takes each singleton out of the counts of all its levels.
     members, stack = np.zeros(total, np.int64), np.empty(total, np.int64)
     kernels.peel_singletons(dummies.index, len(effects[0].codes), observations, members, stack)
     if observations.all():
         return []
-    return np.split(observations == 0, starts[1:])
+    return [observations[start:stop] == 0 for start, stop in pairwise(offsets)]

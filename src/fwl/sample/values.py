@@ -42,6 +42,8 @@ class Values:
 
     def kind(self, variable: Variable) -> str:
         """What the variable holds; see `kind_of`."""
+        if variable.code is None:
+            return kind_of(self.table.column(variable.columns[0]))
         return kind_of(next(iter(self.raw(variable).values())))
 
     def numbers(self, variable: Variable) -> dict[str, NumericView]:

@@ -43,6 +43,8 @@ class Clustered(Estimator):
 
     @property
     def ways(self) -> tuple[Estimator, ...]:
+        if len(self.clusters) == 1:
+            return (self,)
         return tuple(replace(self, clusters=(key,)) for key in self.clusters)
 
     def compute(self, scores: Scores) -> Covariance:
@@ -129,6 +131,9 @@ def counted_parameters(scores: Scores, clusters: Sequence[Levels]) -> int:
     nested = nested_effects(scores.sample, scores.effects, clusters)
     if not nested:
         return scores.rank
+    if len(nested) == 1:  # every level is in use, so the intercepts of one effect are independent
+        (levels,) = scores.sample.levels([nested[0].key])
+        return scores.rank - levels.size + 1
     from fwl.projection.structure import rank_of_intercepts
 
     return scores.rank - rank_of_intercepts(scores.sample, nested) + 1

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from fwl.formula.spec import Absorbed, Key, Term
 from fwl.formula.variable import Variable
-from fwl.sample.build import needed_columns
 from fwl.sample.groups import Groups
 from fwl.sample.scan import SampleRules
 
@@ -39,7 +38,7 @@ class Partialling:
     @property
     def columns(self) -> list[str]:
         """The names of the data's columns that it reads."""
-        return list(needed_columns(self.rules(SampleRules())))
+        return list(self.rules(SampleRules()).needs)
 
     def rules(self, also: SampleRules) -> SampleRules:
         """What a row must have. `also` holds an outcome, or the ids of a covariance."""
