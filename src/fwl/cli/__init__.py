@@ -27,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     owns_process = arguments is None
     if owns_process:
         startup.collect_less_garbage()
+        startup.let_idle_blas_sleep()
     with plain_failures():
         from fwl.cli.app import application  # imported here so that an early Ctrl-C is quiet too
 
