@@ -13,7 +13,8 @@ import numpy as np
 
 from fwl.columns.column import Column, variables_of
 from fwl.formula.variable import Variable
-from fwl.kernels.layout import WIDEST, Component, Dummies, address, empty, lanes_of, pad, zeros
+from fwl.kernels.layout import WIDEST, Component, Dummies, address, lanes_of, pad, zeros
+from fwl.linalg.tall import tall_times
 from fwl.projection.entries import Entries, entries_of
 from fwl.sample import sample as samples
 from fwl.sample.partition import BlockRange, SamplePartition
@@ -115,15 +116,14 @@ class Reader:
         centred = np.flatnonzero(self.centres).tolist()
         return entries if entries is not None and set(centred) <= set(entries.ordinary) else None
 
-    def combined(self, combinations: np.ndarray) -> Reader:
+    def combined(self, combinations: np.ndarray, threads: int) -> Reader:
         """A reader whose blocks are `swept columns @ combinations`, with zeros up to the padded width.
 
         It needs `entries`. The tables are multiplied once, so that a row costs no more than its few entries.
         """
         assert self.entries is not None
         matrix = pad(combinations)
-        table = np.matmul(self.effects_table, matrix, out=empty(len(self.effects_table), matrix.shape[1]))
-        return replace(self, table=table, combinations=matrix)
+        return replace(self, table=tall_times(self.effects_table, matrix, threads), combinations=matrix)
 
     @property
     def width(self) -> int:

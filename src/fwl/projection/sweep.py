@@ -13,6 +13,7 @@ from fwl.errors import BadValues
 from fwl.formula.variable import Variable
 from fwl.kernels.layout import padded
 from fwl.linalg.noise import SINGLE_ARITHMETIC
+from fwl.linalg.tall import tall_cross
 from fwl.projection.entries import Entries
 from fwl.projection.precision import stored_names
 from fwl.projection.reader import Block, Reader, scatter
@@ -180,7 +181,7 @@ def _explained_products(effects: Effects, sums: np.ndarray, table: np.ndarray) -
     """The cross products of the columns' fitted effects, from their sums by level and the solved table."""
     if table is sums:  # a single effect is solved in place
         sums = table * effects.masses[:, None]
-    products = sums.T @ table
+    products = tall_cross(sums, table, effects.structure.threads)
     return (products + products.T) / 2
 
 

@@ -83,7 +83,9 @@ class _Summer:
 
     def source(self, swept: Swept) -> Swept:
         """What to pass over: the swept columns, or their product with the matrix if that can be had for less."""
-        return replace(swept, reader=swept.reader.combined(self.matrices[0])) if self.premultiplied else swept
+        if not self.premultiplied:
+            return swept
+        return replace(swept, reader=swept.reader.combined(self.matrices[0], swept.sample.threads))
 
     def empty(self, clusters: int) -> np.ndarray:
         """The table of `ClusterSums` before any row is added."""
