@@ -21,7 +21,7 @@ import numpy as np
 import polars as pl
 
 import fwl
-from benchmarks.measure import best_time, figure, machine, markdown_table, run, write_json
+from benchmarks.measure import figure, in_turns, machine, markdown_table, run, write_json
 from benchmarks.peers import installed
 from benchmarks.workloads import WORKLOADS
 
@@ -31,6 +31,7 @@ SHORT, TRENDS = PLAIN.replace(" + x1 + x2", ""), PLAIN.replace("worker", "worker
 IV = PLAIN.replace(" + x9", "") + " | x9 ~ z + z2"
 BY_YEAR = {"controls": TERMS[:2], "absorb": "region"}
 BY_YEAR_OPTIONS = ("--controls", "x0 + x1", "--absorb", "region")
+INTERFACES = ("pandas", "polars", "Parquet", "command", "fereg")
 WORKER, HAC = {"CRV1": "worker"}, {"time_id": "year", "panel_id": "worker", "lag": 2}
 
 
@@ -164,16 +165,18 @@ def measure(features: list[str], rows: int, seed: int, folder: str) -> dict[str,
     data.write_parquet(path)
     pandas, times = data.to_pandas(), {}
 
-    def warm(call: Callable[..., object], *arguments: object) -> float:
-        call(*arguments)
-        return best_time(lambda: call(*arguments), 30, budget=0.5)
-
     for name in features:
         feature = FEATURES[name]
-        words = [word.replace("OUT", folder).replace("FILE", str(path)) for word in feature.command]
-        times[name] = [warm(feature.call, source) for source in (pandas, data, path)]
-        times[name].append(warm(run, [sys.executable, "-m", "fwl", words[0], path, *words[1:]]) if words else None)
-        times[name].append(warm(feature.peer, pandas) if feature.peer and installed("fereg") else None)
+        calls = {"pandas": partial(feature.call, pandas), "polars": partial(feature.call, data)}
+        calls["Parquet"] = partial(feature.call, path)
+        if feature.peer and installed("fereg"):
+            calls["fereg"] = partial(feature.peer, pandas)
+        if words := [word.replace("OUT", folder).replace("FILE", str(path)) for word in feature.command]:
+            calls["command"] = partial(run, [sys.executable, "-m", "fwl", words[0], path, *words[1:]])
+        for call in calls.values():  # imports and compilation are not measured
+            call()
+        found = in_turns(calls, repeats=30, budget=0.5)
+        times[name] = [found.get(interface) for interface in INTERFACES]
     return times
 
 
@@ -193,8 +196,8 @@ def main() -> None:
         return "" if found[0] is None else " / ".join(figure(1000 * seconds) for seconds in found)
 
     print(f"Milliseconds at {' / '.join(f'{rows:,}' for rows in args.rows)} rows, seed {args.seed}. {machine()}.\n")
-    header = ["", "pandas", "polars", "Parquet", "command", "fereg"]
-    print(markdown_table(header, [[name, *(cell(name, j) for j in range(5))] for name in args.features]))
+    header = ["", *INTERFACES]
+    print(markdown_table(header, [[name, *(cell(name, j) for j in range(len(INTERFACES)))] for name in args.features]))
     write_json(args.json, {"machine": machine(), "seconds": results})
 
 

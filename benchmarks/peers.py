@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import json
+import re
 import shutil
 import tempfile
 import warnings
@@ -36,6 +37,16 @@ class Job:
     @property
     def model(self) -> Regression:
         return (WORKLOADS | REAL)[self.workload]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the regression reads."""
+        names = [
+            *re.findall(r"\b(?!C\()\w+", self.model.long_formula),
+            self.model.cluster,
+            VARIANTS[self.variant].weights,
+        ]
+        return list(dict.fromkeys(filter(None, names)))
 
     def frame(self) -> pl.DataFrame:
         return VARIANTS[self.variant].frame(self.model, self.rows, self.seed)
@@ -88,8 +99,7 @@ def _fwl(job: Job, data: Any) -> tuple[int, Any, Any]:
 def _feols(module: str, job: Job, data: Any, **options: Any) -> tuple[int, Any, Any]:
     model, weights = job.model, VARIANTS[job.variant].weights
     if isinstance(data, Path):
-        used = {model.outcome, *model.terms, *model.absorb, model.cluster} - {None}
-        data = pl.read_csv(data, columns=None if model.controls or model.categorical_terms else list(used))
+        data = pl.read_csv(data, columns=job.columns)
     vcov = {"CRV1": model.cluster} if model.cluster else "HC1"
     fit = importlib.import_module(module).feols(model.long_formula, data, vcov=vcov, weights=weights, **options)
     return fit._N, fit.coef(), fit.se()
@@ -142,13 +152,13 @@ def _better_pyfixest(job: Job) -> Tool:
 def _measure_fixest(job: Job) -> Result:
     if VARIANTS[job.variant].given_as != "pandas":
         raise Failed("timed from a frame only")
-    workload, frame = job.model, job.frame()
+    workload, frame = job.model, job.frame().select(job.columns)
     with tempfile.TemporaryDirectory() as name:
         folder, kinds = Path(name), {}
         for column in frame:
-            if column.dtype == pl.String:
+            if not column.dtype.is_numeric():
                 kinds[column.name] = "text"
-                (folder / column.name).write_text("\n".join(column.fill_null("")) + "\n")
+                (folder / column.name).write_text("\n".join(column.cast(pl.String).fill_null("")) + "\n")
             else:  # R has no 64-bit integers; as doubles, random ids still differ
                 small = column.dtype.is_integer() and not column.has_nulls() and column.max() < 2**31
                 kinds[column.name] = "integer" if small else "double"

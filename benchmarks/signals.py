@@ -1,7 +1,7 @@
 """Time residualize, screen and fama_macbeth beside the loops that they replace, and check that the answers agree.
 
-The panel is the `signals` workload: 100 signals, 10 styles and 60 industries, projected date by date. Each tool runs in
-its own process, from a frame in memory. Memory is the resident peak during one call, less the result's own size.
+The panel is the `signals` workload: 100 signals, 10 styles and 60 industries, projected date by date. The tools take
+turns in one process, from a frame in memory. Memory is the resident peak during one call, less the result's own size.
 The exit status is 1 if an answer differs.
 """
 
@@ -11,6 +11,7 @@ import argparse
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,10 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 import fwl
-from benchmarks.measure import best_time, figure, in_new_process, machine, markdown_table, peak_memory, write_json
+from benchmarks.measure import figure, in_turns, machine, markdown_table, peak_memory, write_json
 from benchmarks.workloads import WORKLOADS
 
 STYLES, SIGNALS = [f"x{j}" for j in range(10)], [f"x{j}" for j in range(10, 110)]
-MODEL = {"controls": STYLES, "absorb": "industry"}
 VARIANTS = ["complete", "gaps", "polars", "polars gaps", "weights", "by stock", "shuffled"]
 
 
@@ -69,38 +69,62 @@ def linearmodels_fama_macbeth(frame: pl.DataFrame) -> Callable[[], np.ndarray]:
     return lambda: FamaMacBeth(indexed.y, regressors).fit().params.to_numpy()[:1]
 
 
-def measure(job: str, tool: str, variant: str, rows: int, seed: int, repeats: int) -> dict:
-    """Seconds, megabytes and a few numbers of the answer."""
-    warnings.simplefilter("ignore")
-    frame = panel(rows, seed, variant)
-    model = MODEL | ({"weights": "w"} if variant == "weights" else {})
-    if tool == "fwl":
-        frame = frame if "polars" in variant else frame.to_pandas()
-        call = {
-            "residualize": lambda: fwl.residualize(frame, SIGNALS, by="date", **model),
-            "screen": lambda: fwl.screen(frame, "y", SIGNALS, by="date", **model),
-            "fama_macbeth": lambda: fwl.fama_macbeth(
-                f"y ~ {SIGNALS[0]} | industry", frame, time="date", controls=STYLES, weights=model.get("weights")
-            ).coef(),
-        }[job]
-    elif job == "fama_macbeth":
-        call = linearmodels_fama_macbeth(frame)
-    else:
-        call = lambda: {"residualize": loop_residualize, "screen": loop_screen}[job](frame)  # noqa: E731
-    if tool == "peer" and job != "screen":
-        threadpool_limits(1, user_api="blas")  # on matrices this small, BLAS's threads only slow the peers down
-    result = call()
-    answer = [] if job == "screen" else np.asarray(result[:: max(1, len(result) // 50)]).ravel().tolist()
-    del result
-    output = 8e-6 * len(frame) * len(SIGNALS) * (job == "residualize")
-    peak = peak_memory(call) if tool == "fwl" else None
-    return {"seconds": best_time(call, repeats, 10), "megabytes": peak and peak - output, "answer": answer}
+def with_single_blas(call: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
+    """On matrices this small, BLAS's threads only slow the peers down."""
+
+    def limited() -> np.ndarray:
+        with threadpool_limits(1, user_api="blas"):
+            return call()
+
+    return limited
+
+
+def our_calls(frame: object, weights: str | None) -> dict[str, Callable[[], object]]:
+    model = {"controls": STYLES, "absorb": "industry", "weights": weights}
+    screen = partial(fwl.screen, frame, "y", SIGNALS, by="date", **model)
+
+    def fama_macbeth(formula: str) -> object:
+        return fwl.fama_macbeth(formula, frame, time="date", controls=STYLES, weights=weights).coef()
+
+    return {
+        "residualize": partial(fwl.residualize, frame, SIGNALS, by="date", **model),
+        "screen": screen,
+        "screen, two-way clusters": partial(screen, cluster=["date", "stock"]),
+        "fama_macbeth": partial(fama_macbeth, f"y ~ {SIGNALS[0]} | industry"),
+        "fama_macbeth, C(industry)": partial(fama_macbeth, f"y ~ {SIGNALS[0]} + C(industry)"),
+    }
+
+
+# For some jobs, a peer's name and what makes its call from the frame.
+PEERS = {
+    "residualize": ("polars and numpy", lambda frame: with_single_blas(partial(loop_residualize, frame))),
+    "screen": ("fereg loop", lambda frame: partial(loop_screen, frame)),
+    "fama_macbeth": ("linearmodels", lambda frame: with_single_blas(linearmodels_fama_macbeth(frame))),
+}
+JOBS = list(our_calls(None, None))
+
+
+def measure(job: str, calls: dict[str, Callable[[], object]], rows: int, repeats: int) -> dict:
+    """Each tool's seconds, fwl's megabytes, and whether some numbers of the answers agree."""
+
+    def answer(call: Callable[[], object]) -> np.ndarray:
+        result = call()
+        return np.array(result[:: max(1, len(result) // 50)])
+
+    compared = calls.values() if job != "screen" else [calls["fwl"]]
+    ours, *theirs = map(answer, compared)
+    output = 8e-6 * rows * len(SIGNALS) * (job == "residualize")
+    peak = peak_memory(calls["fwl"])
+    return {
+        "seconds": in_turns(calls, repeats, budget=10),
+        "megabytes": peak and peak - output,
+        "agree": all(np.allclose(ours, other, rtol=1e-8, atol=1e-10) for other in theirs),
+    }
 
 
 def main() -> int:
-    peers = {"residualize": "polars and numpy", "screen": "fereg loop", "fama_macbeth": "linearmodels"}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--jobs", nargs="+", default=list(peers), choices=list(peers))
+    parser.add_argument("--jobs", nargs="+", default=JOBS, choices=JOBS, metavar="JOB")
     parser.add_argument("--variants", nargs="+", default=VARIANTS[:2], choices=VARIANTS)
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--rows", type=int, default=1_000_000)
@@ -108,22 +132,25 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
     args = parser.parse_args()
-    from benchmarks.signals import measure  # under a name that the new process can import
+    warnings.simplefilter("ignore")
 
-    lines, results, agree = [], {}, True
-    for job in args.jobs:
-        for variant in args.variants:
-            size = (variant, args.rows, args.seed, args.repeats)
-            ours = results[f"{job}, {variant}, fwl"] = in_new_process(measure, job, "fwl", *size)
-            beside = ["", "", ""]
-            if variant == "complete" and not args.no_peers:
-                theirs = results[f"{job}, {variant}, peer"] = in_new_process(measure, job, "peer", *size)
-                agree &= np.allclose(ours["answer"], theirs["answer"], rtol=1e-8, atol=1e-10)
-                beside = [peers[job], figure(theirs["seconds"]), figure(theirs["seconds"] / ours["seconds"], "x")]
-            lines.append([f"{job}, {variant}", figure(ours["seconds"]), figure(ours["megabytes"]), *beside])
+    lines, results = [], {}
+    for variant in args.variants:
+        frame = panel(args.rows, args.seed, variant)
+        ours = our_calls(frame if "polars" in variant else frame.to_pandas(), "w" if variant == "weights" else None)
+        for job in args.jobs:
+            calls, peer = {"fwl": ours[job]}, ""
+            if variant == "complete" and job in PEERS and not args.no_peers:
+                peer, make_call = PEERS[job]
+                calls[peer] = make_call(frame)
+            result = results[f"{job}, {variant}"] = measure(job, calls, len(frame), args.repeats)
+            times = result["seconds"]
+            beside = [figure(times[peer]), figure(times[peer] / times["fwl"], "x")] if peer else ["", ""]
+            lines.append([f"{job}, {variant}", figure(times["fwl"]), figure(result["megabytes"]), peer, *beside])
     setting = machine(["fwl"] if args.no_peers else ["fwl", "polars", "fereg", "linearmodels"])
     print(f"{args.rows:,} rows, seed {args.seed}, best of {args.repeats}. {setting}.\n")
     print(markdown_table(["", "fwl, s", "extra MB", "peer", "peer, s", "speed-up"], lines))
+    agree = all(result["agree"] for result in results.values())
     if not agree:
         print("\nA peer's answer differs from fwl's.")
     write_json(args.json, {"machine": setting, "results": results})
