@@ -41,7 +41,7 @@ def test_it_gives_up_when_progress_is_slow():
 
 def test_an_exact_preconditioner_needs_no_patience():
     inverse = np.linalg.pinv(LAPLACIAN, 1e-10)
-    found, expected, done = solve(3, lambda residual, _: inverse @ residual)
+    found, expected, done = solve(3, lambda residual: inverse @ residual)
     assert done
     assert_close(found, expected, 1e-10)
 

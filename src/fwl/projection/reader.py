@@ -27,6 +27,8 @@ _DOUBLE_BYTES = 8
 _COLUMN_STEP = 4
 # Up to this many columns, the sweep kernel fills a block in so few calls that the block need not outgrow the cache.
 _FEW_COLUMNS = 64
+# On a block of fewer values, a kernel saves too little over BLAS to be worth compiling.
+_FEW_VALUES = 50_000
 
 
 @cache
@@ -45,7 +47,7 @@ class Block:
 
     def times(self, combination: np.ndarray) -> np.ndarray:
         """values @ combination, for one combination."""
-        if self.padded is None or self.padded.shape[1] > WIDEST:
+        if self.padded is None or self.padded.shape[1] > WIDEST or self.padded.size < _FEW_VALUES:
             return self.values @ combination
         factors = np.zeros(WIDEST)
         factors[: len(combination)] = combination
@@ -55,7 +57,7 @@ class Block:
 
     def gram(self, factors: np.ndarray | None = None) -> np.ndarray:
         """values' values, after scaling the rows in place. On few columns the kernel is far faster than BLAS."""
-        if self.padded is None or self.padded.shape[1] > WIDEST:
+        if self.padded is None or self.padded.shape[1] > WIDEST or self.padded.size < _FEW_VALUES:
             if factors is not None:
                 np.multiply(self.values, factors[:, None], out=self.values)
             return self.values.T @ self.values

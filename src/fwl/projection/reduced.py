@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from fwl.kernels import vectors
-from fwl.kernels.layout import lanes_of
+from fwl.kernels.layout import empty, lanes_of
 from fwl.kernels.schur import Csr
 from fwl.linalg.arrays import reciprocal
 from fwl.linalg.cg import Goal, conjugate_gradients
+from fwl.projection.laplacian import ApproximateCholesky
 from fwl.projection.schur import Schur
 from fwl.sample.cells import Effect
 
@@ -64,6 +64,8 @@ class ReducedSolver:
 
     def _iterate(self, residual: np.ndarray, goal: Goal) -> np.ndarray:
         def restricted(multiply: Operator) -> Operator:
+            if self.excluded is None:
+                return multiply
             return lambda effects: self.solvable(multiply(self._allowed(effects)))
 
         start: np.ndarray | float = 0.0
@@ -82,9 +84,6 @@ class ReducedSolver:
             multiply, residual, goal, inverse_mass=self.inverse_mass, precondition=precondition
         )
         return start + rest
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_thin": None}  # it does not pickle, and is made again when needed
 
 
 def whitening(matrix: np.ndarray, inverse_mass: np.ndarray, rank: int | None = None) -> np.ndarray:
@@ -106,8 +105,8 @@ class _ThinGraph:
     """A block preconditioner: approximate Cholesky for each large effect, and a dense border for the tiny ones."""
 
     def __init__(self, schur: Schur, others: Sequence[Effect], inverse_mass: np.ndarray, *, plain: bool) -> None:
-        self._inverse_mass = inverse_mass
-        self._factors: list[tuple[slice, Operator]] = []
+        self._scaling = inverse_mass[:, None].copy()  # for the rows that no factor solves for
+        self._factors: list[tuple[slice, ApproximateCholesky]] = []
         self._laplacian: Csr | None = None
         offset, border = 0, schur.size
         for effect in others:  # widest first, so the border is the tail
@@ -116,7 +115,8 @@ class _ThinGraph:
                 break
             self._laplacian = schur.laplacian(offset, effect.size, most_work=1e7 + 100 * schur.cells)
             if self._laplacian is not None:
-                self._factors.append((slice(offset, offset + effect.size), _approximate_inverse(self._laplacian)))
+                self._factors.append((slice(offset, offset + effect.size), ApproximateCholesky(self._laplacian)))
+                self._scaling[offset : offset + effect.size] = 1.0
             offset += effect.width
         self._border = border
         self._columns = schur.columns(np.arange(border, schur.size)) if border < schur.size else np.empty((border, 0))
@@ -134,22 +134,10 @@ class _ThinGraph:
         product[border:] += self._columns[:border].T @ effects[:border]
         return product
 
-    def precondition(self, residual: np.ndarray, active: np.ndarray) -> np.ndarray:
-        """An approximate solution for the `active` columns of a padded table."""
-        scaled = residual * self._inverse_mass[:, None]
-        for rows, solve in self._factors:
-            scaled[rows, active] = np.transpose([solve(column) for column in residual[rows].T[active]])
+    def precondition(self, residual: np.ndarray) -> np.ndarray:
+        """An approximate solution for each column of a padded table."""
+        scaled = np.multiply(residual, self._scaling, out=empty(*residual.shape))
+        for rows, factor in self._factors:
+            factor.solve(scaled[rows])
         scaled[self._border :] = self._corner @ residual[self._border :]
         return scaled
-
-
-def _approximate_inverse(laplacian: Csr) -> Operator:
-    """A solver by approximate Cholesky, for one column at a time."""
-    import approx_chol
-
-    starts, columns, values = laplacian
-    unit = np.abs(values).mean() if values.any() else 1.0
-    factor = approx_chol.factorize_raw(
-        starts.astype(np.uint32), columns, values / unit, len(starts) - 1, approx_chol.Config(seed=0)
-    )
-    return lambda residual: factor.solve(residual / unit)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fwl.kernels import schur as kernels
+from fwl.kernels.entries import add_cross_products
 from fwl.kernels.layout import Component, Dummies, address, lanes_of, pad, padded, unpad, zeros
 from fwl.kernels.schur import Csr, Widest
 from fwl.linalg.arrays import reciprocal
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from fwl.projection.structure import EffectsStructure
 
 _NO_SUMS = np.empty((0, 0))
+# D'WD2 is written out if forming S from it takes no more multiplications than this. Products with it then need no
+# pass over the cells, and no kernel for their width.
+_MOST_DENSE_WORK, _MOST_DENSE_ENTRIES = 1_500_000, 2**18
 
 
 class Schur:
@@ -56,6 +60,13 @@ class Schur:
         self.masses = masses[widest.width :]
         self.size = len(self.masses)
 
+        self._dense = None
+        entries = len(masses) * self.size
+        if entries <= _MOST_DENSE_ENTRIES and entries * self.size <= _MOST_DENSE_WORK:
+            self._dense = np.zeros((len(masses), self.size))
+            others_by_cell = dummies.between(widest.width, len(masses))
+            add_cross_products(dummies.index, 0, others_by_cell.index, self.cells, address(weights), self._dense)
+
         # Each thread sums into a table of its own, which must not dwarf its share of the cells.
         runs = min(self.threads, max(2, self.cells // (2 * self.size)))
         cuts = np.searchsorted(self.starts, [self.cells * run // runs for run in range(runs + 1)])
@@ -70,19 +81,31 @@ class Schur:
 
         It returns the other effects' sums of the whole fit.
         """
-        own = tuple(map(address, self.own)) if len(self.own) > 1 else (None,)
-        widest = Widest(self.starts, values=own, inverse_mass=self.own_inverse_mass)
-        weights = address(self.weights) or None
+        if self._dense is not None:
+            crossed, among_others = self._dense[: -self.size], self._dense[-self.size :]
+            explained = crossed @ effects
+            own_effects = np.subtract(sums if sums.size else 0.0, explained, out=explained if out is None else out)
+            own_effects *= self.own_inverse_mass[:, None]
+            return among_others @ effects + crossed.T @ own_effects
+        widest, weights = self._addresses
         lanes = lanes_of(effects)
 
         def work(run: tuple[int, int]) -> np.ndarray:
             reached = zeros(*effects.shape)
-            own_effects = zeros(len(own), effects.shape[1]) if out is None else out
+            own_effects = np.empty((len(self.own), effects.shape[1])) if out is None else out
             kernels.eliminate(lanes, widest, run, weights, sums, self.others.unrolled, effects, own_effects, reached)
             return reached
 
+        if len(self._runs) == 1:
+            return work(self._runs[0])
         threads = useful_threads(self.threads, self.cells * effects.shape[1])
         return functools.reduce(add, map_threads(work, self._runs, threads))
+
+    @property
+    def _addresses(self) -> tuple[Widest, int | None]:
+        """The widest effect and the weights, as the kernel takes them."""
+        own = tuple(map(address, self.own)) if len(self.own) > 1 else (None,)
+        return Widest(self.starts, values=own, inverse_mass=self.own_inverse_mass), address(self.weights) or None
 
     def offset_by_widest(self, directions: np.ndarray) -> tuple[np.ndarray, float]:
         """The whole table in which the widest effect best offsets some directions of S, and the squares that remain."""
@@ -103,7 +126,7 @@ class Schur:
         return self._tabulate(self.others, slope, entries), entries
 
     def _tabulate(self, dummies: Dummies, slope: np.ndarray | None, entries: np.ndarray) -> Csr:
-        table = _room(rows=len(self.starts) - 1, entries=self.cells * len(dummies.components))
+        table = room(rows=len(self.starts) - 1, entries=self.cells * len(dummies.components))
         place = np.full(self.size, -1)
         kernels.cross_tabulate(self.starts, address(self.weights), address(slope), dummies.index, place, table, entries)
         return _trimmed(table)
@@ -118,13 +141,13 @@ class Schur:
         work = int(np.square(np.diff(movers.starts)).sum())
         if work > most_work:
             return None
-        transposed = _room(rows=size + 1, entries=len(movers.columns))
-        laplacian = _room(rows=size, entries=min(work + size, size**2))
+        transposed = room(rows=size + 1, entries=len(movers.columns))
+        laplacian = room(rows=size, entries=min(work + size, size**2))
         kernels.link_levels(movers, self.own_inverse_mass, transposed, np.zeros(size), laplacian)
         return _trimmed(laplacian)
 
 
-def _room(rows: int, entries: int) -> Csr:
+def room(rows: int, entries: int) -> Csr:
     """A table for a kernel to fill. Pages that it does not reach are never touched, so a generous bound is free."""
     return Csr(starts=np.zeros(rows + 1, np.int64), columns=np.empty(entries, np.uint32), values=np.empty(entries))
 
