@@ -87,7 +87,7 @@ def prepare_panel(
     rules = model.rules(SampleRules(times=() if window is None else (window.time,)))
     names = () if columns is None else name_list(columns, "columns", allow_empty=True)
     sample = build_panel_sample(open_panel(data, rules, names), rules, threads)
-    grouped = build_grouped_design(sample, model, residuals_only=window is None)
+    grouped = build_grouped_design(sample, model, residuals_only=window is None, rolling=window is not None)
     windows = None
     if window is not None:
         from fwl.projection.grouped.windows import Windows

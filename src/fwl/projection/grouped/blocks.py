@@ -38,7 +38,7 @@ class PartitionColumns:
 
     def __init__(self, grouped: GroupedDesign, signals: Sequence[Signal], partition: SamplePartition) -> None:
         self.grouped, self.partition = grouped, partition
-        self.columns: list[Column] = [*grouped.shared, *signals]
+        self.columns: list[Column] = [*grouped.summed_shared, *signals]
         self.cells = grouped.cells(partition)
         # The address of each column that kernels can read where it lies, and 0 for the others.
         self.direct = np.array([address(column.direct(partition)) for column in self.columns], np.int64)
@@ -73,8 +73,8 @@ class GroupedBlock:
             order, rising = np.arange(self.size, dtype=np.uint32), np.argsort(rows, kind="stable")
             self.picked, self.places = rows.take(rising), rising.astype(np.uint32)
             self.addresses = self._pick(source, members.take(rising))
-        self.shared_addresses = self.addresses[: len(source.grouped.shared)]
-        self.signal_addresses = self.addresses[len(source.grouped.shared) :]
+        self.shared_addresses = self.addresses[: len(source.grouped.summed_shared)]
+        self.signal_addresses = self.addresses[len(source.grouped.summed_shared) :]
 
         cells = source.grouped.cell_places.take(source.cells.take(members))
         cells += np.repeat(first_cells[:-1].astype(np.uint32), sizes)

@@ -1,10 +1,13 @@
-"""The groups, cells and controls that many signals share. A cell is a level of the first effect within a group."""
+"""The groups, cells and controls that many signals share.
+
+A cell is a level of the first effect within a group or, with nothing absorbed, of a category among the controls.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from fwl.columns.expansion import expand, numeric_column
 from fwl.data.ids import locate
 from fwl.formula.spec import Absorbed, Key
 from fwl.formula.variable import Variable
+from fwl.projection.grouped.category import CategoryCells, CategoryDummies, widest_category
 from fwl.projection.grouped.partialling import Partialling
 from fwl.sample.groups import label_text
 from fwl.sample.partition import Levels, SamplePartition, tally
@@ -32,9 +36,11 @@ class GroupedDesign:
     rules: SampleRules
     controls: tuple[Column, ...]
     outcome: tuple[Column, ...]  # none or one
-    levels: dict[Key, Levels]  # of the groups, the effects and the categorical controls
+    levels: dict[Key, Levels]  # of the groups, the cells, the effects and the categorical controls
     sizes: np.ndarray  # by group: its rows
     straddles: np.ndarray  # by group: whether it lies in several partitions
+    cell_key: Key
+    category: CategoryCells | None  # if the cells are those of a category among the controls
     cell_counts: np.ndarray  # by group: its cells
     cell_places: np.ndarray  # by cell: where it comes among its group's
     keep_slopes: bool = False  # whether the results hold the controls' slopes
@@ -44,9 +50,23 @@ class GroupedDesign:
         """The columns that every signal is compared with."""
         return self.controls + self.outcome
 
+    @cached_property
+    def summed_controls(self) -> tuple[Column, ...]:
+        """The controls, less the dummies that the cells stand for."""
+        if self.category is None:
+            return self.controls
+        return tuple(self.controls[position] for position in self.category.others)
+
+    @property
+    def summed_shared(self) -> tuple[Column, ...]:
+        """The shared columns of the grouped sums."""
+        return self.summed_controls + self.outcome
+
     @property
     def summable(self) -> bool:
-        """Whether the constant and the effects come to one intercept for each cell, as the grouped sums need."""
+        """Whether the model comes to some controls and one intercept for each cell, as the grouped sums need."""
+        if self.category is not None:
+            return True
         effects = self.rules.effects
         return self.model.constant and len(effects) <= 1 and not any(effect.slopes for effect in effects)
 
@@ -63,7 +83,7 @@ class GroupedDesign:
 
     def cells(self, partition: SamplePartition) -> np.ndarray:
         """Each sample row's cell."""
-        return self._codes(partition, self.rules.effects[0].key if self.rules.effects else ())
+        return self._codes(partition, self.cell_key)
 
     def _codes(self, partition: SamplePartition, key: Key) -> np.ndarray:
         if key:
@@ -82,10 +102,12 @@ def build_grouped_design(
     outcome: Variable | None = None,
     residuals_only: bool = False,
     keep_slopes: bool = False,
+    rolling: bool = False,
 ) -> GroupedDesign:
     """Expand the controls, and find the groups' sizes, cells and partitions.
 
     With `residuals_only`, effects may become controls, which changes what counts as a singleton or a parameter.
+    A design for `rolling` windows needs no cells of a category.
     """
     expanded = expand(model.terms, sample, model.constant)
     rules, dummies = _small_effects_as_dummies(sample, model) if residuals_only else (sample.rules, [])
@@ -93,9 +115,14 @@ def build_grouped_design(
     for term in model.terms:
         controls += expanded[term] if term in model.focal else as_stored(expanded[term])
 
-    keys = [model.by] if model.by else []
+    category = None if model.effects or rolling else widest_category(controls, constant=model.constant)
+    cell_key = rules.effects[0].key if rules.effects else ()
+    if category is not None:
+        cell_key = tuple(dict.fromkeys(model.by + category.levels.key))
+
+    keys = [key for key in (model.by, cell_key) if key]
     keys += [effect.key for effect in rules.effects]
-    keys += [category.key for control in controls for category, _ in control.lookups]
+    keys += [looked_up.key for control in controls for looked_up, _ in control.lookups]
     levels = {one.key: one for one in sample.levels(keys)}
     groups = levels.get(model.by)
     if groups:
@@ -103,7 +130,21 @@ def build_grouped_design(
             refuse_two_spellings(labels, variable.name, sample.source.dayfirst)
 
     sizes, partitions = _census(sample, groups)
-    cell_counts, cell_places = _place_cells(levels[rules.effects[0].key] if rules.effects else None, groups)
+    cells = levels.get(cell_key)
+    owners = np.zeros(1, np.int64) if cells is None else owning_groups(cells, groups)
+    cell_counts = np.bincount(owners, minlength=len(sizes))
+    first_cells = cell_counts.cumsum() - cell_counts
+    by_group = np.argsort(owners, kind="stable")
+    cell_places = np.empty(len(owners), np.uint32)
+    cell_places[by_group] = np.arange(len(owners)) - np.repeat(first_cells, cell_counts)
+    category_cells = None
+    if category is not None:
+        category_cells = CategoryCells(
+            dummies=category,
+            others=np.delete(np.arange(len(controls)), category.positions),
+            slots=_slots(category, levels[cell_key])[by_group],
+            first_cells=first_cells,
+        )
     return GroupedDesign(
         model=model,
         rules=rules,
@@ -112,6 +153,8 @@ def build_grouped_design(
         levels=levels,
         sizes=sizes,
         straddles=partitions > 1,
+        cell_key=cell_key,
+        category=category_cells,
         cell_counts=cell_counts,
         cell_places=cell_places,
         keep_slopes=keep_slopes,
@@ -166,11 +209,7 @@ def owning_groups(levels: Levels, groups: Levels | None) -> np.ndarray:
     return locate(levels.labels[: len(groups.key)], groups.labels, groups.name)
 
 
-def _place_cells(cells: Levels | None, groups: Levels | None) -> tuple[np.ndarray, np.ndarray]:
-    """The number of cells in each group, and where each cell comes among its group's."""
-    owners = np.zeros(1, np.int64) if cells is None else owning_groups(cells, groups)
-    counts = np.bincount(owners, minlength=groups.size if groups else 1)
-    firsts = counts.cumsum() - counts
-    places = np.empty(len(owners), np.uint32)
-    places[np.argsort(owners, kind="stable")] = np.arange(len(owners)) - np.repeat(firsts, counts)
-    return counts, places
+def _slots(category: CategoryDummies, cells: Levels) -> np.ndarray:
+    """For each cell, where its level comes in `category.codes`."""
+    labels = tuple(cells.labels[cells.key.index(variable)] for variable in category.levels.key)
+    return np.argsort(category.codes)[locate(labels, category.levels.labels, category.levels.name)]

@@ -97,7 +97,7 @@ def project_merged(
     sample: Sample, merged: MergedGroups, seen: FirstLook | None
 ) -> Iterator[tuple[GroupResults, MergedWriter]]:
     """Project in the merged groups, with a pass for each set of signals, and one more if they are not yet `seen`."""
-    runs = useful_threads(sample.threads, sample.size * (len(merged.grouped.shared) + len(merged.signals)))
+    runs = useful_threads(sample.threads, sample.size * (len(merged.grouped.summed_shared) + len(merged.signals)))
     if seen is None:
         seen = sample.reduce(
             lambda ranges: merged.look(ranges, merged.nothing_seen()),
@@ -122,7 +122,7 @@ def _project_set(
     sample: Sample, merged: MergedGroups, seen: FirstLook, numbers: np.ndarray, runs: int
 ) -> tuple[GroupResults, MergedWriter]:
     """Add up and solve the sums of the signals with these numbers."""
-    grouped, count = merged.grouped, len(merged.grouped.shared)
+    grouped, count = merged.grouped, len(merged.grouped.summed_shared)
     signals = [replace(merged.signals[j], single_precision=bool(seen.single[j])) for j in numbers]
     some, gappy = replace(merged, signals=signals), bool(seen.gappy[numbers].any())
     origins = seen.origins[[*range(count), *(count + numbers)]]

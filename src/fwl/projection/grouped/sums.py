@@ -17,6 +17,7 @@ from fwl.kernels.group_residuals import TILE_ROWS, SignalFits, write_residuals
 from fwl.kernels.group_solve import Moments, SummedColumns, Workspace, solve_groups
 from fwl.kernels.layout import address, empty, zeros
 from fwl.projection.grouped.blocks import GroupedBlock, starts_of
+from fwl.projection.grouped.category import CategoryCells, CellEffects
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.results import GroupResults
 from fwl.projection.grouped.signal import Signal
@@ -36,7 +37,7 @@ def _width(shared_columns: int) -> int:
 
 
 def _row_values(grouped: GroupedDesign, signals: int) -> int:
-    return max(_LEAST_ROW_VALUES, signals + _width(len(grouped.shared)))
+    return max(_LEAST_ROW_VALUES, signals + _width(len(grouped.summed_shared)))
 
 
 def block_rows(grouped: GroupedDesign, signals: int) -> int:
@@ -46,12 +47,12 @@ def block_rows(grouped: GroupedDesign, signals: int) -> int:
 
 def signal_table_values(grouped: GroupedDesign) -> np.ndarray:
     """By group: the values that are held for a signal without gaps."""
-    return 2 * (grouped.cell_counts + _width(len(grouped.shared))) + len(Moments._fields)
+    return 2 * (grouped.cell_counts + _width(len(grouped.summed_shared))) + len(Moments._fields)
 
 
 def shared_table_values(grouped: GroupedDesign) -> np.ndarray:
     """By group: the values that are held for the shared columns, and again for the gaps of each signal."""
-    return (grouped.cell_counts + len(grouped.shared)) * _width(len(grouped.shared))
+    return (grouped.cell_counts + len(grouped.summed_shared)) * _width(len(grouped.summed_shared))
 
 
 def group_values(grouped: GroupedDesign, signals: int) -> np.ndarray:
@@ -63,7 +64,7 @@ def group_values(grouped: GroupedDesign, signals: int) -> np.ndarray:
 
 def no_origins(grouped: GroupedDesign, groups: np.ndarray, signals: int) -> np.ndarray:
     """A table for `find_origins`: a row for each shared column and each signal, and a column for each cell."""
-    return np.full((len(grouped.shared) + signals, int(grouped.cell_counts[groups].sum())), np.nan)
+    return np.full((len(grouped.summed_shared) + signals, int(grouped.cell_counts[groups].sum())), np.nan)
 
 
 def shared_rows(block: GroupedBlock, origins: np.ndarray) -> np.ndarray:
@@ -79,7 +80,7 @@ class GroupSums:
     def __init__(self, grouped: GroupedDesign, *, groups: np.ndarray, signals: np.ndarray, gappy: bool = True) -> None:
         self.groups, self.signals = groups, signals
         first_cells = starts_of(grouped.cell_counts[groups])
-        count, cells = len(grouped.shared), int(first_cells[-1])
+        count, cells = len(grouped.summed_shared), int(first_cells[-1])
         width, with_gaps = _width(count), len(signals) if gappy else 0
         self.tables = SumTables(
             first_cells=first_cells,
@@ -128,9 +129,11 @@ class GroupSums:
         self, grouped: GroupedDesign, signals: Sequence[Signal], origins: np.ndarray
     ) -> tuple[GroupResults, GroupCoefficients]:
         """The regressions. This uses the sums up."""
-        tables, controls = self.tables, len(grouped.controls)
+        tables, controls = self.tables, len(grouped.summed_controls)
         _, count, width = tables.gram.shape
-        columns = SummedColumns(controls=controls, origins=origins, noise=noise_bounds([*grouped.shared, *signals]))
+        columns = SummedColumns(
+            controls=controls, origins=origins, noise=noise_bounds([*grouped.summed_shared, *signals])
+        )
         most_cells = int(np.diff(tables.first_cells).max())
         work = Workspace(matrix=empty(count, width), means=empty(most_cells, width), floors=np.empty(count))
         slopes, moments = empty(*tables.cross.shape), Moments.zeros(len(self.groups), len(signals))
@@ -140,9 +143,27 @@ class GroupSums:
         if grouped.keep_slopes:
             results.slopes = slopes[:, :, :controls].copy()
             moments.xx[moments.control_rank < controls] = np.nan  # which slopes are identified is for `select` to say
+        if grouped.category is not None:
+            self._restore_dummies(grouped.category, results, origins)
         moments.xx[moments.rows < grouped.model.min_size] = 0.0
         fits = SignalFits(origins=origins[count:], effects=tables.signals, slopes=slopes)
         return results, GroupCoefficients(signals=self.signals, controls=controls, fits=fits)
+
+    @np.errstate(all="ignore")  # a group that is in doubt may hold anything
+    def _restore_dummies(self, category: CategoryCells, results: GroupResults, origins: np.ndarray) -> None:
+        """Turn solved results into those of the model in which the category has dummies."""
+        category.count_as_controls(results.moments)
+        if results.slopes is None:
+            return
+        # In an exact fit, only the general way tells a coefficient of zero from noise.
+        results.moments.xx[results.moments.xx == 0] = np.nan
+        groups = np.repeat(np.arange(len(self.groups)), np.diff(self.tables.first_cells))
+        control_origins, signal_origins = origins[: len(category.others)], origins[-len(self.signals) :]
+        found = [
+            CellEffects(groups=groups, control_origins=control_origins, origins=own, effects=effects)
+            for own, effects in zip(signal_origins, self.tables.signals, strict=True)
+        ]
+        category.put_slopes(results, found)
 
 
 @dataclass(frozen=True, kw_only=True)
