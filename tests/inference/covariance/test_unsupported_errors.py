@@ -7,6 +7,7 @@ import pytest
 from checks import assert_close
 
 import fwl
+from fwl.inference.covariance import cancelling
 
 
 def panel(units, periods, seed=0):
@@ -116,3 +117,11 @@ def test_driscoll_kraay_tests_fewer_restrictions_than_periods():
     assert fit.test("x, a").df_num == 2
     with pytest.raises(fwl.FwlError, match="supports at most 2"):
         fit.test("x, a, b")
+
+
+@pytest.mark.parametrize("spare_bits", [24, 3], ids=["positions fit", "positions do not"])
+def test_equal_outcomes_are_numbered_in_the_order_of_their_rows(spare_bits, monkeypatch):
+    monkeypatch.setattr(cancelling, "_IGNORED_BITS", spare_bits)
+    leading = np.random.default_rng(0).integers(2**40 - 30, 2**40, 200).astype(np.uint64)
+    expected = [np.count_nonzero(leading[:row] == value) for row, value in enumerate(leading)]
+    assert cancelling._earlier_equals(leading).tolist() == expected

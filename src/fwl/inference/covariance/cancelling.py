@@ -28,6 +28,10 @@ _ROUNDING = 1e-16
 _LEAST_SHOWN = 0.2
 # The outcomes of noise that are tried at most, and at a time.
 _PROBES, _PROBES_AT_ONCE = 16, 4
+# In up to this many rows the noise is made once and held. In more, each pass makes it again.
+_MOST_HELD_ROWS = 1 << 16
+# The last bits of a computed outcome may depend on the partitions, so its noise does not depend on them.
+_IGNORED_BITS = 24
 
 
 def is_rounding(variances: np.ndarray, classical: np.ndarray) -> np.ndarray:
@@ -41,8 +45,9 @@ def cancelling(estimate: Estimate, estimator: Estimator, covariance: Covariance)
     cancelled = is_rounding(covariance.matrix.diagonal(), classical)
     for way, own in zip(estimator.ways, covariance.ways or (covariance,), strict=True):
         variances = own.matrix.diagonal()
-        cancelled |= is_rounding(variances, classical)
-        suspects = np.flatnonzero(~cancelled & (variances < _least_shown(estimate, own) * classical))
+        if own is not covariance:
+            cancelled |= is_rounding(variances, classical)
+        (suspects,) = (~cancelled & (variances < _least_shown(estimate, own) * classical)).nonzero()
         if len(suspects):
             cancelled[suspects] = _shows_too_little(estimate.combined(np.eye(len(variances))[suspects]), way)
     return cancelled
@@ -71,9 +76,14 @@ def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
     """A regression's regressors, fitted to an outcome of noise for each seed."""
     design, sample = estimate.design, estimate.design.sample
     outcome = design.columns[estimate.outcome_column]
-    noise = [_Noise("noise", outcome=outcome, seed=seed, scaled=not sample.rules.frequency) for seed in seeds]
+    scaled = not sample.rules.frequency
+    noise: list[Column] = [_Noise("noise", outcome=outcome, seed=seed, scaled=scaled) for seed in seeds]
+    if not sample.streamed and (rows := sample.scans[0].rows) <= _MOST_HELD_ROWS:
+        partition = sample.partition()
+        noise = [_Held(column.name, values=column.window(partition, 0, rows)) for column in noise]
     wider = replace(design, factor=design_of(sample, [*design.columns, *noise], design.effects).factor)
-    basis, r = np.pad(estimate.basis, [(0, len(noise)), (0, 0)]), wider.factor.r
+    basis = np.concatenate([estimate.basis, np.zeros((len(noise), estimate.basis.shape[1]))])
+    r = wider.factor.r
     fits = []
     for column in range(len(design.columns), len(wider.columns)):
         residual = wider.unit(column) - basis @ ((r @ basis).T @ r[:, column])
@@ -99,28 +109,61 @@ class _Noise(Column):
 
     def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
         keys = partition.remember((_Noise, self.outcome.name), lambda: _row_keys(self.outcome, partition))
-        uniform = _scrambled(keys[start:stop] + np.uint64(self.seed)) / 2.0**64
-        values = (uniform - 0.5) * np.sqrt(12)
+        scrambled = _scrambled(keys[start:stop] + np.uint64(self.seed))
+        scrambled -= np.uint64(2**63)  # centred on zero, once it is seen as signed
+        values = scrambled.view(np.int64) * (np.sqrt(12) / 2.0**64)
         weights = partition.weights
         if weights is None or not self.scaled:
             return values
         return values / partition.remember(_Noise, lambda: partition.spread(np.sqrt(weights), 1.0))[start:stop]
 
 
+@dataclass(frozen=True, eq=False)
+class _Held(Column):
+    """Values that have been made for all the rows of data in memory."""
+
+    name: str
+    values: np.ndarray
+
+    @property
+    def variables(self) -> list[Variable]:
+        return []
+
+    def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
+        return self.values[start:stop]
+
+    def direct(self, partition: SamplePartition) -> np.ndarray:
+        return self.values
+
+
 def _row_keys(outcome: Column, partition: SamplePartition) -> np.ndarray:
     """A different number for each of a partition's rows: from its outcome, and from how many earlier rows have it."""
     values = outcome.window(partition, 0, partition.values.table.size)
-    # The last digits of a computed outcome may depend on the partitions.
-    leading = (values if partition.rows is None else values[partition.rows]).view(np.uint64) >> np.uint64(24)
-    order = np.argsort(leading, kind="stable")
-    repeats = np.empty(len(order), np.uint64)
-    repeats[order] = np.arange(len(order)) - np.searchsorted(leading[order], leading[order])
+    leading = (values if partition.rows is None else values[partition.rows]).view(np.uint64) >> _IGNORED_BITS
+    repeats = _earlier_equals(leading)
     repeats[repeats > 0] += np.uint64(partition.position << 32)
     return partition.spread(_scrambled(_scrambled(leading) + repeats), 0)
 
 
+def _earlier_equals(leading: np.ndarray) -> np.ndarray:
+    """For each of the outcome's leading bits, how many earlier rows have the same."""
+    positions = np.arange(len(leading), dtype=np.uint64)
+    if len(leading) <= 1 << _IGNORED_BITS:  # with its position in the spare bits, each needs only the far faster sort
+        order = (np.sort((leading << _IGNORED_BITS) | positions) & ((1 << _IGNORED_BITS) - 1)).view(np.int64)
+    else:
+        order = np.argsort(leading, kind="stable")
+    ordered = leading.take(order)
+    first_equal = positions.copy()
+    first_equal[1:][ordered[1:] == ordered[:-1]] = 0
+    counts = np.empty_like(positions)
+    counts[order] = positions - np.maximum.accumulate(first_equal)
+    return counts
+
+
 def _scrambled(keys: np.ndarray) -> np.ndarray:
-    """Unsigned integers in which each bit depends on every bit of the keys: the mixing step of SplitMix64."""
+    """Mix unsigned integers in place, so that each bit depends on every bit before: the last step of SplitMix64."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
-    return keys ^ (keys >> np.uint64(31))
+        keys ^= keys >> shift
+        keys *= np.uint64(factor)
+    keys ^= keys >> 31
+    return keys
