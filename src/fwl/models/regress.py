@@ -167,7 +167,9 @@ def fit_regression(
     if estimator.unstreamable:
         require_memory(source, estimator.unstreamable)
     sample = build_sample(source, rules, drop_singletons=singletons == "drop", threads=thread_count(threads))
-    with single_blas(sample.size * (1 + len(variables))):
+    # Several effects give BLAS matrices by level, which wake it however few the rows are.
+    values = np.inf if len(spec.effects) > 1 else sample.size * (1 + len(variables))
+    with single_blas(values):
         model = estimate_model(*build_design(spec, sample))
     _warn_of_dropped_terms(model)
     regression = infer(spec, model, estimator)
