@@ -18,7 +18,7 @@ def arrow(*chunks):
 
 
 @pytest.mark.parametrize("gap", [False, True])
-@pytest.mark.parametrize("rows", [(0, 1), (3, 2000), (2998, 2999)])
+@pytest.mark.parametrize("rows", [(0, 1), (3, 2000), (3, 3 + 256), (5, 2999), (2998, 2999)])
 def test_a_fingerprint_follows_values_and_order_but_not_storage(rows, gap):
     values = np.random.default_rng(0).normal(size=3000)
     values[7] = np.nan if gap else 0
@@ -45,6 +45,7 @@ def test_codes_in_another_order_have_another_fingerprint():
         (np.array([1.0, 2.0]), np.array([2.0, 1.0]), False),
         (np.array([1.0]), np.array([1]), False),
         (np.array([1.0]), arrow(["1"]), False),
+        (np.array([1.0, np.nan]), arrow([1.0], [np.nan]), True),
         (arrow([1.0, np.nan]), arrow([1.0], [np.nan]), True),
         (arrow([1.0]), arrow([1.0 + 1e-15]), False),
         (arrow(["a", "b"]).dictionary_encode(), arrow(["a", "b"]), True),

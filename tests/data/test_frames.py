@@ -97,3 +97,11 @@ def test_series_in_a_dict_must_share_an_index():
     y = pd.Series([1.0, 3.0, 2.0, 5.0])
     with pytest.raises(fwl.FwlError, match="'x' has another index"):
         fwl.regress("y ~ x", {"y": y, "x": y[::-1]})
+
+
+def test_plain_numbers_are_shared_and_cannot_be_written_to():
+    for frame in (pd.DataFrame({"x": [1.0, 2.0], "g": [3, 4]}), pl.DataFrame({"x": [1.0, 2.0], "g": [3, 4]})):
+        for name in ("x", "g"):
+            column = Table(frame).column(name)
+            assert np.shares_memory(column, frame[name].to_numpy())
+            assert not column.flags.writeable

@@ -19,10 +19,10 @@ from fwl.sample.sample import Sample
 
 def numeric_column(variable: Variable, sample: Sample) -> Column:
     """The one column of a variable that must be numeric, such as an outcome."""
-    columns = _numeric_columns(variable, sample)
+    columns = _numeric_columns(variable, sample, Term((variable,)))
     if len(columns) != 1:
         raise FwlError(f"'{variable.name}' must be one numeric column here.")
-    return _product_of(Term((variable,)), columns)
+    return columns[0]
 
 
 def expand(terms: Sequence[Term], sample: Sample, intercept: bool, *later: Sequence[Term]) -> dict[Term, list[Column]]:
@@ -83,19 +83,19 @@ def _choices(term: Term, coding: Coding, categorical: set[Variable], sample: Sam
     choices = []
     for variable in term.variables:
         if variable not in categorical:
-            choices.append(_numeric_columns(variable, sample))
+            choices.append(_numeric_columns(variable, sample, term))
         elif variable in coding:
             choices.append(_level_columns(variable, sample, reduced=coding[variable]))
     return choices
 
 
-def _numeric_columns(variable: Variable, sample: Sample) -> list[Product]:
+def _numeric_columns(variable: Variable, sample: Sample, term: Term) -> list[Product]:
     shape = sample.shape(variable)
     if shape is None:
         return []
     single = shape.single_precision
     return [
-        Product(variable.name + suffix, numbers=((variable, suffix),), centre=centre, single_precision=single)
+        Product(variable.name + suffix, term, numbers=((variable, suffix),), centre=centre, single_precision=single)
         for suffix, centre in shape.centres.items()
     ]
 
@@ -107,6 +107,8 @@ def _level_columns(variable: Variable, sample: Sample, *, reduced: bool) -> list
 
 
 def _product_of(term: Term, factors: Sequence[Product]) -> Product:
+    if len(factors) == 1 and factors[0].term is term:  # a numeric variable alone is its own product
+        return factors[0]
     lookups = tuple(lookup for factor in factors for lookup in factor.lookups)
     picks_levels = bool(lookups) and all(isinstance(contrast, int) for _, contrast in lookups)
     kind = Indicator if picks_levels else Product
@@ -122,9 +124,12 @@ def _product_of(term: Term, factors: Sequence[Product]) -> Product:
 
 def _with_distinct_names(expanded: dict[Term, list[Column]], intercept: bool) -> dict[Term, list[Column]]:
     """A user's own column named `Intercept` or `a:b` keeps its back quotes where the name is taken."""
-    uses = Counter(column.name for columns in expanded.values() for column in columns)
+    names = [column.name for columns in expanded.values() for column in columns]
     if intercept:
-        uses[CONSTANT.name] += 1
+        names.append(CONSTANT.name)
+    if len(set(names)) == len(names):
+        return expanded
+    uses = Counter(names)
 
     def distinct(term: Term, column: Column) -> Column:
         if uses[column.name] > 1 and column.name == term.variables[0].columns[0]:

@@ -6,7 +6,6 @@ that are too large to compare on every pass. Either way, the refusal is `changed
 
 from __future__ import annotations
 
-import math
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +13,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.data.raw import Raw, decoded
+from fwl.data.raw import Raw, decoded, to_arrow
 from fwl.errors import DataChanged
 
 if TYPE_CHECKING:
     from fwl.data.numbers import NumericView
 
 _VALUES_PER_SUM = 1024
-_VALUES_PER_READ = 256 * _VALUES_PER_SUM
+_SUMS_PER_READ = 256
+_VALUES_PER_READ = _SUMS_PER_READ * _VALUES_PER_SUM
 # Unequal weights, so that a sum changes when two of its values swap places.
 _POSITION_WEIGHTS = np.sqrt(np.arange(_VALUES_PER_SUM) + np.pi)
 # How far a sum may move, in units of its last place, when it is added up in another order.
@@ -44,7 +44,7 @@ def fingerprint_numbers(numbers: NumericView) -> tuple[int, np.ndarray | None]:
         values = numbers.window(start, stop)
         if finite is None:
             sums = _weighted_sums(values)
-            if not math.isfinite(sum(sums.tolist())):
+            if np.count_nonzero(np.isfinite(sums)) < len(sums):
                 finite = np.ones(size, bool)
         if finite is not None:
             finite_here = finite[start:stop]
@@ -65,14 +65,15 @@ def fingerprint_codes(codes: np.ndarray) -> int:
 
 
 def _weighted_sums(values: np.ndarray) -> np.ndarray:
-    """A sum of every 1,024 values. einsum, unlike BLAS, adds in the same order whatever the processor and threads."""
-    full, left_over = divmod(len(values), _VALUES_PER_SUM)
-    end = len(values) - left_over
-    sums = np.empty(full + 1)
-    if full:
-        np.einsum("ij,j->i", values[:end].reshape(full, _VALUES_PER_SUM), _POSITION_WEIGHTS, out=sums[:-1])
-    sums[-1] = np.einsum("i,i", values[end:], _POSITION_WEIGHTS[:left_over])
-    return sums
+    """The values, written in lines of 256, summed down each column; then those that do not fill a line.
+
+    einsum, unlike BLAS, adds in the same order whatever the processor and threads. It is twice as fast down columns
+    as along lines.
+    """
+    lines = len(values) // _SUMS_PER_READ
+    end = lines * _SUMS_PER_READ
+    sums = np.einsum("ij,i->j", values[:end].reshape(lines, _SUMS_PER_READ), _POSITION_WEIGHTS[:lines])
+    return np.concatenate([sums, values[end:]])
 
 
 def same_content(before: Raw, now: Raw, *, up_to_noise: bool = False) -> bool:
@@ -80,9 +81,9 @@ def same_content(before: Raw, now: Raw, *, up_to_noise: bool = False) -> bool:
 
     `up_to_noise` allows for the last digits of sums that a query's engine adds up in another order each time.
     """
-    if isinstance(before, np.ndarray) or isinstance(now, np.ndarray):
-        both_numpy = isinstance(before, np.ndarray) and isinstance(now, np.ndarray)
-        return both_numpy and before.dtype == now.dtype and np.array_equal(before, now, equal_nan=True)
+    if isinstance(before, np.ndarray) and isinstance(now, np.ndarray):
+        return before.dtype == now.dtype and np.array_equal(before, now, equal_nan=True)
+    before, now = to_arrow(before), to_arrow(now)  # a polars column is numpy's only while it is in one chunk
     if before.equals(now):
         return True
     import pyarrow as pa

@@ -114,8 +114,9 @@ def _from_narrow_integers(values: np.ndarray) -> Ids | None:
         codes -= low
     if are_own_codes:
         return Ids(codes, (np.arange(low, high + 1).astype(values.dtype, copy=False),))
-    in_use = _codes_in_use(codes, size)
-    return Ids(_renumbered(codes, in_use, size), ((in_use + low).astype(values.dtype, copy=False),))
+    places = codes.astype(np.intp)  # numpy would convert them for each use as an index
+    in_use = _codes_in_use(places, size)
+    return Ids(_renumbered(places, in_use, size), ((in_use + low).astype(values.dtype, copy=False),))
 
 
 def _as_int32(values: np.ndarray) -> np.ndarray | None:

@@ -128,10 +128,12 @@ def was_single(raw: Raw) -> bool:
     bits = values.view(np.int64)
     if np.count_nonzero(bits & _bits_beyond(_SINGLE_BITS)):
         return False
-    filling = [value for value in values[(bits & _bits_beyond(_MANY_BITS)).nonzero()].tolist() if value % 0.5]
+    filling = values[(bits & _bits_beyond(_MANY_BITS)).nonzero()]
+    in_halves = 2 * filling
+    filling = filling[in_halves != np.rint(in_halves)]
     if stored_single:
-        return bool(filling or np.abs(values).max() > 2**_SINGLE_BITS)
-    return len(set(filling)) >= _WITNESSES
+        return bool(len(filling) or np.abs(values).max() > 2**_SINGLE_BITS)
+    return len(set(filling.tolist())) >= _WITNESSES
 
 
 def decimal_step(values: np.ndarray) -> float:

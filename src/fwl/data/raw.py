@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Raw: TypeAlias = "np.ndarray | pa.ChunkedArray"
 
 WIDEST_DECIMAL = 38  # digits
+# The types of polars that lie in memory as numpy's do.
+_POLARS_NUMBERS = {"Float32", "Float64", *(f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))}
 
 
 def is_from(value: object, library: str) -> bool:
@@ -51,6 +53,10 @@ def to_raw(values: Any, name: str) -> Raw:
 
 def _from_polars(values: Any, name: str) -> Raw:
     import polars as pl
+
+    is_plain = isinstance(values, pl.Series) and type(values.dtype).__name__ in _POLARS_NUMBERS
+    if is_plain and values.n_chunks() == 1 and not values.null_count():
+        return values.to_numpy()  # a view
     import pyarrow as pa
 
     if is_wide_integer(values.dtype):
