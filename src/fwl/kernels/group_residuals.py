@@ -37,11 +37,9 @@ def write_residuals(
         g, start, stop = rows.extents[e, 0], rows.extents[e, 1], rows.extents[e, 2]
         for low in range(start, stop, TILE_ROWS):
             high = min(low + TILE_ROWS, stop)
-            for i in range(uint64(high - low)):
-                for c in range(uint64(controls)):
-                    tile[c, i] = shared[uint64(low) + i, c]
+            fill_tile(tile, shared, low, high - low)
             for j in range(signals):
-                _fit_tile(tile, high - low, fits.slopes[g, j], fitted)
+                fit_tile(tile, high - low, fits.slopes[g, j], fitted)
                 column, next_column = columns[j], columns[min(j + 1, signals - 1)]
                 origin, effect, first = fits.origins[j], fits.effects[j], uint64(starts[j])
                 for i in range(uint64(low), uint64(high)):
@@ -53,7 +51,15 @@ def write_residuals(
 
 
 @helper
-def _fit_tile(tile: ndarray, size: int, slopes: ndarray, fitted: ndarray) -> None:
+def fill_tile(tile: ndarray, shared: ndarray, first: int, size: int) -> None:
+    """Copy the controls of `size` rows of `shared`, from `first` on, into the rows of a tile."""
+    for i in range(uint64(size)):
+        for c in range(uint64(len(tile) - 1)):
+            tile[c, i] = shared[uint64(first) + i, c]
+
+
+@helper
+def fit_tile(tile: ndarray, size: int, slopes: ndarray, fitted: ndarray) -> None:
     """The controls times their slopes in the first `size` rows of a tile, four vectors of rows at a time."""
     for row in range(0, size, 4 * LANES):
         a = b = c = d = splat(VECTOR, 0.0)

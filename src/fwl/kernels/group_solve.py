@@ -66,6 +66,13 @@ class SummedColumns(NamedTuple):
     noise: ndarray  # by column: a bound, as a share of its size
 
 
+class OutcomeFits(NamedTuple):
+    """The outcome's regression on each signal's rows. A signal without gaps that follows another has no entry."""
+
+    effects: ndarray  # by signal and cell
+    slopes: ndarray  # by group, signal and control
+
+
 class Workspace(NamedTuple):
     """Scratch space, which describes the shared columns in one signal's rows of one group."""
 
@@ -95,10 +102,12 @@ class _SignalSpread(NamedTuple):
 
 
 @kernel
-def solve_groups(sums: SumTables, columns: SummedColumns, work: Workspace, slopes: ndarray, moments: Moments) -> None:
+def solve_groups(
+    sums: SumTables, columns: SummedColumns, work: Workspace, slopes: ndarray, moments: Moments, outcome: OutcomeFits
+) -> None:
     """Regress each signal on the controls and cells in each group, filling `slopes[group, signal]` and `moments`.
 
-    This uses the sums up, and leaves the cells' effects in `sums.signals`.
+    This uses the sums up, and leaves the cells' effects in `sums.signals`. It fills `outcome` unless that is empty.
     """
     count, controls = sums.gram.shape[1], columns.controls
     for g in range(len(sums.gram)):
@@ -110,6 +119,8 @@ def solve_groups(sums: SumTables, columns: SummedColumns, work: Workspace, slope
                 counts = _centre_shared(sums, g, j, work)
                 room = counts.rows - counts.cells
                 rank = _IN_DOUBT if counts.cancelled else _eliminate(work, sums.gram[g], controls, room)
+                if len(outcome.effects):
+                    _copy_outcome_fit(work, outcome.slopes[g, j], outcome.effects[j, low:high])
             cross, effects, own = sums.cross[g, j], sums.signals[j, low:high], slopes[g, j]
             all_zero = cross[count + SQUARES_LANE] == 0
             spread = _centre_signal(
@@ -228,6 +239,19 @@ def _eliminate(work: Workspace, gram: ndarray, controls: int, room: float) -> in
         elif not matrix[outcome, outcome] > doubt**2:
             return _IN_DOUBT
     return rank
+
+
+@helper
+def _copy_outcome_fit(work: Workspace, slopes: ndarray, effects: ndarray) -> None:
+    """Read the outcome's slopes and its effect in each cell off what `_eliminate` has left."""
+    outcome = len(slopes)
+    for c in range(outcome):
+        slopes[c] = work.matrix[c, outcome]
+    for cell in range(len(effects)):
+        effect = work.means[cell, outcome]
+        for c in range(outcome):
+            effect -= slopes[c] * work.means[cell, c]
+        effects[cell] = effect
 
 
 @helper

@@ -18,6 +18,7 @@ from fwl.inference.covariance.estimator import Covariance, Iid, iid_covariance
 from fwl.inference.covariance.reliable import covariance_of
 from fwl.inference.covariance.serial import DriscollKraay, bartlett
 from fwl.kernels.group_solve import Moments
+from fwl.models.screen_clusters import ScreenClusters, SignalScores
 from fwl.models.screen_errors import ScreenErrors
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.engine import project
@@ -56,14 +57,15 @@ class Slope(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Pooler:
-    """Gives each signal's slope and its error: from the groups' moments if they settle it, else by a fit."""
+    """Gives each signal's slope and its error: from the sums by group or cluster if they settle it, else by a fit."""
 
     sample: Sample
     grouped: GroupedDesign
     errors: ScreenErrors
     periods: np.ndarray  # the groups' positions in time, in rising order
+    clusters: ScreenClusters | None  # if scores are summed by other clusters than the groups
 
-    def slope(self, signal: Signal, moments: Moments) -> Slope:
+    def slope(self, signal: Signal, moments: Moments, by_cluster: SignalScores | None) -> Slope:
         """`moments` are the signal's own, by group in time order, with zeros for a group that is not used."""
         xx, yy = moments.xx.sum(), moments.yy.sum()
         estimate = float(moments.xy.sum() / xx)
@@ -84,7 +86,12 @@ class Pooler:
 
         if self._clusters_are_groups and varies.sum() < 2:
             return Slope(estimate, status=Status.VARIES_IN_ONE_CLUSTER)
-        covariance = self._from_moments(moments, scores, rss) if rss > _NEARLY_EXACT * yy else None
+        if not rss > _NEARLY_EXACT * yy:
+            covariance = None
+        elif self.clusters and by_cluster:
+            covariance = self.clusters.covariance(by_cluster, moments, estimate=estimate, rss=rss)
+        else:
+            covariance = self._from_moments(moments, scores, rss)
         if covariance is None:
             try:
                 return self._fitted(signal, control_rank=int(moments.control_rank.sum()))
@@ -96,8 +103,7 @@ class Pooler:
 
     @property
     def _clusters_are_groups(self) -> bool:
-        estimator, groups = self.errors.estimator, set(self.grouped.model.by)
-        return isinstance(estimator, Clustered) and [set(key) for key in estimator.clusters] == [groups]
+        return self.errors.clusters_only_by(self.grouped.model.by)
 
     def _from_moments(self, moments: Moments, scores: np.ndarray, rss: float) -> Covariance | None:
         """The covariance, if it needs only each group's sum of scores."""

@@ -13,6 +13,7 @@ from fwl.checks import name_list
 from fwl.data.sources.source import Source
 from fwl.errors import BadValues, FwlError, warn
 from fwl.formula.variable import column
+from fwl.inference.covariance.clustered import Clustered
 from fwl.inference.covariance.long_run import LongRun
 from fwl.inference.covariance.named import Cluster, Vcov
 from fwl.inference.distributions import check_share
@@ -21,9 +22,10 @@ from fwl.inference.table import CoefficientTable
 from fwl.kernels.group_solve import Moments
 from fwl.models.panel import build_panel_sample, open_panel
 from fwl.models.pooled_slope import Pooler, Slope
+from fwl.models.screen_clusters import ScreenClusters, SignalScores, screen_clusters
 from fwl.models.screen_errors import ScreenErrors, choose_errors
 from fwl.projection.grouped.design import GroupedDesign, build_grouped_design
-from fwl.projection.grouped.engine import project
+from fwl.projection.grouped.engine import project, uses_sums
 from fwl.projection.grouped.partialling import Partialling
 from fwl.projection.grouped.results import in_sets, signals_at_once
 from fwl.projection.grouped.signal import Signal, named_signal
@@ -58,6 +60,7 @@ class _ProjectedSignal(NamedTuple):
 
     signal: Signal
     moments: Moments
+    by_cluster: SignalScores | None = None
     refusal: str = ""
 
 
@@ -117,15 +120,26 @@ def _test_signals(sample: Sample, grouped: GroupedDesign, names: list[str], erro
     """Test each signal against the design's outcome."""
     periods, long_run = _periods(sample, grouped, errors.long_run)
     order = np.argsort(periods)
-    pooler = Pooler(sample=sample, grouped=grouped, errors=replace(errors, long_run=long_run), periods=periods[order])
+    clusters, at_once = _clusters(sample, grouped, errors), signals_at_once(len(periods))
+    if clusters:
+        at_once = min(at_once, clusters.groupings.signals_at_once)
+    errors = replace(errors, long_run=long_run)
+    pooler = Pooler(sample=sample, grouped=grouped, errors=errors, periods=periods[order], clusters=clusters)
     tested = []
-    for signals in in_sets([named_signal(name) for name in names], signals_at_once(len(periods))):
-        projected = list(_project_each(sample, grouped, signals))
+    for signals in in_sets([named_signal(name) for name in names], at_once):
+        projected = list(_project_each(pooler, signals))
         with progress.track("Testing", len(signals)) as advance:
             for one in projected:
                 tested.append(_test(pooler, one._replace(moments=one.moments.of_groups(order))))
                 advance(1)
     return tested
+
+
+def _clusters(sample: Sample, grouped: GroupedDesign, errors: ScreenErrors) -> ScreenClusters | None:
+    """The clusters by which scores are summed as the signals are projected, if that is needed and can be done."""
+    if isinstance(errors.estimator, Clustered) and not errors.clusters_only_by(grouped.model.by) and uses_sums(grouped):
+        return screen_clusters(sample, grouped, errors.estimator)
+    return None
 
 
 def _periods(sample: Sample, grouped: GroupedDesign, long_run: LongRun) -> tuple[np.ndarray, LongRun]:
@@ -143,20 +157,22 @@ def _periods(sample: Sample, grouped: GroupedDesign, long_run: LongRun) -> tuple
     return np.arange(len(grouped.sizes)), LongRun(lags=0)
 
 
-def _project_each(sample: Sample, grouped: GroupedDesign, signals: Sequence[Signal]) -> Iterator[_ProjectedSignal]:
+def _project_each(pooler: Pooler, signals: Sequence[Signal]) -> Iterator[_ProjectedSignal]:
     """Project the signals together. If one is refused, halve them until it stands alone."""
+    grouped, groupings = pooler.grouped, pooler.clusters.groupings if pooler.clusters else None
     try:
-        moments = project(sample, grouped, signals).results.moments
+        projected = project(pooler.sample, grouped, signals, scores_by=groupings)
     except BadValues as error:
         if error.column not in [signal.name for signal in signals]:
             raise
         if len(signals) == 1:
             yield _ProjectedSignal(signals[0], Moments.zeros(len(grouped.sizes), 1).of_signal(0), refusal=str(error))
         else:
-            yield from _project_each(sample, grouped, signals[: len(signals) // 2])
-            yield from _project_each(sample, grouped, signals[len(signals) // 2 :])
+            yield from _project_each(pooler, signals[: len(signals) // 2])
+            yield from _project_each(pooler, signals[len(signals) // 2 :])
     else:
-        yield from (_ProjectedSignal(signal, moments.of_signal(j)) for j, signal in enumerate(signals))
+        for j, signal in enumerate(signals):
+            yield _ProjectedSignal(signal, projected.results.moments.of_signal(j), SignalScores.of(projected.scores, j))
 
 
 def _test(pooler: Pooler, projected: _ProjectedSignal) -> _Tested:
@@ -165,7 +181,7 @@ def _test(pooler: Pooler, projected: _ProjectedSignal) -> _Tested:
     moments = projected.moments.zeroed(projected.moments.rows < model.min_size)
     varies = moments.xx > 0
     if varies.any():
-        slope = pooler.slope(projected.signal, moments)
+        slope = pooler.slope(projected.signal, moments, projected.by_cluster)
     elif projected.refusal or not projected.moments.rows.any():
         slope = Slope(status=projected.refusal or Status.NO_VALUES)
     else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fwl.errors import FwlError
-from fwl.formula.spec import key_name
+from fwl.formula.spec import Key, key_name
 from fwl.inference.covariance.clustered import Clustered
 from fwl.inference.covariance.estimator import Estimator, Iid
 from fwl.inference.covariance.long_run import LongRun
@@ -22,6 +22,11 @@ class ScreenErrors:
     estimator: Estimator  # of the pooled slopes
     long_run: LongRun  # of means over the groups
     by_default: bool  # whether the user left the estimator open, so that overlapping slopes override it
+
+    def clusters_only_by(self, groups: Key) -> bool:
+        """Whether the estimator has one way of clustering, and that by these ids."""
+        estimator = self.estimator
+        return isinstance(estimator, Clustered) and [set(key) for key in estimator.clusters] == [set(groups)]
 
     def label(self, overlapping: int) -> str:
         """How they are named under a table in which so many signals' slopes overlap."""

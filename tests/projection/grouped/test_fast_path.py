@@ -28,7 +28,7 @@ def test_both_paths_agree(seed, general_path, monkeypatch):
         signals += [f"double {left}", f"single {left}"]
     model = panels.MODELS[SUMMED[seed // 2]][0] | {"by": "date", "weights": "w" if seed % 3 else None}
     solves, solve = [], sums.GroupSums.solve
-    monkeypatch.setattr(sums.GroupSums, "solve", lambda *arguments: solves.append(1) or solve(*arguments))
+    monkeypatch.setattr(sums.GroupSums, "solve", lambda *given, **named: solves.append(1) or solve(*given, **named))
     fast = answers(frame, signals, model)
     assert solves
     solves.clear()

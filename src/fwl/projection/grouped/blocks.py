@@ -59,6 +59,7 @@ class GroupedBlock:
     ) -> None:
         partition, members = source.partition, members.astype(np.intp)
         self.partition, self.size, self.first_cells = partition, len(members), first_cells
+        self.members = members
         self.weights = None if partition.weights is None else partition.weights.take(members)
         self._copies: list[np.ndarray] = []  # keeps alive what the addresses point to
 

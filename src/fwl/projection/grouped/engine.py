@@ -23,13 +23,19 @@ from fwl.projection.grouped.blocks import GroupedBlock, PartitionColumns, sorted
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.merged import FirstLook, MergedGroups, project_merged
 from fwl.projection.grouped.results import GroupResults, ResidualWriter
+from fwl.projection.grouped.scores import Groupings, ScoreSums
 from fwl.projection.grouped.signal import Signal
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
-from fwl.threads import map_threads
+from fwl.threads import map_threads, split
 
 # The grouped sums only save time: with this off, the factors of `qr` give the same answers.
 USE_SUMS = True
+
+
+def uses_sums(grouped: GroupedDesign) -> bool:
+    """Whether the grouped sums serve a design. Only they can add up scores."""
+    return USE_SUMS and grouped.summable
 
 
 class SignalProjector:
@@ -41,7 +47,7 @@ class SignalProjector:
     def __init__(self, grouped: GroupedDesign, signals: Sequence[Signal]) -> None:
         self.grouped, self.signals = grouped, signals
         self.variables = [*grouped.variables, *variables_of(signals)]
-        self.summed = USE_SUMS and grouped.summable
+        self.summed = uses_sums(grouped)
         self._group_values = sums.group_values(grouped, len(signals))
         too_large = (self._group_values > sums.BLOCK_VALUES) & self.summed
         self.merged = MergedGroups(grouped, grouped.straddles | too_large, signals)
@@ -68,16 +74,20 @@ class SignalProjector:
                 writer.write(partition, out, threads=1)
         return out
 
-    def project_local(self, partition: SamplePartition, out: np.ndarray | None, *, threads: int) -> list[GroupResults]:
-        """Project in a partition's local groups. A later result overrides an earlier one."""
+    def project_local(
+        self, partition: SamplePartition, out: np.ndarray | None, *, threads: int, scores: ScoreSums | None = None
+    ) -> list[GroupResults]:
+        """Project in a partition's local groups, and add to any `scores`. A later result overrides an earlier one."""
         grouped, signals = self.grouped, [signal.tied(partition) for signal in self.signals]
         local = self._groups_in(partition) & ~self.merged.mask
         if not local.any():
             return []
-        found = self._by_sums(partition, signals, local, out, threads) if self.summed else []
+        found = self._by_sums(partition, signals, local, out=out, scores=scores, threads=threads) if self.summed else []
         in_doubt = np.repeat(local[:, None], len(signals), axis=1)
         for results in found:
             in_doubt[results.groups] = np.isnan(results.moments.xx)
+        if scores:
+            scores.in_doubt |= in_doubt.any(axis=0)
         if in_doubt.any():
             at_hand = Sample.of_partition(partition, grouped.rules, threads)
             for results, writer in _by_factors(at_hand, grouped, signals, in_doubt):
@@ -96,7 +106,14 @@ class SignalProjector:
         return present
 
     def _by_sums(
-        self, partition: SamplePartition, signals: list[Signal], local: np.ndarray, out: np.ndarray | None, threads: int
+        self,
+        partition: SamplePartition,
+        signals: list[Signal],
+        local: np.ndarray,
+        *,
+        out: np.ndarray | None,
+        scores: ScoreSums | None,
+        threads: int,
     ) -> list[GroupResults]:
         """Sum, solve and write the local groups, a block of whole groups at a time."""
         grouped, groups = self.grouped, np.flatnonzero(local)
@@ -105,8 +122,9 @@ class SignalProjector:
         row_starts = starts_of(grouped.sizes[groups])
         block_of_group = self._group_values[groups].cumsum() // sums.BLOCK_VALUES
         block_starts = np.flatnonzero(np.diff(block_of_group)) + 1
+        blocks = list(pairwise([0, *block_starts, len(groups)]))
 
-        def project_block(bounds: tuple[int, int]) -> GroupResults:
+        def project_block(bounds: tuple[int, int], run_scores: ScoreSums | None = None) -> GroupResults:
             first, stop = bounds
             own, members = groups[first:stop], rows[row_starts[first] : row_starts[stop]]
             totals = sums.GroupSums(grouped, groups=own, signals=np.arange(len(signals)))
@@ -115,14 +133,28 @@ class SignalProjector:
             block.find_origins(origins)
             shared = sums.shared_rows(block, origins)
             totals.add(block, shared, origins)
-            results, coefficients = totals.solve(grouped, signals, origins)
+            results, coefficients = totals.solve(grouped, signals, origins, scored=bool(run_scores))
             if out is not None:
                 coefficients.write(block, shared, out)
+            if run_scores and coefficients.scored:
+                run_scores.add(block, shared, coefficients.scored)
             advance(block.size)
             return results
 
+        def project_run(run: tuple[int, int]) -> tuple[list[GroupResults], ScoreSums]:
+            assert scores is not None
+            first, stop = run
+            run_scores = ScoreSums(scores.groupings, len(signals)) if first else scores
+            return [project_block(bounds, run_scores) for bounds in blocks[first:stop]], run_scores
+
         with progress.track("Projecting", len(rows)) as advance:
-            return map_threads(project_block, list(pairwise([0, *block_starts, len(groups)])), threads)
+            if scores is None:
+                return map_threads(project_block, blocks, threads)
+            # Each thread adds a fixed run of blocks to tables of its own, so that the sums repeat to the last digit.
+            by_run = map_threads(project_run, split(len(blocks), min(threads, len(blocks))), threads)
+        for _, later_scores in by_run[1:]:
+            scores.merge(later_scores)
+        return [results for found, _ in by_run for results in found]
 
 
 def _by_factors(
@@ -144,20 +176,29 @@ class Projected:
     projector: SignalProjector
     results: GroupResults
     residuals: np.ndarray | None  # if they were asked for and the data is in memory; else use `projector.residuals`
+    scores: ScoreSums | None  # if they were asked for
 
 
-def project(sample: Sample, grouped: GroupedDesign, signals: Sequence[Signal], *, residuals: bool = False) -> Projected:
-    """Project each signal on its own rows of each group."""
+def project(
+    sample: Sample,
+    grouped: GroupedDesign,
+    signals: Sequence[Signal],
+    *,
+    residuals: bool = False,
+    scores_by: Groupings | None = None,
+) -> Projected:
+    """Project each signal on its own rows of each group. `scores_by` needs an outcome and `uses_sums`."""
     needs = sample.needs(variables_of(signals), Role.NUMBER)
     out = seen = None
     if sample.streamed:
         projector = SignalProjector(grouped, signals)
-        (local_results, seen), sample = _first_pass(sample, projector)
+        (local_results, seen, scores), sample = _first_pass(sample, projector, scores_by)
     else:
         partition = sample.partition(needs=needs)
         projector = SignalProjector(grouped, [signal.tied(partition) for signal in signals])
         out = projector.blank(partition) if residuals else None
-        local_results = projector.project_local(partition, out, threads=sample.threads)
+        scores = ScoreSums(scores_by, len(signals)) if scores_by else None
+        local_results = projector.project_local(partition, out, threads=sample.threads, scores=scores)
     results = _no_results(grouped, len(signals))
     for some in local_results:
         results.put(some)
@@ -172,11 +213,13 @@ def project(sample: Sample, grouped: GroupedDesign, signals: Sequence[Signal], *
 
     in_doubt = np.repeat(projector.merged.mask[:, None], len(signals), axis=1)
     if projector.merges_sums:
-        take_in(project_merged(sample, projector.merged, seen))
+        take_in(project_merged(sample, projector.merged, seen, scores))
         in_doubt &= np.isnan(results.moments.xx)
+    if scores:
+        scores.in_doubt |= in_doubt.any(axis=0)
     if in_doubt.any():
         take_in(_by_factors(sample, grouped, projector.signals, in_doubt))
-    return Projected(sample=sample, projector=projector, results=results, residuals=out)
+    return Projected(sample=sample, projector=projector, results=results, residuals=out, scores=scores)
 
 
 def _no_results(grouped: GroupedDesign, signals: int) -> GroupResults:
@@ -194,23 +237,27 @@ class _FirstPass(NamedTuple):
 
     local_results: list[GroupResults]
     seen: FirstLook | None  # of the merged groups, if their sums will be needed
+    scores: ScoreSums | None  # of the local groups
 
     def merge(self, later: _FirstPass) -> _FirstPass:
         seen = self.seen.merge(later.seen) if self.seen and later.seen else None
-        return _FirstPass(self.local_results + later.local_results, seen)
+        scores = self.scores.merge(later.scores) if self.scores and later.scores else None
+        return _FirstPass(self.local_results + later.local_results, seen, scores)
 
 
-def _first_pass(sample: Sample, projector: SignalProjector) -> tuple[_FirstPass, Sample]:
+def _first_pass(sample: Sample, projector: SignalProjector, scores_by: Groupings | None) -> tuple[_FirstPass, Sample]:
     """One read of streamed signals, which also gives a sample that notices if they change."""
     merged = projector.merged
 
     def work(partitions: Iterator[SamplePartition]) -> _FirstPass:
         local_results, seen = [], merged.nothing_seen() if projector.merges_sums else None
+        scores = ScoreSums(scores_by, len(projector.signals)) if scores_by else None
         for partition in partitions:
             if partition.size:
-                local_results += projector.project_local(partition, None, threads=1)
+                local_results += projector.project_local(partition, None, threads=1, scores=scores)
                 if seen:
                     merged.look(partition.block_ranges(merged.block_rows), seen)
-        return _FirstPass(local_results, seen)
+        return _FirstPass(local_results, seen, scores)
 
-    return sample.fold_and_watch(work, _FirstPass.merge, projector.variables, watched=variables_of(projector.signals))
+    variables = [*projector.variables, *(scores_by.variables if scores_by else ())]
+    return sample.fold_and_watch(work, _FirstPass.merge, variables, watched=variables_of(projector.signals))

@@ -14,6 +14,7 @@ from fwl.projection.grouped import sums
 from fwl.projection.grouped.blocks import GroupedBlock, PartitionColumns, sorted_rows, starts_of
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.results import GroupResults, in_sets
+from fwl.projection.grouped.scores import Groupings, ScoreSums
 from fwl.projection.grouped.signal import Signal
 from fwl.sample.partition import BlockRange, SamplePartition
 from fwl.sample.sample import Sample
@@ -94,9 +95,12 @@ class MergedWriter:
 
 
 def project_merged(
-    sample: Sample, merged: MergedGroups, seen: FirstLook | None
+    sample: Sample, merged: MergedGroups, seen: FirstLook | None, scores: ScoreSums | None
 ) -> Iterator[tuple[GroupResults, MergedWriter]]:
-    """Project in the merged groups, with a pass for each set of signals, and one more if they are not yet `seen`."""
+    """Project in the merged groups, with a pass for each set of signals, and one more if they are not yet `seen`.
+
+    Adding to `scores` takes a second pass for each set.
+    """
     runs = useful_threads(sample.threads, sample.size * (len(merged.grouped.summed_shared) + len(merged.signals)))
     if seen is None:
         seen = sample.reduce(
@@ -108,7 +112,10 @@ def project_merged(
         )
     for gappy in (False, True):
         for numbers in in_sets(np.flatnonzero(seen.gappy == gappy).tolist(), _signals_in_a_pass(merged, gappy=gappy)):
-            yield _project_set(sample, merged, seen, np.array(numbers), runs)
+            results, writer = _project_set(sample, merged, seen, np.array(numbers), runs=runs, scored=bool(scores))
+            if scores:
+                scores.merge(_score_set(sample, writer, scores.groupings, runs=runs), results.signals)
+            yield results, writer
 
 
 def _signals_in_a_pass(merged: MergedGroups, *, gappy: bool) -> int:
@@ -119,7 +126,7 @@ def _signals_in_a_pass(merged: MergedGroups, *, gappy: bool) -> int:
 
 
 def _project_set(
-    sample: Sample, merged: MergedGroups, seen: FirstLook, numbers: np.ndarray, runs: int
+    sample: Sample, merged: MergedGroups, seen: FirstLook, numbers: np.ndarray, *, runs: int, scored: bool
 ) -> tuple[GroupResults, MergedWriter]:
     """Add up and solve the sums of the signals with these numbers."""
     grouped, count = merged.grouped, len(merged.grouped.summed_shared)
@@ -136,5 +143,20 @@ def _project_set(
 
     variables = [*grouped.variables, *variables_of(signals)]
     totals = sample.reduce(add_up, variables, block_rows=some.block_rows, runs=runs, merge=sums.GroupSums.merge)
-    results, coefficients = totals.solve(grouped, signals, origins)
+    results, coefficients = totals.solve(grouped, signals, origins, scored=scored)
     return results, MergedWriter(some, origins, coefficients)
+
+
+def _score_set(sample: Sample, solved: MergedWriter, groupings: Groupings, *, runs: int) -> ScoreSums:
+    """Add up the scores of a set of signals that has been solved."""
+    merged, fits = solved.merged, solved.coefficients.scored
+    assert fits is not None
+
+    def add_up(ranges: Iterator[BlockRange]) -> ScoreSums:
+        scores = ScoreSums(groupings, len(merged.signals))
+        for block in merged.blocks(ranges):
+            scores.add(block, sums.shared_rows(block, solved.origins), fits)
+        return scores
+
+    variables = [*merged.grouped.variables, *variables_of(merged.signals), *groupings.variables]
+    return sample.reduce(add_up, variables, block_rows=merged.block_rows, runs=runs, merge=ScoreSums.merge)

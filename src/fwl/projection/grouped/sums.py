@@ -12,14 +12,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.kernels import group_sums, picking
-from fwl.kernels.group_layout import EXTRA_LANES, LANES, SumTables
+from fwl.kernels.group_layout import COUNT_LANE, EXTRA_LANES, LANES, SumTables
 from fwl.kernels.group_residuals import TILE_ROWS, SignalFits, write_residuals
-from fwl.kernels.group_solve import Moments, SummedColumns, Workspace, solve_groups
+from fwl.kernels.group_solve import Moments, OutcomeFits, SummedColumns, Workspace, solve_groups
 from fwl.kernels.layout import address, empty, zeros
 from fwl.projection.grouped.blocks import GroupedBlock, starts_of
 from fwl.projection.grouped.category import CategoryCells, CellEffects
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.results import GroupResults
+from fwl.projection.grouped.scores import ScoredFits
 from fwl.projection.grouped.signal import Signal
 from fwl.projection.precision import noise_bounds
 
@@ -126,9 +127,9 @@ class GroupSums:
             self.tables.gram[group] += (rows.T @ rows)[: len(block.shared_addresses)]
 
     def solve(
-        self, grouped: GroupedDesign, signals: Sequence[Signal], origins: np.ndarray
+        self, grouped: GroupedDesign, signals: Sequence[Signal], origins: np.ndarray, *, scored: bool
     ) -> tuple[GroupResults, GroupCoefficients]:
-        """The regressions. This uses the sums up."""
+        """The regressions, with what scores need if `scored`. This uses the sums up."""
         tables, controls = self.tables, len(grouped.summed_controls)
         _, count, width = tables.gram.shape
         columns = SummedColumns(
@@ -137,7 +138,11 @@ class GroupSums:
         most_cells = int(np.diff(tables.first_cells).max())
         work = Workspace(matrix=empty(count, width), means=empty(most_cells, width), floors=np.empty(count))
         slopes, moments = empty(*tables.cross.shape), Moments.zeros(len(self.groups), len(signals))
-        solve_groups(tables, columns, work, slopes, moments)
+        fitted = len(signals) if scored else 0
+        outcome = OutcomeFits(
+            effects=np.empty((fitted, len(tables.shared))), slopes=np.empty((len(self.groups), fitted, controls))
+        )
+        solve_groups(tables, columns, work, slopes, moments, outcome)
 
         results = GroupResults(groups=self.groups, signals=self.signals, moments=moments)
         if grouped.keep_slopes:
@@ -147,7 +152,28 @@ class GroupSums:
             self._restore_dummies(grouped.category, results, origins)
         moments.xx[moments.rows < grouped.model.min_size] = 0.0
         fits = SignalFits(origins=origins[count:], effects=tables.signals, slopes=slopes)
-        return results, GroupCoefficients(signals=self.signals, controls=controls, fits=fits)
+        scored_fits = None
+        if scored:
+            observed = fits._replace(effects=np.where(self._observed_cells(grouped, moments), fits.effects, np.nan))
+            scored_fits = ScoredFits(observed, outcome, gaps=tables.gaps, cells_are_levels=grouped.category is None)
+        return results, GroupCoefficients(signals=self.signals, controls=controls, fits=fits, scored=scored_fits)
+
+    @property
+    def _cell_groups(self) -> np.ndarray:
+        """By cell: its group's position in the tables."""
+        return np.repeat(np.arange(len(self.groups)), np.diff(self.tables.first_cells))
+
+    def _observed_cells(self, grouped: GroupedDesign, moments: Moments) -> np.ndarray:
+        """By signal and cell: whether its rows count, as they are no singletons and their group is large enough."""
+        tables, groups = self.tables, self._cell_groups
+        observed = ((moments.rows >= grouped.model.min_size) & (moments.rows > moments.singletons)).T[:, groups]
+        if grouped.category is not None:
+            return observed
+        lane = tables.gram.shape[1] + COUNT_LANE
+        rows = tables.shared[:, lane]
+        if tables.gaps.any():
+            rows = rows - np.where(tables.gaps.T[:, groups] > 0, tables.lost_shared[:, :, lane], 0.0)
+        return observed & (rows > 1)
 
     @np.errstate(all="ignore")  # a group that is in doubt may hold anything
     def _restore_dummies(self, category: CategoryCells, results: GroupResults, origins: np.ndarray) -> None:
@@ -157,7 +183,7 @@ class GroupSums:
             return
         # In an exact fit, only the general way tells a coefficient of zero from noise.
         results.moments.xx[results.moments.xx == 0] = np.nan
-        groups = np.repeat(np.arange(len(self.groups)), np.diff(self.tables.first_cells))
+        groups = self._cell_groups
         control_origins, signal_origins = origins[: len(category.others)], origins[-len(self.signals) :]
         found = [
             CellEffects(groups=groups, control_origins=control_origins, origins=own, effects=effects)
@@ -173,6 +199,7 @@ class GroupCoefficients:
     signals: np.ndarray  # their numbers
     controls: int
     fits: SignalFits
+    scored: ScoredFits | None
 
     def write(self, block: GroupedBlock, shared: np.ndarray, out: np.ndarray) -> None:
         """Put a block's residuals in `out[signals]`, which has a column for each of the partition's rows."""
