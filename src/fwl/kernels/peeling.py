@@ -134,16 +134,16 @@ def eliminate(rows: ndarray, probes: ndarray, row: ndarray, independent: ndarray
 
 
 @kernel
-def mark_broken(first: ndarray, others: ndarray, values: ndarray, sums: ndarray, broken: ndarray) -> None:
+def mark_broken(first: ndarray, others: tuple, values: ndarray, sums: ndarray, broken: ndarray) -> None:
     """Mark the levels of the `first` effect in whose cells the `values` of the others do not all have one sum.
 
-    `others` is a `Dummies.index`, and `sums` starts as UNKNOWN.
+    `others` is a `Dummies.unrolled`, and `sums` starts as UNKNOWN.
     """
     for cell in range(len(first)):
         total = 0
-        for effect in range(len(others)):
-            total += values[others[effect, 2] + code_at(others[effect, 0], cell)]
-        total %= PRIME
+        for codes, _, offset in others:
+            total += values[np.uint64(offset + code_at(codes, cell))]
+            total -= PRIME * (total >= PRIME)
         level = first[cell]
         if sums[level] != total:
             broken[level] = sums[level] != UNKNOWN

@@ -9,9 +9,12 @@ from numpy import ndarray
 
 from fwl.kernels.jit import helper, kernel
 from fwl.kernels.lanes import code_at, flat_at, load, madd, prefetch, scale, splat, store, value_at
+from fwl.kernels.layout import WIDEST
 
 # Rows of a table larger than this are fetched some cells ahead.
 _CACHED_VALUES, _AHEAD = 130_000, 24
+# The fitted values of a level with up to this many cells are kept between its two readings.
+KEPT_CELLS = 128
 
 
 class Widest(NamedTuple):
@@ -31,11 +34,11 @@ class Csr(NamedTuple):
 
 
 @helper
-def _fitted(lanes: tuple, dummies: tuple, effects: ndarray, panel: int, cell: int) -> Any:
+def _fitted(lanes: tuple, dummies: tuple, effects: ndarray, stride: int, panel: int, cell: int) -> Any:
     """What the other effects add up to in one cell."""
     value = splat(lanes, -0.0)  # adding to -0.0, unlike 0.0, compiles to nothing
     for codes, values, offset in dummies:
-        at = (offset + code_at(codes, cell)) * effects.shape[1] + panel
+        at = (offset + code_at(codes, cell)) * stride + panel
         value = madd(value, value_at(values, cell), load(lanes, effects, at))
     return value
 
@@ -49,6 +52,8 @@ def eliminate(
     own_sums: ndarray,
     dummies: tuple,
     effects: ndarray,
+    all_zero: bool,
+    kept: ndarray,
     own_effects: ndarray,
     out: ndarray,
 ) -> None:
@@ -56,19 +61,21 @@ def eliminate(
 
     It does so for a `run` of the widest effect's levels, whose sums are `own_sums` and whose fit goes to `own_effects`.
     With `own_sums` empty they count as zero, `out` gains the Schur complement times `effects`, and `own_effects` is
-    scratch with one row per component.
+    scratch with one row per component. `kept` is scratch, a vector of zeros for each of KEPT_CELLS. `all_zero` says
+    that `effects` are, which saves reading them.
     """
     starts, own, inverse_mass = widest
     first_level, last_level = run
-    stride, levels = out.shape[1], starts.size - 1
+    width, levels = len(lanes), starts.size - 1
+    stride = width if width < WIDEST else out.shape[1]  # a constant where it can be
     solving = own_sums.size > 0
     step = levels * stride if solving else stride
     far, end = out.size > _CACHED_VALUES, starts[last_level]
-    for panel in range(0, stride, len(lanes)):
+    for panel in range(0, stride, width):
         for level in range(first_level, last_level):
             start, stop = starts[level], starts[level + 1]
             if far:
-                for cell in range(min(start + _AHEAD, end), min(stop + _AHEAD, end)):
+                for cell in range(start + _AHEAD, stop + _AHEAD if stop + _AHEAD < end else end):
                     at = code_at(dummies[0][0], cell) * stride + panel
                     prefetch(lanes, effects, at)
                     prefetch(lanes, out, at)
@@ -77,13 +84,17 @@ def eliminate(
             # Backwards, so that the intercept is what stays in `effect`.
             for s in range(len(own) - 1, -1, -1):
                 effect = load(lanes, own_sums, here + s * step) if solving else splat(lanes, 0.0)
-                for cell in range(start, stop):
-                    factor = value_at(weights, cell) * value_at(own[s], cell)
-                    effect = madd(effect, -factor, _fitted(lanes, dummies, effects, panel, cell))
+                for cell in range(start, start if all_zero else stop):
+                    value = _fitted(lanes, dummies, effects, stride, panel, cell)
+                    store(kept, (cell & (KEPT_CELLS - 1)) * width, value)
+                    effect = madd(effect, -value_at(weights, cell) * value_at(own[s], cell), value)
                 effect = scale(flat_at(inverse_mass, s * levels + level), effect)
                 store(own_effects, here + s * step, effect)
             for cell in range(start, stop):
-                value = madd(effect, 1.0, _fitted(lanes, dummies, effects, panel, cell))
+                if stop - start <= KEPT_CELLS:
+                    value = madd(effect, 1.0, load(lanes, kept, (cell & (KEPT_CELLS - 1)) * width))
+                else:
+                    value = madd(effect, 1.0, _fitted(lanes, dummies, effects, stride, panel, cell))
                 for s in range(1, len(own)):
                     value = madd(value, value_at(own[s], cell), load(lanes, own_effects, here + s * step))
                 value = scale(value_at(weights, cell), value)
@@ -137,21 +148,19 @@ def link_levels(table: Csr, inverse_mass: ndarray, transposed: Csr, links: ndarr
     for mover in range(starts.size - 1):
         for entry in range(starts[mover], starts[mover + 1]):
             at = by_level[levels[entry] + 1]
-            movers[at], shares[at] = mover, totals[entry]
+            movers[at], shares[at] = mover, totals[entry] * inverse_mass[mover]
             by_level[levels[entry] + 1] = at + 1
     size = 0
     for level in range(links.size):
         begin = size
-        for at in range(by_level[level], by_level[level + 1]):
+        for at in range(np.uint64(by_level[level]), np.uint64(by_level[level + 1])):
             mover, share = movers[at], shares[at]
-            inverse = inverse_mass[mover]
             for entry in range(np.uint64(starts[mover]), np.uint64(starts[mover + 1])):
                 other = levels[entry]
                 if links[other] == 0:
                     out_levels[size] = other
                     size += 1
-                # Never zero, and in this order the same to the last bit from either end.
-                links[other] += max(share * totals[entry] * inverse, 1e-300)
+                links[other] += share * totals[entry] + 1e-300  # never zero
         degree, end, size = 0.0, size, begin
         for entry in range(begin, end):
             other = out_levels[entry]

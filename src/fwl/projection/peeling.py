@@ -78,7 +78,7 @@ class Peeling:
         values[self._order] = self._solved_values()[:, 0]
         dummies = Dummies((other.codes, None, offset) for other, offset in zip(others, self._offsets[1:], strict=True))
         broken = np.zeros(first.size, bool)
-        kernels.mark_broken(first.codes, dummies.index, values, np.full(first.size, UNKNOWN, np.int32), broken)
+        kernels.mark_broken(first.codes, dummies.unrolled, values, np.full(first.size, UNKNOWN, np.int32), broken)
         return broken
 
     def _impose(self, broken: np.ndarray, most: int) -> int:

@@ -17,7 +17,7 @@ QUICK_DENSE_RANK, MOST_DENSE_RANK = 250, 2000
 # Up to this many cells are all peeled. Of more, a sample is tried first.
 _FEW_CELLS = 6000
 # The sample holds this many cells for each level beyond the two largest effects, and this share of all cells.
-_CELLS_PER_LEVEL, _SAMPLED_SHARE = 12, 0.01
+_CELLS_PER_LEVEL, _SAMPLED_SHARE = 8, 0.01
 # Multiplying by it spreads consecutive codes evenly over all 32 bits.
 _SCRAMBLER = np.uint32(2654435761)
 

@@ -88,12 +88,14 @@ class Schur:
             own_effects *= self.own_inverse_mass[:, None]
             return among_others @ effects + crossed.T @ own_effects
         widest, weights = self._addresses
-        lanes = lanes_of(effects)
+        lanes, dummies = lanes_of(effects), self.others.unrolled
+        all_zero = out is not None and not effects.any()
 
         def work(run: tuple[int, int]) -> np.ndarray:
             reached = zeros(*effects.shape)
             own_effects = np.empty((len(self.own), effects.shape[1])) if out is None else out
-            kernels.eliminate(lanes, widest, run, weights, sums, self.others.unrolled, effects, own_effects, reached)
+            kept = zeros(kernels.KEPT_CELLS, len(lanes))
+            kernels.eliminate(lanes, widest, run, weights, sums, dummies, effects, all_zero, kept, own_effects, reached)
             return reached
 
         if len(self._runs) == 1:
