@@ -3,8 +3,14 @@
 from functools import cache
 
 import designs
+import numpy as np
 import pytest
 from checks import assert_close, assert_covariance, assert_estimates
+
+from fwl.kernels.layout import pad
+from fwl.kernels.schur import Csr
+from fwl.linalg.cg import Goal, conjugate_gradients
+from fwl.projection.laplacian import ApproximateCholesky
 
 GRAPHS = {
     "mixed": {"effects": 3, "weighting": "analytic", "missing": True},
@@ -45,3 +51,53 @@ def test_leverage(shape):
 def test_cr2(shape):
     design, ref = solved(shape)
     assert_covariance(design.fit(vcov="cr2", cluster="cl"), ref.cr2("cl"))
+
+
+@pytest.mark.parametrize("weighting", [None, "analytic"])
+@pytest.mark.parametrize("shape", ["mixed", "mobility"])
+def test_the_kernels_for_large_data_serve_small_data_too(shape, weighting, monkeypatch):
+    monkeypatch.setattr("fwl.projection.schur._MOST_DENSE_WORK", 0)
+    monkeypatch.setattr("fwl.projection.reader._FEW_ROWS", 0)
+    design = designs.draw(3, shape=shape, rows=300, effects=3, weighting=weighting)
+    fit, ref = design.fit(vcov="hc1"), design.reference()
+    assert_estimates(fit, ref)
+    assert_covariance(fit, ref.hc(1))
+
+
+NODES = np.arange(1, 400)
+EDGES = {
+    "chain": (NODES, NODES - 1),
+    "tree": (NODES, NODES // 3),
+    "grid": (np.r_[NODES, NODES[19:]], np.r_[NODES - 1, NODES[19:] - 20]),
+    "scattered": np.random.default_rng(0).integers(400, size=(2, 300)),
+    "dense": np.random.default_rng(0).integers(400, size=(2, 4000)),
+}
+
+
+@pytest.mark.parametrize(
+    ("graph", "most_iterations"), [("chain", 2), ("tree", 2), ("grid", 40), ("scattered", 25), ("dense", 30)]
+)
+def test_approximate_cholesky_needs_few_iterations(graph, most_iterations, monkeypatch):
+    monkeypatch.setattr("fwl.projection.laplacian._FILL", 1)
+    rng = np.random.default_rng(1)
+    heads, tails = EDGES[graph]
+    steps = (np.eye(400)[heads] - np.eye(400)[tails]) * 10 ** rng.uniform(-1, 1, (len(heads), 1))
+    matrix = steps.T @ steps
+    rows, columns = np.nonzero(matrix + np.eye(400))
+    starts = np.searchsorted(rows, np.arange(401))
+    factor = ApproximateCholesky(Csr(starts, columns.astype(np.uint32), matrix[rows, columns]))
+    calls = []
+
+    def precondition(residual):
+        calls.append(1)
+        table = pad(residual)
+        factor.solve(table)
+        return table
+
+    truth = rng.normal(size=(400, 4))
+    goal = Goal(error=np.full(4, 1e-16), noise=np.zeros(4), acceptable=np.zeros(4))
+    found, _ = conjugate_gradients(
+        matrix.__matmul__, matrix @ truth, goal, inverse_mass=np.ones(400), precondition=precondition
+    )
+    assert_close(steps @ found, steps @ truth, 1e-8)
+    assert len(calls) <= most_iterations

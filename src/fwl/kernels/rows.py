@@ -21,6 +21,7 @@ from fwl.kernels.lanes import (
     total,
     value_at,
 )
+from fwl.kernels.layout import WIDEST
 
 # How many rows ahead the widest effect's table is fetched: shuffled rows miss the cache on every one.
 _AHEAD = 24
@@ -36,25 +37,58 @@ def sweep(
     centres: ndarray,
     rows: int,
     start: int,
-    dummies: tuple | None,
+    dummies: tuple,
     effects: ndarray,
     weights: int,
     out: ndarray,
 ) -> None:
     """out[:, panel:] = sqrt(weights) * (columns[rows] - centres - dummies @ effects), for the rows from `start` on."""
-    size, stride = out.shape
+    size = len(out)
+    stride = len(lanes) if len(lanes) < WIDEST else out.shape[1]  # a constant where it can be
     centre = load(lanes, centres, panel)
     for j in range(size):
         i = start + j
         value = madd(gather(lanes, columns, index_at(rows, i) if rows else i), -1.0, centre)
-        if dummies is not None:
-            prefetch(lanes, effects, code_at(dummies[0][0], start + min(j + _AHEAD, size - 1)) * stride + panel)
-            for codes, values, offset in dummies:
-                effect = load(lanes, effects, (offset + code_at(codes, i)) * stride + panel)
-                value = madd(value, -value_at(values, i), effect)
+        ahead = i + _AHEAD if j + _AHEAD < size else i
+        prefetch(lanes, effects, code_at(dummies[0][0], ahead) * stride + panel)
+        for codes, values, offset in dummies:
+            effect = load(lanes, effects, (offset + code_at(codes, i)) * stride + panel)
+            value = madd(value, -value_at(values, i), effect)
         if weights:
             value = scale(math.sqrt(value_at(weights, i)), value)
         store(out, j * stride + panel, value)
+
+
+@kernel
+def sum_columns(
+    lanes: tuple,
+    columns: tuple,
+    panel: int,
+    centres: ndarray,
+    rows: int,
+    start: int,
+    stop: int,
+    dummies: tuple,
+    weights: int,
+    sums: ndarray,
+    squares: ndarray,
+) -> None:
+    """sums[:, panel:] += dummies' (weights * (columns[rows] - centres)), for the rows from `start` to `stop`.
+
+    `squares` gains the weighted sum of squares of each centred column.
+    """
+    stride = len(lanes) if len(lanes) < WIDEST else sums.shape[1]
+    centre, square = load(lanes, centres, panel), splat(lanes, 0.0)
+    for i in range(start, stop):
+        ahead = i + _AHEAD if i + _AHEAD < stop else i
+        prefetch(lanes, sums, code_at(dummies[0][0], ahead) * stride + panel)
+        value = madd(gather(lanes, columns, index_at(rows, i) if rows else i), -1.0, centre)
+        weighted = scale(value_at(weights, i), value)
+        square = madd(square, weighted, value)
+        for codes, values, offset in dummies:
+            at = (offset + code_at(codes, i)) * stride + panel
+            store(sums, at, madd(load(lanes, sums, at), value_at(values, i), weighted))
+    store(squares, panel, madd(load(lanes, squares, panel), 1.0, square))
 
 
 @kernel

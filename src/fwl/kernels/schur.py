@@ -15,6 +15,8 @@ from fwl.kernels.layout import WIDEST
 _CACHED_VALUES, _AHEAD = 130_000, 24
 # The fitted values of a level with up to this many cells are kept between its two readings.
 KEPT_CELLS = 128
+# Added to the weight of a link between levels, since zero stands for none.
+LEAST_LINK = 1e-300
 
 
 class Widest(NamedTuple):
@@ -160,7 +162,7 @@ def link_levels(table: Csr, inverse_mass: ndarray, transposed: Csr, links: ndarr
                 if links[other] == 0:
                     out_levels[size] = other
                     size += 1
-                links[other] += share * totals[entry] + 1e-300  # never zero
+                links[other] += share * totals[entry] + LEAST_LINK
         degree, end, size = 0.0, size, begin
         for entry in range(begin, end):
             other = out_levels[entry]

@@ -18,22 +18,31 @@ class ApproximateCholesky:
 
     def __init__(self, laplacian: Csr) -> None:
         nodes, entries = len(laplacian.starts) - 1, len(laplacian.columns)
-        # Nodes with few neighbours go first, and ties in random order: along a chain the errors would add up.
-        self._order = np.argsort(np.diff(laplacian.starts) + np.random.default_rng(0).random(nodes))
-        turns = np.empty(nodes, np.int64)
-        turns[self._order] = np.arange(nodes)
         self._inverse_pivots = np.empty(nodes)
         fill, done = _FILL, False
         while not done:
+            # Along a chain of neighbours, the errors of elimination would add up.
+            self._order = np.random.default_rng(0).permutation(nodes)
             self._factor = room(rows=nodes, entries=fill * entries)
-            edges = Csr(laplacian.starts, laplacian.columns.copy(), laplacian.values.copy())
-            heads, following = np.full(nodes, kernels.END), np.empty(entries, np.int64)
-            links, sums = np.zeros((2, nodes))
+            links, halves, sums = np.zeros(nodes), np.empty(nodes, np.int64), np.empty(nodes)
             done = kernels.factorise(
-                edges, self._order, turns, heads, following, links, sums, self._factor, self._inverse_pivots
+                _graph_of(laplacian), self._order, links, halves, sums, self._factor, self._inverse_pivots
             )
             fill *= 2
 
     def solve(self, table: np.ndarray) -> None:
         """Replace each column of a padded table by its approximate solution."""
         kernels.solve(lanes_of(table), self._order, self._factor, self._inverse_pivots, table)
+
+
+def _graph_of(laplacian: Csr) -> kernels.Graph:
+    nodes, entries = len(laplacian.starts) - 1, len(laplacian.columns)
+    graph = kernels.Graph(
+        heads=np.full(nodes, kernels.END),
+        degrees=np.zeros(nodes, np.int64),
+        following=np.empty(entries, np.int64),
+        ends=np.empty(entries, np.uint32),
+        weights=np.empty(entries // 2),
+    )
+    kernels.list_edges(laplacian, graph)
+    return graph

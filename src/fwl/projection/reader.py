@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib import import_module
+from itertools import groupby
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from fwl.formula.variable import Variable
 from fwl.kernels.layout import WIDEST, Component, Dummies, address, lanes_of, pad, zeros
 from fwl.linalg.tall import tall_times
 from fwl.projection.entries import Entries, entries_of
+from fwl.projection.panels import Panels
 from fwl.sample import sample as samples
 from fwl.sample.partition import BlockRange, SamplePartition
 
@@ -23,12 +25,12 @@ if TYPE_CHECKING:
     from fwl.projection.layout import EffectsLayout
 
 _DOUBLE_BYTES = 8
-# The Gram kernel multiplies this many columns at a time, and the sweep is compiled for multiples of it.
+# The Gram kernel multiplies this many columns at a time.
 _COLUMN_STEP = 4
 # Up to this many columns, the sweep kernel fills a block in so few calls that the block need not outgrow the cache.
 _FEW_COLUMNS = 64
-# On a block of fewer values, a kernel saves too little over BLAS to be worth compiling.
-_FEW_VALUES = 50_000
+# On a block of fewer rows, a kernel saves too little over BLAS to be worth compiling.
+_FEW_ROWS = 8000
 
 
 @cache
@@ -47,7 +49,7 @@ class Block:
 
     def times(self, combination: np.ndarray) -> np.ndarray:
         """values @ combination, for one combination."""
-        if self.padded is None or self.padded.shape[1] > WIDEST or self.padded.size < _FEW_VALUES:
+        if self.padded is None or self.padded.shape[1] > WIDEST or len(self.padded) < _FEW_ROWS:
             return self.values @ combination
         factors = np.zeros(WIDEST)
         factors[: len(combination)] = combination
@@ -57,7 +59,7 @@ class Block:
 
     def gram(self, factors: np.ndarray | None = None) -> np.ndarray:
         """values' values, after scaling the rows in place. On few columns the kernel is far faster than BLAS."""
-        if self.padded is None or self.padded.shape[1] > WIDEST or self.padded.size < _FEW_VALUES:
+        if self.padded is None or self.padded.shape[1] > WIDEST or len(self.padded) < _FEW_ROWS:
             if factors is not None:
                 np.multiply(self.values, factors[:, None], out=self.values)
             return self.values.T @ self.values
@@ -176,6 +178,21 @@ class Reader:
                 buffer = zeros(size, self.width)
             yield fill(block_range, buffer[:size])
 
+    def level_sums(self, block_ranges: Iterable[BlockRange]) -> list[np.ndarray]:
+        """The centred columns' weighted sums by level and of squares, before any sweep. No block is made."""
+        assert self.layout is not None
+        sum_columns, lanes = _kernels().sum_columns, lanes_of(self.centres)
+        sums, squares = self.level_table(self.layout.height), np.zeros(self.width)
+        for partition, own_ranges in groupby(block_ranges, key=lambda block_range: block_range.partition):
+            panels = Panels(self.columns, partition, self.width)
+            dummies = self.layout.dummies(partition).unrolled
+            rows, weights = address(partition.rows), address(partition.weights)
+            for block_range in own_ranges:
+                start, stop = block_range.start, block_range.stop
+                for first, panel in panels.of(block_range):
+                    sum_columns(lanes, panel, first, self.centres, rows, start, stop, dummies, weights, sums, squares)
+        return [sums, squares]
+
     def _centring(self, partition: SamplePartition, weighted: bool) -> _Fill:
         """With nothing absorbed, numpy fills a block column by column."""
         direct = [column.direct(partition) for column in self.columns]
@@ -198,23 +215,14 @@ class Reader:
     def _sweeping(self, layout: EffectsLayout, partition: SamplePartition, weighted: bool) -> _Fill:
         """With effects, the kernel fills a block row by row, reading each column through its address."""
         sweep, lanes, count = _kernels().sweep, lanes_of(self.centres), len(self.columns)
-        addresses = [address(column.direct(partition)) for column in self.columns]
-        computed = [position for position, found in enumerate(addresses) if not found]
-        dummies = None if self.table is None else layout.dummies(partition).unrolled
+        panels = Panels(self.columns, partition, self.width)
+        assert self.table is not None
+        dummies, table = layout.dummies(partition).unrolled, self.table
         rows = address(partition.rows)
         weights = address(partition.weights if weighted else None)
-        # The last column is read again in some spare lanes, so that few versions of the kernel are needed.
-        spare = min(-count % _COLUMN_STEP, len(self.centres) - count)
 
         def fill(block_range: BlockRange, out: np.ndarray) -> Block:
-            start, stop = block_range.window
-            windows = [self.columns[position].window(partition, start, stop) for position in computed]
-            for position, window in zip(computed, windows, strict=True):
-                addresses[position] = address(window) - _DOUBLE_BYTES * start  # where its row 0 would be
-            columns = (*addresses, *addresses[-1:] * spare)
-            table = out if self.table is None else self.table  # without dummies it is not read
-            for first in range(0, count, WIDEST):
-                panel = columns[first : first + WIDEST]
+            for first, panel in panels.of(block_range):
                 sweep(lanes, panel, first, self.centres, rows, block_range.start, dummies, table, weights, out)
             return Block(block_range, values=out[:, :count], padded=out)
 

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from fwl.projection.structure import EffectsStructure
 
 _NO_SUMS = np.empty((0, 0))
-# D'WD2 is written out if forming S from it takes no more multiplications than this. Products with it then need no
-# pass over the cells, and no kernel for their width.
+# D'WD2 is written out if it has few entries and forming S from it takes few multiplications. Products with it then
+# need no pass over the cells, and no kernel for their width.
 _MOST_DENSE_WORK, _MOST_DENSE_ENTRIES = 1_500_000, 2**18
 
 
@@ -82,18 +82,16 @@ class Schur:
         It returns the other effects' sums of the whole fit.
         """
         if self._dense is not None:
-            crossed, among_others = self._dense[: -self.size], self._dense[-self.size :]
-            explained = crossed @ effects
-            own_effects = np.subtract(sums if sums.size else 0.0, explained, out=explained if out is None else out)
-            own_effects *= self.own_inverse_mass[:, None]
-            return among_others @ effects + crossed.T @ own_effects
-        widest, weights = self._addresses
+            return self._fit_from_dense(self._dense, effects, sums, out)
+        own = tuple(map(address, self.own)) if len(self.own) > 1 else (None,)
+        widest = Widest(self.starts, values=own, inverse_mass=self.own_inverse_mass)
+        weights = address(self.weights) or None
         lanes, dummies = lanes_of(effects), self.others.unrolled
         all_zero = out is not None and not effects.any()
 
         def work(run: tuple[int, int]) -> np.ndarray:
             reached = zeros(*effects.shape)
-            own_effects = np.empty((len(self.own), effects.shape[1])) if out is None else out
+            own_effects = np.empty((len(own), effects.shape[1])) if out is None else out
             kept = zeros(kernels.KEPT_CELLS, len(lanes))
             kernels.eliminate(lanes, widest, run, weights, sums, dummies, effects, all_zero, kept, own_effects, reached)
             return reached
@@ -103,11 +101,15 @@ class Schur:
         threads = useful_threads(self.threads, self.cells * effects.shape[1])
         return functools.reduce(add, map_threads(work, self._runs, threads))
 
-    @property
-    def _addresses(self) -> tuple[Widest, int | None]:
-        """The widest effect and the weights, as the kernel takes them."""
-        own = tuple(map(address, self.own)) if len(self.own) > 1 else (None,)
-        return Widest(self.starts, values=own, inverse_mass=self.own_inverse_mass), address(self.weights) or None
+    def _fit_from_dense(
+        self, dense: np.ndarray, effects: np.ndarray, sums: np.ndarray, out: np.ndarray | None
+    ) -> np.ndarray:
+        """`fit_widest` from D'WD2 written out."""
+        with_widest, among_others = dense[: -self.size], dense[-self.size :]
+        explained = with_widest @ effects
+        own_effects = np.subtract(sums if sums.size else 0.0, explained, out=explained if out is None else out)
+        own_effects *= self.own_inverse_mass[:, None]
+        return among_others @ effects + with_widest.T @ own_effects
 
     def offset_by_widest(self, directions: np.ndarray) -> tuple[np.ndarray, float]:
         """The whole table in which the widest effect best offsets some directions of S, and the squares that remain."""

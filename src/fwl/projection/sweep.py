@@ -116,7 +116,7 @@ class Swept:
         return noise
 
     def _level_sums(self) -> tuple[np.ndarray, np.ndarray]:
-        """The columns' weighted sums by level and their sums of squares, as `Effects.solve_padded` takes them."""
+        """The swept columns' weighted sums by level and sums of squares, as `Effects.solve_padded` takes them."""
         reader, layout = self.reader, self.reader.layout
         assert layout is not None
 
@@ -130,6 +130,13 @@ class Swept:
             return [sums, squares]
 
         sums, squares = self.reduce(work, weighted=False, levels=layout.height)
+        return sums, _checked_squares(reader, squares)
+
+    def _sums_of_columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """The columns' weighted sums by level and their sums of squares, before any effect is swept out."""
+        reader, layout = self.reader, self.reader.layout
+        assert layout is not None
+        sums, squares = self._reduce_ranges(reader.level_sums, merge=add, also=(), levels=layout.height)
         return sums, _checked_squares(reader, squares)
 
     def _sums_of_entries(self, entries: Entries) -> tuple[np.ndarray, np.ndarray]:
@@ -161,7 +168,7 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
     unswept = Swept(sample, effects, Reader(tuple(columns), centres, effects.layout))
     entries, products, gram = unswept.reader.entries, None, None
     if entries is None:
-        sums, squares = unswept._level_sums()
+        sums, squares = unswept._sums_of_columns()
     else:
         sums, products = unswept._sums_of_entries(entries)
         squares = _checked_squares(unswept.reader, products.diagonal().copy())
