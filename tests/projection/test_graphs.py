@@ -4,11 +4,13 @@ from functools import cache
 
 import designs
 import numpy as np
+import pandas as pd
 import pytest
 from checks import assert_close, assert_covariance, assert_estimates
 
+import fwl
 from fwl.kernels.layout import pad
-from fwl.kernels.schur import Csr
+from fwl.kernels.schur import KEPT_CELLS, Csr
 from fwl.linalg.cg import Goal, conjugate_gradients
 from fwl.projection.laplacian import ApproximateCholesky
 
@@ -62,6 +64,17 @@ def test_the_kernels_for_large_data_serve_small_data_too(shape, weighting, monke
     fit, ref = design.fit(vcov="hc1"), design.reference()
     assert_estimates(fit, ref)
     assert_covariance(fit, ref.hc(1))
+
+
+def test_levels_with_more_cells_than_the_kernel_keeps(monkeypatch):
+    monkeypatch.setattr("fwl.projection.schur._MOST_DENSE_WORK", 0)
+    rng = np.random.default_rng(0)
+    a = np.repeat(np.arange(5), [3, KEPT_CELLS - 1, KEPT_CELLS, KEPT_CELLS + 1, 3 * KEPT_CELLS])
+    b = rng.integers(4, size=len(a))
+    x, y = rng.normal(size=(2, len(a))) + a + b
+    fit = fwl.regress("y ~ x | a + b", pd.DataFrame({"a": a, "b": b, "x": x, "y": y}))
+    expected = np.linalg.lstsq(np.column_stack([x, np.eye(5)[a], np.eye(4)[b]]), y, rcond=None)[0]
+    assert_close(fit.coef(), expected[:1], 1e-10)
 
 
 NODES = np.arange(1, 400)
