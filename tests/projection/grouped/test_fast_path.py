@@ -57,3 +57,9 @@ def test_an_exact_fit_is_blamed_on_the_rows_only_where_none_is_spare(name, weigh
         else:
             assert statuses[date] == (Status.SPANNED if rows.spanned.nunique() > 1 else Status.CONSTANT)
     assert {Status.TOO_FEW, Status.SPANNED} <= set(statuses)
+
+
+def test_none_of_a_signal_survives_effects_that_fit_every_row(either_way):
+    table = fwl.screen(panels.draw(0), "y", ["s0", "s3"], absorb="stock", by="date")
+    assert list(table.surviving_share) == [0, 0]
+    assert set(table.status) == {Status.TOO_FEW}

@@ -84,6 +84,8 @@ def _solve(panel: Sample, subset: Subset, numbers: np.ndarray, signals: list[Sig
     moments = Moments.zeros(len(subset.counts), len(signals))
     moments.rows[:] = moments.singletons[:] = subset.counts[:, None]
     if not subset.sample.size:
+        if subset.with_singletons.size:
+            _put_own_moments(moments, subset, None, signals)
         results = GroupResults(groups=present, signals=numbers, moments=moments.of_groups(present))
         return _Solved(results, SubsetWriter(subset, numbers, None, np.empty(0)), drowned=present[:0])
 
@@ -120,10 +122,12 @@ def _put_residual_moments(moments: Moments, grouped: GroupedDesign, fits: GroupF
         moments.yy[groups] = regressions.squares[:, :1]
 
 
-def _put_own_moments(moments: Moments, subset: Subset, fits: GroupFits, signals: list[Signal]) -> None:
+def _put_own_moments(moments: Moments, subset: Subset, fits: GroupFits | None, signals: list[Signal]) -> None:
     """Fill in the signals' weight, mean and total sum of squares, in which singletons count."""
-    grouped, gathered, means = subset.rows.grouped, fits.gathered, fits.means
-    if subset.sample.size < subset.with_singletons.size:
+    grouped = subset.rows.grouped
+    if fits is not None and subset.sample.size == subset.with_singletons.size:
+        gathered, means = fits.gathered, fits.means
+    else:
         unswept = sweep_columns(subset.with_singletons, signals, None)
         gathered = factor_groups(grouped, subset.with_singletons, unswept, triangular=0)
         means = gathered.spreads.means + unswept.reader.centres[: len(signals)]
