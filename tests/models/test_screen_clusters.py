@@ -93,7 +93,10 @@ def test_streamed_data(kind, clusters, order, tmp_path, monkeypatch, fitted, gen
     assert_same_table(streamed, fwl.screen(frame, "y", panels.SIGNALS, **options))
 
 
-def test_only_a_signal_that_needs_it_gets_a_fit(fitted, general_path, monkeypatch):
+@pytest.mark.parametrize("merged", [False, True])
+def test_only_a_signal_that_needs_it_gets_a_fit(merged, fitted, general_path, small_blocks, monkeypatch):
+    if merged:
+        small_blocks()
     frame = draw(3, holes=False)
     frame["one_date"] = frame.s0.where(frame.date == 20200102)
     frame["cancels"] = frame.s0 * (frame.date == 20200102)
