@@ -1,10 +1,13 @@
 """A category held as an index and a value gives what its dummies, written out, give."""
 
+import warnings
+
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
 import sources
+from checks import assert_close
 
 import fwl
 from fwl.columns.column import Indicator
@@ -39,17 +42,19 @@ def written_out(frame, term):
 def no_dense_blocks(monkeypatch):
     """Fail if any column is written out, or the cross products take a pass of their own."""
     monkeypatch.delattr(reader.Reader, "_sweeping")
+    monkeypatch.delattr(reader.Reader, "_centring")
+    monkeypatch.setattr("fwl.projection.sweep._WORTH_COMPILING", 0)
     monkeypatch.delattr(factor, "_gram")
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
-@pytest.mark.parametrize("absorb", [["unit"], ["unit", "year"], ["unit[x]", "firm", "year"]])
+@pytest.mark.parametrize("absorb", [[], ["unit"], ["unit", "year"], ["unit[x]", "firm", "year"]])
 @pytest.mark.parametrize("term", ["C(job)", "C(job):t", "C(job):C(sex):t"])
 def test_terms_match_their_dummies(term, absorb, weights, split_finely, no_dense_blocks):
     split_finely()
     frame, names = written_out(panel(1), term)
     expected = oracle.fit(frame, "y", ["w", *names], absorb=absorb, weights=weights)
-    fit = fwl.regress(f"y ~ w + {term} | {' + '.join(absorb)}", frame, weights=weights, cluster="firm")
+    fit = fwl.regress(f"y ~ w + {term} | {' + '.join(absorb)}".rstrip("| "), frame, weights=weights, cluster="firm")
     np.testing.assert_allclose(fit.coef(), expected.coef, rtol=1e-9, atol=1e-11)
     np.testing.assert_allclose(fit.resid(), expected.resid, atol=1e-9)
     np.testing.assert_allclose(fit.se(), expected.cr1("firm").se, rtol=1e-9)
@@ -111,3 +116,20 @@ def test_a_column_that_is_given_twice():
     design = design_of(sample, [*columns, columns[0]], sample.rules.effects)
     np.testing.assert_allclose(design.factor.r[:, -1], design.factor.r[:, 0], atol=1e-12)
     assert np.linalg.norm(design.factor.r[:, 0]) > 1
+
+
+@pytest.mark.parametrize("terms", ["x + C(job)", "0 + x + C(job)", "x + C(job) + C(half)"])
+def test_with_nothing_absorbed_everything_after_the_fit_is_the_same(terms, monkeypatch):
+    frame = panel(8).assign(half=lambda frame: frame.job // 2)
+
+    def figures():
+        with warnings.catch_warnings(action="ignore"):  # `half` is collinear
+            fit = fwl.regress(f"y ~ {terms}", frame, weights="w", cluster="firm")
+        errors = [fit.with_vcov("hc3").se(), fit.with_vcov("cr2", "firm").se(), fit.with_vcov("cr3", "firm").se()]
+        analyses = [fit.explain("x").table().slope, fit.omitted_bias("x").shares, fit.wild_bootstrap("x", 99).pvalue]
+        return [fit.coef(), fit.pvalue(), fit.r2, fit.predict(frame), *errors, *analyses]
+
+    expected = figures()
+    monkeypatch.setattr("fwl.projection.sweep._WORTH_COMPILING", 0)
+    for found, wanted in zip(figures(), expected, strict=True):
+        assert_close(found, wanted, 1e-9)

@@ -72,15 +72,17 @@ class RowEntries:
 
         add_cross_products(dummies.index, start, self.index, self._size, address(weights), sums)
 
-    def add_products(self, half: np.ndarray, weights: np.ndarray | None) -> None:
-        """Add to a square table so that its sum with its transpose gains X'WX."""
+    def half_products(self, width: int, weights: np.ndarray | None) -> np.ndarray:
+        """A square table whose sum with its transpose is X'WX."""
         from fwl.kernels.entries import add_cross_products
 
         families, ordinary = self.index[: self._families], self.index[self._families :]
         halved = np.full(self._size, 0.5) if weights is None else weights / 2
+        half = np.zeros((width, width))
         add_cross_products(families, 0, families, self._size, address(halved), half)
         add_cross_products(families, 0, ordinary, self._size, address(weights), half)
         half[np.ix_(self._positions, self._positions)] += (self._ordinary * halved) @ self._ordinary.T
+        return half
 
 
 def entries_of(columns: Sequence[Column]) -> Entries | None:

@@ -36,8 +36,9 @@ class Factor:
 def factorise(swept: Swept) -> Factor:
     """R by Cholesky where that is accurate, else by QR; with a second, tighter sweep if a column nearly vanishes."""
     columns, effects = swept.reader.columns, swept.effects
-    gram = swept.gram if _gram_of_sums_is_accurate(swept) else None
-    gram = _gram(swept) if gram is None else gram
+    gram = swept.gram
+    if gram is None or _lost_digits(gram, swept):
+        gram = _gram(swept)
     refuse_overflow(columns, gram.diagonal())
     spread = np.sqrt(gram.diagonal() if swept.squares is None else swept.squares)
     r = _cholesky(gram)
@@ -71,16 +72,15 @@ def total_weight(swept: Swept, r: np.ndarray) -> float:
     return float(np.square(r[:, columns.index(CONSTANT)]).sum()) if CONSTANT in columns else 0.0
 
 
-def _gram_of_sums_is_accurate(swept: Swept) -> bool:
-    """Whether the cross products that came from the sums by level, if any, will do.
+def _lost_digits(gram: np.ndarray, swept: Swept) -> bool:
+    """Whether a pass would give a usable factor, and a better one than these cross products from the sums by level.
 
     Their errors are a share of the columns' size before the sweep, which matters if the sweep leaves little.
     """
-    if swept.gram is None or not (swept.gram.diagonal() > 0).all() or (r := _cholesky(swept.gram)) is None:
+    if swept.effects is None or swept.squares is None or (r := _cholesky(gram)) is None:
         return False
-    assert swept.effects is not None and swept.squares is not None
     inflation = (np.square(np.linalg.inv(r)).sum(axis=1) * swept.squares).max()
-    return bool(inflation <= min(_MOST_INFLATION, _ACCURACY / swept.effects.accuracy))
+    return bool(inflation > min(_MOST_INFLATION, _ACCURACY / swept.effects.accuracy))
 
 
 def _gram(swept: Swept) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 
 from fwl.columns.column import Column, variables_of
 from fwl.formula.variable import Variable
-from fwl.kernels.layout import WIDEST, Component, Dummies, address, lanes_of, pad, zeros
+from fwl.kernels.layout import WIDEST, Component, Dummies, address, lanes_of, pad, padded, zeros
 from fwl.linalg.tall import tall_times
 from fwl.projection.entries import Entries, entries_of
 from fwl.projection.panels import Panels
@@ -35,7 +35,7 @@ _FEW_ROWS = 8000
 
 @cache
 def _kernels() -> ModuleType:
-    """Importing them imports numba, which a fit with nothing absorbed never needs."""
+    """Importing them imports numba, which a fit with nothing absorbed seldom needs."""
     return import_module("fwl.kernels.rows")
 
 
@@ -111,14 +111,13 @@ class Reader:
     centres: np.ndarray  # padded if there is a layout
     layout: EffectsLayout | None = None
     table: np.ndarray | None = None  # the effects of each column, padded; None until they are solved
+    by_entries: bool = False  # whether to try `entries`; no indicator may then have a centre
     combinations: np.ndarray | None = None  # padded; see `combined`
 
     @cached_property
     def entries(self) -> Entries | None:
-        """The columns as a few entries in each row, where they are mostly zero and effects are absorbed."""
-        entries = None if self.layout is None else entries_of(self.columns)
-        centred = np.flatnonzero(self.centres).tolist()
-        return entries if entries is not None and set(centred) <= set(entries.ordinary) else None
+        """The columns as a few entries in each row, if they are read that way."""
+        return entries_of(self.columns) if self.by_entries else None
 
     def combined(self, combinations: np.ndarray, threads: int) -> Reader:
         """A reader whose blocks are `swept columns @ combinations`, with zeros up to the padded width.
@@ -127,12 +126,20 @@ class Reader:
         """
         assert self.entries is not None
         matrix = pad(combinations)
-        return replace(self, table=tall_times(self.effects_table, matrix, threads), combinations=matrix)
+        table = None if self.table is None else tall_times(self.effects_table, matrix, threads)
+        return replace(self, table=table, combinations=matrix)
+
+    @property
+    def compiled(self) -> bool:
+        """Whether kernels fill the blocks, which are then padded."""
+        return self.layout is not None or self.entries is not None
 
     @property
     def width(self) -> int:
         """The length of a block's rows in memory."""
-        return len(self.centres) if self.combinations is None else self.combinations.shape[1]
+        if self.combinations is not None:
+            return self.combinations.shape[1]
+        return padded(len(self.columns)) if self.compiled else len(self.columns)
 
     @property
     def variables(self) -> list[Variable]:
@@ -156,9 +163,7 @@ class Reader:
 
     def level_table(self, levels: int) -> np.ndarray:
         """Zeros for `Block.add_by_level`."""
-        if self.layout is None:
-            return np.zeros((levels, len(self.centres)), order="F")
-        return zeros(levels, len(self.centres))
+        return zeros(levels, self.width) if self.compiled else np.zeros((levels, self.width), order="F")
 
     def blocks(self, block_ranges: Iterable[BlockRange], weighted: bool = True) -> Iterator[Block]:
         """The block of each range of rows. `weighted` scales rows by the root of their weight."""
@@ -167,10 +172,10 @@ class Reader:
         for block_range in block_ranges:
             if fill is None or block_range.partition is not partition:
                 partition = block_range.partition
-                if self.layout is None:
+                if self.entries is not None:
+                    fill = self._sweeping_entries(self.entries, partition, weighted)
+                elif self.layout is None:
                     fill = self._centring(partition, weighted)
-                elif self.entries is not None:
-                    fill = self._sweeping_entries(self.entries, self.layout, partition, weighted)
                 else:
                     fill = self._sweeping(self.layout, partition, weighted)
             size = block_range.stop - block_range.start
@@ -228,13 +233,11 @@ class Reader:
 
         return fill
 
-    def _sweeping_entries(
-        self, entries: Entries, layout: EffectsLayout, partition: SamplePartition, weighted: bool
-    ) -> _Fill:
+    def _sweeping_entries(self, entries: Entries, partition: SamplePartition, weighted: bool) -> _Fill:
         """Where most columns are indicators, the kernel fills a block from each row's few entries."""
         from fwl.kernels.entries import sweep_entries
 
-        dummies = layout.dummies(partition).index[: 0 if self.table is None else None]
+        dummies = (Dummies([]) if self.layout is None else self.layout.dummies(partition)).index
         matrix = np.empty((0, 0)) if self.combinations is None else self.combinations
         count = len(self.columns) if self.combinations is None else self.width
 

@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 # Squares of values below this lose digits to underflow.
 _LEAST_VALUE = 1e-140
+# With nothing absorbed, numpy writes out this many values of columns in about the time that numba takes to load.
+_WORTH_COMPILING = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,30 +144,30 @@ class Swept:
     def _sums_of_entries(self, entries: Entries) -> tuple[np.ndarray, np.ndarray]:
         """The columns' weighted sums by level and their cross products, before any effect is swept out."""
         reader, layout = self.reader, self.reader.layout
-        assert layout is not None
+        height = 0 if layout is None else layout.height
 
         def work(block_ranges: Iterable[BlockRange]) -> list[np.ndarray]:
-            sums, half = reader.level_table(layout.height), np.zeros((reader.width, reader.width))
+            sums, half = reader.level_table(height), np.zeros((reader.width, reader.width))
             with np.errstate(all="ignore"):
                 for rows in block_ranges:
                     block = entries.rows(rows, reader.centres)
-                    block.add_level_sums(sums, layout.dummies(rows.partition), rows.start, rows.weights)
-                    block.add_products(half, rows.weights)
+                    half += block.half_products(reader.width, rows.weights)
+                    if layout is not None:
+                        block.add_level_sums(sums, layout.dummies(rows.partition), rows.start, rows.weights)
             return [sums, half]
 
-        sums, half = self._reduce_ranges(work, merge=add, also=(), levels=layout.height)
+        sums, half = self._reduce_ranges(work, merge=add, also=(), levels=height)
         return sums, half + half.T
 
 
 def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | None) -> Swept:
     """Solve for the effects of some columns. Columns are centred if the effects or the constant make that free."""
-    count = len(columns)
     if effects is None:
-        centres = np.array([column.centre for column in columns]) * (CONSTANT in columns)
-        return Swept(sample, effects=None, reader=Reader(tuple(columns), centres))
+        return _without_effects(sample, tuple(columns))
+    count = len(columns)
     centres = np.zeros(padded(count))
-    centres[:count] = [0.0 if isinstance(column, Indicator) else column.centre for column in columns]
-    unswept = Swept(sample, effects, Reader(tuple(columns), centres, effects.layout))
+    centres[:count] = _centres(columns)
+    unswept = Swept(sample, effects, Reader(tuple(columns), centres, effects.layout, by_entries=True))
     entries, products, gram = unswept.reader.entries, None, None
     if entries is None:
         sums, squares = unswept._sums_of_columns()
@@ -178,10 +180,26 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
     table = effects.solve_padded(sums, squares)
     if products is not None:
         gram = (products - _explained_products(effects, sums, table))[:count, :count]
+        np.fill_diagonal(gram, np.maximum(gram.diagonal(), 0.0))  # rounding may take a spanned column below zero
     swept = Swept(sample, effects, replace(unswept.reader, table=table), totals, squares[:count], gram)
     for _ in range(effects.sweeps - 1):
         swept = swept.refined()
     return swept
+
+
+def _without_effects(sample: Sample, columns: tuple[Column, ...]) -> Swept:
+    centres = _centres(columns) * (CONSTANT in columns)
+    reader = Reader(columns, centres, by_entries=sample.size * len(columns) > _WORTH_COMPILING)
+    swept = Swept(sample, effects=None, reader=reader)
+    if reader.entries is None:
+        return swept
+    products = swept._sums_of_entries(reader.entries)[1]
+    return replace(swept, gram=products[: len(columns), : len(columns)])
+
+
+def _centres(columns: Sequence[Column]) -> np.ndarray:
+    """Indicators are mostly zero, and stay so."""
+    return np.array([0.0 if isinstance(column, Indicator) else column.centre for column in columns])
 
 
 def _explained_products(effects: Effects, sums: np.ndarray, table: np.ndarray) -> np.ndarray:

@@ -107,7 +107,7 @@ class _Summer:
             add_scores(lanes_of(matrix), rows, matrix, self.count, weights, codes, first_code, self.units, tile, table)
 
     def _add_uncompiled(self, sums: ClusterSums, block: Block, matrix: np.ndarray, clusters: np.ndarray) -> None:
-        """Add a block with numpy alone: a fit with nothing absorbed never loads the compiler."""
+        """Add a block with numpy alone: a fit that needs no kernel for its sweep loads no compiler."""
         count, weights = self.count, block.range.weights
         products = (matrix[:, : count + 1].T @ block.values.T).T
         influence = products[:, :count]
