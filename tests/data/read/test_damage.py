@@ -114,15 +114,17 @@ def test_an_id_that_is_written_to_while_it_is_coded(written):
     class Edited(np.ndarray):
         def max(self):
             highest = np.asarray(self).max()
-            values[-1] = written
+            if self.dtype.kind == "i":
+                values[-1] = written
             return highest
 
-    values = np.arange(9, dtype=np.int32)
+    values = np.arange(9) + 2**40
     with pytest.raises(fwl.FwlError, match="changed while it was being read"):
         factorize(values.view(Edited))
-    values = np.arange(9, dtype=np.int64)  # these are copied before their range is taken
-    ids = factorize(values.view(Edited))
-    assert list(ids.labels[0][ids.codes]) == list(values)
+    for dtype in (np.int32, np.int64):  # small numbers are copied before their range is taken
+        values = np.arange(9, dtype=dtype)
+        ids = factorize(values.view(Edited))
+        assert list(ids.labels[0][ids.codes]) == list(range(9))
 
 
 @pytest.mark.parametrize("dtype", [">f8", ">i4", "longdouble"])
