@@ -72,3 +72,11 @@ def test_regressions_from_factors_match_least_squares():
             assert fits.squares[i, later] == (
                 0 if spanned else pytest.approx(left @ left, rel=1e-8, abs=1e-25 * length**2)
             )
+
+
+@pytest.mark.parametrize(("count", "size"), [(3, 4), (200, 4), (5, 1), (2, 0)])
+def test_inverses_of_few_and_of_many_triangles(count, size):
+    triangles = np.triu(np.random.default_rng(size).normal(size=(count, size, size))) + 4 * np.eye(size)
+    independent, inverses = invert_independent(triangles, np.zeros((count, size)))
+    assert independent.all()
+    np.testing.assert_allclose(inverses, np.linalg.inv(triangles), rtol=1e-10, atol=1e-14)

@@ -17,6 +17,8 @@ from fwl.linalg.arrays import reciprocal
 # A kept column is named as a part of a spanned one if it supplies this many times the noise, and this share of it.
 _PART_OVER_NOISE = 100
 _PART_OF_LENGTH = 1e-7
+# Up to this size, numpy inverts many triangular matrices faster than LAPACK does.
+_SMALL_TRIANGLE = 12
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,25 @@ def invert_independent(triangles: np.ndarray, noise: np.ndarray) -> tuple[np.nda
     independent = (np.abs(triangles.diagonal(axis1=1, axis2=2)) > noise).all(axis=1)
     if not independent.all():
         triangles = np.where(independent[:, None, None], triangles, np.eye(triangles.shape[1]))
-    inverses = np.linalg.inv(triangles)
+    inverses = _invert_triangles(triangles)
     # Column j of an inverse holds the slopes of column j, over the length that it adds.
     relative_noise = np.einsum("gi,gij->gj", noise, np.abs(inverses))
     return independent & (relative_noise < 1).all(axis=1), inverses
+
+
+def _invert_triangles(triangles: np.ndarray) -> np.ndarray:
+    """The inverses of a stack of upper triangular matrices."""
+    count, size, _ = triangles.shape
+    if size > _SMALL_TRIANGLE or count < size**3:
+        return np.linalg.inv(triangles)
+    # LAPACK's cost for each call would outweigh the work, so all the matrices are back-substituted at once.
+    entries, inverses = triangles.transpose(1, 2, 0).copy(), np.zeros((size, size, count))
+    for row in reversed(range(size)):
+        inverses[row, row] = 1.0
+        for later in range(row + 1, size):
+            inverses[row, later:] -= entries[row, later] * inverses[later, later:]
+        inverses[row, row:] /= entries[row, row]
+    return inverses.transpose(2, 0, 1).copy()
 
 
 def select_stack(matrices: np.ndarray, noise: np.ndarray, candidates: int | None = None) -> StackSelection:

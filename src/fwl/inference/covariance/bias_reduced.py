@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -30,7 +31,7 @@ class BiasReduced(LeverageCorrected):
     kind = "cr2"
 
     def compute(self, scores: Scores) -> Covariance:
-        blocks = self._adjusted(scores)
+        blocks = self._adjusted(scores, joint=False)
         sums = np.concatenate([block.scores for block in blocks])
         return Covariance(
             matrix=sums.T @ sums,
@@ -41,14 +42,14 @@ class BiasReduced(LeverageCorrected):
         )
 
     def joint_df(self, scores: Scores) -> float:
-        return _hotelling_df(self._adjusted(scores), list(range(scores.count)))
+        return _hotelling_df(self._adjusted(scores, joint=True), list(range(scores.count)))
 
-    def _adjusted(self, scores: Scores) -> list[_AdjustedBlock]:
+    def _adjusted(self, scores: Scores, *, joint: bool) -> list[_AdjustedBlock]:
         estimate, sample = estimate_behind(scores), scores.sample
         (cluster,) = cluster_levels(sample, self.keys)
         hat = Hat(estimate, cluster, estimate.residual[:, None], "CR2", equal_variances=not sample.rules.frequency)
         hat.require(cluster.size * scores.count * (2 * hat.width + scores.count))
-        return hat.map(_adjust)
+        return hat.map(partial(_adjust, joint=joint))
 
 
 @dataclass(frozen=True)
@@ -70,21 +71,28 @@ class _AdjustedBlock:
 
     clusters: np.ndarray
     scores: np.ndarray
-    squares: np.ndarray
+    squares: np.ndarray  # for tests of one estimate at a time, only those with s = t, by estimate and cluster
     sides: np.ndarray
     sparse: _SparseSides | None
     paired: bool
 
+    def squares_of(self, terms: list[int]) -> np.ndarray:
+        """For each cluster, the matrix of one estimate or of all."""
+        return self.squares if self.squares.ndim == 3 else self.squares[terms[0], :, None, None]
 
-def _adjust(block: ClusterBlock) -> _AdjustedBlock:
+
+def _adjust(block: ClusterBlock, *, joint: bool) -> _AdjustedBlock:
+    def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return left.mT @ right if joint else np.einsum("gis,gis->sg", left, right)
+
     adjusted = inverse_power(block.times, block.influence, 0.5)
     clusters, _, count = adjusted.shape
     sides = np.empty((count, clusters, block.shared))
     np.matmul(adjusted.mT, block.basis[..., : block.shared], out=sides.transpose(1, 0, 2))
-    squares = adjusted.mT @ adjusted
+    squares = products(adjusted, adjusted)
     if block.shared < block.basis.shape[2]:
-        own = adjusted.mT @ block.basis[..., block.shared :]
-        squares -= own @ own.mT[:, partners(own.shape[2], block.paired)]
+        own = block.basis[..., block.shared :].mT @ adjusted
+        squares -= products(own, own[:, partners(own.shape[1], block.paired)])
     sparse = None
     if (cells := block.cells) is not None:
         sparse = _SparseSides(cells.clusters, cells.columns, values=cells.basis.T @ flattened(adjusted))
@@ -105,7 +113,7 @@ def _hotelling_df(blocks: list[_AdjustedBlock], terms: list[int]) -> float:
     count, paired = len(terms), blocks[0].paired
     sides = [_side(blocks, term) for term in terms]
     shared = np.array([[_row_products(left, right, paired) for right in sides] for left in sides]).transpose(2, 0, 1)
-    own = np.concatenate([block.squares[:, terms][:, :, terms] for block in blocks]) - shared
+    own = np.concatenate([block.squares_of(terms) for block in blocks]) - shared
     values, vectors = np.linalg.eigh(own.sum(axis=0))
     if not values[0] > 0:
         return 0.0

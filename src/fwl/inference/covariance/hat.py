@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 MOST_DENSE_COLUMNS = 5000
 MOST_VALUES = 500_000_000
-_BLOCK_VALUES = 100_000
+_BLOCK_VALUES = 200_000
 # The sparse part is worth its cost if it saves more than this many dense columns.
 _SPARSE_SAVING = 30
 # Up to this many rows in a cluster, E may be written out.
