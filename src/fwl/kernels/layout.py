@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+DOUBLE_BYTES = 8
 WIDEST = 16
 _LANES = (0,) * WIDEST
 _LINE_BYTES = 64

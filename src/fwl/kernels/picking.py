@@ -10,10 +10,10 @@ from numpy import ndarray
 from fwl.kernels.group_layout import SortedRows
 from fwl.kernels.jit import kernel
 from fwl.kernels.lanes import double_at, fetch_ahead, value_at
+from fwl.kernels.layout import DOUBLE_BYTES
 
 # How many rows ahead a read is announced.
 _AHEAD = 64
-_DOUBLE_BYTES = 8
 
 
 @kernel
@@ -41,7 +41,7 @@ def put_back(values: ndarray, rows: ndarray, places: ndarray, targets: ndarray, 
     """out[targets[c], rows] = values[c, places]. `address` is that of `out`."""
     for c in range(len(targets)):
         target = out[targets[c]]
-        start = address + _DOUBLE_BYTES * targets[c] * out.shape[1]
+        start = address + DOUBLE_BYTES * targets[c] * out.shape[1]
         for i in range(len(rows)):
             fetch_ahead(start, rows[uint64(min(i + _AHEAD, len(rows) - 1))])
             target[uint64(rows[i])] = values[c, places[i]]

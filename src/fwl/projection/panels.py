@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from fwl.columns.column import Column
-from fwl.kernels.layout import WIDEST, address
+from fwl.kernels.layout import DOUBLE_BYTES, WIDEST, address
 from fwl.sample.partition import BlockRange, SamplePartition
 
-_DOUBLE_BYTES = 8
 # The kernels are compiled for multiples of this many columns.
 _COLUMN_STEP = 4
 
@@ -29,7 +28,7 @@ class Panels:
         addresses = self._addresses
         windows = [self._columns[position].window(self._partition, start, stop) for position in self._computed]
         for position, window in zip(self._computed, windows, strict=True):
-            addresses[position] = address(window) - _DOUBLE_BYTES * start  # where its row 0 would be
+            addresses[position] = address(window) - DOUBLE_BYTES * start  # where its row 0 would be
         columns = (*addresses, *addresses[-1:] * self._spare)
         for first in range(0, len(addresses), WIDEST):
             yield first, columns[first : first + WIDEST]

@@ -14,7 +14,7 @@ import numpy as np
 
 from fwl.columns.column import Column, variables_of
 from fwl.formula.variable import Variable
-from fwl.kernels.layout import WIDEST, Component, Dummies, address, lanes_of, pad, padded, zeros
+from fwl.kernels.layout import DOUBLE_BYTES, WIDEST, Component, Dummies, address, lanes_of, pad, padded, zeros
 from fwl.linalg.tall import tall_times
 from fwl.projection.entries import Entries, entries_of
 from fwl.projection.panels import Panels
@@ -24,7 +24,6 @@ from fwl.sample.partition import BlockRange, SamplePartition
 if TYPE_CHECKING:
     from fwl.projection.layout import EffectsLayout
 
-_DOUBLE_BYTES = 8
 # The Gram kernel multiplies this many columns at a time.
 _COLUMN_STEP = 4
 # Up to this many columns, the sweep kernel fills a block in so few calls that the block need not outgrow the cache.
@@ -159,7 +158,7 @@ class Reader:
         # numpy, and columns beyond one panel, take a call from Python for each column or panel of each block.
         few_calls = self.layout is not None and width <= _FEW_COLUMNS and self.entries is None
         caches = 1 if few_calls else min(max(4, width // 32), 16)
-        return max(1, caches * samples.BLOCK_BYTES // (_DOUBLE_BYTES * width))
+        return max(1, caches * samples.BLOCK_BYTES // (DOUBLE_BYTES * width))
 
     def level_table(self, levels: int) -> np.ndarray:
         """Zeros for `Block.add_by_level`."""

@@ -53,7 +53,7 @@ def learn(variable: Variable, sample: Sample, groups: Groups | None) -> tuple[Tr
     failures: dict[int, str] = {}
     for call in variable.calls:
         args, keywords = run_code(variable, call.options)
-        argument = _Argument(variable, call, inner=learnt, groups=groups, frequency=sample.rules.frequency)
+        argument = _ArgumentReader(variable, call, inner=learnt, groups=groups, frequency=sample.rules.frequency)
         training = _TrainingRows(sample, argument, failures)
         with refusing_bad_options(variable):
             if call.function in SPLINES:
@@ -72,7 +72,7 @@ def learn(variable: Variable, sample: Sample, groups: Groups | None) -> tuple[Tr
 
 
 @dataclass(frozen=True, eq=False)
-class _Argument:
+class _ArgumentReader:
     """Reads a call's first argument. It is small enough to send to a worker."""
 
     variable: Variable
@@ -105,7 +105,7 @@ class _TrainingRows:
     """The rows from which one call is learnt, and why some groups fail."""
 
     sample: Sample
-    argument: _Argument
+    argument: _ArgumentReader
     failures: dict[int, str]
 
     def fail(self, failed: np.ndarray, cause: str) -> None:

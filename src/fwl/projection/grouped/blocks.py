@@ -9,12 +9,11 @@ import numpy as np
 from fwl.columns.column import Column
 from fwl.kernels import picking
 from fwl.kernels.group_layout import SortedRows
-from fwl.kernels.layout import address
+from fwl.kernels.layout import DOUBLE_BYTES, address
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.signal import Signal
 from fwl.sample.partition import SamplePartition
 
-_DOUBLE_BYTES = 8
 # A block's rows are read where they lie if they are spread over at most this many times as many.
 _MOST_SPREAD = 2
 
@@ -85,7 +84,7 @@ class GroupedBlock:
 
     def _in_place(self, source: PartitionColumns, stop: int) -> np.ndarray:
         """The address of each column's values in the partition's rows from `start` to `stop`."""
-        addresses = source.direct + _DOUBLE_BYTES * self.start
+        addresses = source.direct + DOUBLE_BYTES * self.start
         for c in np.flatnonzero(source.direct == 0).tolist():
             values = source.columns[c].window(source.partition, self.start, stop)
             self._copies.append(values)
