@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     from fwl.inference.hypotheses.test import Test as Test
 
 _HOMES = {
+    "Conley": "inference.covariance.spatial",
+    "betas": "api.betas",
+    "FactorModel": "api.factor_model",
+    "factor_model": "api.factor_model",
+    "screen_periods": "api.screen",
     "DriscollKraay": "inference.covariance.serial",
     "FamaMacBeth": "api.fama_macbeth",
     "File": "data.read",

@@ -9,12 +9,12 @@ from fwl.models.panel import parse_partialling
 from fwl.models.residualize import (
     diagnose_columns,
     parse_rescaling,
-    parse_window,
     prepare_panel,
     residual_batches,
     residualize_columns,
 )
 from fwl.models.signal_values import names_in
+from fwl.models.window_rule import parse_window
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,7 +31,9 @@ class Projection:
         weights: The column of weights. Rows with weight zero get NaN.
         by: A column, or several: each of its groups, such as each date, gets a projection of its own.
         min_size: A column gets NaN in a group, or a window, where it has fewer usable rows than this.
-        window: Project each row on the last so many usable rows of its group, itself included. It needs `time`.
+        window: Project each row on the last so many usable rows of its group, itself included, or on those within a
+            span such as `"90D"`. It needs `time`.
+        halflife: Weigh the group's earlier rows by half for every so many rows, or for every span, that they lie back.
         time: The column that puts each group's rows in order.
         lag: End each window this many usable rows earlier. With 1, a row has no part in its own coefficients.
         columns: Columns that will be residualized later, so that a file or query is read once and in the right parts.
@@ -47,14 +49,15 @@ class Projection:
         weights: str | None = None,
         by: str | Sequence[str] | None = None,
         min_size: int | None = None,
-        window: int | None = None,
+        window: int | str | None = None,
+        halflife: float | str | None = None,
         time: str | None = None,
         lag: int = 0,
         columns: Sequence[str] = (),
         threads: int | None = None,
     ) -> None:
         model = parse_partialling(data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size)
-        rule = parse_window(window=window, time=time, lag=lag, min_size=min_size)
+        rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
         self._panel = prepare_panel(data, model, window=rule, columns=columns, threads=threads)
 
     def __repr__(self) -> str:
@@ -102,7 +105,8 @@ def residualize(
     proportion: float = 1.0,
     standardize: bool = False,
     min_size: int | None = None,
-    window: int | None = None,
+    window: int | str | None = None,
+    halflife: float | str | None = None,
     time: str | None = None,
     lag: int = 0,
     threads: int | None = None,
@@ -115,6 +119,6 @@ def residualize(
     rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
     names = names_in(columns)
     model = parse_partialling(data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size)
-    rule = parse_window(window=window, time=time, lag=lag, min_size=min_size)
+    rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
     panel = prepare_panel(data, model, window=rule, columns=names, threads=threads)
     return residualize_columns(panel, names or columns, rescaling)

@@ -7,6 +7,7 @@ which keeps `fwl --help` quick.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 from fwl.cli import startup
 from fwl.cli.failures import plain_failures
@@ -19,6 +20,8 @@ _COMMANDS = [
     "residualize",
     "screen",
     "fama-macbeth",
+    "factor-model",
+    "betas",
 ]
 
 
@@ -31,5 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with plain_failures():
         from fwl.cli.app import application  # imported here so that an early Ctrl-C is quiet too
 
-        app = application(_COMMANDS, owns_process=owns_process)
+        app = application(
+            [name for name in _COMMANDS if find_spec(f"fwl.cli.commands.{name.replace('-', '_')}")],
+            owns_process=owns_process,
+        )
         app(arguments, prog_name="fwl", windows_expand_args=False)

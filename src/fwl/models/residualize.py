@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fwl.checks import column_name, described, flag, name_list, whole_number
+from fwl.checks import described, flag, name_list
 from fwl.columns.column import variables_of
 from fwl.data.needs import Role
 from fwl.errors import FwlError
 from fwl.formula.spec import key_name
-from fwl.formula.variable import Variable, column
-from fwl.models.panel import build_panel_sample, open_panel, parse_min_size
+from fwl.formula.variable import Variable
+from fwl.models.panel import build_panel_sample, open_panel
 from fwl.models.signal_losses import describe_losses, status_table, warn_of_losses
 from fwl.models.signal_values import given_signals, named_signals
 from fwl.projection.grouped.design import GroupedDesign, build_grouped_design
@@ -33,21 +33,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fwl.projection.grouped.windows import WindowRule, Windows
-
-
-def parse_window(*, window: int | None, time: str | None, lag: int | None, min_size: int | None) -> WindowRule | None:
-    """The rolling window that the public arguments describe, if any."""
-    lag = 0 if lag is None else whole_number(lag, "lag", least=0)
-    if window is None:
-        if time is not None or lag:
-            raise FwlError("time= and lag= have no effect without window=. For a projection per date, use by=.")
-        return None
-    if time is None:
-        raise FwlError("window= needs time=, the column that puts the rows in order.")
-    from fwl.projection.grouped.windows import WindowRule
-
-    order, length = column(column_name(time, "time")), whole_number(window, "window", least=2)
-    return WindowRule(time=order, length=length, min_size=parse_min_size(min_size, default=length), lag=lag)
 
 
 def parse_rescaling(*, proportion: float, standardize: bool) -> Rescaling:
