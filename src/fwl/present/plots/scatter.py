@@ -10,7 +10,7 @@ import numpy as np
 from fwl.analysis.cloud import MOST_LABELLED, Cloud, Points
 from fwl.analysis.partial import PartialRegression
 from fwl.analysis.routes import Routes
-from fwl.present.plots.canvas import BLUE, GRID, INK, MUTED, ORANGE, SLATE, dress, literal
+from fwl.present.plots.canvas import BLUE, GRID, MUTED, ORANGE, SLATE, dress, literal
 from fwl.present.sections import number
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def _draw_cloud(ax: Axes, cloud: Cloud, colour: str) -> np.ndarray:
     ax.axhline(0, color=GRID, lw=1, zorder=1)
     ax.axvline(line.x_mean, color=GRID, lw=1, zorder=1)
     ax.margins(0.07, 0.1)
-    _name_points(ax, _named(points) if few else movers, beneath=cloud.binned)
+    _name_points(ax, _named(points) if few else movers)
     return ends
 
 
@@ -96,28 +96,10 @@ def _within_reach(movers: Points, bins: Points) -> Points:
     return replace(movers, x=x, y=y, labels=labels)
 
 
-def _name_points(ax: Axes, points: Points, beneath: bool) -> None:
-    """Labels point inwards, so that none leaves the frame, and step aside where they would collide."""
-    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-    placed: list[tuple[float, float]] = []
-    for x, y, label in zip(points.x, points.y, points.labels, strict=True):
-        across, up = (x - left) / (right - left), (y - bottom) / (top - bottom)
-        inwards = -1 if beneath and up < 0.5 else 1
-        text, step = str(label), 2 * beneath * inwards
-        while any(abs(across - a) < 0.018 * (len(text) + 1) and abs(up - 0.045 * step - b) < 0.04 for a, b in placed):
-            step += inwards
-        placed.append((across, up - 0.045 * step))
-        side = -1 if across > 0.6 else 1
-        ax.annotate(
-            text,
-            (x, y),
-            ((-30 if beneath else 9) * side, 3 - 11 * step),
-            textcoords="offset points",
-            ha="left" if side > 0 else "right",
-            color=INK,
-            fontsize=8.5,
-            zorder=5,
-        )
+def _name_points(ax: Axes, points: Points) -> None:
+    from fwl.present.plots.labels import place_labels
+
+    place_labels(ax, points.x, points.y, map(str, points.labels))
 
 
 def _legend(ax: Axes) -> None:
