@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 SIGNALS = ["s0", "s1", "s2", "s3"]
 # Arguments of fwl, beside the same columns by hand.
@@ -96,4 +97,32 @@ def residuals(frame, name, signal, by=None, weights=None, min_size=1):
         left, _, rank = least_squares(design, rows[signal], rows[weights] if weights else ones(rows))
         if rank < len(rows) >= min_size:
             out[rows.index] = left
+    return out
+
+
+def _rank_among(known, values):
+    return ((known < values[:, None]).mean(axis=1) + (known <= values[:, None]).mean(axis=1)) / 2
+
+
+def _normal_scores_among(known, values):
+    return norm.ppf(np.clip(_rank_among(known, values), 0.5 / len(known), 1 - 0.5 / len(known)))
+
+
+# Each gives some values transformed as the known ones say.
+TRANSFORMS = {
+    "rank": _rank_among,
+    "normal_scores": _normal_scores_among,
+    "winsorize": lambda known, values: np.clip(values, *np.quantile(known, [0.01, 0.99])),
+    "winsorize(0.1, 0.2)": lambda known, values: np.clip(values, *np.quantile(known, [0.1, 0.8])),
+    "scale": lambda known, values: (values - known.mean()) / known.std(ddof=1),
+}
+
+
+def transformed(frame, column, transform, learnt_on, by="date"):
+    """A column of the frame, transformed in each group as its finite values in the rows `learnt_on` say."""
+    out = pd.Series(np.nan, frame.index)
+    for rows in groups_of(frame[np.isfinite(frame[column])], by):
+        known = rows[column][rows.index.isin(learnt_on.index)]
+        if len(known):
+            out[rows.index] = TRANSFORMS[transform](known.to_numpy(), rows[column].to_numpy())
     return out

@@ -13,6 +13,7 @@ from fwl.models.residualize import (
     residual_batches,
     residualize_columns,
 )
+from fwl.models.signal_transform import parse_transform
 from fwl.models.signal_values import names_in
 from fwl.models.window_rule import parse_window
 
@@ -68,30 +69,39 @@ class Projection:
         """The number of input rows that get NaN in every column, by reason."""
         return self._panel.sample.dropped_rows
 
-    def residualize(self, columns: Any, *, proportion: float = 1.0, standardize: bool = False) -> Any:
+    def residualize(
+        self, columns: Any, *, transform: str | None = None, proportion: float = 1.0, standardize: bool = False
+    ) -> Any:
         """Columns less their projections, each found on that column's own non-missing rows.
 
         Args:
             columns: A name or a list of names, which gives a frame of the data's type with the same rows and index.
                 Or an array, Series or frame with one row per input row, which gives the same kind back.
+            transform: What is first done to each column, within each group and on its own usable rows: `"rank"`,
+                `"normal_scores"`, `"scale"`, `"winsorize"` (1% in each tail), or as in `"winsorize(0.05)"`.
             proportion: The share of the projection to subtract.
             standardize: Give the result mean 0 and standard deviation 1 in each group.
 
         A column is NaN in a group where nothing of it is left, with a warning; `diagnose` has the reasons.
         """
         rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
-        return residualize_columns(self._panel, columns, rescaling)
+        return residualize_columns(self._panel, columns, rescaling, parse_transform(transform))
 
     def batches(
-        self, columns: str | Iterable[str], *, proportion: float = 1.0, standardize: bool = False
+        self,
+        columns: str | Iterable[str],
+        *,
+        transform: str | None = None,
+        proportion: float = 1.0,
+        standardize: bool = False,
     ) -> Iterator[dict[str, np.ndarray]]:
         """What `residualize` gives for named columns, as consecutive batches of rows. Only a few are held at a time."""
         rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
-        return residual_batches(self._panel, columns, rescaling)
+        return residual_batches(self._panel, columns, rescaling, parse_transform(transform))
 
-    def diagnose(self, columns: Any) -> pd.DataFrame:
+    def diagnose(self, columns: Any, *, transform: str | None = None) -> pd.DataFrame:
         """A row per column and group: `nobs`, the `surviving_share` of its variance, and a `status`."""
-        return diagnose_columns(self._panel, columns)
+        return diagnose_columns(self._panel, columns, parse_transform(transform))
 
 
 def residualize(
@@ -102,6 +112,7 @@ def residualize(
     absorb: str | Iterable[str] | None = None,
     weights: str | None = None,
     by: str | Sequence[str] | None = None,
+    transform: str | None = None,
     proportion: float = 1.0,
     standardize: bool = False,
     min_size: int | None = None,
@@ -117,8 +128,8 @@ def residualize(
     `residualize`.
     """
     rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
-    names = names_in(columns)
+    names, first = names_in(columns), parse_transform(transform)
     model = parse_partialling(data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size)
     rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
     panel = prepare_panel(data, model, window=rule, columns=names, threads=threads)
-    return residualize_columns(panel, names or columns, rescaling)
+    return residualize_columns(panel, names or columns, rescaling, first)

@@ -16,8 +16,10 @@ from fwl.data.needs import Role
 from fwl.errors import FwlError
 from fwl.formula.spec import key_name
 from fwl.formula.variable import Variable
+from fwl.kernels.group_solve import Moments
 from fwl.models.panel import build_panel_sample, open_panel
 from fwl.models.signal_losses import describe_losses, status_table, warn_of_losses
+from fwl.models.signal_transform import transform_signals, transformed_at_once
 from fwl.models.signal_values import given_signals, named_signals
 from fwl.projection.grouped.design import GroupedDesign, build_grouped_design
 from fwl.projection.grouped.engine import Projected, project
@@ -25,6 +27,7 @@ from fwl.projection.grouped.partialling import Partialling
 from fwl.projection.grouped.rescaling import GroupRescaler, Rescaling
 from fwl.projection.grouped.results import in_sets, signals_at_once
 from fwl.projection.grouped.signal import Signal
+from fwl.sample.cross_section import CrossSectional
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SampleRules
@@ -82,11 +85,13 @@ def prepare_panel(
     return PreparedPanel(sample, grouped, windows)
 
 
-def residualize_columns(panel: PreparedPanel, columns: Any, rescaling: Rescaling) -> Any:
+def residualize_columns(
+    panel: PreparedPanel, columns: Any, rescaling: Rescaling, transform: CrossSectional | None
+) -> Any:
     """The residuals of named columns as a frame of the data's type, or of given values in their own form."""
     signals, restore = given_signals(panel.sample, columns)
     with panel.sample.checked():
-        sample, sets, variables = _prepare_last_pass(panel, signals, rescaling)
+        sample, sets, variables = _prepare_last_pass(panel, signals, rescaling, transform)
         if restore is None:
             names = [signal.name for signal in signals]
             return sample.frame(lambda partition, _: _by_name(names, sets, partition), names, variables)
@@ -95,23 +100,28 @@ def residualize_columns(panel: PreparedPanel, columns: Any, rescaling: Rescaling
 
 
 def residual_batches(
-    panel: PreparedPanel, columns: str | Iterable[str], rescaling: Rescaling
+    panel: PreparedPanel, columns: str | Iterable[str], rescaling: Rescaling, transform: CrossSectional | None
 ) -> Iterator[dict[str, np.ndarray]]:
     """The residuals of named columns, a partition at a time."""
     names = name_list(columns, "columns")
     signals = named_signals(panel.sample, names)
     with panel.sample.checked():
-        sample, sets, variables = _prepare_last_pass(panel, signals, rescaling)
+        sample, sets, variables = _prepare_last_pass(panel, signals, rescaling, transform)
         return sample.batches(lambda partition, _: _by_name(names, sets, partition), variables)
 
 
-def diagnose_columns(panel: PreparedPanel, columns: Any) -> pd.DataFrame:
+def diagnose_columns(panel: PreparedPanel, columns: Any, transform: CrossSectional | None) -> pd.DataFrame:
     """What is left of each column in each group."""
     if panel.windows is not None:
         raise FwlError("diagnose describes groups, and with window= every row has a window of its own.")
     signals, _ = given_signals(panel.sample, columns)
-    with panel.sample.checked():
-        moments = project(panel.sample, panel.grouped, signals).results.moments
+    sample, grouped = panel.sample, panel.grouped
+    with sample.checked():
+        by_set = [
+            project(sample, grouped, transform_signals(sample, grouped, some, transform)).results.moments
+            for some in _in_sets(panel, signals, transform)
+        ]
+    moments = Moments(*map(np.hstack, zip(*by_set, strict=True)))
     return status_table(panel.grouped, [signal.name for signal in signals], moments)
 
 
@@ -127,21 +137,36 @@ class _LastPass(NamedTuple):
     variables: list[Variable]  # what they read
 
 
-def _prepare_last_pass(panel: PreparedPanel, signals: list[Signal], rescaling: Rescaling) -> _LastPass:
+def _prepare_last_pass(
+    panel: PreparedPanel, signals: list[Signal], rescaling: Rescaling, transform: CrossSectional | None
+) -> _LastPass:
     """Do all that must come before any result is known, and warn of signals of which nothing is left."""
     sample, grouped = panel.sample, panel.grouped
     if panel.windows is not None:
+        if transform is not None:
+            raise FwlError(
+                "transform= reads all the rows of a group, and a rolling window must not read later ones. Transform "
+                "the columns within dates first, with residualize(..., by='date', transform=..., proportion=0)."
+            )
         rolled = panel.windows.residuals(signals, rescaling)
         return _LastPass(sample, sets=[lambda _: rolled], variables=[])
-    sets, losses = [], []
-    for some in in_sets(signals, signals_at_once(len(grouped.sizes))):
+    sets, losses, variables = [], [], list(grouped.variables)
+    for given in _in_sets(panel, signals, transform):
+        some = transform_signals(sample, grouped, given, transform)
+        variables += variables_of(some)
         projected = project(sample, grouped, some, residuals=True)
         sample = projected.sample
         losses += describe_losses(grouped, [signal.name for signal in some], projected.results.moments)
         sets.append(_rescaled(projected, rescaling))
     warn_of_losses(losses, sample)
     sample.needs(variables_of(signals), Role.NUMBER)  # settles how the last pass reads them
-    return _LastPass(sample, sets=sets, variables=[*grouped.variables, *variables_of(signals)])
+    return _LastPass(sample, sets=sets, variables=variables)
+
+
+def _in_sets(panel: PreparedPanel, signals: list[Signal], transform: CrossSectional | None) -> list[Sequence[Signal]]:
+    """The signals in sets that take little memory."""
+    at_once = signals_at_once(len(panel.grouped.sizes))
+    return in_sets(signals, at_once if transform is None else min(at_once, transformed_at_once(panel.sample)))
 
 
 def _rescaled(projected: Projected, rescaling: Rescaling) -> _SetResults:

@@ -24,6 +24,7 @@ class Signal(Column):
     fixed: Raw = None  # those values, once it is tied to one partition
     centre: float = 0.0
     single_precision: bool = False
+    rounded_like: Signal | None = None  # the signal that it is made from, if it keeps that one's rounding
 
     @property
     def variables(self) -> list[Variable]:
@@ -41,12 +42,15 @@ class Signal(Column):
         if self.read is None:
             return self
         raw = simplest(self.read(partition))
-        return replace(self, read=None, fixed=raw, single_precision=was_single(raw))
+        single = self.rounded_like.is_single(partition) if self.rounded_like else was_single(raw)
+        return replace(self, read=None, fixed=raw, single_precision=single)
 
     def is_single(self, partition: SamplePartition) -> bool:
         """Whether its values in a partition were rounded to single precision."""
         if self.read is None:
             return self.single_precision
+        if self.rounded_like:
+            return self.rounded_like.is_single(partition)
         return partition.remember((was_single, self), lambda: was_single(self.raw(partition)))
 
     def direct(self, partition: SamplePartition) -> np.ndarray | None:
