@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fwl.errors import FwlError
 from fwl.inference.table import CoefficientTable
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fwl.models.regress import Regression
     from fwl.present.summary import Summary
+    from fwl.present.tables.column import TableColumn
 
 
 class Summarised(ABC):
@@ -76,11 +80,49 @@ class CoefficientResult(Summarised):
 
         return pd.DataFrame(self._table.columns(level))
 
+    def _table_column(self) -> TableColumn:
+        """How `fwl.table` shows this result. Override it to say more than `to_dict()` does."""
+        from fwl.present.tables.column import general_column, regression_column
+
+        if (regression := self._least_squares) is not None:
+            return regression_column(regression)
+        record = getattr(self, "_record", None)
+        return general_column(
+            self._table,
+            self.to_dict(),
+            method=self.summary().partition("\n")[0].partition(":")[0],
+            spec=getattr(record, "spec", None),
+            weights=getattr(record, "weights", None),
+        )
+
+    @property
+    def _least_squares(self) -> Regression | None:
+        """The regression whose coefficients these are, if they are one's."""
+        return getattr(self, "_regression", None)
+
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
         import pandas as pd
 
         index = _index_of(tuple(self._table.terms)).copy(deep=True)
         return pd.Series(values.copy(), index, name=name, copy=False)
+
+
+Results = CoefficientResult | Iterable[CoefficientResult] | Mapping[Any, CoefficientResult]
+
+
+def named_results(fits: Any, function: str, *, second: Any = None) -> list[tuple[str, CoefficientResult]]:
+    """One result, a list or a dict of them, each under its heading. `second` is the call's next argument."""
+    if isinstance(fits, Mapping):
+        named = [(str(heading), fit) for heading, fit in fits.items()]
+    else:
+        named = [(f"({place})", fit) for place, fit in enumerate(fits if isinstance(fits, Iterable) else [fits], 1)]
+    are_results = named and all(isinstance(fit, CoefficientResult) for _, fit in named)
+    if not are_results or isinstance(second, CoefficientResult):
+        raise FwlError(
+            f"{function} takes a list or a dict of results with coefficients, such as the fits from fwl.regress, "
+            f"as in fwl.{function}([fit1, fit2])."
+        )
+    return named
 
 
 @lru_cache(maxsize=32)

@@ -20,7 +20,23 @@ Columns = Mapping[str, Sequence[Any]]
 
 FORMATS = ("table", "json", "csv", "markdown", "latex", "html")
 
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|~$&]|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|~$&]|(?<![^\W_])_|_(?![^\W_])|^#|^[-+](?= )")
+# pdfLaTeX stops at these letters and signs unless they are spelt as maths.
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi "
+    "rho sigma tau upsilon phi chi psi omega"
+)
+_GREEK_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+_MATHS = {
+    **dict(zip("αβγδεζηθικλμνξπρστυφχψω", _GREEK.split(), strict=True)),
+    **dict(zip("ΓΔΘΛΞΠΣΦΨΩ", _GREEK_CAPITALS.split(), strict=True)),
+    "≤": "leq",
+    "≥": "geq",
+    "≠": "neq",
+    "≈": "approx",
+    "∞": "infty",
+    "\N{MULTIPLICATION SIGN}": "times",
+}
 _LATEX = str.maketrans(
     {
         **{character: "\\" + character for character in "&%$#_{}"},
@@ -31,8 +47,13 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        "²": "$^2$",
+        "\N{MINUS SIGN}": "$-$",
+        **{character: f"$\\{name}$" for character, name in _MATHS.items()},
     }
 )
+_LATEX_MINUS = re.compile(r"(?:^|(?<=[ (:]))-(?=\d)")
 
 
 def render(columns: Columns, format: str = "table", *, title: str = "", notes: Iterable[str] = ()) -> str:
@@ -43,7 +64,7 @@ def render(columns: Columns, format: str = "table", *, title: str = "", notes: I
     if format == "json":
         return to_json(records_of(columns))
     if format == "csv":
-        return _csv(columns)
+        return csv_text([list(columns), *zip(*columns.values(), strict=True)])
     format = "table" if format == "text" else format
     if format not in _LAYOUTS:
         raise unknown("format", format, FORMATS)
@@ -89,7 +110,7 @@ def escape(text: str, format: str = "table") -> str:
     if format == "markdown":
         return _MARKDOWN.sub(r"\\\g<0>", text)
     if format == "latex":
-        return text.translate(_LATEX)
+        return _LATEX_MINUS.sub("$-$", text.translate(_LATEX)).replace("--", "-{}-")
     return html.escape(text) if format == "html" else text
 
 
@@ -114,19 +135,20 @@ def _plain(data: Any) -> Any:
     return data if data is None or isinstance(data, int | str) else str(data)
 
 
-def _csv(columns: Columns) -> str:
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+    """Rows as CSV, with numbers at full precision and no text that a spreadsheet would run."""
+
     def cell(value: object) -> object:
         if _is_missing(value):
             return ""
         return value if isinstance(value, Real) else escape(defuse(str(value)))
 
     text = io.StringIO()
-    rows = (columns, *zip(*columns.values(), strict=True))
     csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
     return text.getvalue().removesuffix("\n")
 
 
-def _width(text: str) -> int:
+def text_width(text: str) -> int:
     """Terminal cells: two for East Asian letters, none for combining accents."""
     if text.isascii():
         return len(text)
@@ -137,21 +159,24 @@ def _padded(cells: list[list[str]], right: list[bool]) -> list[tuple[str, ...]]:
     """The rows, header first, with the cells of each column equally wide."""
     columns = []
     for column, to_right in zip(cells, right, strict=True):
-        widest = max(2, *map(_width, column))
-        gaps = ((cell, " " * (widest - _width(cell))) for cell in column)
+        widest = max(2, *map(text_width, column))
+        gaps = ((cell, " " * (widest - text_width(cell))) for cell in column)
         columns.append([gap + cell if to_right else cell + gap for cell, gap in gaps])
     return list(zip(*columns, strict=True)) or [()]
 
 
 def _text(cells: list[list[str]], right: list[bool], title: str, notes: list[str]) -> str:
     head, *body = ["  ".join(row) for row in _padded(cells, right)]
-    lines = [*filter(None, [title]), head, "-" * _width(head), *body, *([""] if notes else []), *notes]
+    lines = [*filter(None, [title]), head, "-" * text_width(head), *body, *([""] if notes else []), *notes]
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _markdown(cells: list[list[str]], right: list[bool], title: str, notes: list[str]) -> str:
+def markdown_table(cells: list[list[str]], right: list[bool], title: str, notes: list[str]) -> str:
+    """Columns of escaped cells, each with its heading first, as a pipe table. `right` says which are set right."""
     head, *body = _padded(cells, right)
-    rule = ["-" * (_width(cell) - 1) + (":" if to_right else "-") for cell, to_right in zip(head, right, strict=True)]
+    rule = [
+        "-" * (text_width(cell) - 1) + (":" if to_right else "-") for cell, to_right in zip(head, right, strict=True)
+    ]
     table = "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
     return "\n\n".join(filter(None, [title and f"**{title}**", table, *notes]))
 
@@ -160,7 +185,6 @@ def _latex(cells: list[list[str]], right: list[bool], title: str, notes: list[st
     def across(text: str) -> str:
         return rf"\multicolumn{{{len(cells)}}}{{l}}{{{text}}} \\"
 
-    cells = [[re.sub(r"^-(?=\d)", "$-$", cell) for cell in column] for column in cells]
     head, *body = [" & ".join(row) + r" \\" for row in _padded(cells, right)]
     lines = [rf"\begin{{tabular}}{{{''.join('r' if to_right else 'l' for to_right in right)}}}"]
     lines += [*map(across, filter(None, [title])), r"\hline", head, r"\hline", *body, r"\hline"]
@@ -182,4 +206,4 @@ def _html(cells: list[list[str]], right: list[bool], title: str, notes: list[str
     return "\n".join([*lines, "</table>"])
 
 
-_LAYOUTS = {"table": _text, "markdown": _markdown, "latex": _latex, "html": _html}
+_LAYOUTS = {"table": _text, "markdown": markdown_table, "latex": _latex, "html": _html}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fwl.formula.spec import key_name
 from fwl.inference.covariance.clustered import Clustered
 from fwl.models.regress import Regression
-from fwl.present.side_by_side import effect_names
+from fwl.present.tables.column import effect_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,8 +41,7 @@ def statistic(regression: Regression, key: str) -> Any:
 
 def effects_text(regression: Regression) -> str | None:
     """The absorbed effects, joined by +."""
-    (names,) = effect_names([regression.spec])
-    return "+".join(names) or None
+    return "+".join(effect_names(regression.spec)) or None
 
 
 def covariance_info(regression: Regression) -> dict[str, Any]:

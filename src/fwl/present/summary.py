@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from fwl.inference.table import CoefficientTable
 from fwl.models.regress import Regression
 from fwl.present.formats import Columns, format_value, records_of, render
 from fwl.sample.scan import MISSING
+
+_MOST_DROPPED_LINES = 3
 
 
 class Summary(str):
@@ -94,11 +96,23 @@ def describe(regression: Regression) -> list[str]:
         lines.append(f"Weights: {sample.rules.weight.name} ({'frequency' if sample.rules.frequency else 'analytic'})")
     where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}
     lines += dropped_rows_line(sample.dropped_rows, where)
-    dropped = list(regression.model.dropped.items())
-    lines += [f"Dropped '{term}': {reason}" for term, reason in dropped[:10]]
-    if dropped[10:]:
-        lines.append(f"Dropped {len(dropped) - 10:,} more columns; see dropped_terms")
+    lines += dropped_terms_lines(regression.model.dropped, regression.terms, instruments=bool(spec.instruments))
     return [*lines, *covariance.notes]
+
+
+def dropped_terms_lines(dropped: dict[str, str], reported: Collection[str], *, instruments: bool = False) -> list[str]:
+    """The summary's lines on the columns that were left out: a line each for a few, and one line for many."""
+    terms = {name: reason for name, reason in dropped.items() if name in reported}
+    others = {name: reason for name, reason in dropped.items() if name not in terms}
+    lines = []
+    for kind, reasons in (("terms", terms), ("controls and instruments" if instruments else "controls", others)):
+        if len(reasons) <= _MOST_DROPPED_LINES:
+            lines += [f"Dropped '{name}': {reason}" for name, reason in reasons.items()]
+            continue
+        first, *more = set(reasons.values())
+        reason = "collinear with other columns" if more else first
+        lines.append(f"Dropped {len(reasons):,} {kind}, {reason}: {listing(reasons, 3)}; see dropped_terms")
+    return lines
 
 
 def _first_stage(row: dict[str, Any], several: bool, iid: bool) -> str:

@@ -61,6 +61,8 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
     """The adjusted estimate or t statistic for each strength of confounder, with the benchmarks' bounds."""
     from matplotlib.ticker import MaxNLocator
 
+    from fwl.present.plots.labels import place_labels
+
     if of not in ("estimate", "t"):
         raise unknown("quantity to plot", of, ("estimate", "t"))
     bounds = [bound for bound in confounding.bounds if np.isfinite(bound["r2_term"])]
@@ -93,22 +95,11 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
             if spots:
                 ax.clabel(contours, manual=spots, fmt="%.3g", fontsize=8, colors=colour)
     marks = [(0.0, 0.0, "as estimated"), *((b["r2_term"], b["r2_outcome"], literal(b["bound"], 26)) for b in bounds)]
-    marks.sort(key=lambda mark: (mark[1], mark[0]))
-    for (across, up, name), place in zip(marks, _apart([mark[1] / height for mark in marks]), strict=True):
-        ax.plot(across, up, "D", color=BLUE, ms=5.5, clip_on=False, zorder=5)
-        side = -1 if across > 0.6 * width else 1
-        ax.annotate(
-            f"{name} ({float(surface(across, up)):.3g})",
-            (across, up),
-            (across + 0.03 * side * width, place * height),
-            va="center",
-            arrowprops={"arrowstyle": "-", "color": MUTED, "lw": 0.5, "relpos": (side < 0, 0.5), "shrinkA": 0},
-            ha="left" if side > 0 else "right",
-            color=INK,
-            fontsize=8.5,
-            bbox={"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 1},
-            annotation_clip=False,
-        )
+    across, up, names = zip(*marks, strict=True)
+    ax.plot(across, up, "D", color=BLUE, ms=5.5, clip_on=False, zorder=5)
+    texts = [f"{name} ({value:.3g})" for name, value in zip(names, surface(across, up), strict=True)]
+    for label in place_labels(ax, across, up, texts):
+        label.set_bbox({"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 1})
     ax.set(xlim=(0, width), ylim=(0, height))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
@@ -122,9 +113,3 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
         f"confounder's partial R² with {term}",
         f"partial R² with {outcome}",
     )
-
-
-def _apart(heights: list[float], gap: float = 0.06) -> np.ndarray:
-    """Places for labels near these rising heights, as shares of the frame, that keep apart and inside it."""
-    steps = gap * np.arange(len(heights))
-    return np.minimum(np.maximum.accumulate(np.maximum(heights, 0.04) - steps), 0.95 - steps[-1]) + steps

@@ -1,0 +1,1 @@
+"""Several results in one table: what each says of itself, the rows that they make, and each format."""
