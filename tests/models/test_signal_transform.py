@@ -84,7 +84,7 @@ def test_scaling_leaves_no_noise_of_a_constant_or_spanned_signal():
     "transform", ["ranks", "rank(s0)", "rank(1)", "winsorize(5)", "winsorize(0.01, 0.99)", "", "1 +", True, np.log]
 )
 def test_a_wrong_transform_is_refused(transform):
-    with pytest.raises(fwl.FwlError, match="each tail"):
+    with pytest.raises(fwl.FwlError, match=r"each tail|no options"):
         residualize(tied_panel(0), "controls", transform)
 
 

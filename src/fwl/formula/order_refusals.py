@@ -53,8 +53,6 @@ def check_call(text: str, call: ast.Call, *, is_method: bool) -> None:
 def _unknown_function(name: str) -> str:
     if name in ("C", "Q"):
         return "write C(column) as a whole term, and Q('name') with the name in quotes."
-    if name == "rank":
-        return "write a rank as I(x.rank())."
     if name in vars(np) and name not in ("min", "max"):
         return f"There is no function '{name}'. Did you mean 'np.{name}'?"
     return str(unknown("function", name, [*sorted(vocabulary.BARE), "C", "np.minimum", "np.maximum", "np.where"]))

@@ -1,12 +1,13 @@
 """Code such as `x.clip(x.quantile(0.01), x.quantile(0.99))`, rewritten to run on all groups at once.
 
 Running pandas code on each group alone costs about a millisecond a group. Where code reads other rows only through
-quantiles, medians and extremes, each of these becomes a column that holds the value of every row's group.
+quantiles, medians, extremes and average ranks, each of these becomes a column that is computed for all groups.
 """
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 
 _WITHOUT_ARGUMENTS = ("median", "min", "max")
 _UPPER_BOUNDS = ("upper", "max", "a_max")
+_LARGEST_WHOLE_DOUBLE = 2**53
+
+# From values and their groups, each value's average rank and the number of values in its group.
+Ranker = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 @lru_cache(maxsize=256)
@@ -47,10 +52,16 @@ def for_all_groups(code: str) -> str | None:
     return ast.unparse(tree)
 
 
-def of_group(groups: np.ndarray, values: pd.Series, statistic: str, *arguments: float) -> pd.Series:
-    """For each row, a statistic of the values in its group."""
+def of_group(groups: np.ndarray, values: pd.Series, statistic: str, *arguments: float, ranks: Ranker) -> pd.Series:
+    """For each row, a statistic of the values in its group. That called "rank" takes pandas' `pct`."""
     if values.dtype not in (np.float64, np.int64) or np.isinf(values).any():
         raise ValueError("pandas treats these values differently by group.")
+    if statistic == "rank":
+        if values.dtype == np.int64 and (np.abs(values) > _LARGEST_WHOLE_DOUBLE).any():
+            raise ValueError("As doubles, some of these values would tie.")
+        (as_shares,) = arguments
+        places, sizes = ranks(values.to_numpy(float), groups)
+        return type(values)(places / sizes if as_shares else places, values.index)
     return values.groupby(groups, sort=False).transform(statistic, *arguments)
 
 
@@ -66,6 +77,11 @@ class _Broadcaster(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
+        match node:
+            case ast.Call(func=ast.Attribute(value=ranked, attr="rank"), args=[], keywords=[]):
+                return call_of("_of_group", ranked, ast.Constant("rank"), ast.Constant(False))
+            case ast.Call(func=ast.Attribute(value=ranked, attr="rank"), args=[], keywords=[ast.keyword("pct", pct)]):
+                return call_of("_of_group", ranked, ast.Constant("rank"), pct)
         owner = _owner(node)
         name = function_name(node)
         is_quantile = name == "quantile" and len(node.args) == 1 and _is_number(node.args[0])

@@ -13,6 +13,7 @@ import numpy as np
 
 from fwl.errors import FwlError, unknown
 from fwl.formula.variable import Variable
+from fwl.formula.vocabulary import CROSS_SECTIONAL
 
 _LARGEST_EXACT = 2**62  # safely inside int64, even as judged by a rounded product
 _BUILTINS = ("abs", "round", "int", "float", "str", "bool", "range", "list")
@@ -30,6 +31,8 @@ def run_code(variable: Variable, code: str, **names: object) -> Any:
     except FwlError:
         raise
     except NameError as error:
+        if error.name in CROSS_SECTIONAL:
+            raise FwlError(f"In '{variable.name}', give the column first and unnamed, as in {error.name}(x).") from None
         known = [name for name in _functions() if not name.startswith("_")]
         advice = "" if names else " Only the first argument may read a column, and text needs quotes."
         raise FwlError(f"In '{variable.name}': {unknown('function', error.name, known)}{advice}") from None

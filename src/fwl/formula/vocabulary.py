@@ -18,7 +18,8 @@ ARITHMETIC = _names("_real _number _product _bits")
 
 # Learnt from all the rows, or from all those of a group, and then applied to each row.
 SPLINES = _names("bs cr cs cc")
-STATEFUL = _names("center scale standardize poly") | SPLINES
+CROSS_SECTIONAL = _names("rank normal_scores winsorize")
+STATEFUL = _names("center scale standardize poly") | SPLINES | CROSS_SECTIONAL
 
 # Functions that say what a missing value becomes, so that the columns inside them may have some.
 FILLS = _names("fillna nan_to_num combine_first fmax fmin")

@@ -188,6 +188,22 @@ def sort_groups(values: ndarray, rows: ndarray, starts: ndarray, space: SortSpac
         out.starts[g + 1] = out.starts[g] + size
 
 
+@helper
+def _first_beyond(known: ndarray, first: int, stop: int, value: float, past_ties: bool) -> int:
+    """From `first` on, where a value would go among sorted ones. The steps double, so a long way is quick too."""
+    step = 1
+    while first < stop:
+        last = known[uint64(min(first + step, stop) - 1)]
+        if last < value or (past_ties and last == value):
+            first = min(first + step, stop)
+            step *= 2
+        elif step == 1:
+            break
+        else:
+            step //= 2
+    return first
+
+
 @kernel
 def rank_among(asked: SortedGroups, known: ndarray, starts: ndarray, counted: ndarray, out: ndarray) -> None:
     """Put at each asked value's position the share of its group's known values that lie below it, ties counting half.
@@ -200,10 +216,8 @@ def rank_among(asked: SortedGroups, known: ndarray, starts: ndarray, counted: nd
         below = through = start
         for i in range(asked.starts[g], asked.starts[g + 1]):
             value = asked.values[i]
-            while below < stop and known[below] < value:
-                below += 1
-            while through < stop and known[through] <= value:
-                through += 1
+            below = _first_beyond(known, below, stop, value, False)
+            through = _first_beyond(known, max(through, below), stop, value, True)
             if len(counted):
                 middle = 0.5 * (counted[below] + counted[through])
                 out[asked.positions[i]] = (middle - counted[start]) / (counted[stop] - counted[start])

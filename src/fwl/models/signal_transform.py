@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,15 +14,7 @@ from fwl.data.needs import Role
 from fwl.errors import FwlError
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.signal import Signal
-from fwl.sample.cross_section import (
-    CrossSectional,
-    NormalScoring,
-    PartitionGroups,
-    Ranking,
-    ZScoring,
-    refuse_to_gather,
-    winsorize,
-)
+from fwl.sample.cross_section import NAMES, CrossSectional, PartitionGroups, cross_sectional, refuse_to_gather
 from fwl.sample.groups import Groups
 from fwl.sample.partition import SamplePartition
 from fwl.sample.ranking import Distribution, GroupedRows
@@ -31,12 +23,6 @@ from fwl.sample.scan import PartitionScan
 from fwl.sample.values import Values
 from fwl.threads import map_threads, useful_threads
 
-_TRANSFORMS: dict[str, Callable[..., CrossSectional]] = {
-    "rank": Ranking,
-    "winsorize": winsorize,
-    "normal_scores": NormalScoring,
-    "scale": ZScoring,
-}
 # The transformed values that are held at once, for data in memory.
 _MOST_VALUES = 1 << 25
 
@@ -54,15 +40,15 @@ def parse_transform(transform: str | None) -> CrossSectional | None:
     try:
         tree = ast.parse(transform.strip(), mode="eval").body
         call = tree if isinstance(tree, ast.Call) else ast.Call(tree, [], [])
-        make = _TRANSFORMS[ast.unparse(call.func)]
+        name = ast.unparse(call.func)
         shares = [ast.literal_eval(argument) for argument in call.args]
         named_shares = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
-    except (SyntaxError, ValueError, TypeError, KeyError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         raise refusal from None
+    if name not in NAMES:
+        raise refusal
     try:
-        return make(*shares, **named_shares)
-    except TypeError:
-        raise refusal from None
+        return cross_sectional(name, *shares, **named_shares)
     except ValueError as error:
         raise FwlError(f"In transform={transform!r}: {error}") from None
 

@@ -105,7 +105,7 @@ def _scan_streamed(source: Source, rules: SampleRules, threads: int, *, with_lev
             if not table.size:  # the types of its columns mean nothing, so it is not looked at
                 found.scans.append(PartitionScan(rows=0, size=0, nobs=0))
                 continue
-            values = rules.values(table)
+            values = rules.values(table, position)
             scan = scan_partition(values, rules, threads=1, streamed=unguarded)
             found.scans.append(scan)
             if scan.size and with_levels:

@@ -14,8 +14,12 @@ from fwl.linalg.noise import is_constant
 from fwl.sample.ranking import Distribution, GroupedRows, rank_within
 
 # The values of groups that straddle partitions are gathered in one place, up to this many.
-MOST_GATHERED = 250_000_000
+MOST_GATHERED = 100_000_000
 _USUAL_TAIL = 0.01
+_HOW_TO_WINSORIZE = (
+    "winsorize takes the share to clip in each tail, from 0 to under 0.5: 0.01 clips at the 1st and 99th "
+    "percentiles, and 0.01, 0.05 at the 1st and 95th."
+)
 
 
 class CrossSectional(ABC):
@@ -81,16 +85,13 @@ class Winsorizing(CrossSectional):
         return clipped
 
 
-def winsorize(lower: float | tuple[float, float] = _USUAL_TAIL, upper: float | None = None) -> Winsorizing:
+def _winsorizing(lower: float | tuple[float, float] = _USUAL_TAIL, upper: float | None = None) -> Winsorizing:
     """The transform for the shares that a user gives: one for both tails, or two, alone or as a pair."""
     shares: list[Any] = [lower, lower if upper is None else upper]
     if isinstance(lower, list | tuple) and upper is None:
         shares = list(lower)
     if len(shares) != 2 or not all(isinstance(share, Real) and 0 <= float(share) < 0.5 for share in shares):
-        raise ValueError(
-            "winsorize takes the share to clip in each tail, from 0 to under 0.5: 0.01 clips at the 1st and 99th "
-            "percentiles, and 0.01, 0.05 at the 1st and 95th."
-        )
+        raise ValueError(_HOW_TO_WINSORIZE)
     return Winsorizing(*map(float, shares))
 
 
@@ -110,6 +111,24 @@ class ZScoring(CrossSectional):
         scores = (values - rows.by_row(medians) - rows.by_row(shifts)) / rows.by_row(units)
         scores[np.isinf(values)] = np.nan
         return scores
+
+
+_WITHOUT_OPTIONS = {"rank": Ranking(), "normal_scores": NormalScoring(), "scale": ZScoring()}
+NAMES = (*_WITHOUT_OPTIONS, "winsorize")
+
+
+def cross_sectional(name: str, /, *options: Any, **named_options: Any) -> CrossSectional:
+    """The transform with one of the `NAMES`. Options that do not suit it raise ValueError."""
+    if name == "winsorize":
+        if not options and len(named_options) == 1:  # a tail that is named alone is clipped alone
+            named_options = {"lower": 0.0, "upper": 0.0} | named_options
+        try:
+            return _winsorizing(*options, **named_options)
+        except TypeError:
+            raise ValueError(_HOW_TO_WINSORIZE) from None
+    if options or named_options:
+        raise ValueError(f"{name} takes no options.")
+    return _WITHOUT_OPTIONS[name]
 
 
 class PartitionGroups:

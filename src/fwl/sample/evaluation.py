@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -29,6 +30,14 @@ Transform = Callable[[Result, GroupCodes], Result]
 _ARROW_KINDS = {"boo": "b", "int": "i", "uin": "u"}
 _TRUTH_TYPES = {bool, np.bool_}
 _NUMBER_TYPES = {int, np.int64, float, np.float64}
+
+
+class ByPartition(ABC):
+    """The learnt form of a stateful call that is completed in each partition, from that partition's own rows."""
+
+    @abstractmethod
+    def in_partition(self, position: int) -> Transform:
+        """The form that applies to all the rows of a partition."""
 
 
 class Evaluation:
@@ -60,7 +69,9 @@ class Evaluation:
         rows = np.flatnonzero(groups >= 0)
         codes = groups[rows]
         read = partial(_in_rows, cache(self._series), rows)
-        result = self._run(code, read, codes, _of_group=partial(of_group, codes), _lower_bound=lower_bound)
+        result = self._run(
+            code, read, codes, _of_group=partial(of_group, codes, ranks=_ranks), _lower_bound=lower_bound
+        )
         return self._joined([_by_suffix(self._variable, result, len(rows))], rows)
 
     def _group_by_group(self, groups: np.ndarray) -> Result:
@@ -117,6 +128,15 @@ def columns_of(variable: Variable, result: Result, size: int) -> dict[str, Raw]:
     if len(raws) > 1 and any(kind_of(raw) != "number" for raw in raws.values()):
         raise FwlError(f"'{variable.name}' gives several columns, so all of them must be numeric.")
     return raws
+
+
+def _ranks(values: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's average rank in its group, from 1 up, and the number of values in that group."""
+    from fwl.sample.ranking import GroupedRows, rank_within
+
+    rows = GroupedRows(groups, int(groups.max()) + 1)
+    sizes = rows.by_row(np.bincount(groups, np.isfinite(values)))
+    return np.rint(2 * sizes * rank_within(values, rows) + 1) / 2, sizes
 
 
 def _in_rows(read: Callable[[str], pd.Series], rows: np.ndarray, name: str) -> pd.Series:

@@ -34,7 +34,7 @@ class PartitionOpener:
     def __call__(self, position: int, table: Table) -> SamplePartition:
         if position >= len(self.scans):
             raise changed("The data", how="it has more rows")
-        values = self.rules.values(table)
+        values = self.rules.values(table, position)
         scan = self.scans[position]
         verify(values, self._fingerprints_to_check(scan), rows=scan.rows, threads=1, advice=self.advice)
         return StreamedPartition(values, position, self)

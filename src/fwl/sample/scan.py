@@ -58,9 +58,9 @@ class SampleRules:
             return []
         return [self.weight] if isinstance(self.weight, Variable) else self.weight.variables
 
-    def values(self, table: Table) -> Values:
+    def values(self, table: Table, position: int = 0) -> Values:
         """The variables' values in a partition."""
-        return Values(table, self.states, self.groups)
+        return Values(table, self.states, self.groups, position)
 
     @cached_property
     def roles(self) -> Mapping[Variable, Role]:

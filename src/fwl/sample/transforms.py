@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from fwl.errors import FwlError, NotEstimable, warn
 from fwl.formula.running import refusing_bad_options, run_code
 from fwl.formula.spec import MOST_COLUMNS
 from fwl.formula.variable import StatefulCall, Variable
-from fwl.formula.vocabulary import SPLINES
-from fwl.sample.evaluation import Transform
+from fwl.formula.vocabulary import CROSS_SECTIONAL, SPLINES
+from fwl.sample.evaluation import ByPartition, Transform
 from fwl.sample.extremes import Extremes
 from fwl.sample.groups import GroupCodes, Groups, label_text
 from fwl.sample.learnt import GroupSplines, OrthogonalPolynomials, Powers, Scaling, members_of, polynomials
@@ -47,9 +48,9 @@ def refuse_wide_splines(variables: Iterable[Variable]) -> None:
             )
 
 
-def learn(variable: Variable, sample: Sample, groups: Groups | None) -> tuple[Transform, ...]:
+def learn(variable: Variable, sample: Sample, groups: Groups | None) -> tuple[Transform | ByPartition, ...]:
     """The fixed form of each stateful call in a variable, innermost first."""
-    learnt: tuple[Transform, ...] = ()
+    learnt: tuple[Transform | ByPartition, ...] = ()
     failures: dict[int, str] = {}
     for call in variable.calls:
         args, keywords = run_code(variable, call.options)
@@ -58,6 +59,8 @@ def learn(variable: Variable, sample: Sample, groups: Groups | None) -> tuple[Tr
         with refusing_bad_options(variable):
             if call.function in SPLINES:
                 learnt += (_splines(training, SplineRequest.of(call.function, args, keywords)),)
+            elif call.function in CROSS_SECTIONAL:
+                learnt += (_cross_sectional(training, args, keywords),)
             else:
                 learnt += (_LEARNERS[call.function](training, *args, **keywords),)
         if len(failures) == argument.group_count:
@@ -77,7 +80,7 @@ class _ArgumentReader:
 
     variable: Variable
     call: StatefulCall
-    inner: tuple[Transform, ...]  # the calls inside it, which are learnt already
+    inner: tuple[Transform | ByPartition, ...]  # the calls inside it, which are learnt already
     groups: Groups | None
     frequency: bool
 
@@ -92,7 +95,7 @@ class _ArgumentReader:
     def _read(self, partition: SamplePartition) -> tuple[np.ndarray, np.ndarray, GroupCodes]:
         if not partition.size:  # the types of an empty partition's columns mean nothing
             return np.empty(0), np.empty(0), 0 if self.groups is None else np.empty(0, np.int32)
-        values = Values(partition.values.table, {self.variable: self.inner}, self.groups)
+        values = Values(partition.values.table, {self.variable: self.inner}, self.groups, partition.position)
         rows = slice(None) if partition.rows is None else partition.rows
         x = np.asarray(values.evaluate(self.variable, self.call.argument), float)[rows]
         counts = partition.weights if self.frequency and partition.weights is not None else np.ones(len(x))
@@ -172,6 +175,38 @@ class _TrainingRows:
         for group, rows in members_of(groups):
             found[group] = np.repeat(x[rows], counts[rows].astype(np.intp))
         return found
+
+
+def _cross_sectional(
+    training: _TrainingRows, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> Transform | ByPartition:
+    """Gather the values of every group or, of streamed groups, of those that straddle partitions."""
+    from fwl.sample.cross_section import cross_sectional, refuse_to_gather
+    from fwl.sample.learnt_ranks import AgainstKnown, WithinPartitions
+    from fwl.sample.ranking import Distribution, GroupedRows
+    from fwl.sample.straddling import straddling
+
+    sample, argument = training.sample, training.argument
+    transform = cross_sectional(argument.call.function, *args, **keywords)
+    gathered = np.ones(argument.group_count, bool)
+    if sample.streamed:
+        count = sample.size
+        if argument.groups is not None and not argument.frequency:
+            gathered, count = sample.remember(argument.groups, lambda: straddling(sample, argument.groups))
+        advice = f"Sort the data by its groups, if it has any. {sample.source.how_to_load} to keep it as it is."
+        refuse_to_gather(count, f"'{argument.variable.name}'", advice)
+
+    def pick(partition: SamplePartition) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        x, counts, groups = argument(partition)
+        codes = np.broadcast_to(np.int32(groups), x.shape)
+        picked = slice(None) if gathered.all() else gathered[codes]
+        return x[picked], counts[picked] if argument.frequency else np.empty(0), codes[picked]
+
+    x, counts, groups = map(np.concatenate, zip(*sample.map(pick, [argument.variable]), strict=True))
+    known = Distribution.of(x, GroupedRows(groups, argument.group_count), counts if argument.frequency else None)
+    if gathered.all():
+        return AgainstKnown(transform, known)
+    return WithinPartitions(transform, known, straddles=gathered, scans=sample.scans)
 
 
 def _splines(training: _TrainingRows, request: SplineRequest) -> Transform:

@@ -14,22 +14,23 @@ from fwl.data.table import Table
 from fwl.errors import BadValues, FwlError
 from fwl.formula.spec import Key, key_name
 from fwl.formula.variable import Variable
-from fwl.sample.evaluation import Evaluation, Result, Transform, columns_of
+from fwl.sample.evaluation import ByPartition, Evaluation, Result, Transform, columns_of
 from fwl.sample.groups import Groups
 
 T = TypeVar("T")
 
 # The learnt forms of each variable's stateful calls, innermost first.
-States = Mapping[Variable, tuple[Transform, ...]]
+States = Mapping[Variable, tuple[Transform | ByPartition, ...]]
 
 
 class Values:
     """Evaluates variables over all the rows of a table, each once. With `groups`, none reads another group's rows."""
 
-    def __init__(self, table: Table, states: States, groups: Groups | None = None) -> None:
+    def __init__(self, table: Table, states: States, groups: Groups | None = None, position: int = 0) -> None:
         self.table = table
         self.states = states
         self.groups = groups
+        self._position = position  # of the table among the source's partitions
 
     def raw(self, variable: Variable) -> dict[str, Raw]:
         """The variable's columns by the suffix of their names: just "" unless it gives several, as `poly` does."""
@@ -84,7 +85,9 @@ class Values:
 
     def evaluate(self, variable: Variable, code: str) -> Result:
         """Run some of a variable's code on this table."""
-        evaluation = Evaluation(variable, code, self.table, self.states.get(variable.plain, ()))
+        learnt = self.states.get(variable.plain, ())
+        transforms = [one.in_partition(self._position) if isinstance(one, ByPartition) else one for one in learnt]
+        evaluation = Evaluation(variable, code, self.table, transforms)
         if self.groups is None or not variable.reads_other_rows:
             return evaluation.of_all_rows()
         if variable.row_wise:
