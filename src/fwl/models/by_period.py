@@ -44,7 +44,7 @@ def regress_by_period(sample: Sample, spec: Spec, model: Partialling, *, any_lab
     """Regress the outcome in each group of `model.by`. With `any_labels`, the groups need not be times."""
     grouped = build_grouped_design(sample, model, keep_slopes=True)
     groups = grouped.levels[model.by]
-    positions = _positions(sample, groups, any_labels)
+    positions = period_positions(sample, groups, any_labels)
     # The intercept follows the other columns here, and comes first in a table.
     names = [column.name for column in (*grouped.controls, CONSTANT)]
     focal = [c for c, column in enumerate(grouped.controls) if column.term in spec.focal]
@@ -63,7 +63,7 @@ def regress_by_period(sample: Sample, spec: Spec, model: Partialling, *, any_lab
     labels, in_time = groups.names(), np.argsort(positions)
     used, unused = in_time[identified[in_time]], in_time[~identified[in_time]]
     reasons = {labels[g]: _why_skipped(moments, g, fitted[g], model.min_size) for g in unused}
-    reasons |= dict.fromkeys(_emptied(sample, groups), Status.NO_VALUES)
+    reasons |= dict.fromkeys(emptied_periods(sample, groups), Status.NO_VALUES)
     if not len(used):
         raise NotEstimable(
             f"No term is identified in any period of '{groups.name}': {next(iter(reasons.values()))}. A term must "
@@ -81,7 +81,7 @@ def regress_by_period(sample: Sample, spec: Spec, model: Partialling, *, any_lab
     )
 
 
-def _positions(sample: Sample, groups: Levels, any_labels: bool) -> np.ndarray:
+def period_positions(sample: Sample, groups: Levels, any_labels: bool) -> np.ndarray:
     """Each group's position in time or, failing that and if `any_labels`, in the order of the labels."""
     try:
         return group_periods(sample, groups)
@@ -125,7 +125,7 @@ def _why_skipped(moments: Moments, period: int, fitted: bool, min_size: int) -> 
     return Status.TOO_FEW if fits_exactly or not fitted else Status.NOTHING_VARIES
 
 
-def _emptied(sample: Sample, groups: Levels) -> list[Any]:
+def emptied_periods(sample: Sample, groups: Levels) -> list[Any]:
     """The labels of the periods that lost all their rows."""
     if not sample.dropped_rows:
         return []

@@ -1,4 +1,4 @@
-"""A Fama-MacBeth regression as a summary and as plain data."""
+"""Means over periods as a summary and as plain data."""
 
 from __future__ import annotations
 
@@ -8,18 +8,26 @@ from typing import Any
 import numpy as np
 
 from fwl.errors import listing
-from fwl.models.fama_macbeth import FamaMacBethRecord
+from fwl.models.period_means import PeriodMeans
 from fwl.present.formats import format_value
 from fwl.present.summary import Summary, coefficient_records, dropped_rows_line, headed
 
 
-def _label(label: Any) -> str:
+def period_text(label: Any) -> str:
+    """A period's label, without the time of day if that is midnight."""
     midnight = isinstance(label, datetime.datetime) and label.time() == datetime.time()
     return str(label.date() if midnight else label)
 
 
-def summarise(record: FamaMacBethRecord, level: float) -> Summary:
-    """The table, the standard errors used, and what was left out."""
+def summarise(record: PeriodMeans, level: float) -> Summary:
+    """A Fama-MacBeth regression's table, the standard errors used, and what was left out."""
+    effects = listing(effect.name for effect in record.spec.effects)
+    model_lines = [f"Absorbed in each period: {effects}"] if effects else []
+    return summarise_means(record, level, title="Fama-MacBeth", model_lines=model_lines)
+
+
+def summarise_means(record: PeriodMeans, level: float, *, title: str, model_lines: list[str]) -> Summary:
+    """The summary of any means over periods. `model_lines` say what is particular to the model."""
     columns, count, spec = headed(record.table, level), len(record.periods.labels), record.spec
     uneven = (record.counts != count).any()
     if uneven:
@@ -28,25 +36,25 @@ def summarise(record: FamaMacBethRecord, level: float) -> Summary:
     if len(set(filter(None, record.covariances))) > 1:
         columns["df"] = [None if np.isnan(count) else int(count) for count in record.table.df]
         df = "each term on its own degrees of freedom"
-    first, last = (_label(record.periods.labels[end]) for end in (0, -1))
+    first, last = (period_text(record.periods.labels[end]) for end in (0, -1))
     lines = [
-        f"Standard errors: {record.covariance}; {df}",
+        f"Standard errors: {record.covariance}; {df}" if count > 1 else "Standard errors: none from one period",
         f"Periods: {count:,} of {record.time}, {first} to {last}",
         f"Observations: {record.periods.rows.sum():,}; mean R²: {format_value(record.mean_r2) or 'none'}",
     ]
-    for name, parts in (("Controls", spec.controls), ("Absorbed", spec.effects)):
-        if parts:
-            lines.append(f"{name} in each period: {listing(part.name for part in parts)}")
+    if spec.controls:
+        lines.append(f"Controls in each period: {listing(term.name for term in spec.controls)}")
+    lines += model_lines
     if record.weights:
         lines.append(f"Weights: {record.weights}")
     lines += dropped_rows_line(record.dropped_rows)
     for reason in dict.fromkeys(record.periods.skipped.values()):
-        labels = [_label(label) for label, own in record.periods.skipped.items() if own == reason]
+        labels = [period_text(label) for label, own in record.periods.skipped.items() if own == reason]
         lines.append(f"Skipped {len(labels):,} period{'s' * (len(labels) > 1)}, {reason}: {listing(labels, 4)}")
-    return Summary.of(columns, f"Fama-MacBeth: {spec.formula}", lines)
+    return Summary.of(columns, f"{title}: {spec.formula}", lines)
 
 
-def as_dict(record: FamaMacBethRecord, level: float) -> dict[str, Any]:
+def as_dict(record: PeriodMeans, level: float) -> dict[str, Any]:
     """The result as plain Python data."""
     table = record.table.columns(level) | {"df": record.table.df, "periods": record.counts}
     return {
@@ -57,6 +65,6 @@ def as_dict(record: FamaMacBethRecord, level: float) -> dict[str, Any]:
         "r2": record.mean_r2,
         "vcov": record.covariance,
         "level": level,
-        "skipped": {_label(label): reason for label, reason in record.periods.skipped.items()},
+        "skipped": {period_text(label): reason for label, reason in record.periods.skipped.items()},
         "dropped_rows": dict(record.dropped_rows),
     }

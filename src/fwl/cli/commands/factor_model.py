@@ -1,0 +1,109 @@
+"""`fwl factor-model`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from fwl.cli.options import Controls, Force, Format, FormatOption, Formula, Input, Level, Threads, Weights, text_option
+from fwl.cli.output import PrintedTable, show
+from fwl.cli.signal_options import Horizon, Lags, MinSize
+from fwl.data.write import check_table_paths, write_beside, write_table
+from fwl.errors import FwlError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def command(
+    data: Input,
+    formula: Formula,
+    time: Annotated[str, text_option("COLUMN", "The column of periods.", "--time")],
+    controls: Controls = None,
+    weights: Weights = None,
+    constrain: Annotated[
+        str | None, text_option("COLUMN", "Effects sum to zero under it. Default: the weights.", "--constrain")
+    ] = None,
+    lags: Lags = None,
+    horizon: Horizon = None,
+    min_size: MinSize = None,
+    threads: Threads = None,
+    level: Level = 0.95,
+    output: Annotated[
+        str | None, text_option("FILE", "Write each period's factor returns to a file.", "-o", "--output")
+    ] = None,
+    specific: Annotated[
+        str | None, text_option("FILE", "Write the input with each row's specific return.", "--specific")
+    ] = None,
+    portfolio: Annotated[
+        list[str] | None,
+        text_option("FACTOR", "Add each row's weight in a factor to --specific. May be repeated.", "--portfolio"),
+    ] = None,
+    covariance: Annotated[str | None, text_option("FILE", "Write the factors' covariance.", "--covariance")] = None,
+    specific_variance: Annotated[
+        str | None, text_option("FILE", "Write the specific variance of each level of --by.", "--specific-variance")
+    ] = None,
+    by: Annotated[str | None, text_option("COLUMN", "The column of stocks, for --specific-variance.", "--by")] = None,
+    plot: Annotated[
+        str | None, text_option("FILE", "Draw the cumulative returns to .png, .svg or .pdf.", "--plot")
+    ] = None,
+    force: Force = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Find each period's market, style and industry returns.
+
+    \b
+    Examples:
+      fwl factor-model panel.csv "ret ~ size + value | industry + country" --time date --constrain cap -o returns.csv
+      fwl factor-model panel.csv "ret ~ value | industry" --time date --specific rows.parquet --portfolio value
+    """
+    import fwl
+    from fwl.present.formats import columns_of
+    from fwl.present.plots.canvas import check_picture, new_figure, save_picture
+
+    if portfolio and specific is None:
+        raise FwlError("--portfolio adds a column to the rows that --specific writes. Add --specific FILE.")
+    if (specific_variance is None) != (by is None):
+        raise FwlError("--specific-variance FILE and --by COLUMN, the column of stocks, go together.")
+    paths = (output, specific, covariance, specific_variance)
+    check_table_paths(*paths, force=force)
+    if plot is not None:
+        check_picture(plot, force)
+    model = fwl.factor_model(
+        formula,
+        data.file,
+        time=time,
+        controls=controls,
+        weights=weights,
+        constrain=constrain,
+        lags=lags,
+        horizon=horizon,
+        min_size=min_size,
+        threads=threads,
+    )
+    about = model.to_dict(level)
+
+    # Whatever may still be refused comes before the first file is written.
+    tables = {}
+    if output is not None:
+        tables[output] = model.by_period(statistics=True)
+    if covariance is not None:
+        tables[covariance] = model.covariance().rename_axis("factor")
+    if specific_variance is not None and by is not None:
+        tables[specific_variance] = model.specific_variance(by).to_frame()
+    for frame in tables.values():
+        if frame.index.name in frame.columns:
+            raise FwlError(f"Two columns of the output would be called '{frame.index.name}'. Rename yours.")
+    if specific is not None:
+        write_beside(data.file, model.batches(portfolio or ()), specific, force=force, used=[time])
+    for path, frame in tables.items():
+        _write_with_index(frame, path, force=force)
+    if plot is not None:
+        save_picture(model.plot(ax=new_figure(8.0, 4.4, managed=False).add_subplot()), plot, force)
+    if "-" not in paths:
+        show(format, about, PrintedTable(columns_of(about["coefficients"]), text=model.summary(level)))
+
+
+def _write_with_index(frame: pd.DataFrame, path: str, *, force: bool) -> None:
+    import pyarrow as pa
+
+    write_table([pa.Table.from_pandas(frame.reset_index(), preserve_index=False)], path, force=force)
