@@ -24,18 +24,8 @@ class Spreads(NamedTuple):
     squares: ndarray  # by group and column
 
 
-class WindowRows(NamedTuple):
-    """Rows in time order, and windows of them. Neither bound of the windows ever falls."""
-
-    values: ndarray  # by row and column
-    roots: ndarray  # of the rows' weights
-    starts: ndarray
-    stops: ndarray
-    centred: bool  # whether column 0 is the constant
-
-
 @helper
-def _rotate_in(factors: ndarray, at: int, row: ndarray) -> None:
+def rotate_in(factors: ndarray, at: int, row: ndarray) -> None:
     """Add one row, which is overwritten, to `factors[at]`."""
     count, width = factors.shape[1] - 1, factors.shape[2]
     for c in range(count):
@@ -53,23 +43,15 @@ def _rotate_in(factors: ndarray, at: int, row: ndarray) -> None:
 
 
 @helper
-def _merge(factors: ndarray, at: int, others: ndarray, other: int, row: ndarray) -> None:
+def merge_factor(factors: ndarray, at: int, others: ndarray, other: int, row: ndarray) -> None:
     """Add `others[other]` to `factors[at]`. `row` is scratch space."""
     count, width = factors.shape[1] - 1, factors.shape[2]
     for c in range(count):
         for d in range(width):
             row[d] = others[other, c, d]
-        _rotate_in(factors, at, row)
+        rotate_in(factors, at, row)
     for d in range(count, width):
         factors[at, count, d] += others[other, count, d]
-
-
-@helper
-def _copy(factors: ndarray, at: int, others: ndarray, other: int, keep: bool) -> None:
-    """Set `factors[at]` to `others[other]` if `keep`, and else to zero."""
-    for c in range(factors.shape[1]):
-        for d in range(factors.shape[2]):
-            factors[at, c, d] = others[other, c, d] if keep else 0.0
 
 
 @kernel
@@ -78,14 +60,14 @@ def add_rows(rows: ndarray, groups: ndarray, factors: ndarray, row: ndarray) -> 
     for i in range(len(groups)):
         for d in range(len(row)):
             row[d] = rows[i, d]
-        _rotate_in(factors, groups[i], row)
+        rotate_in(factors, groups[i], row)
 
 
 @kernel
 def merge_factors(factors: ndarray, others: ndarray, row: ndarray) -> None:
     """Add each of `others` to its counterpart in `factors`. `row` is scratch space."""
     for at in range(len(factors)):
-        _merge(factors, at, others, at, row)
+        merge_factor(factors, at, others, at, row)
 
 
 @kernel
@@ -112,39 +94,3 @@ def subtract_fitted(rows: ndarray, width: int, groups: ndarray, slopes: ndarray,
             for c in range(slopes.shape[1]):
                 value -= rows[i, c] * slopes[groups[i], c, j]
             out[j, i] = value
-
-
-@kernel
-def window_factors(windows: WindowRows, tails: ndarray, row: ndarray, factors: ndarray, origins: ndarray) -> None:
-    """Fill `factors` with that of `roots * (values - origin)` in each window, and `origins` with its origin.
-
-    A window is a tail, factored backwards from a pivot row, plus a head, factored forwards from it. No row is ever
-    taken out of a factor, so an outlier leaves no trace once it has passed. If the windows are centred, the origin is
-    the pivot row, and else zero. `tails` and `row` are scratch space. `tails` holds one factor more than the longest
-    window has rows, and the last is the head.
-    """
-    values, roots = windows.values, windows.roots
-    head = len(tails) - 1
-    pivot, head_stop = -1, 0
-    for i in range(len(windows.starts)):
-        start, stop = windows.starts[i], windows.stops[i]
-        new_pivot = start > pivot
-        if new_pivot:
-            pivot, head_stop = stop - 1, stop
-        for d in range(len(row)):
-            origins[i, d] = values[pivot, d] if windows.centred and d > 0 else 0.0
-        if new_pivot:
-            _copy(tails, head, tails, head, False)
-            # Tail t holds the pivot and the t rows before it.
-            for t in range(stop - start):
-                _copy(tails, t, tails, max(t - 1, 0), t > 0)
-                for d in range(len(row)):
-                    row[d] = roots[pivot - t] * (values[pivot - t, d] - origins[i, d])
-                _rotate_in(tails, t, row)
-        while head_stop < stop:
-            for d in range(len(row)):
-                row[d] = roots[head_stop] * (values[head_stop, d] - origins[i, d])
-            _rotate_in(tails, head, row)
-            head_stop += 1
-        _copy(factors, i, tails, pivot - start, True)
-        _merge(factors, i, tails, head, row)

@@ -23,6 +23,7 @@ class Regressions:
     products: np.ndarray  # of those residuals with the first later column's, if that is one of the triangular ones
     noise: np.ndarray  # of the residuals, by later column
     kept: np.ndarray  # by control
+    inverses: np.ndarray  # of the controls' triangle, with zeros for a control that is left out
     collinear: np.ndarray  # the factors that leave out a control which is not simply zero
     selection: StackSelection | None  # among the controls of those factors
 
@@ -62,6 +63,7 @@ def regress_factors(factors: np.ndarray, noise: np.ndarray, controls: int) -> Re
         left[collinear, :controls] -= selection.basis.mT @ loadings
         slopes[collinear] = selection.inverse @ loadings
         kept[collinear] = selection.kept
+        inverses[collinear] = selection.inverse
 
     doubts = residual_noise(noise[:, controls:], slopes, control_noise)
     squares = np.einsum("gij,gij->gj", left, left) + factors[:, -1, controls:]
@@ -73,6 +75,7 @@ def regress_factors(factors: np.ndarray, noise: np.ndarray, controls: int) -> Re
         products=products,
         noise=doubts,
         kept=kept,
+        inverses=inverses * kept[:, None],
         collinear=collinear,
         selection=selection,
     )

@@ -41,7 +41,9 @@ def by_hand(frame, name, signal, weights=None, min_size=9, lag=0, proportion=1.0
 def test_each_row_has_its_own_regression(name, options, monkeypatch):
     if name == "no constant":
         options = options | {"standardize": False}
-    monkeypatch.setattr("fwl.projection.grouped.windows._BLOCK_VALUES", 500)
+    monkeypatch.setattr("fwl.projection.grouped.windows._BLOCK_VALUES", 200)
+    monkeypatch.setattr("fwl.projection.grouped.window_fits._STACK_VALUES", 0)
+    monkeypatch.setattr("fwl.projection.grouped.window_fits._FEWEST_WINDOWS", 8)
     frame = panels.draw(0, dates=40, stocks=4)
     out = fwl.residualize(frame, panels.SIGNALS, **ROLLING, **panels.MODELS[name][0], **options)
     for signal in out:

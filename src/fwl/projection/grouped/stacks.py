@@ -1,0 +1,98 @@
+"""Many small regressions side by side, one for each window or group, and the two ways of solving them.
+
+The columns are K controls, among which the constant is not counted, and then some signals. Each is taken about its
+weighted mean if there is a constant. The last axis of every array runs over the regressions.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.linalg.noise import is_constant, largest_noise
+from fwl.linalg.regressions import Regressions
+
+# The normal equations are trusted only if this share of each sum of squares survives, which keeps about ten digits ...
+_SURVIVING = 1e-5
+# ... and if what survives is this many times the noise of columns that were stored in single precision ...
+_MARGIN = 10.0
+# ... and far from underflow.
+_LEAST_SQUARES = 1e-200
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankDecisions:
+    """What the rank rule found. Here the first axis of each array runs over the regressions."""
+
+    regressions: Regressions
+    factors: np.ndarray  # see `kernels.givens`
+    noise: np.ndarray  # by column
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stack:
+    """Each signal's regression on the controls."""
+
+    weight: np.ndarray
+    means: np.ndarray  # by column; 0 without a constant
+    slopes: np.ndarray  # by control and signal; 0 for a control that is left out
+    inverse: np.ndarray  # of the controls' triangular factor, with zeros for a control that is left out
+    totals: np.ndarray  # by signal: the sum of squares about the mean
+    squares: np.ndarray  # by signal: that of the residuals; 0 where they are only noise
+    ranks: np.ndarray | int  # of the controls
+    decisions: RankDecisions | None  # None where every column clearly adds something to the others
+
+
+def from_products(products: np.ndarray, *, weight: np.ndarray, means: np.ndarray) -> tuple[Stack, np.ndarray]:
+    """Solve the normal equations, and mark the regressions that are in doubt, whose results are arbitrary.
+
+    `products` is laid out as in `kernels.windows`, and is overwritten by its Cholesky factor.
+    """
+    count = len(products) - 1
+    factor, totals = products[:count], products[count]
+    inverse = np.zeros((count, count, len(weight)))
+    for c in range(count):
+        if c:
+            factor[c, c:] -= np.einsum("in,ijn->jn", factor[:c, c], factor[:c, c:])
+        inverse[c, c] = 1 / np.sqrt(factor[c, c])
+        factor[c, c:] *= inverse[c, c]
+        if c:
+            inverse[:c, c] = np.einsum("ijn,jn->in", inverse[:c, :c], factor[:c, c] * -inverse[c, c])
+    loadings = factor[:, count:]
+    slopes = np.einsum("ijn,jsn->isn", inverse, loadings)
+    squares = totals[count:] - np.einsum("isn,isn->sn", loadings, loadings)
+
+    # Any column may have been rounded to single precision: to know better, one would have to read later rows.
+    noise_share = (_MARGIN * largest_noise(np.array(True))) ** 2
+    least = (_SURVIVING + noise_share) * totals + (noise_share * weight) * means**2 + _LEAST_SQUARES
+    independent = np.einsum("ijn,ijn->in", inverse, inverse) * least[:count] < 1
+    inexact = squares > least[count:] + np.einsum("isn,in->sn", slopes**2, least[:count])
+    stack = Stack(
+        weight=weight,
+        means=means,
+        slopes=slopes,
+        inverse=inverse,
+        totals=totals[count:],
+        squares=squares,
+        ranks=count,
+        decisions=None,
+    )
+    return stack, ~(independent.all(axis=0) & inexact.all(axis=0))
+
+
+def from_decisions(decisions: RankDecisions, *, weight: np.ndarray, means: np.ndarray, totals: np.ndarray) -> Stack:
+    """The regressions that were read off factors. `means` and `totals` are by column and regression."""
+    regressions = decisions.regressions
+    count = regressions.kept.shape[1]
+    constant = is_constant(np.sqrt(totals + weight * means**2), np.sqrt(totals))
+    return Stack(
+        weight=weight,
+        means=means,
+        slopes=regressions.slopes.transpose(1, 2, 0),
+        inverse=regressions.inverses.transpose(1, 2, 0),
+        totals=np.where(constant, 0.0, totals)[count:],
+        squares=regressions.squares.T,
+        ranks=regressions.ranks,
+        decisions=decisions,
+    )

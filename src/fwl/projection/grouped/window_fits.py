@@ -1,0 +1,189 @@
+"""The regression in each of a block's windows.
+
+Cross products come first, and answer only "full rank" or "in doubt". What is in doubt is done again by Givens
+rotations and the one rank rule.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.columns.column import Column
+from fwl.kernels.windows import (
+    DECAY,
+    FIRST_TAIL,
+    ROW_LANES,
+    SQUARED_DECAY,
+    TOTALS,
+    WEIGHT,
+    TimedRows,
+    Walk,
+    WindowSums,
+    sum_windows,
+)
+from fwl.linalg.regressions import regress_factors
+from fwl.projection.grouped.coefficients import Decay
+from fwl.projection.grouped.stacks import RankDecisions, Stack, from_decisions, from_products
+from fwl.projection.grouped.window_bounds import Bounds
+from fwl.projection.precision import noise_of
+from fwl.projection.sweep import refuse_overflow
+from fwl.threads import checkpoint
+
+# Cross products only save time: with this off, factors give the same answers.
+USE_PRODUCTS = True
+# The values in the cross products of the windows that are solved together.
+_STACK_VALUES = 1 << 17
+# However wide the model, enough windows to make a call to numpy worth its cost.
+_FEWEST_WINDOWS = 64
+_LINE_VALUES = 8  # in a cache line
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowBlock:
+    """The sorted rows of some whole groups."""
+
+    columns: Sequence[Column]  # the controls, without the constant, and then the signals
+    controls: int
+    rows: TimedRows
+
+    def values_at(self, positions: np.ndarray) -> np.ndarray:
+        """By column: its values in some rows."""
+        return self.rows.values.take(positions, axis=0).T[: len(self.columns)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowFits:
+    """The regressions in some windows. The last axis of each array runs over them."""
+
+    block: WindowBlock
+    bounds: Bounds
+    stack: Stack
+    sums: WindowSums
+    origins: np.ndarray  # by column: what the offsets in `sums` are taken from
+    decay: Decay | None  # if it was asked for
+
+    @property
+    def effective_rows(self) -> np.ndarray:
+        """How many rows of equal weight would give a mean as precise. Without decay, the number of rows."""
+        return self.sums.totals[DECAY] ** 2 / self.sums.totals[SQUARED_DECAY]
+
+
+def padded_width(columns: int) -> int:
+    """The length of the rows of values that the kernel takes."""
+    return math.ceil(columns / ROW_LANES) * ROW_LANES
+
+
+def fit_windows(block: WindowBlock, bounds: Bounds, *, with_decay: bool) -> Iterator[WindowFits]:
+    """Fit a few windows at a time. A later result for a window overrides an earlier one.
+
+    `with_decay` also gathers what standard errors need where weights decay.
+    """
+    if USE_PRODUCTS:
+        in_doubt = []
+        for fits, doubts in _fit_all(block, bounds, factored=False, with_decay=with_decay):
+            yield fits
+            in_doubt.append(doubts)
+        bounds = bounds.some(np.concatenate(in_doubt)) if in_doubt else bounds
+    for fits, _ in _fit_all(block, bounds, factored=True, with_decay=with_decay):
+        yield fits
+
+
+class _Walker:
+    """Sums windows that are given in order, a few at a time."""
+
+    def __init__(self, block: WindowBlock, rows: TimedRows, bounds: Bounds, *, factored: bool) -> None:
+        self._rows, self._shape = rows, (block.controls + 1, len(block.columns))
+        # A pivot's window starts a group or has just lost a row. An expanding window needs only its first tail.
+        moved = np.diff(bounds.starts, prepend=-1) > 0
+        slots = FIRST_TAIL + int((bounds.stops - bounds.starts).max(where=moved, initial=0))
+        width = rows.values.shape[1]
+        self._walk = Walk(
+            factored=factored,
+            products=np.zeros((slots, block.controls + 1, width)),
+            offsets=np.zeros((slots, width)),
+            totals=np.zeros((slots, TOTALS)),
+            place=np.array([-1, 0]),
+            tail_decay=np.ones(1),
+            step=np.zeros(width),
+            row=np.zeros(width),
+        )
+
+    def sums(self, bounds: Bounds) -> WindowSums:
+        """The sums in the next windows."""
+        count = len(bounds.starts)
+        out = WindowSums(
+            products=np.zeros((*self._shape, count)),
+            offsets=np.empty((self._shape[1], count)),
+            totals=np.empty((TOTALS, count)),
+        )
+        sum_windows(self._rows, self._walk, bounds.starts, bounds.stops, out)
+        return out
+
+
+def _fit_all(
+    block: WindowBlock, bounds: Bounds, *, factored: bool, with_decay: bool
+) -> Iterator[tuple[WindowFits, np.ndarray]]:
+    """Fit all the windows one way, and say which are in doubt."""
+    if not len(bounds.starts):
+        return
+    rows = block.rows
+    walker = _Walker(block, rows, bounds, factored=factored)
+    twice = _Walker(block, rows._replace(fades=rows.fades**2), bounds, factored=factored) if with_decay else None
+    step = max(_STACK_VALUES // ((block.controls + 1) * len(block.columns)), _FEWEST_WINDOWS)
+    # An odd number of cache lines, so that the entries of one window do not compete for a place in the cache.
+    step = (step // _LINE_VALUES | 1) * _LINE_VALUES
+    for first in range(0, len(bounds.starts), step):
+        checkpoint()
+        some = bounds.some(slice(first, first + step))
+        sums = walker.sums(some)
+        origins = block.values_at(some.stops - 1) if rows.centred else np.zeros_like(sums.offsets)
+        means = sums.offsets + origins
+        if factored:
+            stack, doubts = _from_factors(block, sums, means), np.zeros(len(some.starts), bool)
+        else:
+            stack, doubts = from_products(sums.products, weight=sums.totals[WEIGHT], means=means)
+        decay = _decay(stack, sums, twice.sums(some)) if twice else None
+        yield WindowFits(block=block, bounds=some, stack=stack, sums=sums, origins=origins, decay=decay), doubts
+
+
+def _from_factors(block: WindowBlock, sums: WindowSums, means: np.ndarray) -> Stack:
+    """The regressions in windows whose cross products are factors."""
+    weight, factors = sums.totals[WEIGHT], np.ascontiguousarray(sums.products.transpose(2, 0, 1))
+    totals = np.einsum("ijn,ijn->jn", sums.products[:-1], sums.products[:-1]) + sums.products[-1]
+    refuse_overflow(block.columns, totals.max(axis=1))
+    noise = noise_of(
+        block.columns,
+        factors[:, :-1],
+        factors[:, -1],
+        regressors=block.controls,
+        sizes=np.sqrt(totals + weight * means**2).T,
+        spreads=np.sqrt(totals).T,
+        swept=False,
+    )
+    regressions = regress_factors(factors, noise, block.controls)
+    decisions = RankDecisions(regressions=regressions, factors=factors, noise=noise)
+    return from_decisions(decisions, weight=weight, means=means, totals=totals)
+
+
+def _decay(stack: Stack, sums: WindowSums, twice: WindowSums) -> Decay:
+    """What standard errors need of `twice`, the sums under the squares of the decays."""
+    count, inverse = len(stack.inverse), stack.inverse
+    upper = twice.products[:count, :count]
+    if stack.decisions is None:
+        diagonal = np.arange(count)
+        upper[diagonal, diagonal] /= 2
+        half = np.einsum("ijn,ikn->jkn", inverse, np.einsum("ijn,jkn->ikn", upper, inverse))
+        products = half + half.transpose(1, 0, 2)
+    else:
+        factor = np.einsum("ijn,jkn->ikn", upper, inverse)
+        products = np.einsum("ijn,ikn->jkn", factor, factor)
+    return Decay(
+        total=sums.totals[DECAY],
+        weight=twice.totals[WEIGHT],
+        means=np.einsum("in,ijn->jn", twice.offsets[:count] - sums.offsets[:count], inverse),
+        products=products,
+    )
