@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 _JUDGED_ROWS = 128
 _DOUBLE_BITS = 53
 _SINGLE_BITS = 24
+# What numpy and Arrow call the two types.
+_SINGLE_TYPES, _DOUBLE_TYPES = ("f", "float"), ("d", "double")
 # A value that needs more bits than this fills single precision.
 _MANY_BITS = 20
 # Among doubles, it takes this many distinct values that fill single precision to rule out chance.
@@ -112,9 +114,9 @@ def was_single(raw: Raw) -> bool:
     The sign of it is that values fill the 24 bits and never need more. Whole numbers and halves are taken as exact,
     except that single precision cannot hold the large ones.
     """
-    kind = str(raw.type) if not isinstance(raw, np.ndarray) else raw.dtype.char
-    stored_single = kind in ("f", "float")
-    if not len(raw) or not (stored_single or kind in ("d", "double")):
+    kind = _type_name(raw)
+    stored_single = kind in _SINGLE_TYPES
+    if not len(raw) or not (stored_single or kind in _DOUBLE_TYPES):
         return False
     # The first value usually settles it.
     first = float(raw[0]) if isinstance(raw, np.ndarray) else raw[0].as_py()
@@ -125,15 +127,50 @@ def was_single(raw: Raw) -> bool:
     values = spaced_values(raw)
     if not len(values):
         return stored_single
-    bits = values.view(np.int64)
-    if np.count_nonzero(bits & _bits_beyond(_SINGLE_BITS)):
+    if _exceeds_single(values).any():
         return False
-    filling = values[(bits & _bits_beyond(_MANY_BITS)).nonzero()]
-    in_halves = 2 * filling
-    filling = filling[in_halves != np.rint(in_halves)]
+    filling = values[_fills_single(values)]
     if stored_single:
         return bool(len(filling) or np.abs(values).max() > 2**_SINGLE_BITS)
     return len(set(filling.tolist())) >= _WITNESSES
+
+
+def single_in_stretches(raw: Raw, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """What `was_single` says of a column, for each stretch `rows[start:stop]` by the values in it alone."""
+    kind = _type_name(raw)
+    if kind not in _SINGLE_TYPES + _DOUBLE_TYPES:
+        return np.zeros(len(starts), bool)
+
+    def values_in(some_rows: np.ndarray) -> np.ndarray:
+        values, rising = np.empty(len(some_rows)), np.argsort(some_rows)
+        values[rising] = doubles_at(raw, some_rows[rising])
+        return values
+
+    def any_in_stretch(marks: np.ndarray) -> np.ndarray:
+        running = np.concatenate([[0], marks.cumsum()])
+        return running[stops] > running[starts]
+
+    # The last value usually settles it.
+    if _exceeds_single(values_in(rows[stops - 1])).all():
+        return np.zeros(len(starts), bool)
+    values = values_in(rows)
+    too_large = (np.abs(values) > 2**_SINGLE_BITS) & (kind in _SINGLE_TYPES)
+    return any_in_stretch(_fills_single(values) | too_large) & ~any_in_stretch(_exceeds_single(values))
+
+
+def _type_name(raw: Raw) -> str:
+    return raw.dtype.char if isinstance(raw, np.ndarray) else str(raw.type)
+
+
+def _exceeds_single(values: np.ndarray) -> np.ndarray:
+    """Which doubles need more bits than single precision has."""
+    return values.view(np.int64) & _bits_beyond(_SINGLE_BITS) != 0
+
+
+def _fills_single(values: np.ndarray) -> np.ndarray:
+    """Which doubles use the last bits of single precision, and are no whole numbers or halves."""
+    in_halves = 2 * values
+    return (values.view(np.int64) & _bits_beyond(_MANY_BITS) != 0) & (in_halves != np.rint(in_halves))
 
 
 def decimal_step(values: np.ndarray) -> float:

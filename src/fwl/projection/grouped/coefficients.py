@@ -39,7 +39,9 @@ class Coefficients(NamedTuple):
     resid_sd: np.ndarray
 
 
-def coefficients_of(stack: Stack, *, rows: np.ndarray, intercepts: np.ndarray | int, decay: Decay | None) -> Coefficients:
+def coefficients_of(
+    stack: Stack, *, rows: np.ndarray, intercepts: np.ndarray | int, decay: Decay | None
+) -> Coefficients:
     """The results for a stack's one signal. `intercepts` is 1 for a constant, 0 for none, or the absorbed levels."""
     count = len(stack.inverse)
     slopes, squares, totals = stack.slopes[:, 0], stack.squares[0], stack.totals[0]

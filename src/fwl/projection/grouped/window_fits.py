@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fwl.columns.column import Column
+from fwl.data.numbers import single_in_stretches
+from fwl.data.raw import Raw
 from fwl.kernels.windows import (
     DECAY,
     FIRST_TAIL,
@@ -49,6 +51,8 @@ class WindowBlock:
     columns: Sequence[Column]  # the controls, without the constant, and then the signals
     controls: int
     rows: TimedRows
+    positions: np.ndarray  # of the rows in the data
+    stored: Sequence[Sequence[Raw]]  # by column: the data's own columns that it is made from
 
     def values_at(self, positions: np.ndarray) -> np.ndarray:
         """By column: its values in some rows."""
@@ -143,30 +147,55 @@ def _fit_all(
         origins = block.values_at(some.stops - 1) if rows.centred else np.zeros_like(sums.offsets)
         means = sums.offsets + origins
         if factored:
-            stack, doubts = _from_factors(block, sums, means), np.zeros(len(some.starts), bool)
+            stack, doubts = _from_factors(block, some, sums, means), np.zeros(len(some.starts), bool)
         else:
             stack, doubts = from_products(sums.products, weight=sums.totals[WEIGHT], means=means)
         decay = _decay(stack, sums, twice.sums(some)) if twice else None
         yield WindowFits(block=block, bounds=some, stack=stack, sums=sums, origins=origins, decay=decay), doubts
 
 
-def _from_factors(block: WindowBlock, sums: WindowSums, means: np.ndarray) -> Stack:
+def _from_factors(block: WindowBlock, bounds: Bounds, sums: WindowSums, means: np.ndarray) -> Stack:
     """The regressions in windows whose cross products are factors."""
     weight, factors = sums.totals[WEIGHT], np.ascontiguousarray(sums.products.transpose(2, 0, 1))
     totals = np.einsum("ijn,ijn->jn", sums.products[:-1], sums.products[:-1]) + sums.products[-1]
     refuse_overflow(block.columns, totals.max(axis=1))
-    noise = noise_of(
-        block.columns,
-        factors[:, :-1],
-        factors[:, -1],
-        regressors=block.controls,
-        sizes=np.sqrt(totals + weight * means**2).T,
-        spreads=np.sqrt(totals).T,
-        swept=False,
-    )
+    sizes, spreads = np.sqrt(totals + weight * means**2).T, np.sqrt(totals).T
+    noise = np.empty(sizes.shape)
+    for columns, alike in _by_precision(block, bounds):
+        noise[alike] = noise_of(
+            columns,
+            factors[alike, :-1],
+            factors[alike, -1],
+            regressors=block.controls,
+            sizes=sizes[alike],
+            spreads=spreads[alike],
+            swept=False,
+        )
     regressions = regress_factors(factors, noise, block.controls)
     decisions = RankDecisions(regressions=regressions, factors=factors, noise=noise)
     return from_decisions(decisions, weight=weight, means=means, totals=totals)
+
+
+def _by_precision(block: WindowBlock, bounds: Bounds) -> Iterator[tuple[list[Column], np.ndarray]]:
+    """The columns as some windows have them, in single or double precision, and a mask of those windows.
+
+    A column's own `single_precision` was judged on all its rows, and so on later ones.
+    """
+    first = bounds.starts[0]
+    rows = block.positions[first : bounds.stops[-1]]
+    single = np.zeros((len(block.columns), len(bounds.starts)), bool)
+    for c, raws in enumerate(block.stored):
+        for raw in raws:
+            single[c] |= single_in_stretches(raw, rows, bounds.starts - first, bounds.stops - first)
+    waiting = np.ones(len(bounds.starts), bool)
+    while waiting.any():
+        pattern = single[:, waiting.argmax()]
+        alike = (pattern == single.T).all(axis=1)
+        yield (
+            [replace(one, single_precision=bool(flag)) for one, flag in zip(block.columns, pattern, strict=True)],
+            alike,
+        )
+        waiting &= ~alike
 
 
 def _decay(stack: Stack, sums: WindowSums, twice: WindowSums) -> Decay:

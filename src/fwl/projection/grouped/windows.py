@@ -10,6 +10,7 @@ import numpy as np
 from fwl import progress
 from fwl.columns.column import Column, variables_of
 from fwl.data.needs import Role
+from fwl.data.raw import Raw
 from fwl.errors import FwlError, listing, warn
 from fwl.kernels.windows import TimedRows
 from fwl.linalg.select import select_stack
@@ -22,6 +23,7 @@ from fwl.projection.grouped.stacks import RankDecisions
 from fwl.projection.grouped.window_bounds import Timeline
 from fwl.projection.grouped.window_bounds import WindowRule as WindowRule
 from fwl.projection.grouped.window_fits import WindowBlock, WindowFits, fit_windows, padded_width
+from fwl.projection.precision import stored_names
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
 from fwl.threads import map_threads
@@ -115,7 +117,8 @@ class Windows:
         results include standard errors.
         """
         timeline, columns = self.timeline, [*self.grouped.controls, *signals]
-        read = _value_reader(partition, columns)
+        controls, with_decay = len(self.grouped.controls), with_errors and self.rule.halflife is not None
+        read, stored = _value_reader(partition, columns), [_stored(partition, column) for column in columns]
         group_starts = starts_of(self.grouped.sizes)
         _, first_groups = np.unique(group_starts[:-1] * len(columns) // _BLOCK_VALUES, return_index=True)
 
@@ -133,8 +136,8 @@ class Windows:
                 fades=timeline.fades(periods),
                 centred=self.grouped.model.constant,
             )
-            block = WindowBlock(columns=columns, controls=len(self.grouped.controls), rows=rows)
-            with_decay, positions = with_errors and self.rule.halflife is not None, partition.positions(members)
+            positions = partition.positions(members)
+            block = WindowBlock(columns=columns, controls=controls, rows=rows, positions=positions, stored=stored)
             with np.errstate(all="ignore"):  # windows that are in doubt hold anything until they are done again
                 for fits in fit_windows(block, timeline.bounds(groups, periods), with_decay=with_decay):
                     owners = positions.take(fits.bounds.owners)
@@ -166,6 +169,14 @@ def _value_reader(partition: SamplePartition, columns: Sequence[Column]) -> Call
 def _all_rows(partition: SamplePartition, column: Column) -> np.ndarray:
     direct = column.direct(partition)
     return np.ascontiguousarray(column.window(partition, 0, partition.values.table.size)) if direct is None else direct
+
+
+def _stored(partition: SamplePartition, column: Column) -> list[Raw]:
+    """The numbers that a column is made from, as the data holds them."""
+    if isinstance(column, Signal):
+        return [column.raw(partition)]
+    table = partition.values.table
+    return [table.column(name) for name in stored_names(column) if name in table.names]
 
 
 def _residuals(fits: WindowFits, rescaling: Rescaling, *, lagged: bool) -> np.ndarray:

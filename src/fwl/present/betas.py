@@ -1,0 +1,58 @@
+"""Betas as a frame of the caller's type."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fwl.data.frames import Frame, Library, build_frame, is_query, library_of
+from fwl.data.raw import Raw, to_arrow
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from fwl.models.betas import BetasRecord
+
+
+def betas_frame(record: BetasRecord, data: Any) -> Frame:
+    """A row for each of the data's rows, or for each group: on its label in pandas, and otherwise after it."""
+    columns, labels = record.columns, record.labels
+    if labels is None:
+        return record.sample.frame(lambda partition, scan: columns, list(columns), [])
+    library = _library_for(data)
+    if library == "pandas":
+        return build_frame(library, columns, _index(labels) if labels else None)
+    if library == "dict":
+        return {name: np.asarray(raw) for name, raw in labels.items()} | columns
+    if library == "pyarrow":
+        return groups_table(record)
+    import polars as pl
+
+    return pl.from_arrow(groups_table(record))
+
+
+def groups_table(record: BetasRecord) -> pa.Table:
+    """The results by group, after the groups' labels."""
+    import pyarrow as pa
+
+    assert record.labels is not None
+    labels = {name: to_arrow(raw) for name, raw in record.labels.items()}
+    return pa.table(labels | {name: pa.array(values, from_pandas=True) for name, values in record.columns.items()})
+
+
+def _library_for(data: Any) -> Library:
+    """Whose frame results are. A path and a Dask frame give pandas, and DuckDB gives Arrow."""
+    library = library_of(data)
+    if library != "dict" or isinstance(data, Mapping | np.ndarray):
+        return library
+    return "pyarrow" if is_query(data) else "pandas"
+
+
+def _index(labels: Mapping[str, Raw]) -> Any:
+    import pandas as pd
+
+    arrays = [raw if isinstance(raw, np.ndarray) else raw.to_pandas() for raw in labels.values()]
+    index = pd.MultiIndex.from_arrays(arrays, names=list(labels))
+    return index if len(labels) > 1 else index.get_level_values(0)
