@@ -35,8 +35,8 @@ def test_refusals(name, data):
     for nothing in ("", [], None, 3):
         with pytest.raises(fwl.FwlError, match="Name terms"):
             analyse(fit, nothing)
-    with pytest.raises(fwl.FwlError, match="instruments"):
-        analyse(fwl.regress("y ~ x0 + [d0 ~ z0]", data), "x0")
+    with pytest.raises(fwl.FwlError, match="instrument"):
+        analyse(fwl.regress("y ~ x0 + [d0 ~ z0]", data), "z0" if name == "partial" else "x0")
 
 
 def test_names_as_people_write_them(data):

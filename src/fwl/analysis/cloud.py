@@ -8,6 +8,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from fwl.checks import whole_number
 from fwl.errors import FwlError, IncompleteIds
 from fwl.estimation.design import Design
 from fwl.formula.parse import parse_keys
@@ -27,6 +28,8 @@ class Line:
     y: np.ndarray
     slope: float
     x_mean: float = 0.0
+    # If x only stands in for an instrumented regressor: that regressor, and the outcome that goes with it.
+    structural: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -61,10 +64,16 @@ class Cloud:
     line: Line
 
 
-def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label: str | None = None) -> Cloud:
-    """One pass over the rows. `squares` is the weighted sum of squares of x about `line.x_mean`."""
+def cloud_of(
+    design: Design, line: Line, squares: float, movers: int = 0, label: str | None = None, bins: int | None = None
+) -> Cloud:
+    """One pass over the rows. `squares` is the weighted sum of squares of x about `line.x_mean`.
+
+    Without `bins`, only rows that are too many to draw are binned.
+    """
+    count = BINS if bins is None else whole_number(bins, "bins", least=2)
     sample, levels = design.sample, _label_levels(design, label)
-    binned, frequency = sample.size > MOST_POINTS, sample.rules.frequency
+    binned, frequency = bins is not None or sample.size > MOST_POINTS, sample.rules.frequency
     keep, pair = movers if binned else MOST_POINTS, np.stack([line.x, line.y])
     spread = np.sqrt(squares / _total_weight(design))
     starts = [0, *accumulate(part.rows for part in sample.scans)]
@@ -79,7 +88,10 @@ def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label:
                 for row, values in zip(sums, (weights, weights * x, weights * y), strict=True):
                     np.add.at(row, cells, values)
             if keep:
-                pull = _pull(x - line.x_mean, y, 1.0 if frequency else weights, line.slope, squares)
+                centred = x - line.x_mean
+                regressor, outcome = (centred, y) if line.structural is None else line.structural @ block.values.T
+                moments = centred if frequency else weights * centred
+                pull = _pull(moments, regressor, outcome - line.slope * regressor, squares)
                 floor = np.abs(kept.pull).min() if len(kept.x) == keep else -1.0
                 rows = np.flatnonzero(np.abs(pull) > floor)
                 rows = np.sort(rows[np.argsort(-np.abs(pull[rows]), kind="stable")[:keep]])
@@ -96,7 +108,7 @@ def cloud_of(design: Design, line: Line, squares: float, movers: int = 0, label:
     if levels:
         names = levels.names()
         rows = replace(rows, labels=[names[code] for code in np.array(rows.labels, int)])
-    return Cloud(_bins(sums) if binned else rows, rows.strongest(movers), binned, line)
+    return Cloud(_bins(sums, count) if binned else rows, rows.strongest(movers), binned, line)
 
 
 def _total_weight(design: Design) -> float:
@@ -126,10 +138,10 @@ def _labels(block_range: BlockRange, rows: np.ndarray, starts: list[int], levels
     return (positions + starts[partition.position] if index is None or not len(rows) else index[positions]).tolist()
 
 
-def _pull(x: np.ndarray, y: np.ndarray, weights: np.ndarray | float, slope: float, squares: float) -> np.ndarray:
-    moment = weights * x
-    rest = squares - moment * x
-    return np.divide(moment * (y - slope * x), rest, out=np.zeros(len(x)), where=rest > 1e-12 * squares)
+def _pull(moments: np.ndarray, regressor: np.ndarray, residuals: np.ndarray, squares: float) -> np.ndarray:
+    """The slope less the slope without each point. `moments` is each point's weight times its x."""
+    rest = squares - moments * regressor
+    return np.divide(moments * residuals, rest, out=np.zeros(len(rest)), where=np.abs(rest) > 1e-12 * squares)
 
 
 def _both(first: Points, second: Points, most: int) -> Points:
@@ -145,10 +157,11 @@ def _cells(x: np.ndarray, spread: float) -> np.ndarray:
     return np.clip(scaled, 0, _CELLS - 1).astype(np.intp)
 
 
-def _bins(sums: np.ndarray) -> Points:
+def _bins(sums: np.ndarray, count: int) -> Points:
     """Neighbouring cells joined into bins of about equal weight."""
     middles = (np.cumsum(sums[0]) - sums[0] / 2) / sums[0].sum()
-    bins = np.minimum((middles * BINS).astype(np.intp), BINS - 1)
+    count = min(count, _CELLS)
+    bins = np.minimum((middles * count).astype(np.intp), count - 1)
     totals = np.array([np.bincount(bins, row) for row in sums])
     weights, x, y = totals[:, totals[0] > 0]
     return Points(x / weights, y / weights, weights, np.zeros(len(x)), [None] * len(x))

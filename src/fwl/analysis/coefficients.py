@@ -10,7 +10,8 @@ from fwl.models.regress import Regression
 
 def estimate_of(regression: Regression, columns: list[int]) -> Estimate:
     """The fit's own regression, reporting these columns."""
-    return solve(regression.design, regression.roles.outcome, regression.estimate.regressors, columns)
+    estimate = regression.estimate
+    return solve(regression.design, regression.roles.outcome, estimate.regressors, columns, estimate.instruments)
 
 
 def coefficients_of(regression: Regression, columns: list[int]) -> CoefficientTable:

@@ -39,18 +39,19 @@ def require_least_squares(regression: Regression, what: str) -> None:
     """Refuse a fit with instruments."""
     if regression.spec.instruments:
         raise FwlError(
-            f"{what} rests on least squares and is not valid for a fit with instruments. Apply it to the first stage "
-            "or the reduced form, or use fit.test() for restrictions."
+            f"{what} rests on least squares and is not valid for a fit with instruments. Apply it to fit.stage() "
+            "or fit.reduced_form(), or use fit.test() for restrictions."
         )
 
 
 def every_group(regression: Regression) -> list[Group]:
     """Each term, control and absorbed effect."""
     design, roles = regression.design, regression.roles
-    columns: dict[object, list[int]] = {term: [] for term in regression.spec.terms}
-    for position in roles.focal + roles.controls:
+    regressors = [term for term in regression.spec.terms if term not in regression.spec.instruments]
+    columns: dict[object, list[int]] = {term: [] for term in regressors}
+    for position in roles.focal + roles.endogenous + roles.controls:
         columns[design.columns[position].term].append(position)
-    terms = [Group(term.name, tuple(columns[term])) for term in regression.spec.terms]
+    terms = [Group(term.name, tuple(columns[term])) for term in regressors]
     return terms + [Group(effect.name, effects=(effect,)) for effect in design.effects]
 
 
@@ -64,7 +65,8 @@ def groups_of(regression: Regression, names: Names | Mapping[str, Names]) -> lis
     if not texts or not all(text.strip() for text in texts):
         raise FwlError(f"Name terms or absorbed effects of the fit, as in 'z + firm', not {described(names)}.")
     design, roles, known = regression.design, regression.roles, every_group(regression)
-    by_name = {design.columns[c].name: Group(design.columns[c].name, (c,)) for c in roles.focal + roles.controls}
+    regressors = roles.focal + roles.endogenous + roles.controls
+    by_name = {design.columns[c].name: Group(design.columns[c].name, (c,)) for c in regressors}
     for group in known:  # a name may be both a term and an effect
         by_name[group.name] = joined([group, by_name.get(group.name, group)], group.name)
     found: list[Group] = []
@@ -78,8 +80,11 @@ def _respelt(spec: Spec, text: str, by_name: dict[str, Group]) -> list[Group]:
     """What a name stands for if it is written otherwise than in the formula: `b:a`, `a*b`, or in back quotes."""
     if text in ("Intercept", "1"):
         raise FwlError("The intercept cannot be singled out here. To test it, compare with a fit that has '0 +'.")
+    if any(text == term.name for term in spec.instruments):
+        raise FwlError(f"'{text}' is an instrument. It has a coefficient in fit.stage() and fit.reduced_form().")
+    regressors = [term for term in spec.terms if term not in spec.instruments]
     with suppress(FwlError):
-        matches = [[own.name for own in spec.terms if own.same_as(term)] for term in parse_terms(text)[0]]
+        matches = [[own.name for own in regressors if own.same_as(term)] for term in parse_terms(text)[0]]
         if matches and all(matches):
             return [by_name[names[0]] for names in matches]
     with suppress(FwlError):

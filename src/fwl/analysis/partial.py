@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fwl.analysis.cloud import Cloud, Line, cloud_of
+from fwl.analysis.cloud import BINS, Cloud, Line, cloud_of
 from fwl.analysis.coefficients import coefficients_of, estimate_of
-from fwl.analysis.names import Names, others_than, regressors_of, require_least_squares
+from fwl.analysis.names import Names, others_than, regressors_of
+from fwl.checks import whole_number
 from fwl.errors import FwlError, unknown
 from fwl.estimation.rows import among_input, combination_rows
 from fwl.estimation.solve import solve
 from fwl.estimation.variation import total_squares
 from fwl.inference.table import CoefficientTable
+from fwl.linalg.select import select
 from fwl.models.regress import Regression
 from fwl.projection.sweep import rows_of
 from fwl.sample.partition import SamplePartition
@@ -25,20 +27,18 @@ if TYPE_CHECKING:
 
 
 class PartialRegression:
-    """The short regression of the theorem. Figures are numbers for one term, and Series by term for a block."""
+    """The short regression of the theorem. Figures are numbers for one term, and Series by term for a block.
+
+    With instruments it is that of the second stage, in which each endogenous term is its first stage's fitted values.
+    """
 
     def __init__(self, regression: Regression, terms: Names) -> None:
-        require_least_squares(regression, "Partialling out one term")
         design = regression.design
         self.regression, self.columns = regression, regressors_of(regression, terms)
         self.terms = [design.columns[column].name for column in self.columns]
         self.outcome = design.columns[regression.roles.outcome].name
         self._single = isinstance(terms, str) and len(self.columns) == 1
-        others = others_than(regression, self.columns)
-        chosen = design.factor.select(others)
-        wanted = [*self.columns, regression.roles.outcome]
-        combinations = np.eye(len(design.columns))[:, wanted]
-        combinations[chosen.kept] -= chosen.inverse @ (chosen.q.T @ design.factor.r[:, wanted])
+        combinations = _in_second_stage(regression, _net_of_others(regression, self.columns))
         # rx and ry as combinations of the design's columns, and then as small vectors with the same cross products.
         self.x_combinations, self.y_combination = combinations[:, :-1], combinations[:, -1]
         self._x, self._y = design.factor.r @ self.x_combinations, design.factor.r @ self.y_combination
@@ -49,6 +49,10 @@ class PartialRegression:
         import pandas as pd
 
         return pd.Series(values, pd.Index(self.terms, name="term"), name=name)
+
+    def is_instrumented(self, term: str) -> bool:
+        """Whether one of `terms` is endogenous."""
+        return self.columns[self.terms.index(term)] in self.regression.roles.endogenous
 
     @cached_property
     def rx(self) -> Any:
@@ -119,25 +123,38 @@ class PartialRegression:
         """The share of the variation in `ry` that `rx` explains; NaN if nothing is left of the outcome."""
         if np.linalg.norm(self._y) <= self.regression.design.factor.noise @ np.abs(self.y_combination):
             return np.nan
-        explained = np.square(self._x @ self._figures["slope"]).sum()
-        return float(explained / (explained + self.regression.estimate.rss))
+        return float(np.square(self._x @ self._figures["slope"]).sum() / np.square(self._y).sum())
 
     def columns_of_table(self) -> dict[str, list[Any]]:
         """A row per term, as plain lists."""
         figures = {"slope": self._figures["slope"], "std_error": self.coefficients.errors} | self._figures
         return {"term": self.terms} | {name: values.tolist() for name, values in figures.items()}
 
-    def cloud(self, term: str | None, movers: int, label: str | None) -> Cloud:
+    def cloud(self, term: str | None, movers: int, label: str | None, bins: int | None = None) -> Cloud:
         """The added-variable picture of one term, net of all others, those of its block included."""
+        if term is None and len(self.terms) > 1:
+            raise FwlError(f"Say which of the block's terms is meant, as in term='{self.terms[0]}'.")
         if not isinstance(movers, Integral) or movers < 0:
             raise FwlError(f"The number of rows to mark must be a whole number, 0 or more, not {movers!r}.")
         if term is not None and not (isinstance(term, str) and term in self.terms):
             raise unknown("term in this block", term, self.terms)
         design, column = self.regression.design, self.columns[0 if term is None else self.terms.index(term)]
-        others = others_than(self.regression, [column])
-        x, y = (solve(design, target, others, []) for target in (column, self.regression.roles.outcome))
+        net = _net_of_others(self.regression, [column])
+        x, y = _in_second_stage(self.regression, net).T
         slope = float(self._figures["slope"][self.columns.index(column)])
-        return cloud_of(design, Line(x.residual, y.residual, slope), x.rss, movers, label)
+        line = Line(x, y, slope, structural=net.T if self.regression.spec.instruments else None)
+        return cloud_of(design, line, float(np.square(design.factor.r @ x).sum()), movers, label, bins)
+
+    def bins(self, bins: int = BINS, *, term: str | None = None) -> pd.DataFrame:
+        """The points of `plot(bins=)`: the mean `rx` and `ry`, and the `weight`, of bins of `rx` of about equal weight.
+
+        They show the slope, but distort a curved relation. `Fit.binscatter` shows its shape.
+        """
+        import pandas as pd
+
+        points = self.cloud(term, 0, None, whole_number(bins, "bins", least=2)).points
+        index = pd.RangeIndex(1, len(points.x) + 1, name="bin")
+        return pd.DataFrame({"rx": points.x, "ry": points.y, "weight": points.weights}, index)
 
     def influential(self, count: int = 5, *, term: str | None = None, label: str | None = None) -> pd.DataFrame:
         """The rows that move the slope most: `rx`, `ry` and `pull`, the slope less the slope without that point.
@@ -147,8 +164,30 @@ class PartialRegression:
         """
         import pandas as pd
 
-        if term is None and len(self.terms) > 1:
-            raise FwlError(f"Say which of the block's terms is meant, as in term='{self.terms[0]}'.")
         rows = self.cloud(term, count, label).movers
         index = pd.Index(rows.labels, name=label if isinstance(label, str) else "row", tupleize_cols=False)
         return pd.DataFrame({"rx": rows.x, "ry": rows.y, "pull": rows.pull}, index)
+
+
+def _net_of_others(regression: Regression, columns: list[int]) -> np.ndarray:
+    """Combinations for the residuals of some regressors, and last of the outcome, on the fit's other regressors."""
+    design, instruments = regression.design, regression.estimate.instruments
+    r = design.factor.r
+    if instruments is not None:
+        r = design.factor.select(instruments).q.T @ r
+    chosen = select(r, design.factor.noise, others_than(regression, columns))
+    wanted = [*columns, regression.roles.outcome]
+    combinations = np.column_stack([design.unit(column) for column in wanted])
+    combinations[chosen.kept] -= chosen.inverse @ (chosen.q.T @ r[:, wanted])
+    return combinations
+
+
+def _in_second_stage(regression: Regression, combinations: np.ndarray) -> np.ndarray:
+    """Combinations of columns, with the first stage's fitted values in the place of each endogenous term."""
+    instruments = regression.estimate.instruments
+    if instruments is None:
+        return combinations
+    fitted = combinations.copy()
+    for column in regression.stages.endogenous:
+        fitted -= np.outer(solve(regression.design, column, instruments, []).residual, combinations[column])
+    return fitted

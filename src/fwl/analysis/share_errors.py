@@ -7,7 +7,7 @@ share. Both are sums of scores, so every covariance of the fit applies to them. 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,10 +51,12 @@ def share_errors(shares: Shares, regression: Regression) -> ShareErrors:
         if long.term_df is not None:
             df = float(np.minimum(df, estimator.compute(Scores.of(parts.short)).each_df[0]))
     each_df, counted = np.full(len(variances), df), []
-    for position, group in enumerate(shares.groups):
+    sampled = [_sampled_levels(regression.design, group, estimator) for group in shares.groups]
+    added = _added_by_levels(scores, {key for keys in sampled for key in keys}, estimator)
+    for position, keys in enumerate(sampled):
         share_and_sum = [position, -1]
-        for key in _sampled_levels(regression.design, group, estimator):
-            variances[share_and_sum] += _added_by_levels(scores, key, estimator)[share_and_sum]
+        for key in keys:
+            variances[share_and_sum] += added[key][share_and_sum]
             by_levels = Clustered("cr1", (key,), effective=True).compute(Scores.of(parts.short))
             each_df[share_and_sum] = np.minimum(each_df[share_and_sum], by_levels.each_df[0])
             counted.append(key_name(key))
@@ -125,9 +127,14 @@ def _sampled_levels(design: Design, group: Group, estimator: Estimator) -> list[
     return [key for key in keys if Absorbed(key) not in covered]
 
 
-def _added_by_levels(scores: Scores, key: Key, estimator: Estimator) -> np.ndarray:
-    """What clustering by a key as well adds to the variances, if anything."""
-    (levels,), clusters = scores.sample.levels([key]), estimator.clusters_within
-    without = Clustered("cr0", clusters) if clusters else Hetero("hc0")
-    added = Clustered("cr0", (*clusters, key)).compute(scores).matrix - without.compute(scores).matrix
-    return np.maximum(added.diagonal(), 0.0) * levels.size / (levels.size - 1)
+def _added_by_levels(scores: Scores, keys: Collection[Key], estimator: Estimator) -> dict[Key, np.ndarray]:
+    """For each key, what clustering by it as well adds to the variances, if anything."""
+    if not keys:
+        return {}
+    clusters = estimator.clusters_within
+    baseline = (Clustered("cr0", clusters) if clusters else Hetero("hc0")).compute(scores).matrix.diagonal()
+    added = {}
+    for levels in scores.sample.levels(list(keys)):
+        variances = Clustered("cr0", (*clusters, levels.key)).compute(scores).matrix.diagonal()
+        added[levels.key] = np.maximum(variances - baseline, 0.0) * levels.size / (levels.size - 1)
+    return added

@@ -62,14 +62,23 @@ class Partial(_Analysis, PartialRegression):
         """The figures as plain Python data."""
         return {"terms": records_of(self.columns_of_table()), "partial_r2": self.partial_r2}
 
-    def plot(self, ax: Axes | None = None, *, level: float = 0.95, mark: int = 3, label: str | None = None) -> Figure:
-        """The added-variable plot; for a block, one for each term. Above 2,000 rows it shows weighted bins.
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        level: float = 0.95,
+        mark: int = 3,
+        label: str | None = None,
+        bins: int | None = None,
+    ) -> Figure:
+        """The added-variable plot; for a block, one for each term.
 
         Args:
             ax: Axes to draw on, for a single term.
             level: Coverage of the slope's interval.
             mark: How many of the rows that move the slope most to mark.
             label: A column, or several as in `"firm + year"`, that names the rows. By default the index or position.
+            bins: Show the means of this many bins, which `bins()` gives as data. By default 40, above 2,000 rows.
         """
         count = len(self.terms)
         if count > (_MOST_PANELS if ax is None else 1):
@@ -83,7 +92,7 @@ class Partial(_Analysis, PartialRegression):
             figure = new_figure(5.2 * across, 4.0 * down)
             axes = [figure.add_subplot(down, across, i + 1) for i in range(count)]
         for one, term in zip(axes, self.terms, strict=True):
-            scatter.draw_partial(one, self, term, level, mark, label)
+            scatter.draw_partial(one, self, term, level, mark, label, bins)
         return figure_of(axes[0])
 
 

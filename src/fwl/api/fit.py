@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fwl.api.coefficients import CoefficientResult
-from fwl.checks import flag
+from fwl.api import understanding
+from fwl.api.formula_result import FormulaResult
 from fwl.errors import FwlError, UnknownName
 from fwl.estimation.predict import predict
 from fwl.estimation.rows import fitted_values, leverage_rows, residuals, row_batches
@@ -15,39 +14,17 @@ from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.inference.hypotheses.bootstrap import Bootstrap, wild_bootstrap
 from fwl.inference.hypotheses.instruments import AndersonRubin
 from fwl.inference.hypotheses.test import Test
-from fwl.inference.table import CoefficientTable
-from fwl.models.regress import Regression, infer
+from fwl.models.regress import infer
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from fwl.analysis.names import Names
-    from fwl.analysis.sensitivity import Benchmarks, Multiples
-    from fwl.api.analyses import Explanation, NestedTest, OmittedBias, Partial, Sensitivity
-    from fwl.data.read import PathLike
     from fwl.present.summary import Summary
 
 
-class Fit(CoefficientResult):
-    """A fitted regression. Get one from `regress`.
-
-    The analyses of a coefficient, from `partial` on, use exactly its rows and weights, and refuse instruments.
-    """
-
-    def __init__(self, regression: Regression) -> None:
-        self._regression = regression
-
-    @property
-    def _table(self) -> CoefficientTable:
-        return self._regression.table
-
-    def vcov(self) -> pd.DataFrame:
-        """The covariance matrix of the coefficients. `with_vcov` gives another kind."""
-        import pandas as pd
-
-        terms = pd.Index(self._regression.terms, name="term")
-        return pd.DataFrame(self._regression.by_term(self._regression.covariance.matrix), terms, terms)
+class Fit(FormulaResult):
+    """A regression by least squares or two-stage least squares. Get one from `regress`."""
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table, the covariance used, and the rows and terms dropped and why, as text to print."""
@@ -60,21 +37,6 @@ class Fit(CoefficientResult):
         from fwl.present.summary import as_dict
 
         return as_dict(self._regression, level)
-
-    @property
-    def formula(self) -> str:
-        """The formula as it was given."""
-        return self._regression.spec.formula
-
-    @property
-    def nobs(self) -> int:
-        """The number of observations used: rows, or the sum of frequency weights."""
-        return self._regression.estimate.nobs
-
-    @property
-    def df_resid(self) -> int:
-        """`nobs` less the rank of the whole design, absorbed effects included."""
-        return self._regression.estimate.df_resid
 
     @property
     def rss(self) -> float:
@@ -95,16 +57,6 @@ class Fit(CoefficientResult):
     def r2_within(self) -> float:
         """R² of the variation that the absorbed effects leave; NaN if nothing is absorbed."""
         return self._regression.r2_within
-
-    @property
-    def dropped_terms(self) -> dict[str, str]:
-        """The terms, controls and instruments that were left out, with the reason."""
-        return dict(self._regression.model.dropped)
-
-    @property
-    def dropped_rows(self) -> dict[str, int]:
-        """The number of input rows that were left out, by reason."""
-        return self._regression.design.sample.dropped_rows
 
     def resid(self) -> Any:
         """A residual per input row: NaN for an unusable row, 0 for a singleton.
@@ -140,13 +92,6 @@ class Fit(CoefficientResult):
                 "For any other column, call regress again."
             ) from None
 
-    def test(self, restrictions: str | Sequence[str]) -> Test:
-        """The Wald F test of linear restrictions such as `"x = 0, z = 2*w"`, under the fit's covariance.
-
-        A name alone means that it is zero, and a categorical term such as `C(g)` stands for all its columns.
-        """
-        return self._regression.test(restrictions)
-
     def wild_bootstrap(
         self,
         term: str,
@@ -176,11 +121,39 @@ class Fit(CoefficientResult):
 
         `f` is the classical F of the excluded instruments and `robust_f` their Wald F under the fit's covariance.
         `effective_f` is Montiel Olea and Pflueger's. `conditional_f` is Sanderson and Windmeijer's, the one to read
-        when there are several endogenous terms.
+        when there are several endogenous terms. `kleibergen_paap_f`, the rk Wald F, is about all the terms together,
+        so it is the same in every row; under iid errors it is Cragg and Donald's F.
         """
         import pandas as pd
 
         return pd.DataFrame(self._regression.stages.strength).set_index("term")
+
+    def stage(self, term: str | None = None) -> Fit:
+        """The first stage of an endogenous term, which need not be named if there is only one.
+
+        It is the term's regression on the exogenous terms and the instruments, with this fit's rows, weights,
+        controls, absorbed effects and kind of covariance.
+        """
+        from fwl.models.stages import first_stage
+
+        return Fit(first_stage(self._regression, term))
+
+    def reduced_form(self) -> Fit:
+        """The outcome's regression on the exogenous terms and the instruments, in all else like `stage`."""
+        from fwl.models.stages import reduced_form
+
+        return Fit(reduced_form(self._regression))
+
+    def endogeneity(self) -> Test:
+        """The test that the endogenous terms are exogenous after all, under the fit's covariance.
+
+        It tests the first stages' residuals as further regressors. Under iid errors it is Wu and Hausman's F.
+        """
+        return self._regression.stages.endogeneity()
+
+    def underid(self) -> Test:
+        """The test that the instruments do not identify the model: Kleibergen and Paap's rk LM, or Anderson's."""
+        return self._regression.stages.underidentification()
 
     def overid(self) -> Test:
         """The overidentification test: Sargan's under iid errors, and otherwise Hansen's J."""
@@ -193,16 +166,6 @@ class Fit(CoefficientResult):
         """
         return self._regression.stages.anderson_rubin(value, level)
 
-    def fixef(self) -> dict[str, Any]:
-        """The absorbed effects by name: a Series by level, or a DataFrame for an effect with slopes.
-
-        The first effect carries the constant. Each later one is zero at its first level in each connected block, and
-        one that a finer effect spans is zero throughout.
-        """
-        from fwl.present.effects import effect_frames
-
-        return effect_frames(self._regression.estimate)
-
     def predict(self, data: Any = None) -> Any:
         """A prediction for each row of `data`, laid out like `resid()`; without `data`, the fitted values.
 
@@ -211,119 +174,9 @@ class Fit(CoefficientResult):
         """
         return self.fitted() if data is None else predict(self._regression.estimate, data)
 
-    def partial(self, terms: Names) -> Partial:
-        """The outcome and a term, a control or a block of them, net of everything else in the model.
-
-        It has `rx`, `ry`, `slope`, `surviving`, `vif`, `vif_within`, `partial_r2`, `influential()` and `plot()`.
-        """
-        from fwl.api.analyses import Partial
-
-        return Partial(self._regression, terms)
-
-    def explain(self, term: str) -> Explanation:
-        """Reach one coefficient by each route that the theorem allows, and by the usual wrong ones."""
-        from fwl.api.analyses import Explanation
-
-        with self._regression.design.sample.checked():
-            return Explanation(self._regression, term)
-
-    def f_test(self, block: Names, alpha: float = 0.05) -> NestedTest:
-        """The test of dropping terms, controls or absorbed effects, as in `"z + firm"`, under the fit's covariance.
-
-        It prints its decision at size `alpha`, and what leaving the block out or in costs the other terms.
-        """
-        from fwl.analysis.names import groups_of
-        from fwl.analysis.nested import dropping_test
-        from fwl.api.analyses import NestedTest
-
-        return NestedTest.of(dropping_test(self._regression, groups_of(self._regression, block), alpha))
-
-    def omitted_bias(self, term: str, omit: Names | Mapping[str, Names] | None = None) -> OmittedBias:
-        """How far a coefficient would move if part of this model were left out, and each part's share in that.
-
-        Args:
-            term: The term or control whose coefficient is at stake.
-            omit: Terms, controls and absorbed effects, as in `"z + firm"`, each with a share of its own; or named
-                groups, as in `{"skills": "school + iq", "place": "state"}`. By default, everything else.
-        """
-        from fwl.api.analyses import OmittedBias
-
-        with self._regression.design.sample.checked():
-            return OmittedBias(self._regression, term, omit)
-
-    def sensitivity(
-        self,
-        term: str,
-        benchmark: Benchmarks = None,
-        multiples: Multiples = (1, 2, 3),
-        *,
-        outcome_multiples: Multiples | None = None,
-        q: float = 1.0,
-        alpha: float = 0.05,
-    ) -> Sensitivity:
-        """How strong an unobserved confounder must be to overturn a coefficient (Cinelli and Hazlett, 2020).
-
-        Args:
-            term: The term or control whose coefficient is at stake.
-            benchmark: What to measure a confounder against: a term, control or absorbed effect; several jointly,
-                as in `"a + b"`; or a list or dict of these, each taken on its own.
-            multiples: How many times as strong as the benchmark the confounder is.
-            outcome_multiples: The same for its tie to the outcome, if that differs.
-            q: The share of the estimate that the confounder has to remove.
-            alpha: The size of the test behind `robustness_value_alpha` and the intervals.
-        """
-        from fwl.api.analyses import Sensitivity
-
-        return Sensitivity(self._regression, term, benchmark, multiples, outcome_multiples, q, alpha)
-
-    def report(
-        self,
-        term: str,
-        path: PathLike,
-        *,
-        omit: Names | Mapping[str, Names] | None = None,
-        benchmark: Benchmarks = None,
-        multiples: Multiples = (1, 2, 3),
-        level: float = 0.95,
-        label: str | None = None,
-        force: bool = False,
-    ) -> Path:
-        """Write all of these analyses of one coefficient as one self-contained HTML page, and return its path.
-
-        `omit`, `benchmark` and `multiples` are those of `omitted_bias` and `sensitivity`; the default benchmark is
-        the term with the largest share of the bias. `label` names rows in the plots. `force` replaces a file.
-        """
-        from fwl.present.report import ReportOptions, write_report
-
-        with self._regression.design.sample.checked():
-            choices = ReportOptions(omit, benchmark, multiples, level, label)
-            return write_report(self._regression, term, choices, path, flag(force, "force"))
-
-    # The package maketables reads a fit through these.
-
-    @property
-    def __maketables_coef_table__(self) -> pd.DataFrame:
-        from fwl.present.maketables import coefficient_table
-
-        return coefficient_table(self._regression)
-
-    def __maketables_stat__(self, key: str) -> Any:
-        from fwl.present.maketables import statistic
-
-        return statistic(self._regression, key)
-
-    @property
-    def __maketables_depvar__(self) -> str:
-        return self._regression.spec.outcome.name
-
-    @property
-    def __maketables_fixef_string__(self) -> str | None:
-        from fwl.present.maketables import effects_text
-
-        return effects_text(self._regression)
-
-    @property
-    def __maketables_vcov_info__(self) -> dict[str, Any]:
-        from fwl.present.maketables import covariance_info
-
-        return covariance_info(self._regression)
+    partial = understanding.partial
+    explain = understanding.explain
+    f_test = understanding.f_test
+    omitted_bias = understanding.omitted_bias
+    sensitivity = understanding.sensitivity
+    report = understanding.report

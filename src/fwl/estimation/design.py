@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fwl.columns.column import CONSTANT, Column
 from fwl.formula.spec import Absorbed
+from fwl.kernels.layout import pad, padded
 from fwl.projection.factor import Factor, factorise, total_weight
 from fwl.projection.reader import Block
 from fwl.projection.sweep import Swept, sweep_columns
@@ -65,6 +66,28 @@ class Design:
         combination = np.zeros(len(self.columns))
         combination[column] = 1.0
         return combination
+
+    def only(self, columns: Sequence[int]) -> Design:
+        """The design of some of these columns, in this order. No row is read. The constant must stay first."""
+        swept, reader, kept = self.swept, self.swept.reader, list(columns)
+        centres = reader.centres[kept]
+        if reader.layout is not None:
+            centres = np.pad(centres, (0, padded(len(kept)) - len(kept)))
+        reader = replace(
+            reader,
+            columns=tuple(self.columns[column] for column in kept),
+            centres=centres,
+            table=None if reader.table is None else pad(reader.table[:, kept]),
+        )
+        swept = replace(
+            swept,
+            reader=reader,
+            totals=None if swept.totals is None else swept.totals[kept],
+            squares=None if swept.squares is None else swept.squares[kept],
+            gram=None if swept.gram is None else swept.gram[np.ix_(kept, kept)],
+        )
+        r = np.asarray(np.linalg.qr(self.factor.r[:, kept], mode="r"))
+        return replace(self, factor=replace(self.factor, swept=swept, r=r, noise=self.factor.noise[kept]))
 
     @cached_property
     def weighted_sums(self) -> np.ndarray:

@@ -70,6 +70,8 @@ def partial_sections(partial: PartialRegression) -> list[Section]:
     """The slopes, and how much of each term is left to find them from."""
     names, columns = ", ".join(partial.terms), partial.columns_of_table()
     notes = [f"Standard errors are the full model's: {partial.regression.covariance.label}."]
+    if partial.regression.spec.instruments:
+        notes.append("This is the second stage: each endogenous term stands for what the instruments predict of it.")
     if len(partial.terms) == 1:
         notes.append(
             f"{percent(columns['surviving'][0])} of the variation in {names} is left once the rest of the model is "

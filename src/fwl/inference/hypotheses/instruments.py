@@ -20,6 +20,7 @@ from fwl.inference.distributions import check_share, f_critical
 from fwl.inference.hypotheses.test import Test
 from fwl.inference.hypotheses.wald import quadratic_form, restricted_variance, wald_test
 from fwl.inference.scores import ScoreProduct, Scores
+from fwl.linalg.select import select
 
 # As a share of the observations.
 _FEW_REGRESSORS = 0.05
@@ -75,7 +76,8 @@ class Stages:
                 "partial_r2": explained / (explained + first.rss),
             }
             rows.append(row)
-        return rows
+        joint_f = self._kleibergen_paap_f() if len(rows) > 1 else None
+        return [row | {"kleibergen_paap_f": row["robust_f"] if joint_f is None else joint_f} for row in rows]
 
     def _robust_f(self, first: Estimate, covariance: Covariance) -> float:
         """The Wald statistic over the number of instruments; NaN if the covariance cannot support that many."""
@@ -98,6 +100,75 @@ class Stages:
         spare = len(self.excluded) - len(self.endogenous) + 1
         return _ratio(self._explained(left) / spare, left.rss / left.df_resid)
 
+    def _weakest_link(self) -> tuple[np.ndarray, np.ndarray]:
+        """The smallest canonical correlation of endogenous terms and instruments, both net of the exogenous terms.
+
+        Returns that combination of the endogenous terms, and as columns the directions among the instruments that
+        the stronger combinations do not use. These are coordinates in the basis of `_reduced`.
+        """
+        r, count = self.design.factor.r, len(self.endogenous)
+        exogenous = [column for column in self.instruments if column not in self.excluded]
+        net = np.column_stack([solve(self.design, column, exogenous, []).residual for column in self.endogenous])
+        orthonormal, triangle = np.linalg.qr(r @ net)
+        excluded = self._reduced(self.endogenous[0]).basis[:, len(exogenous) :]
+        directions, _, combinations = np.linalg.svd((r @ excluded).T @ orthonormal)
+        spare = np.pad(directions[:, count - 1 :], ((len(exogenous), 0), (0, 0)))
+        return net @ np.linalg.solve(triangle, combinations[-1]), spare
+
+    def _kleibergen_paap_f(self) -> float:
+        """The rk Wald statistic over the number of excluded instruments."""
+        weakest, spare = self._weakest_link()
+        reduced, r = self._reduced(weakest), self.design.factor.r
+        moments = (r @ reduced.basis @ spare).T @ (r @ weakest)
+        link = replace(reduced, reported=[], coefficients=moments, loadings=spare.T)
+        return self._robust_f(link, self.estimator.compute(Scores.of(link)))
+
+    def underidentification(self) -> Test:
+        """Anderson's canonical correlation test under iid errors, and otherwise Kleibergen and Paap's rk LM test."""
+        self._endogenous_names()
+        weakest, spare = self._weakest_link()
+        statistic, label, notes = self._score_statistic(weakest, self._reduced(weakest).basis @ spare)
+        method = "Anderson LM test" if label == "iid" else f"Kleibergen-Paap rk LM test, {label}"
+        null = "the instruments do not identify the endogenous terms"
+        return Test(statistic, spare.shape[1], np.inf, null, method, notes)
+
+    def endogeneity(self) -> Test:
+        """The Wald test of the first stages' residuals, added to the least-squares regression of the outcome."""
+        names, factor = self._endogenous_names(), self.design.factor
+        plain = solve(self.design, self.estimate.outcome, self.estimate.regressors, [])
+        controls = np.column_stack([self._reduced(column).residual for column in self.endogenous])
+        controls -= plain.basis @ ((factor.r @ plain.basis).T @ (factor.r @ controls))
+        chosen = select(factor.r @ controls, factor.noise @ np.abs(controls), range(len(names)))
+        count = len(chosen.kept)
+        if not count:
+            raise NotEstimable(f"The instruments fit {listing(names)} exactly, so this is least squares already.")
+        if plain.df_resid <= count or self.estimate.rss == 0:
+            raise NotEstimable("The model fits the outcome exactly, so there is no error to test for endogeneity.")
+        added = controls[:, chosen.kept] @ chosen.inverse
+        coefficients = chosen.q.T @ (factor.r @ plain.residual)
+        residual = plain.residual - added @ coefficients
+        # Given the regressors, each residual is a combination of the instruments. As many of those count in the rank.
+        augmented = replace(
+            plain,
+            regressors=plain.regressors + self.excluded[:count],
+            reported=[self.endogenous[position] for position in chosen.kept],
+            coefficients=coefficients,
+            residual=residual,
+            basis=np.hstack([plain.basis, added]),
+            loadings=np.eye(count, len(plain.regressors) + count, len(plain.regressors)),
+            rss=float(np.square(factor.r @ residual).sum()),
+        )
+        covariance = covariance_of(augmented, self.estimator)
+        null = f"{listing(names)} {'are' if len(names) > 1 else 'is'} exogenous"
+        test = wald_test(augmented, self.estimator, covariance, null)
+        return replace(test, method=f"Wu-Hausman test, {covariance.label}")
+
+    def _endogenous_names(self) -> list[str]:
+        """The names of the endogenous columns, of which a test needs one at least."""
+        if not self.endogenous:
+            raise NotEstimable("No endogenous term is identified, so there is nothing to test.")
+        return [self.design.columns[column].name for column in self.endogenous]
+
     def overidentification(self) -> Test:
         """Sargan's test under iid errors, and otherwise Hansen's J under the fit's kind of covariance."""
         spare, estimate, r = len(self.excluded) - len(self.endogenous), self.estimate, self.design.factor.r
@@ -108,18 +179,30 @@ class Stages:
         whole = self._reduced(estimate.outcome).basis
         # The directions among the instruments that the estimate does not use.
         unused = whole @ np.linalg.svd((r @ whole).T @ (r @ estimate.basis))[0][:, -spare:]
-        scores = replace(Scores.of(estimate), products=(ScoreProduct(estimate.residual, unused),), bread=np.eye(spare))
-        estimator = self.estimator.without_leverage
-        covariance = estimator.compute(scores)
-        variance, notes = restricted_variance(covariance, np.eye(spare))
-        moments = (r @ unused).T @ (r @ estimate.residual)
-        statistic = quadratic_form(moments, variance / covariance.factor, covariance)
-        statistic *= 1 - self._spent_observations(estimator) / estimate.nobs
-        method = "Sargan test" if covariance.label == "iid" else f"Hansen J test, {covariance.label}"
+        statistic, label, notes = self._score_statistic(estimate.residual, unused)
+        method = "Sargan test" if label == "iid" else f"Hansen J test, {label}"
         return Test(statistic, spare, np.inf, "all the instruments are uncorrelated with the error", method, notes)
 
+    def _score_statistic(self, residual: np.ndarray, directions: np.ndarray) -> tuple[float, str, tuple[str, ...]]:
+        """The chi-squared statistic that a residual is unrelated to some orthonormal combinations of the instruments.
+
+        Returns it with the covariance's label and notes.
+        """
+        r, identity = self.design.factor.r, np.eye(directions.shape[1])
+        scores = replace(
+            Scores.of(self.estimate),
+            products=(ScoreProduct(residual, directions),),
+            bread=identity,
+            rss=float(np.square(r @ residual).sum()),
+        )
+        estimator = self.estimator.without_leverage
+        covariance = estimator.compute(scores)
+        variance, notes = restricted_variance(covariance, identity)
+        statistic = quadratic_form((r @ directions).T @ (r @ residual), variance / covariance.factor, covariance)
+        return statistic * (1 - self._spent_observations(estimator) / self.estimate.nobs), covariance.label, notes
+
     def _spent_observations(self, estimator: Estimator) -> int:
-        """What the overidentification test takes off N, since each parameter shrinks the residuals.
+        """What a score test takes off N, since each parameter shrinks the residuals.
 
         That is the rank of the absorbed effects and of categories, less that of effects nested in a cluster. The
         textbook statistic ignores other regressors, and so does this one while they are few.
@@ -136,9 +219,7 @@ class Stages:
 
     def anderson_rubin(self, values: ArrayLike, level: float) -> AndersonRubin:
         """The test that the endogenous terms have these coefficients."""
-        names, alpha = [self.design.columns[c].name for c in self.endogenous], 1 - check_share("level", level)
-        if not names:
-            raise NotEstimable("No endogenous term is identified, so there is nothing to test.")
+        names, alpha = self._endogenous_names(), 1 - check_share("level", level)
         try:
             null_values = np.broadcast_to(np.asarray_chkfinite(values, float), len(names))
         except (TypeError, ValueError):

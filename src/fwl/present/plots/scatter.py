@@ -18,10 +18,16 @@ if TYPE_CHECKING:
 
 
 def draw_partial(
-    ax: Axes, partial: PartialRegression, term: str, level: float = 0.95, mark: int = 3, label: str | None = None
+    ax: Axes,
+    partial: PartialRegression,
+    term: str,
+    level: float = 0.95,
+    mark: int = 3,
+    label: str | None = None,
+    bins: int | None = None,
 ) -> None:
     """Residuals against residuals, with the slope, its interval and the rows that move it most."""
-    cloud, row = partial.cloud(term, mark, label), partial.terms.index(term)
+    cloud, row = partial.cloud(term, mark, label, bins), partial.terms.index(term)
     margin = float(partial.coefficients.margins(level)[row])
     slope = cloud.line.slope
     ends = _draw_cloud(ax, cloud, BLUE)
@@ -34,7 +40,8 @@ def draw_partial(
         ax.set_ylim(limits)  # a wide interval must not squash the points
         subtitle += f", {band} {number(slope - margin)} to {number(slope + margin)}"
     x_name, y_name = literal(term, 28), literal(partial.outcome, 28)
-    dress(ax, f"{y_name} on {x_name}, net of the rest", subtitle, f"{x_name}, residual", f"{y_name}, residual")
+    x_label = f"{x_name}{' as the instruments predict it' if partial.is_instrumented(term) else ''}, residual"
+    dress(ax, f"{y_name} on {x_name}, net of the rest", subtitle, x_label, f"{y_name}, residual")
     _legend(ax)
 
 
