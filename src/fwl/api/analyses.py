@@ -6,18 +6,21 @@ from abc import abstractmethod
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
+from fwl.analysis.binscatter import BinnedOutcome
 from fwl.analysis.nested import NestedF
 from fwl.analysis.omitted import Omission
 from fwl.analysis.partial import PartialRegression
 from fwl.analysis.routes import Routes
 from fwl.analysis.sensitivity import Confounding
 from fwl.api.coefficients import Summarised
+from fwl.checks import flag
 from fwl.errors import FwlError
 from fwl.inference.hypotheses.test import Test
 from fwl.present import sections as words
 from fwl.present.formats import records_of
 from fwl.present.plots import bias as bias_plots
 from fwl.present.plots import scatter
+from fwl.present.plots.binned import draw_binned
 from fwl.present.plots.canvas import figure_of, new_figure, panel
 from fwl.present.sections import Section
 from fwl.present.summary import Summary
@@ -94,6 +97,34 @@ class Partial(_Analysis, PartialRegression):
         for one, term in zip(axes, self.terms, strict=True):
             scatter.draw_partial(one, self, term, level, mark, label, bins)
         return figure_of(axes[0])
+
+
+class Binscatter(_Analysis, BinnedOutcome):
+    """The outcome by bins of one variable, net of the rest of the model. Get one from `Fit.binscatter`."""
+
+    def sections(self) -> list[Section]:
+        return words.binned_sections(self)
+
+    def table(self) -> pd.DataFrame:
+        """A row per bin: `x_min, x_max, x_mean, nobs, estimate, corrected, std_error, df, conf_low, conf_high, fitted`.
+
+        `estimate` is the dot. `corrected` allows for a slope in each bin, and the error and the interval are its own.
+        `fitted` is the mean of the fit's curve in the bin.
+        """
+        return _frame(self.columns_of_table())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as plain Python data."""
+        about = {"term": self.term, "outcome": self.outcome, "level": self.level, "vcov": self.covariance_label}
+        figures = {"cuts": self.cuts.tolist(), "bins": records_of(self.columns_of_table())}
+        return about | figures | {"notes": list(self.notes)}
+
+    def plot(self, ax: Axes | None = None, *, intervals: bool = True, line: bool = True) -> Figure:
+        """The dots, with their `intervals` and the fit's own `line` or curve."""
+        intervals, line = flag(intervals, "intervals"), flag(line, "line")
+        ax = panel(ax)
+        draw_binned(ax, self, intervals=intervals, line=line)
+        return figure_of(ax)
 
 
 class Explanation(_Analysis, Routes):

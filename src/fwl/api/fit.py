@@ -175,6 +175,7 @@ class Fit(FormulaResult):
         return self.fitted() if data is None else predict(self._regression.estimate, data)
 
     partial = understanding.partial
+    binscatter = understanding.binscatter
     explain = understanding.explain
     f_test = understanding.f_test
     omitted_bias = understanding.omitted_bias

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 from fwl.checks import flag
 
 if TYPE_CHECKING:
+    from fwl.analysis.bin_cuts import Bins
     from fwl.analysis.names import Names
     from fwl.analysis.sensitivity import Benchmarks, Multiples
-    from fwl.api.analyses import Explanation, NestedTest, OmittedBias, Partial, Sensitivity
+    from fwl.api.analyses import Binscatter, Explanation, NestedTest, OmittedBias, Partial, Sensitivity
     from fwl.api.fit import Fit
     from fwl.data.read import PathLike
 
@@ -28,6 +29,22 @@ def partial(fit: Fit, terms: Names) -> Partial:
     from fwl.api.analyses import Partial
 
     return Partial(fit._regression, terms)
+
+
+def binscatter(fit: Fit, term: str, bins: Bins = 20, *, level: float = 0.95) -> Binscatter:
+    """The outcome by bins of a variable, estimated jointly with the rest of the model and shown at its means.
+
+    The bins take the place of every term that is a function of the variable. It has `table()` and `plot()`.
+
+    Args:
+        term: A numeric term or control, or a column of the data that some are made from.
+        bins: How many bins of equal counts, or their edges. With no more values than bins, each value is a bin.
+        level: Coverage of each bin's interval.
+    """
+    from fwl.api.analyses import Binscatter
+
+    with fit._regression.design.sample.checked():
+        return Binscatter(fit._regression, term, bins, level)
 
 
 def explain(fit: Fit, term: str) -> Explanation:

@@ -7,11 +7,13 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from fwl.analysis.binscatter import BinnedOutcome
 from fwl.analysis.nested import NestedF
 from fwl.analysis.omitted import Omission
 from fwl.analysis.partial import PartialRegression
 from fwl.analysis.routes import Routes
 from fwl.analysis.sensitivity import Confounding
+from fwl.errors import listing
 from fwl.inference.hypotheses.test import Test
 from fwl.present.formats import Columns, render
 from fwl.present.summary import Summary
@@ -82,6 +84,31 @@ def partial_sections(partial: PartialRegression) -> list[Section]:
     if not partial.regression.design.effects:
         del columns["vif_within"]
     return [Section(f"{partial.outcome} on {names}, net of the rest of the model", columns, notes)]
+
+
+def binned_sections(binned: BinnedOutcome) -> list[Section]:
+    """The bins, and what their figures mean."""
+    columns, term, outcome = binned.columns_of_table(), binned.term, binned.outcome
+    del columns["df"]
+    if binned.adjusted:
+        notes = [
+            f"estimate: {outcome} in the bin, with the rest of the model at its means.",
+            f"corrected: the same with a slope on {term} in each bin, so that the rest cannot stand in for it.",
+        ]
+    else:
+        notes = [f"estimate: the mean of {outcome} in the bin."]
+        del columns["corrected"]
+    notes.append(
+        f"Each {100 * binned.level:g}% interval covers the true curve's mean over its own bin, not all bins at once. "
+        f"Standard errors: {binned.covariance_label}."
+    )
+    at_means = f", with what {term} interacts with at its mean" if binned.moderated else ""
+    notes.append(f"fitted: the mean in the bin of the fit's own curve, from {listing(binned.curve_terms)}{at_means}.")
+    if binned.fewer_than_asked:
+        notes.append(f"Equal values of {term} stay together, which leaves {len(columns['bin'])} bins.")
+    if binned.biased:
+        notes.append("The two estimates differ by more than a standard error. Read corrected, or use more bins.")
+    return [Section(f"{outcome} by bins of {term}", columns, [*notes, *binned.notes])]
 
 
 def route_sections(routes: Routes) -> list[Section]:
