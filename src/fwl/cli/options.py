@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +13,7 @@ from fwl.errors import FwlError
 if TYPE_CHECKING:
     from fwl.api.fit import Fit
     from fwl.inference.covariance.named import Vcov
+    from fwl.inference.covariance.spatial import Conley
 
 
 class Format(StrEnum):
@@ -93,6 +94,36 @@ class Input:
 
 
 @dataclass(frozen=True)
+class PlaceOptions:
+    """What `--vcov conley` takes."""
+
+    lat: Annotated[str | None, text_option("COLUMN", "Latitudes in degrees, for --vcov conley.", "--lat")] = None
+    lon: Annotated[str | None, text_option("COLUMN", "Longitudes in degrees, for --vcov conley.", "--lon")] = None
+    cutoff_km: Annotated[
+        float | None, text_option("KM", "The distance beyond which errors are independent.", "--cutoff-km")
+    ] = None
+    kernel: Annotated[
+        str | None, text_option("KIND", "Conley's weights: bartlett (default) or uniform.", "--kernel")
+    ] = None
+
+    def covariance(
+        self, vcov: str | None, *, time: str | None = None, unit: str | None = None, lags: int | None = None
+    ) -> Conley | None:
+        """Conley's covariance, if `--vcov` asks for it."""
+        import fwl
+
+        if not (vcov or "").lower().startswith("conley"):
+            refuse_without("--vcov conley", **asdict(self))
+            return None
+        if self.lat is None or self.lon is None or self.cutoff_km is None or str(vcov).lower() != "conley":
+            raise FwlError("Conley errors need all of: --vcov conley --lat COLUMN --lon COLUMN --cutoff-km KM.")
+        if time is None:
+            refuse_without("--time", unit=unit, lags=lags)
+        kernel = self.kernel or "bartlett"
+        return fwl.Conley(self.lat, self.lon, self.cutoff_km, kernel, time=time, unit=unit, lags=lags)
+
+
+@dataclass(frozen=True)
 class ModelOptions:
     """What `fwl.regress` takes beside the formula and the data."""
 
@@ -106,14 +137,15 @@ class ModelOptions:
         text_option(
             "KIND",
             "iid (default), hc0 to hc3; with --cluster cr0 to cr3 (default cr1); "
-            "with --time nw (Newey-West) or dk (Driscoll-Kraay).",
+            "with --time nw (Newey-West) or dk (Driscoll-Kraay); with --lat and --lon conley.",
             "--vcov",
         ),
     ] = None
     cluster: Cluster = None
-    time: Annotated[str | None, text_option("COLUMN", "The time column, for --vcov nw or dk.", "--time")] = None
-    unit: Annotated[str | None, text_option("COLUMN", "The panel's unit, for --vcov nw.", "--unit")] = None
-    lags: Annotated[int | None, text_option("N", "Lags for nw or dk. Default: from the periods.", "--lags")] = None
+    time: Annotated[str | None, text_option("COLUMN", "The time column, for nw, dk or conley.", "--time")] = None
+    unit: Annotated[str | None, text_option("COLUMN", "The panel's unit, for nw or conley.", "--unit")] = None
+    lags: Annotated[int | None, text_option("N", "Lags, with --time. Default: from the periods.", "--lags")] = None
+    places: PlaceOptions = PlaceOptions()
     singletons: Annotated[
         str, Option("--singletons", metavar="drop|keep", help="Rows alone in a level of an absorbed effect.")
     ] = "drop"
@@ -138,6 +170,8 @@ class ModelOptions:
     def _covariance(self) -> Vcov:
         import fwl
 
+        if conley := self.places.covariance(self.vcov, time=self.time, unit=self.unit, lags=self.lags):
+            return conley
         kind = (self.vcov or "").lower().replace("-", "").replace("_", "")
         if kind not in ("nw", "neweywest", "dk", "driscollkraay"):
             refuse_without("--vcov nw or --vcov dk", time=self.time, unit=self.unit, lags=self.lags)

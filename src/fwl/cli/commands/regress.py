@@ -143,6 +143,7 @@ def command(
     Examples:
       fwl regress panel.csv "ret ~ score | sector + date" --controls "size + beta" --cluster date
       fwl regress panel.csv "ret ~ score | stock" --vcov dk --time date --format json
+      fwl regress plots.csv "crop ~ rain" --vcov conley --lat lat --lon lon --cutoff-km 100
       fwl regress wages.dta "np.log(wage) ~ age + [school ~ distance] | state" --vcov hc1
       fwl regress panel.csv "ret ~ score | sector" -o with_residuals.parquet
 

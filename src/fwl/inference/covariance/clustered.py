@@ -21,6 +21,11 @@ from fwl.threads import single_blas
 
 MOST_DIMENSIONS = 6
 
+_INDEFINITE = (
+    "The multiway covariance matrix is indefinite: it gives some combinations of terms a negative variance. Standard "
+    "errors and test() are not affected, but build nothing else on vcov()."
+)
+
 
 @dataclass(frozen=True)
 class Clustered(Estimator):
@@ -92,7 +97,8 @@ class Clustered(Estimator):
         unrepaired = summed + overlap * factor
         negative = unrepaired.diagonal() < 0
         matrix = np.where(negative & negative[:, None], summed, unrepaired)
-        return replace(covariance(matrix, np.min(counts, axis=0)), ways=ways, unrepaired=unrepaired)
+        together = covariance(matrix, np.min(counts, axis=0))
+        return replace(together, ways=ways, unrepaired=unrepaired, note_if_indefinite=_INDEFINITE)
 
     def joint_df(self, scores: Scores) -> float:
         clusters = cluster_levels(scores.sample, self.clusters)

@@ -12,6 +12,10 @@ from fwl.formula.spec import Key
 from fwl.formula.variable import Variable
 from fwl.inference.scores import Scores
 
+_ONE_CLUSTER = (
+    "about one cluster: nothing shows how much such a cluster varies by chance, and the standard error leaves that out"
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Covariance:
@@ -21,7 +25,7 @@ class Covariance:
     label: str
     df: float  # of t statistics, and the denominator of F statistics
     term_df: np.ndarray | None = None  # where each estimate has its own; NaN for one that has no test
-    effective_clusters: np.ndarray | None = None  # of each estimate, under CR0 and CR1
+    effective_clusters: np.ndarray | None = None  # of each estimate, under CR0, CR1 and Conley
     most_restrictions: float = np.inf  # the matrix's rank cannot exceed this
     notes: tuple[str, ...] = ()  # what the user should know
     withheld: tuple[tuple[np.ndarray, str], ...] = ()  # masks of the estimates that have no variance, with the reason
@@ -29,6 +33,8 @@ class Covariance:
     # Under multiway clustering: the covariance of each way alone, and the matrix before any variance was repaired.
     ways: tuple[Covariance, ...] = ()
     unrepaired: np.ndarray | None = None
+    untested_rests_on: str = _ONE_CLUSTER  # why an estimate's `term_df` is NaN
+    note_if_indefinite: str | None = None  # None if the matrix cannot be
 
     @property
     def each_df(self) -> np.ndarray:

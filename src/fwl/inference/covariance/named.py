@@ -30,6 +30,11 @@ def choose_estimator(
 
     `default_clusters` serve a kind of covariance that needs clusters if `cluster` names none.
     """
+    if _asks_for_conley(vcov):
+        raise FwlError(
+            "Write Conley errors as vcov=fwl.Conley('lat', 'lon', cutoff_km=100), with your own columns and cutoff. "
+            "For fixest's weights add kernel='uniform'."
+        )
     if isinstance(vcov, Estimator | Mapping) and cluster is not None:
         raise FwlError(f"vcov={vcov!r} already says how rows are grouped. Leave out cluster=.")
     if isinstance(vcov, Estimator):
@@ -49,6 +54,14 @@ def choose_estimator(
     if cluster is not None:
         raise FwlError(f"vcov='{vcov}' does not cluster. With cluster=, leave it out or use 'cr0' to 'cr3'.")
     return Iid() if kind == "iid" else Hetero(kind)
+
+
+def _asks_for_conley(vcov: object) -> bool:
+    """Whether this is another program's way, such as "conley(100) ~ lat + lon" or a dict of the settings."""
+    if isinstance(vcov, Mapping):
+        return any(_asks_for_conley(key) or key in ("lat", "lon", "cutoff") for key in vcov)
+    name = vcov.__name__ if isinstance(vcov, type) else vcov
+    return isinstance(name, str) and any(word in name.lower() for word in ("conley", "spatial"))
 
 
 def _cluster_keys(cluster: Cluster, data: Any) -> tuple[Key, ...]:

@@ -37,16 +37,12 @@ def covariance_of(estimate: Estimate, estimator: Estimator) -> Covariance:
                 f"Multiway clustering gave {named(repaired)} a negative variance. It is repaired by leaving out the "
                 "correction for the overlap between the ways, which errs on the large side."
             )
-        if _is_indefinite(covariance.matrix[np.ix_(known, known)]):
-            covariance = covariance.noting(
-                "The multiway covariance matrix is indefinite: it gives some combinations of terms a negative "
-                "variance. Standard errors and test() are not affected, but build nothing else on vcov()."
-            )
+    if covariance.note_if_indefinite and _is_indefinite(covariance.matrix[np.ix_(known, known)]):
+        covariance = covariance.noting(covariance.note_if_indefinite)
     untested = known & np.isnan(covariance.each_df)
     if untested.any():
         covariance = covariance.noting(
-            f"No p-value or interval for {named(untested)}, which rests on about one cluster: nothing shows how much "
-            "such a cluster varies by chance, and the standard error leaves that out."
+            f"No p-value or interval for {named(untested)}, which rests on {covariance.untested_rests_on}."
         )
     return covariance
 

@@ -29,6 +29,14 @@ def default_lags(periods: int, panel: bool = False) -> int:
     return min(rule, periods - 1)
 
 
+def unit_keys(unit: str | None) -> tuple[Key, ...]:
+    """The key of a panel's units, if there is one."""
+    keys = () if unit is None else parse_keys(column_name(unit, "unit"))
+    if len(keys) > 1:
+        raise FwlError(f"unit must be one column, or cells such as 'a^b', not '{unit}'.")
+    return keys
+
+
 def bartlett(sums: np.ndarray, periods: np.ndarray, lags: int, threads: int = 1) -> np.ndarray:
     """The sum over pairs of rows of s s', weighted by 1 - distance / (lags + 1). `periods` are whole numbers.
 
@@ -141,10 +149,7 @@ class NeweyWest(_OverTime):
 
     @property
     def keys(self) -> tuple[Key, ...]:
-        keys = () if self.unit is None else parse_keys(column_name(self.unit, "unit"))
-        if len(keys) > 1:
-            raise FwlError(f"unit must be one column, or cells such as 'a^b', not '{self.unit}'.")
-        return keys
+        return unit_keys(self.unit)
 
     def compute(self, scores: Scores) -> Covariance:
         sample = scores.sample
