@@ -174,13 +174,13 @@ class ModelOptions:
             return conley
         kind = (self.vcov or "").lower().replace("-", "").replace("_", "")
         if kind not in ("nw", "neweywest", "dk", "driscollkraay"):
-            refuse_without("--vcov nw or --vcov dk", time=self.time, unit=self.unit, lags=self.lags)
+            refuse_without("--vcov nw, dk or conley", time=self.time, unit=self.unit, lags=self.lags)
             return self.vcov
         if self.time is None:
             raise FwlError(f"--vcov {self.vcov} needs the order of the rows. Name the time column with --time.")
         if kind in ("nw", "neweywest"):
             return fwl.NeweyWest(self.time, unit=self.unit, lags=self.lags)
-        refuse_without("--vcov nw", unit=self.unit)
+        refuse_without("--vcov nw or conley", unit=self.unit)
         return fwl.DriscollKraay(self.time, lags=self.lags)
 
 

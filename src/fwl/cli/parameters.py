@@ -8,7 +8,6 @@ takes a sixth of a small command's time.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from dataclasses import is_dataclass
 from enum import StrEnum
 from types import UnionType
@@ -43,12 +42,12 @@ class DescribedArgument(click.Argument):
         self.help_row = (about.metavar, about.help)
 
 
-def click_parameters(function: Callable[..., Any]) -> list[click.Parameter]:
+def click_parameters(function: Any) -> list[click.Parameter]:
     """The arguments and options of a command, with each group's fields in its place."""
     found: list[click.Parameter] = []
     for parameter in _signature(function):
         if is_dataclass(parameter.annotation):
-            found += map(_click_parameter, _signature(parameter.annotation))
+            found += click_parameters(parameter.annotation)
         else:
             found.append(_click_parameter(parameter))
     return found

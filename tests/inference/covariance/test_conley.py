@@ -273,3 +273,18 @@ def test_bad_arguments_are_refused(changed, message):
 def test_other_spellings_are_shown_the_call(vcov):
     with pytest.raises(fwl.FwlError, match=r"fwl\.Conley\('lat', 'lon', cutoff_km=100\)"):
         fwl.regress("y ~ x", survey(), vcov=vcov)
+
+
+@pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
+def test_size_in_a_few_unequal_cities():
+    """`benchmarks/spatial_size.py` simulates many more."""
+    rng = np.random.default_rng(0)
+    city = np.repeat(np.arange(12), 120 // np.arange(1, 13))
+    places = {"lat": 30 + 3 * city + rng.normal(0, 0.1, len(city)), "lon": rng.normal(10, 0.1, len(city))}
+    rejected = []
+    for _ in range(200):
+        fields = {name: rng.normal(size=12)[city] + rng.normal(size=len(city)) for name in "xy"}
+        fit = fwl.regress("y ~ x", places | fields, vcov=CONLEY)
+        rejected.append([fit.pvalue()["x"] < 0.05, abs(fit.tstat()["x"]) > 1.97])
+    default, on_all_rows = np.mean(rejected, axis=0)
+    assert default <= 0.1 < on_all_rows
