@@ -14,6 +14,8 @@ from typing import Any
 _PACKAGE = os.path.dirname(__file__) + os.sep
 # What a terminal would obey instead of showing: control codes, and marks that reorder or break a line.
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# Stata's i.year and ib2003.year.
+_STATA_FACTOR = re.compile(r"i(?:bn|b(?P<base>\d+))?\.(?P<column>\w+)")
 
 # In a worker thread, whose own stack holds none of the user's code, the frame from which the user called fwl.
 worker_caller: ContextVar[FrameType | None] = ContextVar("worker_caller", default=None)
@@ -103,6 +105,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> FwlError:
     """The error for a name that is not among `known`, with the nearest spelling if there is one."""
     import difflib
 
+    if kind == "column" and (stata := _STATA_FACTOR.fullmatch(str(name))):
+        call = f"i({stata['column']}, ref={stata['base']})" if stata["base"] else f"i({stata['column']})"
+        return UnknownName(f"There is no column '{name}'. For a dummy for each level, write {call}.")
     by_folded = {candidate.strip().casefold(): candidate for candidate in known}
     near = difflib.get_close_matches(str(name).strip().casefold(), by_folded, n=1)
     if near:

@@ -147,7 +147,7 @@ def test_cr2_with_nothing_to_report(frame):
         (lambda d: fwl.regress("y ~ I(x0 - x0.mean())", d).predict(d), "other rows"),
         (lambda d: fwl.regress("y ~ x0", d).with_vcov(cluster="later"), "as it was when fitted"),
         (lambda d: fwl.regress("y ~ x0", d.assign(c0=d.c0 * 1e-170), controls="c0"), "too small"),
-        (lambda d: fwl.regress("y ~ i(c)", d), r"C\(g\)"),
+        (lambda d: fwl.regress("y ~ i.c", d), r"i\(c\)"),
         (lambda d: fwl.regress("y ~ x0", d, controls=5), "controls must"),
         (lambda d: fwl.regress("y ~ x0", d, cluster=d.c), "must .* a column"),
         (lambda d: fwl.regress("y ~ x0", d).test(None), "Cannot read"),

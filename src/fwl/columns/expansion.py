@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, product
 
 from fwl.columns.codings import Coding, codings_of
 from fwl.columns.column import CONSTANT, Column, Indicator, Product
 from fwl.columns.contrasts import contrasts_of, refuse_numbers_as_text
+from fwl.columns.level_terms import LevelColumn, level_columns
 from fwl.errors import FwlError
 from fwl.formula.spec import MOST_COLUMNS, Term
 from fwl.formula.variable import Variable
@@ -33,13 +34,20 @@ def expand(terms: Sequence[Term], sample: Sample, intercept: bool, *later: Seque
     all_terms = list(chain(terms, *later))
     categorical = {variable for term in all_terms for variable in term.variables if sample.shape(variable) is None}
     if categorical:
-        _check_categories(all_terms, categorical, sample)
+        _check_categories([term for term in all_terms if not term.goes_by_level], categorical, sample)
     expanded: dict[Term, list[Column]] = {}
     count = 0
 
     def add(some_terms: Sequence[Term], spanned: set[frozenset[Variable]]) -> None:
         nonlocal count
         for term in sorted(some_terms, key=lambda term: len(term.variables)):
+            if categorical and term.goes_by_level:
+                numeric = {one: _numeric_columns(one, sample, term) for one in term.variables if one not in categorical}
+                expanded[term] = level_columns(term, sample, numeric, spanned)
+                count += len(expanded[term])
+                if count > MOST_COLUMNS:
+                    raise _too_many_columns(term, count)
+                continue
             expanded[term] = []
             codings = codings_of(term, categorical, spanned, sample) if categorical else [{}]
             for coding in codings:
@@ -64,9 +72,10 @@ def _too_many_columns(term: Term, count: int) -> FwlError:
     )
 
 
-def _check_categories(terms: Iterable[Term], categorical: set[Variable], sample: Sample) -> None:
+def _check_categories(terms: Sequence[Term], categorical: set[Variable], sample: Sample) -> None:
     """Refuse categories that are really numbers, or that have too many levels or combinations, before any is coded."""
-    variables = sorted(categorical, key=lambda variable: variable.name)
+    in_terms = categorical.intersection(variable for term in terms for variable in term.variables)
+    variables = sorted(in_terms, key=lambda variable: variable.name)
     keys = [(variable.plain,) for variable in variables]
     sizes = {}
     for variable, levels in zip(variables, sample.levels(keys), strict=True):
@@ -132,6 +141,8 @@ def _with_distinct_names(expanded: dict[Term, list[Column]], intercept: bool) ->
     uses = Counter(names)
 
     def distinct(term: Term, column: Column) -> Column:
+        if uses[column.name] > 1 and isinstance(column, LevelColumn):
+            raise FwlError(f"'{term.name}' makes the column '{column.name}', and so does another term. Keep one.")
         if uses[column.name] > 1 and column.name == term.variables[0].columns[0]:
             return replace(column, name=f"`{column.name}`")
         return column

@@ -14,6 +14,7 @@ from fwl.errors import FwlError, warn
 from fwl.estimation.solve import Estimate, solve
 from fwl.projection.dummies import moved_rows
 from fwl.projection.sweep import rows_of
+from fwl.sample.gaps import codes_among
 from fwl.sample.partition import SamplePartition
 from fwl.sample.scan import SampleRules, scan_partition
 
@@ -85,7 +86,7 @@ class _Predictor:
                 warn(f"'{variable.name}' is not a finite number in {count:,} rows, whose predictions are NaN.")
         keep = scan.mask()
         keep = np.ones(table.size, bool) if keep is None else keep
-        codes = {levels: values.codes_among(levels.key, levels.labels) for levels in self.levels}
+        codes = {levels: codes_among(values, levels.key, levels.labels) for levels in self.levels}
         for found in codes.values():
             keep &= found >= 0
         partition = SamplePartition(values, 0, keep, None)

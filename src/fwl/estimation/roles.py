@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from fwl.columns.column import CONSTANT, Column, as_stored
 from fwl.columns.expansion import expand, numeric_column
+from fwl.estimation.comparison_group import check_missing_levels
 from fwl.estimation.design import Design, design_of
 from fwl.formula.spec import Absorbed, Spec, Term
 from fwl.sample.sample import Sample
@@ -31,6 +32,7 @@ class Roles:
 
 def build_design(spec: Spec, sample: Sample) -> tuple[Design, Roles]:
     """Expand a model's terms to columns, sweep out its effects and factor."""
+    check_missing_levels(sample)
     has_constant = spec.intercept or bool(spec.effects)
     expanded = expand(spec.focal + spec.controls, sample, has_constant, spec.endogenous, spec.instruments)
 

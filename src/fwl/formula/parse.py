@@ -9,6 +9,7 @@ from functools import lru_cache
 from fwl.checks import formula_or_names, name_list
 from fwl.errors import FwlError
 from fwl.formula.exogeneity import refuse_hidden_endogeneity
+from fwl.formula.level_call import is_level_call
 from fwl.formula.spec import Absorbed, Key, Spec, Term
 from fwl.formula.syntax import VARIABLE, bare_name, is_in_brackets, outline, split_outside
 from fwl.formula.terms import parse_terms
@@ -166,6 +167,11 @@ def _parse_variable(text: str, what: str) -> Variable:
     name = bare_name(text)
     if name:
         return column(name)
+    if is_level_call(text):
+        raise FwlError(
+            f"{what} cannot be '{text}': i() is a term, which goes between the ~ and the bar. Right of the bar, write "
+            "g for an effect in each level and g[[t]] for a slope."
+        )
     if not re.fullmatch(VARIABLE, outline(text)):
         raise FwlError(
             f"{what} must be one column or one call such as np.log(y) or I(a - b), not '{text}'. "

@@ -27,7 +27,13 @@ class Term:
     @property
     def name(self) -> str:
         """The term as it is written."""
-        return ":".join(variable.name for variable in self.variables)
+        inside_calls = [variable.by_level.partner for variable in self.variables if variable.by_level]
+        return ":".join(variable.name for variable in self.variables if variable not in inside_calls)
+
+    @property
+    def goes_by_level(self) -> bool:
+        """Whether it has i() in it."""
+        return any(variable.by_level for variable in self.variables)
 
     def same_as(self, other: Term) -> bool:
         """Whether two terms differ in the order of their variables at most."""

@@ -6,6 +6,7 @@ import math
 import re
 
 from fwl.errors import FwlError
+from fwl.formula.level_call import is_level_call, parse_level_call
 from fwl.formula.spec import MOST_COLUMNS, Term
 from fwl.formula.syntax import VARIABLE, bare_name, is_in_brackets, outline, split_outside
 from fwl.formula.variable import Variable, column, expression, respaced
@@ -44,8 +45,19 @@ class _Side:
             raise self._too_many()
         products = self._multiplied_out(self._skeleton)
         self._refuse_idle_minus(self._skeleton)
-        terms = [Term(tuple(map(self._variable, symbols))) for symbols in products if symbols != _INTERCEPT]
+        terms = [self._term(symbols) for symbols in products if symbols != _INTERCEPT]
         return tuple(terms), _INTERCEPT in products
+
+    def _term(self, symbols: tuple[str, ...]) -> Term:
+        """The product of some symbols. `i(year, treat)` is one symbol, and two variables."""
+        variables = []
+        for variable in map(self._variable, symbols):
+            variables.append(variable)
+            if variable.by_level and variable.by_level.partner:
+                variables.append(variable.by_level.partner)
+        if len(set(variables)) < len(variables):
+            raise FwlError(f"In '{self.text}', i() is multiplied by its own second variable. Write that once.")
+        return Term(tuple(variables))
 
     def _with_symbols(self, text: str, depth: int) -> str:
         if depth > _MOST_BRACKETS:
@@ -66,6 +78,8 @@ class _Side:
         name = bare_name(text)
         if name:
             variable = column(name)
+        elif is_level_call(text):
+            variable = parse_level_call(text)
         else:
             code = text[1:-1] if text.startswith("{") else text
             variable = expression(respaced(code))
@@ -83,6 +97,8 @@ class _Side:
         text, skeleton = self.text, self._skeleton
         if "^" in skeleton or _POWER_OF_A_VARIABLE.search(skeleton):
             raise FwlError(f"In '{text}', write a power as I(x**2). Cells such as a^b go right of the bar.")
+        if "#" in skeleton:
+            raise FwlError(f"In '{text}', write Stata's a#b as a:b, a##b as a*b, and i.year#c.x as i(year, x).")
         if re.search(r"[~|]", skeleton):
             raise FwlError(f"Cannot read '{text}': only terms belong here, with no ~ or bar.")
         if re.search(r"(?<!\w)\.(?!\w)", skeleton):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import TypeVar
 
 from fwl.errors import FwlError
@@ -15,6 +16,8 @@ from fwl.formula.trees import call_of, function_name
 from fwl.formula.vocabulary import CHOICES, FILLS, MODULES, QUANTILES, STATEFUL, SUMMARIES, TABLES, TESTS, is_ufunc
 
 Node = TypeVar("Node", ast.expr, ast.keyword)
+# A level as a formula names it. None stands for a missing value.
+TypedLevel = int | float | str | None
 
 # The further arguments of a call that has none.
 NO_OPTIONS = "_options()"
@@ -39,6 +42,25 @@ class StatefulCall:
     options: str
 
 
+class KeptGaps(Enum):
+    """The values that are levels of an id, though they would drop the row anywhere else."""
+
+    NONE = "none"
+    INFINITE = "infinite"
+    ALL = "infinite and missing"
+
+
+@dataclass(frozen=True)
+class LevelOptions:
+    """The arguments of i()."""
+
+    ids: Variable  # what has the levels
+    bases: tuple[TypedLevel, ...] = ()
+    ends: tuple[TypedLevel, TypedLevel] = (None, None)  # the levels from each end outwards are pooled; None for none
+    partner: Variable | None = None  # what the dummies are multiplied by
+    drops_missing: bool = False  # whether the user said that rows with no level are to go
+
+
 @dataclass(frozen=True)
 class Variable:
     """One factor of a term, an outcome, a weight or an id."""
@@ -50,6 +72,8 @@ class Variable:
     row_wise: bool = True  # each result depends on its own row alone
     contrasts: str | None = None  # set by C(): source for its further arguments
     optional: frozenset[str] = frozenset()  # columns whose missing values the code deals with, as in x.fillna(0)
+    by_level: LevelOptions | None = None  # set by i()
+    kept_gaps: KeptGaps = KeptGaps.NONE
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -66,9 +90,11 @@ class Variable:
 
     @property
     def plain(self) -> Variable:
-        """The variable without C() around it. Equal values have equal plain variables."""
+        """The variable without C() or i() around it. Equal values have equal plain variables."""
         if self.contrasts is None:
             return self
+        if self.by_level is not None:
+            return self.by_level.ids
         return replace(self, contrasts=None, name=self.columns[0] if self.code is None else self.name)
 
 
@@ -80,7 +106,7 @@ def column(name: str) -> Variable:
 def expression(text: str) -> Variable:
     """The variable for Python code such as `np.log(x)` or `C(g, contr.sum)`."""
     with _reading(text):
-        tree = _parse(_QUOTED.sub(_as_call, text))
+        tree = tree_of(text)
         contrasts = None
         if isinstance(tree, ast.Call) and function_name(tree) == "C" and tree.args:
             contrasts, tree = _options(tree), tree.args[0]
@@ -103,6 +129,12 @@ def expression(text: str) -> Variable:
             contrasts=contrasts,
             optional=rewriter.optional,
         )
+
+
+def tree_of(text: str) -> ast.expr:
+    """The syntax tree of code, in which a name in back quotes is a call of Q()."""
+    with _reading(text):
+        return _parse(_QUOTED.sub(_as_call, text))
 
 
 def respaced(text: str) -> str:
@@ -213,7 +245,9 @@ class _Rewriter(ast.NodeTransformer):
             if name == "Q" and node.args and isinstance(node.args[0], ast.Constant):
                 return self._column(str(node.args[0].value))
             if name == "i":
-                raise FwlError(f"In '{self.text}': write categories as C(g), C(g, Treatment(base)) or C(g):x.")
+                raise FwlError(f"In '{self.text}': i() is a term of its own, right of the ~ and left of any bar.")
+            if name == "ib":
+                raise FwlError(f"In '{self.text}': write Stata's ib(2003).year as i(year, ref=2003).")
             if name.startswith("_"):
                 raise FwlError(f"In '{self.text}': There is no function '{name}'.")
             if name in STATEFUL and node.args:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from fwl.checks import described, one_of
+from fwl.columns.level_terms import LevelTerm
 from fwl.data.sources.opening import as_literal, open_source
 from fwl.errors import FwlError, listing, unknown, warn
 from fwl.estimation.design import Design
-from fwl.estimation.identify import ModelEstimate, estimate_model
+from fwl.estimation.identify import ModelEstimate
+from fwl.estimation.level_checks import estimate_with_levels, reported_level_terms
 from fwl.estimation.roles import Roles, build_design
 from fwl.estimation.solve import Estimate
 from fwl.estimation.variation import has_constant, total_squares
@@ -22,7 +25,8 @@ from fwl.formula.spec import Spec
 from fwl.inference.covariance.estimator import Covariance, Estimator
 from fwl.inference.covariance.reliable import covariance_of
 from fwl.inference.hypotheses.instruments import Stages
-from fwl.inference.hypotheses.restrictions import parse_restrictions
+from fwl.inference.hypotheses.level_ranges import name_level_ranges
+from fwl.inference.hypotheses.restrictions import parse_restrictions, restrictions_text
 from fwl.inference.hypotheses.test import Test
 from fwl.inference.hypotheses.wald import restriction_test
 from fwl.inference.table import CoefficientTable
@@ -62,6 +66,15 @@ class Regression:
         return self.model.terms
 
     @cached_property
+    def level_terms(self) -> list[LevelTerm]:
+        """The reported i() terms. A level that is not identified is no base, and is among `model.dropped`."""
+        return reported_level_terms(self.model)
+
+    @cached_property
+    def _bases(self) -> list[str]:
+        return [level.name for term in self.level_terms for level in term.levels if level.is_base]
+
+    @cached_property
     def stages(self) -> Stages:
         """The diagnostics of a model with instruments."""
         return Stages(self.estimate, self.estimator)
@@ -80,6 +93,8 @@ class Regression:
             term = next((name for name in self.terms if name.replace(" ", "") == term.replace(" ", "")), term)
         if term in self.model.dropped:
             raise FwlError(f"'{term}' has no coefficient: it is {self.model.dropped[term]}.")
+        if term in self._bases:
+            raise FwlError(f"'{term}' has no coefficient: it is a reference level, which the others are compared with.")
         if term not in self.terms:
             raise unknown("reported term", term, self.terms)
         return self._positions[term]
@@ -90,10 +105,14 @@ class Regression:
         for column in (self.design.columns[j] for j in self.estimate.reported):
             if column.term is not None:
                 groups.setdefault(column.term.name, []).append(column.name)
-        groups |= {name: [name] for name in (*self.terms, *self.model.dropped)}
-        matrix, values = parse_restrictions(restrictions, groups, self.position, len(self.estimate.reported))
-        null = restrictions if isinstance(restrictions, str) else ", ".join(restrictions)
-        null = null if "=" in null else f"{null} {'are all' if len(matrix) > 1 else 'is'} zero"
+        groups |= {name: [name] for name in (*self.terms, *self.model.dropped, *self._bases)}
+        null = text = restrictions_text(restrictions)
+        if self.level_terms:
+            text, ranges = name_level_ranges(text, self.level_terms, identified=self._positions, taken=groups)
+            groups |= ranges
+        matrix, values = parse_restrictions(text, groups, self.position, len(self.estimate.reported))
+        if not re.search("(?<![<>])=", text):
+            null = f"{null} {'are all' if len(matrix) > 1 else 'is'} zero"
         return restriction_test(self.estimate, self.estimator, self.covariance, matrix, values, null)
 
     def by_term(self, values: Any) -> np.ndarray:
@@ -170,7 +189,7 @@ def fit_regression(
     # Several effects give BLAS matrices by level, which wake it however few the rows are.
     values = np.inf if len(spec.effects) > 1 else sample.size * (1 + len(variables))
     with single_blas(values):
-        model = estimate_model(*build_design(spec, sample))
+        model = estimate_with_levels(*build_design(spec, sample))
     _warn_of_dropped_terms(model)
     regression = infer(spec, model, estimator)
     has_constant(model.estimate)  # this may read rows, which a summary must never need to
@@ -183,6 +202,7 @@ def _warn_of_dropped_terms(model: ModelEstimate) -> None:
     if lost:
         causes = "; ".join(f"'{term}' is {model.dropped[term]}" for term in lost[:3])
         more = f"; likewise {listing(lost[3:])}" if lost[3:] else ""
-        shared = any(model.estimate.dependent.get(column) for column in model.roles.focal)
+        parts = {part for column in model.roles.focal for part in model.estimate.dependent.get(column, ())}
+        shared = not parts.isdisjoint(model.estimate.reported)
         effect = " The terms that make it up now carry its effect too." if shared else ""
         warn(f"Not identified, so reported as NaN: {causes}{more}.{effect}")

@@ -10,6 +10,7 @@ import numpy as np
 
 from fwl.data.changes import changed, fingerprint_codes, fingerprint_numbers
 from fwl.formula.variable import Variable
+from fwl.sample.gaps import ids_of
 from fwl.sample.partition import SamplePartition
 from fwl.sample.values import Values
 from fwl.threads import map_threads, useful_threads
@@ -39,7 +40,7 @@ def inspect(values: Values, readings: Sequence[Reading], *, threads: int, with_i
 
     def inspect_one(reading: Reading) -> Inspection:
         if reading.as_ids:
-            ids = values.ids(reading.variable)
+            ids = ids_of(values, reading.variable)
             return Inspection(
                 fingerprint=fingerprint_codes(ids.codes) if with_ids else None,
                 usable=None if ids.complete else ids.codes >= 0,

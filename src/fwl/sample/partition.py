@@ -15,6 +15,7 @@ from fwl.data.raw import Raw, to_list
 from fwl.errors import BadValues
 from fwl.formula.spec import Key, key_name
 from fwl.formula.variable import Variable
+from fwl.sample.gaps import ids_of
 from fwl.sample.memo import Memo
 from fwl.sample.values import Values
 from fwl.threads import checkpoint
@@ -157,7 +158,7 @@ class SamplePartition:
         """A key in the sample rows, numbered within this partition. `counted` makes its `tally` in the same read."""
 
         def make() -> Ids:
-            ids = cross([self.values.ids(variable).at(self.rows) for variable in key])
+            ids = cross([ids_of(self.values, variable).at(self.rows) for variable in key])
             if not counted:
                 return ids.compact()
             counts = tally(ids.codes.view(np.uint32), ids.size)

@@ -15,6 +15,7 @@ from fwl.errors import IncompleteIds
 from fwl.formula.spec import Key
 from fwl.formula.variable import Variable
 from fwl.sample.fingerprints import Fingerprints, Reading, verify
+from fwl.sample.gaps import ids_of
 from fwl.sample.partition import Levels, SamplePartition, tally
 from fwl.sample.scan import PartitionScan, SampleRules
 from fwl.sample.values import Values
@@ -66,7 +67,7 @@ class StreamedPartition(SamplePartition):
             return np.empty(0, np.uint32)
         for variable in levels.key:
             require_complete(self, variable)
-        ids = cross([self.values.ids(variable).at(self.rows) for variable in levels.key])
+        ids = cross([ids_of(self.values, variable).at(self.rows) for variable in levels.key])
         # The code of each id that is in use, in the ids' own order.
         known = levels.renumbering[self.position].view(np.uint32)
         if len(known) == ids.size:
@@ -83,7 +84,7 @@ class StreamedPartition(SamplePartition):
 
 def require_complete(partition: SamplePartition, variable: Variable) -> None:
     """Refuse an id that is missing in a row of the sample."""
-    ids = partition.values.ids(variable)
+    ids = ids_of(partition.values, variable)
     if not ids.complete and (ids.at(partition.rows).codes < 0).any():
         raise IncompleteIds(
             f"'{variable.name}' is missing in some rows that the fit uses, so the fit itself would change. "

@@ -12,6 +12,15 @@ import numpy as np
 from fwl.errors import FwlError
 
 _ADVICE = "Write linear restrictions on the reported terms, as in 'x = 0, z = 2*w'."
+# What may be meant as a term: a name with any call and subscript, or a level of i() such as rel::-2.
+_ANY_NAME = r"[^\W\d][\w.]*(?:::[^\s,;=]*|(?:\([^=]*?\))?(?:\[.*?\])?)"
+
+
+def restrictions_text(restrictions: str | Sequence[str]) -> str:
+    """One or several restrictions as one text."""
+    if not isinstance(restrictions, Sequence) or not all(isinstance(one, str) for one in restrictions):
+        raise FwlError(f"Cannot read {restrictions!r}. {_ADVICE}")
+    return restrictions if isinstance(restrictions, str) else ", ".join(restrictions)
 
 
 def parse_restrictions(
@@ -21,9 +30,7 @@ def parse_restrictions(
 
     `groups` maps each name that may appear to the coefficients it stands for: `C(g) = 0` restricts them all.
     """
-    if not isinstance(text, Sequence) or not all(isinstance(one, str) for one in text):
-        raise FwlError(f"Cannot read {text!r}. {_ADVICE}")
-    text = text if isinstance(text, str) else ", ".join(text)
+    text = restrictions_text(text)
     names: list[str] = []
 
     def hide(match: re.Match[str]) -> str:
@@ -31,7 +38,7 @@ def parse_restrictions(
         return f"_{len(names) - 1}"
 
     known = "".join(f"{re.escape(name)}|" for name in sorted(groups, key=len, reverse=True) if not name[0].isdigit())
-    hidden = re.sub(rf"`[^`]+`|(?<![\w.])(?:{known}[^\W\d][\w.]*(?:\([^=]*?\))?(?:\[.*?\])?)(?![\w.])", hide, text)
+    hidden = re.sub(rf"`[^`]+`|(?<![\w.])(?:{known}{_ANY_NAME})(?![\w.]|::)", hide, text)
 
     def unit_rows(positions: list[int]) -> np.ndarray:
         return (np.array(positions)[:, None] == np.arange(size + 1)).astype(float)
