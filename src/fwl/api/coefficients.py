@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fwl.errors import FwlError
+from fwl.checks import described, is_names
+from fwl.errors import FwlError, NotEstimable, unknown
 from fwl.inference.table import CoefficientTable
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fwl.inference.combinations import SumSpread
     from fwl.models.regress import Regression
     from fwl.present.summary import Summary
     from fwl.present.tables.column import TableColumn
@@ -80,6 +82,26 @@ class CoefficientResult(Summarised):
 
         return pd.DataFrame(self._table.columns(level))
 
+    def combine(self, expressions: str | Iterable[str] | Mapping[str, str], level: float = 0.95) -> pd.DataFrame:
+        """A row like `tidy()`'s for a function of coefficients, such as `"a + 2*b"` or `"a / (1 - b)"`.
+
+        A list gives a row for each, and a dict names the rows. A linear function has the exact test that `test` gives.
+        Any other has the delta method's, except that a ratio whose denominator may be near zero has Fieller's.
+        """
+        import pandas as pd
+
+        from fwl.inference.combinations import combination_row
+        from fwl.inference.expressions import linearise
+
+        names = [*self._table.terms, *self._unidentified]
+        rows = []
+        for name, text in _named_expressions(expressions):
+            function = linearise(text, names, self._position, self._table.estimates)
+            rows.append(combination_row(name, function, self._error_of_sum, level))
+        return pd.DataFrame(rows)
+
+    # What tables, plots and `combine` ask of a result. Each has a default that a result may improve on.
+
     def _table_column(self) -> TableColumn:
         """How `fwl.table` shows this result. Override it to say more than `to_dict()` does."""
         from fwl.present.tables.column import general_column, regression_column
@@ -94,6 +116,39 @@ class CoefficientResult(Summarised):
             spec=getattr(record, "spec", None),
             weights=getattr(record, "weights", None),
         )
+
+    def _covariance_matrix(self) -> np.ndarray | None:
+        """The covariance of the estimates, in the order of `_table`; None if the result has no `vcov()`."""
+        vcov = getattr(self, "vcov", None)
+        return None if vcov is None else np.asarray(vcov(), float)
+
+    def _error_of_sum(self, weights: np.ndarray, name: str) -> SumSpread:
+        """The standard error and degrees of freedom of `weights @ estimates`, which messages call `name`."""
+        from fwl.inference.combinations import SumSpread, error_from_matrix, error_in_regression
+
+        table, used = self._table, np.flatnonzero(weights)
+        if len(used) == 1:
+            return SumSpread(float(abs(weights[used[0]]) * table.errors[used[0]]), float(table.df[used[0]]))
+        if (regression := self._least_squares) is None:
+            return error_from_matrix(table, self._covariance_matrix(), weights)
+        identified = weights[~np.isnan(table.estimates)]
+        return error_in_regression(regression.estimate, regression.estimator, regression.covariance, identified, name)
+
+    @property
+    def _unidentified(self) -> Mapping[str, str]:
+        """Why some terms have no coefficient."""
+        return getattr(self, "dropped_terms", {})
+
+    def _position(self, term: str) -> int:
+        """Where a term that has a coefficient is in `_table`."""
+        terms = self._table.terms
+        if term not in terms:  # code is reported respaced: I(x**2) as I(x ** 2)
+            term = next((name for name in terms if name.replace(" ", "") == term.replace(" ", "")), term)
+        if term not in terms and term not in self._unidentified:
+            raise unknown("reported term", term, terms)
+        if term not in terms or np.isnan(self._table.estimates[terms.index(term)]):
+            raise NotEstimable(f"'{term}' has no coefficient: it is {self._unidentified.get(term, 'not identified')}.")
+        return terms.index(term)
 
     @property
     def _least_squares(self) -> Regression | None:
@@ -123,6 +178,20 @@ def named_results(fits: Any, function: str, *, second: Any = None) -> list[tuple
             f"as in fwl.{function}([fit1, fit2])."
         )
     return named
+
+
+def _named_expressions(expressions: Any) -> list[tuple[str, str]]:
+    """The argument of `combine`, as each row's name and expression."""
+    if isinstance(expressions, Iterator):
+        expressions = list(expressions)
+    texts = list(expressions.values()) if isinstance(expressions, Mapping) else expressions
+    if not is_names(texts) or not len(texts):
+        raise FwlError(
+            f"combine takes an expression such as 'a + 2*b', or a list or dict of them, not {described(expressions)}."
+        )
+    if isinstance(expressions, Mapping):
+        return [(str(name), text) for name, text in expressions.items()]
+    return [(text, text) for text in ([texts] if isinstance(texts, str) else texts)]
 
 
 @lru_cache(maxsize=32)
