@@ -84,7 +84,19 @@ def test_a_ratio_with_a_doubtful_denominator_has_fiellers_interval(frame):
     assert_close([inverse.conf_high, inverse.conf_low], 1 / fit.confint().loc["weak"])
     with pytest.warns(fwl.FwlWarning, match="no bounds"):
         row = fit.combine("a / noise").iloc[0]
-    assert (row.conf_low, row.conf_high) == (-np.inf, np.inf)
+    assert (row.conf_low, row.conf_high) == (-np.inf, np.inf) and np.isnan(row.p_value)
+
+
+@pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
+def test_coverage_of_a_ratio_whose_denominator_is_near_zero():
+    random, covered = np.random.default_rng(0), []
+    for _ in range(100):
+        a, other, error = random.normal(size=(3, 100))
+        b = 0.3 * other - a
+        row = fwl.regress("y ~ a + b", {"y": 0.15 * b + error, "a": a, "b": b}).combine("a / b").iloc[0]
+        covered.append([row.conf_low < 0 < row.conf_high, abs(row.estimate) < 1.98 * row.std_error])
+    own, delta_method = np.mean(covered, axis=0)
+    assert own >= 0.93 and delta_method < 0.85
 
 
 def test_a_term_without_a_coefficient_is_refused_and_spoils_no_other(frame):
@@ -101,6 +113,13 @@ def test_a_sum_that_cannot_be_tested_keeps_its_estimate(frame):
     with pytest.warns(fwl.FwlWarning, match="no standard error"):
         row = fit.combine("a + Intercept").iloc[0]
     assert np.isfinite(row.estimate) and np.isnan(row.p_value)
+
+
+@pytest.mark.parametrize("options", [{}, {"lags": 0}, {"horizon": 2}])
+def test_means_over_periods(frame, options):
+    row = fwl.fama_macbeth("y ~ a + b", frame, time="year", **options).combine("a - 4*b").iloc[0]
+    rewritten = fwl.fama_macbeth("y ~ a + I(b + 4*a)", frame, time="year", **options).tidy().iloc[1]
+    assert_close(row.iloc[1:].astype(float), rewritten.iloc[1:].astype(float))
 
 
 def test_one_term_of_any_result(frame):

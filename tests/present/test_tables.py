@@ -139,6 +139,12 @@ def test_fama_macbeth_beside_a_regression(frame):
     assert float(found["Mean R²"][1]) == premia.r2
 
 
+def test_a_factor_models_industries_are_not_absorbed(frame):
+    model = fwl.factor_model("y ~ x | g", frame, time="year")
+    found = numbers(model, labels={})
+    assert float(found["g = b"][0]) == model.coef()["g::b"] and "Absorbed: g" not in found
+
+
 def test_any_result_with_coefficients_has_a_column():
     class Counts(CoefficientResult):
         _table = CoefficientTable(terms=["x"], estimates=np.ones(1), errors=np.full(1, 0.1), df=np.full(1, np.inf))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +15,16 @@ from fwl.inference.table import CoefficientTable
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
+    from fwl.columns.level_terms import LevelTerm
     from fwl.inference.combinations import SumSpread
+    from fwl.models.period_means import PeriodMeans
     from fwl.models.regress import Regression
     from fwl.present.summary import Summary
     from fwl.present.tables.column import TableColumn
+    from fwl.present.term_names import Choice
 
 
 class Summarised(ABC):
@@ -100,6 +105,39 @@ class CoefficientResult(Summarised):
             rows.append(combination_row(name, function, self._error_of_sum, level))
         return pd.DataFrame(rows)
 
+    def _plot_coefficients(
+        self,
+        terms: Choice | None = None,
+        ax: Axes | None = None,
+        *,
+        drop: Choice | None = None,
+        labels: Mapping[str, str] | None = None,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        seed: int | None = 0,
+    ) -> Figure:
+        """The coefficients with their intervals; along the levels for an `i()` term. See `fwl.coefplot`."""
+        from fwl.api.coefplot import coefplot
+
+        return coefplot(self, terms, ax, drop=drop, labels=labels, level=level, simultaneous=simultaneous, seed=seed)
+
+    # A result with a picture of its own replaces this, whatever its arguments. `fwl.coefplot` still takes it.
+    plot: Callable[..., Figure] = _plot_coefficients
+
+    def plot_data(
+        self,
+        terms: Choice | None = None,
+        *,
+        drop: Choice | None = None,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """The numbers that `fwl.coefplot` draws, with a row for each point."""
+        from fwl.api.coefplot import coefplot_data
+
+        return coefplot_data(self, terms, drop=drop, level=level, simultaneous=simultaneous, seed=seed)
+
     # What tables, plots and `combine` ask of a result. Each has a default that a result may improve on.
 
     def _table_column(self) -> TableColumn:
@@ -108,14 +146,18 @@ class CoefficientResult(Summarised):
 
         if (regression := self._least_squares) is not None:
             return regression_column(regression)
-        record = getattr(self, "_record", None)
+        means = self._period_means
         return general_column(
             self._table,
             self.to_dict(),
             method=self.summary().partition("\n")[0].partition(":")[0],
-            spec=getattr(record, "spec", None),
-            weights=getattr(record, "weights", None),
+            spec=means.spec if means else None,
+            weights=means.weights if means else None,
         )
+
+    def _level_terms(self) -> Sequence[LevelTerm]:
+        """The terms whose coefficients a plot draws along their levels."""
+        return () if self._least_squares is None else self._least_squares.level_terms
 
     def _covariance_matrix(self) -> np.ndarray | None:
         """The covariance of the estimates, in the order of `_table`; None if the result has no `vcov()`."""
@@ -124,11 +166,13 @@ class CoefficientResult(Summarised):
 
     def _error_of_sum(self, weights: np.ndarray, name: str) -> SumSpread:
         """The standard error and degrees of freedom of `weights @ estimates`, which messages call `name`."""
-        from fwl.inference.combinations import SumSpread, error_from_matrix, error_in_regression
+        from fwl.inference.combinations import SumSpread, error_from_matrix, error_in_regression, error_over_periods
 
         table, used = self._table, np.flatnonzero(weights)
         if len(used) == 1:
             return SumSpread(float(abs(weights[used[0]]) * table.errors[used[0]]), float(table.df[used[0]]))
+        if (means := self._period_means) is not None:
+            return error_over_periods(means.periods.slopes, means.periods.positions, means.long_run, weights)
         if (regression := self._least_squares) is None:
             return error_from_matrix(table, self._covariance_matrix(), weights)
         identified = weights[~np.isnan(table.estimates)]
@@ -137,7 +181,8 @@ class CoefficientResult(Summarised):
     @property
     def _unidentified(self) -> Mapping[str, str]:
         """Why some terms have no coefficient."""
-        return getattr(self, "dropped_terms", {})
+        bases = (level.name for term in self._level_terms() for level in term.levels if level.is_base)
+        return dict.fromkeys(bases, "a base, which is zero, so leave it out") | getattr(self, "dropped_terms", {})
 
     def _position(self, term: str) -> int:
         """Where a term that has a coefficient is in `_table`."""
@@ -154,6 +199,14 @@ class CoefficientResult(Summarised):
     def _least_squares(self) -> Regression | None:
         """The regression whose coefficients these are, if they are one's."""
         return getattr(self, "_regression", None)
+
+    @property
+    def _period_means(self) -> PeriodMeans | None:
+        """The regressions by period whose means these are, if they are such means."""
+        from fwl.models.period_means import PeriodMeans
+
+        record = getattr(self, "_record", None)
+        return record if isinstance(record, PeriodMeans) else None
 
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
         import pandas as pd

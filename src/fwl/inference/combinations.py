@@ -10,6 +10,7 @@ import numpy as np
 from fwl.errors import FwlError, NotEstimable, warn
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance.estimator import Covariance, Estimator
+from fwl.inference.covariance.long_run import LongRun
 from fwl.inference.distributions import t_critical, t_pvalue
 from fwl.inference.expressions import Linearised
 from fwl.inference.hypotheses.wald import restricted_variance, restriction_test
@@ -44,6 +45,19 @@ def error_in_regression(
     return SumSpread(float(np.sqrt(variance[0, 0])), test.df_den)
 
 
+def error_over_periods(slopes: np.ndarray, periods: np.ndarray, long_run: LongRun, weights: np.ndarray) -> SumSpread:
+    """The error of a weighted sum of the means of slopes, each over the periods in which it is known."""
+    used = np.flatnonzero(weights)
+    slopes = slopes[:, used]
+    known = ~np.isnan(slopes)
+    counts, present = known.sum(axis=0), known.any(axis=1)
+    if counts.min() < long_run.fewest:
+        raise NotEstimable("One of its terms has too few periods.")
+    scores = (np.nan_to_num(slopes - np.nanmean(slopes, axis=0)) / counts) @ weights[used]
+    spread = long_run.of_sum(scores[present], periods[present])
+    return SumSpread(spread.error, min(spread.df, counts.min() - 1))
+
+
 def error_from_matrix(table: CoefficientTable, matrix: np.ndarray | None, weights: np.ndarray) -> SumSpread:
     """The error of `weights @ estimates`, on the fewest degrees of freedom among its terms."""
     if matrix is None:
@@ -71,11 +85,11 @@ def combination_row(name: str, function: Linearised, error_of: ErrorOfSum, level
     strength = denominator.value / spread.error
     correlation = _correlation(function.gradient / own.error, denominator.gradient / spread.error, error_of, name)
     row |= _fieller(function.value, own.error, correlation / strength, strength, np.minimum(own.df, spread.df), level)
-    bounded = "" if np.isfinite(row["conf_low"]) else " As it may be zero, the interval has no bounds."
-    warn(
-        f"The denominator of '{name}' is only {abs(strength):.1f} standard errors from zero, too near for the delta "
-        f"method, so the test and the interval are Fieller's and do not follow from std_error.{bounded}"
-    )
+    if np.isinf(row["conf_low"]):
+        consequence = "It may be zero, so there is no test, and the interval has no bounds."
+    else:
+        consequence = "The test and the interval are therefore Fieller's, and do not follow from std_error."
+    warn(f"The denominator of '{name}' is only {abs(strength):.1f} standard errors from zero. {consequence}")
     return row
 
 
@@ -102,13 +116,13 @@ def _fieller(value: float, error: float, skew: float, strength: float, df: float
     u = (value - r) / error, the statistic is u / sqrt(1 + 2 skew u + (u / strength)²).
     """
     critical = float(t_critical(level, df))
+    curvature = 1 / critical**2 - 1 / strength**2
+    if curvature <= 0:
+        return {"statistic": np.nan, "p_value": np.nan, "conf_low": -np.inf, "conf_high": np.inf}
     at_zero = value / error
     with np.errstate(divide="ignore"):  # 1 / b is never zero
         statistic = at_zero / np.sqrt(np.maximum(1 + 2 * skew * at_zero + (at_zero / strength) ** 2, 0.0))
     test = {"statistic": statistic, "p_value": float(t_pvalue(statistic, df))}
-    curvature = 1 / critical**2 - 1 / strength**2
-    if curvature <= 0:
-        return test | {"conf_low": -np.inf, "conf_high": np.inf}
     reach = np.sqrt(skew**2 + curvature)
     low, high = value - error * (skew + np.array([reach, -reach])) / curvature
     return test | {"conf_low": low, "conf_high": high}

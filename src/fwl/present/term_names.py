@@ -19,6 +19,7 @@ _INTERCEPT_SPELLINGS = {INTERCEPT, "(Intercept)", "_cons", "const", "Constant"}
 
 # One colon joins the parts of an interaction, and two join a variable to a level.
 _JOINT = re.compile(r"(?<!:):(?!:)")
+_SIGNS_OF_BINS = {"<=": "≤", ">=": "≥"}
 _LIST_SEPARATOR = re.compile(r"[+,]")
 _INNERMOST_BRACKETS = re.compile(r"`[^`]*`|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 _LEVEL_SPELLINGS = (
@@ -90,7 +91,8 @@ class Labeller:
             return self.name(part)
         if self.has(f"{variable}::{level}"):
             return self.name(f"{variable}::{level}")
-        return Label.joined(" = ", [self.name(variable), Label.of(level)])
+        sign = _SIGNS_OF_BINS.get(level[:2])
+        return Label.joined(f" {sign or '='} ", [self.name(variable), Label.of(level[2:] if sign else level)])
 
 
 def parts_of(name: str, variables: Collection[str] = ()) -> list[str]:

@@ -98,7 +98,9 @@ def draw_contours(ax: Axes, confounding: Confounding, of: str = "estimate") -> N
     across, up, names = zip(*marks, strict=True)
     ax.plot(across, up, "D", color=BLUE, ms=5.5, clip_on=False, zorder=5)
     texts = [f"{name} ({value:.3g})" for name, value in zip(names, surface(across, up), strict=True)]
-    for label in place_labels(ax, across, up, texts):
+    for turn, label in enumerate(place_labels(ax, across, up, texts)):
+        # Later labels stand further off, so their leaders pass beneath the earlier ones.
+        label.set_zorder(label.get_zorder() + len(texts) - turn)
         label.set_bbox({"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 1})
     ax.set(xlim=(0, width), ylim=(0, height))
     for axis in (ax.xaxis, ax.yaxis):

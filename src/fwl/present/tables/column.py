@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -13,6 +13,7 @@ from fwl.formula.spec import Spec, key_name
 from fwl.inference.covariance.clustered import Clustered
 from fwl.inference.table import CoefficientTable
 from fwl.models.regress import Regression
+from fwl.present.term_names import parts_of
 
 # A number, or one for each of some names. A function is called only if its row is shown.
 Statistic = float | Mapping[str, float] | Callable[[], float | Mapping[str, float]]
@@ -84,6 +85,10 @@ def general_column(
         statistics["mean_r2"] = statistics.pop("r2")
     if spec is None and "formula" in about:
         spec = parse_model(about["formula"])
+    if spec is not None:
+        # An effect whose levels are reported, as a factor model's industries are, is not absorbed.
+        reported = {term.partition("::")[0] for term in coefficients.terms if "::" in term and len(parts_of(term)) == 1}
+        spec = replace(spec, effects=tuple(effect for effect in spec.effects if effect.name not in reported))
     return TableColumn(
         coefficients=coefficients,
         method=method,
