@@ -159,15 +159,20 @@ class Pooler:
         return Slope.under(float(estimate.coefficients[-1]), covariance_of(estimate, self.errors.estimator))
 
 
-def _both_residualised(sample: Sample, grouped: GroupedDesign, signal: Signal) -> tuple[Signal, Signal]:
-    """A signal and the outcome, each net of the controls and effects on the signal's rows."""
-    (outcome,), scans, weight = grouped.outcome, sample.scans, grouped.rules.weight
+def where_present(outcome: Column, signal: Signal) -> Signal:
+    """An outcome as a signal that has another's gaps."""
 
-    def outcome_where_present(partition: SamplePartition) -> np.ndarray:
+    def read(partition: SamplePartition) -> np.ndarray:
         size = partition.values.table.size
         return np.where(np.isfinite(signal.window(partition, 0, size)), outcome.window(partition, 0, size), np.nan)
 
-    sides = [signal, Signal(outcome.name, read=outcome_where_present, reads=(*signal.reads, *outcome.variables))]
+    return Signal(outcome.name, read=read, reads=(*signal.reads, *outcome.variables))
+
+
+def _both_residualised(sample: Sample, grouped: GroupedDesign, signal: Signal) -> tuple[Signal, Signal]:
+    """A signal and the outcome, each net of the controls and effects on the signal's rows."""
+    (outcome,), scans, weight = grouped.outcome, sample.scans, grouped.rules.weight
+    sides = [signal, where_present(outcome, signal)]
     projected = project(sample, replace(grouped, outcome=()), sides, residuals=True)
     projector, ready = projected.projector, projected.residuals
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fwl.errors import FwlError
+from fwl.checks import described, whole_number
+from fwl.errors import FwlError, listing, unknown
 from fwl.formula.spec import Key, key_name
 from fwl.inference.covariance.clustered import Clustered
 from fwl.inference.covariance.estimator import Estimator, Iid
@@ -13,6 +15,9 @@ from fwl.inference.covariance.long_run import LongRun
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.inference.covariance.serial import DriscollKraay
 from fwl.projection.grouped.partialling import Partialling
+
+# The periods that every outcome spans, or those of some outcomes by name.
+Horizons = int | Mapping[str, int | None] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +53,53 @@ def _name_of(estimator: Estimator) -> str:
     if isinstance(estimator.without_leverage, Clustered):
         return f"{name} clustered by {' and '.join(map(key_name, estimator.keys))}"
     return name
+
+
+def label_errors(errors: Mapping[str, ScreenErrors], overlapping: Mapping[str, int]) -> str:
+    """How all outcomes' errors are named, given how many signals' slopes overlap under each."""
+    outcomes_by_kind: dict[str, list[str]] = {}
+    for outcome, own in errors.items():
+        outcomes_by_kind.setdefault(own.label(overlapping=0), []).append(outcome)
+    labels = []
+    for outcomes in outcomes_by_kind.values():
+        label = errors[outcomes[0]].label(sum(overlapping[outcome] for outcome in outcomes))
+        labels.append(label if len(outcomes_by_kind) == 1 else f"{listing(outcomes, 4)}: {label}")
+    return ". ".join(labels)
+
+
+def errors_by_outcome(
+    data: Any,
+    model: Partialling,
+    outcomes: Sequence[str],
+    *,
+    vcov: Vcov,
+    cluster: Cluster,
+    horizon: Horizons,
+    lags: int | None,
+) -> dict[str, ScreenErrors]:
+    """Each outcome's errors for the public arguments."""
+    return {
+        outcome: choose_errors(data, model, vcov=vcov, cluster=cluster, long_run=LongRun.of(lags, own))
+        for outcome, own in horizons_by_outcome(horizon, outcomes).items()
+    }
+
+
+def horizons_by_outcome(horizon: Horizons, outcomes: Sequence[str]) -> dict[str, int | None]:
+    """The periods that each outcome spans; None where the user did not say."""
+    if isinstance(horizon, list | tuple) or getattr(horizon, "ndim", 0) > 0:
+        raise FwlError(
+            f"horizon must be a whole number or a dict by outcome, such as {{{outcomes[-1]!r}: 21}}, "
+            f"not {described(horizon)}."
+        )
+    if not isinstance(horizon, Mapping):
+        return dict.fromkeys(outcomes, None if horizon is None else whole_number(horizon, "horizon", least=1))
+    horizons: dict[str, int | None] = dict.fromkeys(outcomes)
+    for key, periods in horizon.items():
+        if str(key) not in horizons:
+            raise FwlError(f"The names in horizon must be among those of y. {unknown('outcome', key, outcomes)}")
+        if periods is not None:
+            horizons[str(key)] = whole_number(periods, f"The horizon of '{key}'", least=1)
+    return horizons
 
 
 def choose_errors(data: Any, model: Partialling, *, vcov: Vcov, cluster: Cluster, long_run: LongRun) -> ScreenErrors:

@@ -19,6 +19,8 @@ _HEADINGS = {
     "q_value": "q",
     "fm_statistic": "FM t",
     "ic": "IC",
+    "ic_statistic": "IC t",
+    "rank_ic": "rank IC",
     "ic_ratio": "IC ratio",
     "surviving_share": "survives",
     "periods": "periods",
@@ -33,6 +35,8 @@ def digest(screening: Screening) -> tuple[dict[str, list[Any]], str, list[str]]:
     shown = [name for name in _HEADINGS if name in table]
     if len(outcomes) == 1:
         shown.remove("outcome")
+    if "periods" not in table:  # without groups it repeats t
+        shown.remove("ic_statistic")
     order = np.argsort(table["p_value"], kind="stable")
     columns = {_HEADINGS[name]: np.asarray(table[name])[order].tolist() for name in shown}
 
@@ -41,6 +45,7 @@ def digest(screening: Screening) -> tuple[dict[str, list[Any]], str, list[str]]:
         f"Standard errors: {screening.covariance}",
         f"q: p over {tests:,} {'test' if tests == 1 else 'tests'}, {METHODS[screening.adjustment]}",
         "survives: the share of a signal's variance that the controls and effects leave",
+        *(lost.describe() for lost in screening.lost),
     ]
     for term, outcome, status in zip(table["term"], table["outcome"], table["status"], strict=True):
         if status != Status.OK:
