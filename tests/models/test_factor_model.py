@@ -116,6 +116,8 @@ def test_every_source(kind, tmp_path, monkeypatch):
 
     frame = draw(2, shuffled=kind != "folder").reset_index(drop=True)
     frame.loc[frame.date == 202002, "size"] = 3.0
+    frame["size"] = frame["size"].mask(frame.date == 202005, 2 * frame.value)
+    frame["stock"] = ("s" + frame.stock.astype(str)).mask(frame.index % 40 == 0)
     if kind in sources.KINDS:
         data = sources.build(kind, frame, tmp_path, monkeypatch)
     else:
@@ -222,6 +224,12 @@ def test_collinearity_is_found_in_single_precision_and_units_do_not_matter():
     with pytest.warns(fwl.FwlWarning, match="'both' is collinear with 'value', 'beta'"):
         model = fwl.factor_model("ret ~ value + beta + both | industry + country", single, **WEIGHTED)
     assert model.coef().index[model.coef().isna()].tolist() == ["value", "beta", "both"]
+
+
+def test_an_exact_fit_has_no_returns_of_rounding_error_to_test(either_solver):
+    model = fwl.factor_model(FORMULA, draw(7).eval("ret = 1 + 2 * value"), **WEIGHTED)
+    assert_close(model.coef()[["Market", "value"]], [1, 2], TOLERANCE)
+    assert not model.returns().drop(columns=["Market", "value"]).any(axis=None)
 
 
 def test_caps_that_are_missing_zero_or_negative():

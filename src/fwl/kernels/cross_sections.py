@@ -14,12 +14,25 @@ from numba import uint64
 from numpy import ndarray
 
 from fwl.kernels.jit import helper, kernel
-from fwl.kernels.lanes import code_at, double_at, flat_at, load, madd, scale, store, value_at
+from fwl.kernels.lanes import (
+    code_at,
+    double_at,
+    fetch_ahead,
+    flat_at,
+    gather,
+    load,
+    madd,
+    scale,
+    splat,
+    store,
+    value_at,
+)
 
 LANES = 4
-_VECTOR = (0,) * LANES
+# What `load` and `splat` take, to make so many lanes.
+_SCALAR, _VECTOR, _TWO_VECTORS = (0,), (0,) * LANES, (0,) * (2 * LANES)
 # So many rows are laid out side by side at a time, which stay in the nearest cache.
-TILE_ROWS = 96
+TILE_ROWS = 64
 
 
 class PeriodRows(NamedTuple):
@@ -27,9 +40,9 @@ class PeriodRows(NamedTuple):
 
     columns: ndarray  # the address of each column
     caps: int  # the address of the column under which effects sum to zero; 0 for the weights
+    weights: int  # the address of their column; 0 for none
     places: ndarray  # by row: its position in those columns
     periods: ndarray  # by row
-    weights: int  # the address of each row's weight; 0 for none
     codes: ndarray  # by effect: the address of each row's code
     first_levels: ndarray  # by effect: the number of its first level; and then the count of all levels
 
@@ -45,92 +58,138 @@ class PeriodTables(NamedTuple):
     pairs: ndarray  # by level, and level of a later effect counted from the end of the widest: their common weight
 
 
+class Tile(NamedTuple):
+    """Scratch space for up to `TILE_ROWS` rows, side by side."""
+
+    values: ndarray  # by row and lane: the columns less their origins, and then a one
+    weighted: ndarray  # the same, times the row's weight
+    cells: ndarray  # by row: its period and level, as a row of the flattened tables
+    is_column: ndarray  # by lane: 1 or 0
+    is_weight: ndarray  # likewise
+
+
 @kernel
-def add_period_rows(rows: PeriodRows, tables: PeriodTables, tile: ndarray, weighted: ndarray) -> None:
-    """Add a block to the tables. `tile` and `weighted` are scratch space, and `tile` holds ones in the weight lane."""
+def add_period_rows(rows: PeriodRows, tables: PeriodTables, tile: Tile) -> None:
+    """Add a block to the tables."""
+    width = tile.values.shape[1]
     for low in range(0, len(rows.periods), TILE_ROWS):
-        size = min(TILE_ROWS, len(rows.periods) - low)
-        periods = rows.periods[low : low + size]
-        _fill_tile(rows.columns, rows.places[low : low + size], tile)
-        _centre_tile(rows, low, periods, tables, tile, weighted)
+        periods = rows.periods[low : low + TILE_ROWS]
+        one_period = _count_rows(rows, low, periods, tables)
+        for lane in range(0, width, LANES):
+            _fill_lanes(rows, low, periods, tables.origins, tile, lane)
         for effect in range(len(rows.codes)):
-            _add_levels(rows, effect, low, periods, tables, weighted)
-        start = 0
-        for stop in range(1, size + 1):
-            if stop == size or periods[uint64(stop)] != periods[uint64(start)]:
-                _add_products(tables.gram, periods[uint64(start)], tile, weighted, start, stop)
-                start = stop
+            _add_levels(rows, effect, low, periods, tables, tile)
+        if one_period:
+            _add_products(tables.gram, periods[0], tile, len(periods))
+        else:
+            _add_scattered_products(tables.gram, periods, tile)
 
 
 @helper
-def _fill_tile(columns: ndarray, places: ndarray, tile: ndarray) -> None:
-    """Lay some rows of the columns side by side."""
-    for c in range(uint64(len(columns))):
-        address = columns[c]
-        for i in range(uint64(len(places))):
-            tile[i, c] = double_at(address, places[i])
-
-
-@helper
-def _centre_tile(
-    rows: PeriodRows, low: int, periods: ndarray, tables: PeriodTables, tile: ndarray, weighted: ndarray
-) -> None:
-    """Take the origins from the tile, whose first row is the block's row `low`, and fill `weighted`."""
-    width = tile.shape[1]
-    for i in range(len(periods)):
+def _count_rows(rows: PeriodRows, low: int, periods: ndarray, tables: PeriodTables) -> bool:
+    """Count a tile that starts at the block's row `low`, and note new origins. It says if all lie in one period."""
+    differences = 0
+    for i in range(uint64(len(periods))):
+        differences |= periods[i] ^ periods[0]
+    step = 1 if differences else len(periods)
+    for i in range(0, len(periods), step):
         t = periods[uint64(i)]
         if tables.rows[t] == 0:
             for c in range(len(rows.columns)):
-                tables.origins[t, c] = tile[i, c]
-        tables.rows[t] += 1
-        weight = value_at(rows.weights, low + i)
-        for lane in range(0, width, LANES):
-            values = madd(load(_VECTOR, tile, i * width + lane), -1.0, load(_VECTOR, tables.origins, t * width + lane))
-            store(tile, i * width + lane, values)
-            store(weighted, i * width + lane, scale(weight, values))
+                tables.origins[t, c] = double_at(rows.columns[c], rows.places[low + i])
+        tables.rows[t] += step
+    return differences == 0
 
 
 @helper
-def _add_levels(
-    rows: PeriodRows, effect: int, low: int, periods: ndarray, tables: PeriodTables, weighted: ndarray
-) -> None:
+def _fill_lanes(rows: PeriodRows, low: int, periods: ndarray, origins: ndarray, tile: Tile, lane: int) -> None:
+    """Fill one vector of each of the tile's rows. Lanes beyond the columns read the last one, times zero."""
+    width, last, columns = tile.values.shape[1], len(rows.columns) - 1, rows.columns
+    a, b = columns[min(lane, last)], columns[min(lane + 1, last)]
+    c, d = columns[min(lane + 2, last)], columns[min(lane + 3, last)]
+    is_column, is_weight = load(_VECTOR, tile.is_column, lane), load(_VECTOR, tile.is_weight, lane)
+    for i in range(len(periods)):
+        place = rows.places[uint64(low + i)]
+        values = madd(is_weight, is_column, gather(_VECTOR, (a, b, c, d), place))
+        values = madd(values, -1.0, load(_VECTOR, origins, periods[uint64(i)] * width + lane))
+        store(tile.values, i * width + lane, values)
+        store(tile.weighted, i * width + lane, scale(value_at(rows.weights, place), values))
+
+
+@helper
+def _add_levels(rows: PeriodRows, effect: int, low: int, periods: ndarray, tables: PeriodTables, tile: Tile) -> None:
     """Add a tile to the sums of one effect's levels."""
     _, level_count, width = tables.levels.shape
-    codes, first, weight_lane = rows.codes[effect], rows.first_levels[effect], uint64(len(rows.columns))
+    codes, first, cells = rows.codes[effect], rows.first_levels[effect], tile.cells
     for i in range(len(periods)):
-        t, level = periods[uint64(i)], first + code_at(codes, low + i)
-        at = (t * level_count + level) * width
-        for lane in range(0, width, LANES):
-            total = madd(load(_VECTOR, tables.levels, at + lane), 1.0, load(_VECTOR, weighted, i * width + lane))
-            store(tables.levels, at + lane, total)
-        if rows.caps:
-            tables.caps[t, uint64(level)] += double_at(rows.caps, rows.places[uint64(low + i)])
+        cells[uint64(i)] = periods[uint64(i)] * level_count + first + code_at(codes, low + i)
+    for lane in range(0, width, LANES):
+        for i in range(len(periods)):
+            # The next tile's rows are fetched here, where memory would otherwise idle.
+            column = rows.columns[uint64(min(lane + (i & (LANES - 1)), len(rows.columns) - 1))]
+            fetch_ahead(column, rows.places[uint64(low + i)] + TILE_ROWS)
+            at, more = cells[uint64(i)] * width + lane, load(_VECTOR, tile.weighted, i * width + lane)
+            store(tables.levels, at, madd(load(_VECTOR, tables.levels, at), 1.0, more))
+    if rows.caps:
+        for i in range(len(periods)):
+            _add_at(tables.caps, cells[uint64(i)], double_at(rows.caps, rows.places[uint64(low + i)]))
+    _, paired, dummies = tables.pairs.shape
     for later in range(effect + 1, len(rows.codes)):
         later_codes, later_first = rows.codes[later], rows.first_levels[later] - rows.first_levels[1]
         for i in range(len(periods)):
-            level, other = first + code_at(codes, low + i), later_first + code_at(later_codes, low + i)
-            tables.pairs[periods[uint64(i)], uint64(level), uint64(other)] += weighted[uint64(i), weight_lane]
+            row = periods[uint64(i)] * paired + first + code_at(codes, low + i)
+            at = row * dummies + later_first + code_at(later_codes, low + i)
+            _add_at(tables.pairs, at, value_at(rows.weights, rows.places[uint64(low + i)]))
 
 
 @helper
-def _add_products(gram: ndarray, t: int, tile: ndarray, weighted: ndarray, start: int, stop: int) -> None:
-    """Add the cross products of some rows of a tile to those of period t, four rows of the matrix at a time."""
-    width = tile.shape[1]
+def _add_at(table: ndarray, at: int, value: float) -> None:
+    """Add to the number at a flat index."""
+    store(table, at, splat(_SCALAR, flat_at(table, at) + value))
+
+
+@helper
+def _add_products(gram: ndarray, t: int, tile: Tile, size: int) -> None:
+    """Add the cross products of a tile's rows to those of period t."""
+    width = tile.values.shape[1]
+    for top in range(0, width, LANES):
+        lane = top
+        while lane + len(_TWO_VECTORS) <= width:
+            _add_patch(_TWO_VECTORS, gram, (t * width + top) * width + lane, tile, size, top, lane)
+            lane += len(_TWO_VECTORS)
+        if lane < width:
+            _add_patch(_VECTOR, gram, (t * width + top) * width + lane, tile, size, top, lane)
+
+
+@helper
+def _add_patch(lanes: tuple[int, ...], gram: ndarray, at: int, tile: Tile, size: int, top: int, lane: int) -> None:
+    """Add the products of four columns from `top` with some from `lane` to `gram`, from the flat index `at`."""
+    width = tile.values.shape[1]
+    a, b = load(lanes, gram, at), load(lanes, gram, at + width)
+    c, d = load(lanes, gram, at + 2 * width), load(lanes, gram, at + 3 * width)
+    for i in range(size):
+        row, factors = load(lanes, tile.weighted, i * width + lane), i * width + top
+        a = madd(a, flat_at(tile.values, factors), row)
+        b = madd(b, flat_at(tile.values, factors + 1), row)
+        c = madd(c, flat_at(tile.values, factors + 2), row)
+        d = madd(d, flat_at(tile.values, factors + 3), row)
+    store(gram, at, a)
+    store(gram, at + width, b)
+    store(gram, at + 2 * width, c)
+    store(gram, at + 3 * width, d)
+
+
+@helper
+def _add_scattered_products(gram: ndarray, periods: ndarray, tile: Tile) -> None:
+    """Add the cross products of each of a tile's rows to those of its own period."""
+    width = tile.values.shape[1]
     for top in range(0, width, LANES):
         for lane in range(top, width, LANES):
-            at = (t * width + top) * width + lane
-            a, b = load(_VECTOR, gram, at), load(_VECTOR, gram, at + width)
-            c, d = load(_VECTOR, gram, at + 2 * width), load(_VECTOR, gram, at + 3 * width)
-            for i in range(start, stop):
-                row, factors = load(_VECTOR, weighted, i * width + lane), i * width + top
-                a = madd(a, flat_at(tile, factors), row)
-                b = madd(b, flat_at(tile, factors + 1), row)
-                c = madd(c, flat_at(tile, factors + 2), row)
-                d = madd(d, flat_at(tile, factors + 3), row)
-            store(gram, at, a)
-            store(gram, at + width, b)
-            store(gram, at + 2 * width, c)
-            store(gram, at + 3 * width, d)
+            for i in range(len(periods)):
+                row, first = load(_VECTOR, tile.weighted, i * width + lane), periods[uint64(i)] * width + top
+                for k in range(LANES):
+                    at, factor = (first + k) * width + lane, flat_at(tile.values, i * width + top + k)
+                    store(gram, at, madd(load(_VECTOR, gram, at), factor, row))
 
 
 @kernel

@@ -39,7 +39,9 @@ class FactorDesign:
         return [self.all_names[factor] for factor in self.reported]
 
 
-def build_factor_design(sample: Sample, spec: Spec, *, period: Variable, cap: Variable | None) -> FactorDesign:
+def build_factor_design(
+    sample: Sample, spec: Spec, *, period: Variable, weight: Variable | None, cap: Variable | None
+) -> FactorDesign:
     """Expand the terms and find the levels.
 
     A category on its own is an effect wherever it is written: with a base level, the market's return would be that of
@@ -61,6 +63,7 @@ def build_factor_design(sample: Sample, spec: Spec, *, period: Variable, cap: Va
         effects=tuple(sorted(effects, key=lambda levels: -levels.size)),
         numeric=(*controls, *styles),
         outcome=numeric_column(spec.outcome, sample),
+        weight=None if weight is None else numeric_column(weight, sample),
         cap=None if cap is None else numeric_column(cap, sample),
     )
 

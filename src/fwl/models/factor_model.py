@@ -72,7 +72,7 @@ def fit_factor_model(
     rules = replace(model.rules(SampleRules(numbers=numbers, times=model.by)), effects=spec.effects)
     sample = build_panel_sample(data, rules, threads)
 
-    design = build_factor_design(sample, spec, period=period, cap=cap)
+    design = build_factor_design(sample, spec, period=period, weight=model.weight, cap=cap)
     positions = period_positions(sample, design.sections.periods, any_labels=long_run.lags == 0)
     fits, rows = fit_periods(sample, design.sections, min_size=model.min_size)
     found = find_returns(design, fits)

@@ -57,7 +57,8 @@ def _losses(design: FactorDesign, fits: PeriodFits, position: int) -> list[Loss]
         constrained = np.concatenate([np.zeros(first_level_factor(sections), bool), present])
         constrained[MARKET] = True
         causes.append((constrained, f"'{sections.cap.name}' is zero in every row"))
-    too_few = swept.rows[position] < present[: sections.widest].sum() + swept.active[position].sum()
+    levels = present[: sections.widest].sum() + swept.active[position, : sections.dummies].sum()
+    too_few = swept.rows[position] < levels + len(sections.numeric)
     for tie in fits.ties.get(position, ()):
         moved, with_widest = tied_factors(sections, swept, position, tie)
         causes.append((moved, TOO_FEW_ROWS if too_few else _describe(design, tie, with_widest=with_widest)))

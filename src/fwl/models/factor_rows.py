@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fwl.checks import column_name, described
-from fwl.data.ids import label_order
+from fwl.data.ids import Ids, label_order, unite
+from fwl.data.raw import Raw, to_list
 from fwl.errors import FwlError, unknown
 from fwl.formula.variable import column
 from fwl.models.factor_model import FactorModelRecord
@@ -29,9 +30,7 @@ def weight_rule(record: FactorModelRecord, factor: str) -> RowRule:
     if not isinstance(factor, str):
         raise FwlError(f"portfolio takes the name of one factor, such as '{names[-1]}', not {described(factor)}.")
     if factor not in names:
-        meant = [name for name in names if name.endswith(f"::{factor}")] or [
-            name for name in names if name.startswith(f"{factor}::")
-        ]
+        meant = [name for name in names if factor in name.split("::")]
         if meant:
             raise FwlError(f"There is no factor '{factor}'. Name an effect with its level, as in '{meant[0]}'.")
         raise unknown("factor", factor, names)
@@ -67,39 +66,52 @@ class SpecificVariances(NamedTuple):
 
 def specific_variances(record: FactorModelRecord, by: str) -> SpecificVariances:
     """The sample variance of the specific returns in each level of a column; NaN where there are under two."""
-    sample, rule, key = record.sample, specific_rule(record), (column(column_name(by, "by")),)
-    (levels,) = sample.levels([key])
+    rule, variable = specific_rule(record), column(column_name(by, "by"))
 
-    def add_up(partitions: Iterator[SamplePartition]) -> _Spreads:
-        total = _Spreads(*np.zeros((3, levels.size)))
+    def of_partition(partition: SamplePartition) -> _IdSpreads:
+        values, ids = _spread(rule, partition), partition.values.ids(variable)
+        known = ~np.isnan(values) & (ids.codes >= 0)
+        return _IdSpreads.of(values[known], Ids(ids.codes[known], ids.labels).compact())
+
+    def add_up(partitions: Iterator[SamplePartition]) -> list[_IdSpreads]:
+        total: list[_IdSpreads] = []
         for partition in partitions:
             if partition.size:
-                total = total.merge(_Spreads.of(rule.values(partition), partition.codes(levels), levels.size))
+                total = _merged(total, [of_partition(partition)])
         return total
 
-    total = sample.fold(add_up, _Spreads.merge, [*rule.design.variables, *key])
+    (total,) = record.sample.fold(add_up, _merged, [*rule.design.variables, variable])
     variances = total.squares / np.where(total.counts > 1, total.counts - 1, np.nan)
-    labels, order = levels.names(), label_order(levels.labels)
+    labels, order = to_list(total.labels[0]), label_order(total.labels)
     return SpecificVariances([labels[code] for code in order], variances[order])
 
 
-class _Spreads(NamedTuple):
-    """By level: the count of some values, their mean, and their sum of squares about it."""
+class _IdSpreads(NamedTuple):
+    """By level of an id: the count of some values, their mean, and their sum of squares about it."""
 
+    labels: tuple[Raw, ...]
     counts: np.ndarray
     means: np.ndarray
     squares: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, codes: np.ndarray, levels: int) -> _Spreads:
-        known = ~np.isnan(values)
-        values, codes = values[known], codes[known]
-        counts = np.bincount(codes, minlength=levels)
-        means = np.bincount(codes, values, levels) / np.maximum(counts, 1)
-        return cls(counts, means, np.bincount(codes, (values - means[codes]) ** 2, levels))
+    def of(cls, means: np.ndarray, ids: Ids, counts: Any = 1.0, squares: Any = 0.0) -> _IdSpreads:
+        """Pool by id some single values, or the means of several that have these counts and squares."""
 
-    def merge(self, later: _Spreads) -> _Spreads:
-        counts, step = self.counts + later.counts, later.means - self.means
-        later_share = later.counts / np.maximum(counts, 1)
-        squares = self.squares + later.squares + step**2 * self.counts * later_share
-        return _Spreads(counts, self.means + step * later_share, squares)
+        def totals(values: Any) -> np.ndarray:
+            return np.bincount(ids.codes, np.broadcast_to(values, len(means)), ids.size)
+
+        pooled_counts = totals(counts)
+        pooled_means = totals(counts * means) / pooled_counts
+        between = counts * (means - pooled_means[ids.codes]) ** 2
+        return cls(ids.labels, pooled_counts, pooled_means, totals(squares + between))
+
+
+def _merged(earlier: list[_IdSpreads], later: list[_IdSpreads]) -> list[_IdSpreads]:
+    """The spreads of two runs of partitions together. Each list holds one, or none if the run has no sample rows."""
+    if not (earlier and later):
+        return earlier or later
+    (first,), (second,) = earlier, later
+    labels, places = unite([first.labels, second.labels])
+    counts, means, squares = (np.concatenate(pair) for pair in zip(first[1:], second[1:], strict=True))
+    return [_IdSpreads.of(means, Ids(np.concatenate(places), labels), counts, squares)]

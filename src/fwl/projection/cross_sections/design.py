@@ -15,8 +15,8 @@ from fwl.kernels.cross_sections import PeriodRows
 from fwl.kernels.layout import address
 from fwl.sample.partition import BlockRange, Levels
 
-# The values in a block of rows, or in the matrices of the periods that are solved together.
-BLOCK_VALUES = 1 << 19
+# The values in a block of rows.
+BLOCK_VALUES = 1 << 20
 
 
 class PeriodBlock(NamedTuple):
@@ -25,8 +25,8 @@ class PeriodBlock(NamedTuple):
     rows: PeriodRows
     columns: list[np.ndarray]  # to be read at `rows.places`
     caps: np.ndarray | None  # likewise
+    weights: np.ndarray | None  # likewise
     codes: list[np.ndarray]  # by effect and row
-    weights: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,6 +41,7 @@ class CrossSections:
     effects: tuple[Levels, ...]  # the widest first
     numeric: tuple[Column, ...]
     outcome: Column
+    weight: Column | None
     cap: Column | None  # under which each effect sums to zero; None for the weights
 
     @property
@@ -83,7 +84,7 @@ class CrossSections:
     def variables(self) -> list[Variable]:
         """What a pass reads."""
         ids = [variable for levels in (self.periods, *self.effects) for variable in levels.key]
-        return [*variables_of(self.columns), *(self.cap.variables if self.cap else ()), *ids]
+        return [*variables_of(column for column in (*self.columns, self.weight, self.cap) if column), *ids]
 
     @property
     def block_rows(self) -> int:
@@ -99,8 +100,8 @@ class CrossSections:
 
         columns = [values(column) for column in self.columns]
         caps = None if self.cap is None else values(self.cap)
+        weights = None if self.weight is None else values(self.weight)
         codes = [rows.codes(levels) for levels in self.effects] or [np.zeros(size, np.uint32)]
-        weights = rows.weights
         if partition.rows is None:
             places = np.arange(size, dtype=np.uint32)
         else:
@@ -114,4 +115,4 @@ class CrossSections:
             codes=np.array([address(own) for own in codes], np.int64),
             first_levels=self.first_levels,
         )
-        return PeriodBlock(for_kernels, columns, caps, codes, weights)
+        return PeriodBlock(for_kernels, columns, caps, weights, codes)

@@ -14,6 +14,7 @@ import numpy as np
 
 from fwl.kernels.cross_sections import combine_columns
 from fwl.linalg.arrays import reciprocal
+from fwl.linalg.noise import double_noise
 from fwl.projection.cross_sections.design import CrossSections
 from fwl.projection.cross_sections.solve import PeriodFits, Tie
 from fwl.projection.cross_sections.swept import SweptPeriods
@@ -34,8 +35,16 @@ def factor_returns(design: CrossSections, fits: PeriodFits) -> np.ndarray:
     swept = fits.swept
     combination = _less_fitted(fits.slopes)
     returns = _constrained(design, combination, means=swept.means, origins=swept.origins, shares=swept.shares)
+    returns[_is_noise(design, swept, returns)] = 0.0
     returns[:, first_level_factor(design) :][swept.level_weights == 0] = np.nan
     return returns
+
+
+def _is_noise(design: CrossSections, swept: SweptPeriods, returns: np.ndarray) -> np.ndarray:
+    """Which returns explain no more than the outcome's rounding, as in an exact fit. Their means must not be tested."""
+    lengths = np.repeat(np.sqrt(swept.weights)[:, None], returns.shape[1], axis=1)
+    lengths[:, 1 : first_level_factor(design)] = swept.spreads[:, design.dummies : -1]
+    return np.abs(returns) * lengths <= double_noise(swept.sizes[:, -1:], swept.spreads[:, -1:], swept=True)
 
 
 class TiedFactors(NamedTuple):
@@ -115,7 +124,7 @@ class RowRule:
             block, own = self.design.block(rows), out[rows.start : rows.stop]
             combine_columns(block.rows, self.origins, self.slopes, self.effects, own)
             if self.weighted and block.weights is not None:
-                own *= block.weights
+                own *= block.weights.take(block.rows.places)
         return out
 
 

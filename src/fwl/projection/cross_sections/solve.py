@@ -7,13 +7,14 @@ triangular factor, on which `linalg.select` decides what is spanned.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fwl.columns.column import CONSTANT
 from fwl.kernels.cross_sections import eliminate
+from fwl.linalg.noise import DOUBLE
 from fwl.linalg.select import select_stack
 from fwl.projection.cross_sections.design import BLOCK_VALUES, CrossSections, PeriodBlock
 from fwl.projection.cross_sections.sums import sum_periods
@@ -27,8 +28,9 @@ from fwl.threads import map_threads, single_blas, useful_threads
 SURVIVING = 1e-4
 # ... and if what survives is this many times the most noise that it could have.
 _MARGIN = 10.0
-# The values in the matrices of the periods that are solved together.
+# Periods are solved together up to so many values in their matrices, and up to this number, to stay in cache.
 _BATCH_VALUES = 1 << 17
+_BATCH_PERIODS = 64
 
 
 class Tie(NamedTuple):
@@ -47,15 +49,15 @@ class PeriodFits:
     slopes: np.ndarray  # by period and regressor
     inverses: np.ndarray  # by period: of the swept regressors' cross products
     squares: np.ndarray  # by period: of the residuals
-    ties: dict[int, list[Tie]] = field(default_factory=dict)  # by position among the periods
+    ties: dict[int, list[Tie]]  # by position among the periods
 
 
 def fit_periods(sample: Sample, design: CrossSections, *, min_size: int) -> tuple[list[PeriodFits], np.ndarray]:
     """The fits of the periods that have at least `min_size` rows, in batches; and the rows of every period."""
     sums = sum_periods(sample, design)
     periods = np.flatnonzero(sums.tables.rows >= min_size)
-    values = (design.level_count + len(design.columns)) * (design.regressors + 1)
-    step = max(1, _BATCH_VALUES // values)
+    values = (design.level_count + design.regressors + 1) * (design.regressors + 1)
+    step = max(1, min(_BATCH_VALUES // values, _BATCH_PERIODS))
     batches = [periods[start : start + step] for start in range(0, len(periods), step)]
 
     def solve(batch: np.ndarray) -> tuple[PeriodFits, SweptPeriods]:
@@ -82,14 +84,25 @@ def _by_normal_equations(
     floors = np.sqrt(SURVIVING * swept.squares[:, :count]) + _MARGIN * noise
     # The inverse's diagonal is one over what all the other regressors leave of each.
     clear = (products.diagonal(axis1=1, axis2=2)[:, :count] * floors**2 < 1).all(axis=1)
-    solved = products if clear.all() else products[clear]
+    solved, solved_periods = products if clear.all() else products[clear], swept.where(clear)
     fits = PeriodFits(
-        swept=swept.where(clear),
+        swept=solved_periods,
         slopes=solved[:, :count, count],
         inverses=solved[:, :count, :count],
         squares=np.maximum(solved[:, count, count], 0.0),
+        ties=_ties_of_constants(design, solved_periods),
     )
     return fits, swept.where(~clear)
+
+
+def _ties_of_constants(design: CrossSections, swept: SweptPeriods) -> dict[int, list[Tie]]:
+    """By position among the periods: a tie for each numeric column that has one value in all the rows."""
+    ties: dict[int, list[Tie]] = {}
+    for period, column in np.argwhere(~swept.active[:, design.dummies :]).tolist():
+        regressor, direction = design.dummies + column, np.zeros(design.regressors)
+        direction[regressor] = 1.0
+        ties.setdefault(period, []).append(Tie(regressor, direction, DOUBLE * abs(swept.origins[period, regressor])))
+    return ties
 
 
 def _factor_rows(sample: Sample, design: CrossSections, batches: list[SweptPeriods]) -> list[np.ndarray]:
@@ -149,7 +162,7 @@ class _RowSweeper:
         values -= self.origins[slots]
         values -= self.means[slots, block.codes[0][chosen]]
         if block.weights is not None:
-            values *= np.sqrt(block.weights[chosen])[:, None]
+            values *= np.sqrt(block.weights.take(places))[:, None]
         return values
 
 
@@ -167,7 +180,7 @@ def _by_selection(design: CrossSections, swept: SweptPeriods, triangles: np.ndar
     )
     found = select_stack(triangles, noise, candidates=count)
     row_noise = noise[:, :count] / np.sqrt(swept.weights)[:, None]
-    ties: dict[int, list[Tie]] = {}
+    ties = _ties_of_constants(design, swept)
     for period, regressor in np.argwhere(swept.active & ~found.kept).tolist():
         direction = -found.slopes[period, :, regressor] * found.parts[period, :, regressor]
         direction[regressor] = 1.0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fwl.errors import BadValues, FwlError
-from fwl.kernels.cross_sections import LANES, TILE_ROWS, PeriodTables, add_period_rows
+from fwl.kernels.cross_sections import LANES, TILE_ROWS, PeriodTables, Tile, add_period_rows
 from fwl.kernels.layout import DOUBLE_BYTES, zeros
 from fwl.projection.cross_sections.design import CrossSections, PeriodBlock
 from fwl.sample.partition import BlockRange
@@ -86,12 +86,17 @@ def sum_periods(sample: Sample, design: CrossSections) -> PeriodSums:
 
     def add_up(ranges: Iterator[BlockRange]) -> PeriodSums:
         sums = PeriodSums(design)
-        tile, weighted = zeros(TILE_ROWS, width), zeros(TILE_ROWS, width)
-        tile[:, sums.weight_lane] = 1.0
+        tile = Tile(
+            values=zeros(TILE_ROWS, width),
+            weighted=zeros(TILE_ROWS, width),
+            cells=np.empty(TILE_ROWS, np.int64),
+            is_column=(np.arange(width) < sums.weight_lane).astype(float),
+            is_weight=(np.arange(width) == sums.weight_lane).astype(float),
+        )
         for rows in ranges:
             block = design.block(rows)
             _refuse_negative_caps(design, block, rows)
-            add_period_rows(block.rows, sums.tables, tile, weighted)
+            add_period_rows(block.rows, sums.tables, tile)
         return sums
 
     # Each run has tables of its own, which together should not outweigh the rows.

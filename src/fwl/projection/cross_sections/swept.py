@@ -20,7 +20,7 @@ class SweptPeriods:
     rows: np.ndarray
     level_weights: np.ndarray  # by level
     shares: np.ndarray  # by level: of the period's caps; NaN if they are all zero
-    active: np.ndarray  # by regressor: False for the dummy of an empty level, and of each effect's heaviest
+    active: np.ndarray  # by regressor: False for a constant, and for the dummy of an empty level or of a base
     origins: np.ndarray  # by column; 0 for a dummy
     means: np.ndarray  # by level of the widest effect and column, about the origins; 0 for an inactive dummy
     squares: np.ndarray  # by column, about the origins
@@ -49,13 +49,12 @@ def sweep_periods(design: CrossSections, sums: PeriodSums, periods: np.ndarray) 
     widest, dummies, count, lane = design.widest, design.dummies, design.regressors + 1, sums.weight_lane
     gram, level_sums, pairs = sums.gram(periods), sums.tables.levels[periods], sums.tables.pairs[periods]
     level_weights = level_sums[:, :, lane].copy()
-    active = _active_regressors(design, level_weights)
+    in_use = _dummies_in_use(design, level_weights)
 
     products = np.zeros((len(periods), count, whole_vectors(count)))
     products[:, dummies:, dummies:count] = gram[:, :lane, :lane]
     by_level = level_sums[:, :widest, :lane]
     if dummies:
-        in_use = active[:, :dummies]
         _put_dummy_products(products, level_sums[:, widest:, : lane + 1], pairs[:, widest:], in_use)
         by_level = np.concatenate([pairs[:, :widest] * in_use[:, None], by_level], axis=2)
     squares = products.diagonal(axis1=1, axis2=2).copy()
@@ -72,7 +71,7 @@ def sweep_periods(design: CrossSections, sums: PeriodSums, periods: np.ndarray) 
         rows=sums.tables.rows[periods],
         level_weights=level_weights,
         shares=caps / caps[:, :widest].sum(axis=1, keepdims=True),
-        active=active,
+        active=np.concatenate([in_use, squares[:, dummies:-1] > 0], axis=1),
         origins=origins,
         means=means,
         squares=squares,
@@ -81,13 +80,12 @@ def sweep_periods(design: CrossSections, sums: PeriodSums, periods: np.ndarray) 
     return swept, products
 
 
-def _active_regressors(design: CrossSections, level_weights: np.ndarray) -> np.ndarray:
-    """All but the dummies of empty levels and of a base. The base has no bearing on any result."""
+def _dummies_in_use(design: CrossSections, level_weights: np.ndarray) -> np.ndarray:
+    """All but those of empty levels and of a base, each effect's heaviest level, which has no bearing on any result."""
     in_use = level_weights > 0
     for levels in design.level_ranges[1:]:
         in_use[np.arange(len(in_use)), levels.start + level_weights[:, levels].argmax(axis=1)] = False
-    numeric = np.ones((len(in_use), len(design.numeric)), bool)
-    return np.concatenate([in_use[:, design.widest :], numeric], axis=1)
+    return in_use[:, design.widest :]
 
 
 def _put_dummy_products(products: np.ndarray, level_sums: np.ndarray, pairs: np.ndarray, in_use: np.ndarray) -> None:
