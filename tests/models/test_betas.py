@@ -294,6 +294,27 @@ def test_the_result_has_the_type_of_the_data(convert, options):
     pd.testing.assert_frame_equal(pd.DataFrame(sources.to_pandas(out)), expected, check_dtype=False)
 
 
+@pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(["s2", "unused", "s1", "s0"]), "period"], ids=str)
+def test_results_by_group_join_the_data(kind):
+    frame = draw(14).assign(stock=lambda frame: "s" + frame.stock.astype(str))
+    if kind == "period":
+        data = frame.assign(stock=frame.date.dt.to_period("Q"))
+    else:
+        data = pl.from_pandas(frame).cast({"stock": kind})
+    joined = sources.to_pandas(data.join(fwl.betas("s0 ~ b", data, by="stock", prefix="x_"), on="stock"))
+    assert (
+        len(joined) == len(frame)
+        and (joined.x_nobs == joined.groupby("stock", observed=True).b.transform("size")).all()
+    )
+
+
+def test_residuals_are_standardized_by_their_window_s_decayed_spread():
+    frame = series(9, 50)
+    out = fwl.residualize(frame, "y", time="t", halflife=7, standardize=True).y
+    decayed = frame.y.ewm(halflife=7)
+    assert_close(out, (frame.y - decayed.mean()) / decayed.std(), 1e-12)
+
+
 def test_the_command(tmp_path, capfd):
     frame = draw(13).reset_index(drop=True)
     frame.to_csv(tmp_path / "panel.csv", index=False)
@@ -334,6 +355,8 @@ def test_a_result_of_nothing_says_why(options, message):
         ({"window": timedelta(days=-1)}, "longer than nothing"),
         ({"window": "soon"}, "Cannot read window='soon'"),
         ({"window": 7.5}, "whole number"),
+        ({"window": pd.DateOffset(months=3)}, "or a span such as"),
+        ({"window": np.timedelta64(5)}, "Cannot read"),
         ({"window": "12i"}, "needs numbers"),
         ({"window": "12i", "time": "spelt"}, "no lengths of time"),
         ({"window": "90D", "time": "count"}, "needs dates.*'12i'"),

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Length: TypeAlias = int | float | str | timedelta | np.timedelta64
 
 _EXPANDING = "expanding"
+_LENGTHS = "a count of rows, or a span such as '30min', '12h', '90D', '52W', '36M' or '5Y'"
 # The spellings of each unit, in lower case and without a plural's s, and what it comes to.
 _UNITS = {
     spelling: (count, unit)
@@ -81,6 +82,8 @@ def _parse_length(window: Any) -> int | Span | None:
     if window is None or (isinstance(window, str) and window.strip().lower() == _EXPANDING):
         return None
     length = _number_or_span(window, "window")
+    if not isinstance(length, Real | Span):
+        raise FwlError(f"window must be {_LENGTHS}, or {_EXPANDING!r}, not {described(length)}.")
     if not isinstance(length, Span):
         return whole_number(length, "window", least=2)
     if length.unit is SpanUnit.MONTHS and length.count.denominator != 1:
@@ -101,8 +104,8 @@ def _parse_halflife(halflife: Any) -> float | Span | None:
 def _number_or_span(value: Any, argument: str) -> Any:
     """Text or a timedelta as the number or the span that it stands for. Anything else is given back."""
     if isinstance(value, np.timedelta64):
-        in_months = np.datetime_data(value.dtype)[0] in ("M", "Y")
-        value = str(value) if in_months or np.isnat(value) else value.astype("timedelta64[us]").item()
+        has_no_fixed_length = np.datetime_data(value.dtype)[0] in ("M", "Y", "generic") or np.isnat(value)
+        value = str(value) if has_no_fixed_length else value.astype("timedelta64[us]").item()
     if isinstance(value, str):
         value = _read_text(value, argument)
     elif isinstance(value, timedelta):
@@ -125,10 +128,7 @@ def _read_text(text: str, argument: str) -> int | float | Span:
                 count, unit = _UNITS[name]
                 return Span(Fraction(digits) * count, unit, text)
     also = f", or {_EXPANDING!r}" if argument == "window" else ""
-    raise FwlError(
-        f"Cannot read {argument}={text!r}. Give a count of rows, or a span such as '30min', '12h', '90D', '52W', "
-        f"'36M' or '5Y'{also}."
-    )
+    raise FwlError(f"Cannot read {argument}={text!r}. Give {_LENGTHS}{also}.")
 
 
 def _from_timedelta(delta: timedelta) -> Span:

@@ -23,14 +23,16 @@ def betas_frame(record: BetasRecord, data: Any) -> Frame:
         return record.sample.frame(lambda partition, scan: columns, list(columns), [])
     library = _library_for(data)
     if library == "pandas":
-        return build_frame(library, columns, _index(labels) if labels else None)
+        return build_frame(library, columns, _index(labels, data) if labels else None)
     if library == "dict":
         return {name: np.asarray(raw) for name, raw in labels.items()} | columns
     if library == "pyarrow":
         return groups_table(record)
     import polars as pl
 
-    return pl.from_arrow(groups_table(record))
+    # Categories do not come back from Arrow as the data has them, and polars joins only keys of one type.
+    types = data.collect_schema()
+    return pl.DataFrame(groups_table(record)).cast({name: types[name] for name in labels if name in types})
 
 
 def groups_table(record: BetasRecord) -> pa.Table:
@@ -50,9 +52,14 @@ def _library_for(data: Any) -> Library:
     return "pyarrow" if is_query(data) else "pandas"
 
 
-def _index(labels: Mapping[str, Raw]) -> Any:
+def _index(labels: Mapping[str, Raw], data: Any) -> Any:
+    """The groups' labels as a pandas index that the data can be joined on."""
     import pandas as pd
 
-    arrays = [raw if isinstance(raw, np.ndarray) else raw.to_pandas() for raw in labels.values()]
+    types, arrays = getattr(data, "dtypes", {}), []
+    for name, raw in labels.items():
+        values = pd.Index(raw if isinstance(raw, np.ndarray) else raw.to_pandas())
+        is_period = name in types and isinstance(types[name], pd.PeriodDtype)  # read as its first moment
+        arrays.append(values.astype(types[name]) if is_period else values)
     index = pd.MultiIndex.from_arrays(arrays, names=list(labels))
     return index if len(labels) > 1 else index.get_level_values(0)

@@ -61,7 +61,7 @@ def coefficients_of(
     found = Coefficients(
         estimates=estimates,
         errors=np.sqrt(variances, out=variances),
-        r2=np.where(totals > 0, 1 - squares / totals, np.nan),
+        r2=np.where(totals > 0, np.maximum(1 - squares / totals, 0.0), np.nan),
         resid_sd=np.sqrt(error_variance * counted / stack.weight),  # as if the weights had a mean of 1
     )
     if stack.decisions is not None:
@@ -79,7 +79,7 @@ def _unit_variances(stack: Stack, decay: Decay | None) -> np.ndarray:
     at_zero = np.einsum("in,ijn->jn", stack.means[:count], inverse)
     variances = np.empty((count + 1, len(stack.weight)))
     if decay is None:
-        np.einsum("ijn,ijn->in", inverse, inverse, out=variances[:count])
+        variances[:count] = stack.variances
         variances[count] = 1 / stack.weight + np.einsum("in,in->n", at_zero, at_zero)
         return variances
     combinations = np.concatenate([inverse, -at_zero[None]])

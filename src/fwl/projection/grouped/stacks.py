@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwl.kernels.normal_equations import Solutions, solve_systems
 from fwl.linalg.noise import is_constant, largest_noise
 from fwl.linalg.regressions import Regressions
 
@@ -38,6 +39,7 @@ class Stack:
     means: np.ndarray  # by column; 0 without a constant
     slopes: np.ndarray  # by control and signal; 0 for a control that is left out
     inverse: np.ndarray  # of the controls' triangular factor, with zeros for a control that is left out
+    variances: np.ndarray  # by control: the diagonal of the inverse of their cross products
     totals: np.ndarray  # by signal: the sum of squares about the mean
     squares: np.ndarray  # by signal: that of the residuals; 0 where they are only noise
     ranks: np.ndarray | int  # of the controls
@@ -47,32 +49,31 @@ class Stack:
 def from_products(products: np.ndarray, *, weight: np.ndarray, means: np.ndarray) -> tuple[Stack, np.ndarray]:
     """Solve the normal equations, and mark the regressions that are in doubt, whose results are arbitrary.
 
-    `products` is laid out as in `kernels.windows`, and is overwritten by its Cholesky factor.
+    `products` is laid out as in `kernels.windows`, is padded for `kernels.normal_equations`, and is used up.
     """
-    count = len(products) - 1
-    factor, totals = products[:count], products[count]
-    inverse = np.zeros((count, count, len(weight)))
-    for c in range(count):
-        if c:
-            factor[c, c:] -= np.einsum("in,ijn->jn", factor[:c, c], factor[:c, c:])
-        inverse[c, c] = 1 / np.sqrt(factor[c, c])
-        factor[c, c:] *= inverse[c, c]
-        if c:
-            inverse[:c, c] = np.einsum("ijn,jn->in", inverse[:c, :c], factor[:c, c] * -inverse[c, c])
-    loadings = factor[:, count:]
-    slopes = np.einsum("ijn,jsn->isn", inverse, loadings)
-    squares = totals[count:] - np.einsum("isn,isn->sn", loadings, loadings)
+    count, (columns, size) = len(products) - 1, means.shape
+    signals, padded = columns - count, products.shape[2]
+    solved = Solutions(
+        inverse=np.zeros((count, count, padded)),
+        slopes=np.empty((count, signals, padded)),
+        explained=np.empty((signals, padded)),
+    )
+    solve_systems(products, solved)
+    inverse, slopes, totals = solved.inverse[..., :size], solved.slopes[..., :size], products[count, :, :size]
+    squares = totals[count:] - solved.explained[:, :size]
+    variances = np.einsum("ijn,ijn->in", inverse, inverse)
 
     # Any column may have been rounded to single precision: to know better, one would have to read later rows.
     noise_share = (_MARGIN * largest_noise(np.array(True))) ** 2
     least = (_SURVIVING + noise_share) * totals + (noise_share * weight) * means**2 + _LEAST_SQUARES
-    independent = np.einsum("ijn,ijn->in", inverse, inverse) * least[:count] < 1
+    independent = variances * least[:count] < 1
     inexact = squares > least[count:] + np.einsum("isn,in->sn", slopes**2, least[:count])
     stack = Stack(
         weight=weight,
         means=means,
         slopes=slopes,
         inverse=inverse,
+        variances=variances,
         totals=totals[count:],
         squares=squares,
         ranks=count,
@@ -91,6 +92,7 @@ def from_decisions(decisions: RankDecisions, *, weight: np.ndarray, means: np.nd
         means=means,
         slopes=regressions.slopes.transpose(1, 2, 0),
         inverse=regressions.inverses.transpose(1, 2, 0),
+        variances=np.einsum("nij,nij->in", regressions.inverses, regressions.inverses),
         totals=np.where(constant, 0.0, totals)[count:],
         squares=regressions.squares.T,
         ranks=regressions.ranks,

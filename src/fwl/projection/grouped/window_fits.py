@@ -15,6 +15,7 @@ import numpy as np
 from fwl.columns.column import Column
 from fwl.data.numbers import single_in_stretches
 from fwl.data.raw import Raw
+from fwl.kernels.normal_equations import SYSTEM_LANES
 from fwl.kernels.windows import (
     DECAY,
     FIRST_TAIL,
@@ -41,7 +42,6 @@ USE_PRODUCTS = True
 _STACK_VALUES = 1 << 17
 # However wide the model, enough windows to make a call to numpy worth its cost.
 _FEWEST_WINDOWS = 64
-_LINE_VALUES = 8  # in a cache line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,10 +117,12 @@ class _Walker:
         )
 
     def sums(self, bounds: Bounds) -> WindowSums:
-        """The sums in the next windows."""
+        """The sums in the next windows. The cross products are padded with zeros."""
         count = len(bounds.starts)
+        # An odd number of vectors, so that the entries of one window do not compete for a place in the cache.
+        padded = (math.ceil(count / SYSTEM_LANES) | 1) * SYSTEM_LANES
         out = WindowSums(
-            products=np.zeros((*self._shape, count)),
+            products=np.zeros((*self._shape, padded)),
             offsets=np.empty((self._shape[1], count)),
             totals=np.empty((TOTALS, count)),
         )
@@ -138,8 +140,6 @@ def _fit_all(
     walker = _Walker(block, rows, bounds, factored=factored)
     twice = _Walker(block, rows._replace(fades=rows.fades**2), bounds, factored=factored) if with_decay else None
     step = max(_STACK_VALUES // ((block.controls + 1) * len(block.columns)), _FEWEST_WINDOWS)
-    # An odd number of cache lines, so that the entries of one window do not compete for a place in the cache.
-    step = (step // _LINE_VALUES | 1) * _LINE_VALUES
     for first in range(0, len(bounds.starts), step):
         checkpoint()
         some = bounds.some(slice(first, first + step))
@@ -156,8 +156,9 @@ def _fit_all(
 
 def _from_factors(block: WindowBlock, bounds: Bounds, sums: WindowSums, means: np.ndarray) -> Stack:
     """The regressions in windows whose cross products are factors."""
-    weight, factors = sums.totals[WEIGHT], np.ascontiguousarray(sums.products.transpose(2, 0, 1))
-    totals = np.einsum("ijn,ijn->jn", sums.products[:-1], sums.products[:-1]) + sums.products[-1]
+    weight = sums.totals[WEIGHT]
+    factors = np.ascontiguousarray(sums.products.transpose(2, 0, 1)[: len(weight)])
+    totals = np.einsum("nij,nij->jn", factors[:, :-1], factors[:, :-1]) + factors[:, -1].T
     refuse_overflow(block.columns, totals.max(axis=1))
     sizes, spreads = np.sqrt(totals + weight * means**2).T, np.sqrt(totals).T
     noise = np.empty(sizes.shape)
@@ -201,7 +202,7 @@ def _by_precision(block: WindowBlock, bounds: Bounds) -> Iterator[tuple[list[Col
 def _decay(stack: Stack, sums: WindowSums, twice: WindowSums) -> Decay:
     """What standard errors need of `twice`, the sums under the squares of the decays."""
     count, inverse = len(stack.inverse), stack.inverse
-    upper = twice.products[:count, :count]
+    upper = twice.products[:count, :count, : len(stack.weight)]
     if stack.decisions is None:
         diagonal = np.arange(count)
         upper[diagonal, diagonal] /= 2
