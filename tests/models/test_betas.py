@@ -178,7 +178,7 @@ def test_an_outlier_leaves_no_trace_once_it_has_passed(options, passed, row):
     ("third", "lost"),
     [("0 * a", ["c"]), ("0 * a + 3", ["Intercept", "c"]), ("2 * a", ["a", "c"]), ("a + 1", ["Intercept", "a", "c"])],
 )
-def test_a_term_that_is_not_identified_costs_only_what_is_tied_to_it(third, lost, options):
+def test_a_term_that_is_not_identified_costs_only_what_is_tied_to_it(third, lost, options, either_sum):
     frame = series(3, 60).assign(stock=lambda frame: frame.t // 30)
     frame["c"] = frame.eval(third).where(frame.stock == 0, frame.a**2)
     out, without = (fwl.betas(f"y ~ a + b{more}", frame, by="stock", time="t", **options) for more in (" + c", ""))
@@ -187,6 +187,14 @@ def test_a_term_that_is_not_identified_costs_only_what_is_tied_to_it(third, lost
     assert out[first][gone].isna().all(axis=None) and out[second].notna().all(axis=None)
     kept = [name for name in out if name not in gone]
     np.testing.assert_allclose(out[first][kept], without[first][kept], rtol=1e-9)
+
+
+def test_single_precision_is_judged_in_each_window():
+    frame = series(4, 60).assign(b=lambda frame: frame.b + 1000)
+    frame["copy"] = (0.3 * frame.b).astype(np.float32).astype(float)
+    frame.loc[30:, "copy"] = 0.3 * frame.b + 1e-6 * frame.a**2
+    out = fwl.betas("y ~ a + b + copy", frame, time="t", window=15)
+    assert out["copy"][:30].isna().all() and out["copy"][45:].notna().all() and out.a[14:].notna().all()
 
 
 def test_stale_prices_and_exact_fits():

@@ -127,7 +127,7 @@ def was_single(raw: Raw) -> bool:
     values = spaced_values(raw)
     if not len(values):
         return stored_single
-    if _exceeds_single(values).any():
+    if exceeds_single(values).any():
         return False
     filling = values[_fills_single(values)]
     if stored_single:
@@ -142,6 +142,8 @@ def single_in_stretches(raw: Raw, rows: np.ndarray, starts: np.ndarray, stops: n
         return np.zeros(len(starts), bool)
 
     def values_in(some_rows: np.ndarray) -> np.ndarray:
+        if isinstance(raw, np.ndarray):  # which needs no order
+            return doubles(raw[some_rows])
         values, rising = np.empty(len(some_rows)), np.argsort(some_rows)
         values[rising] = doubles_at(raw, some_rows[rising])
         return values
@@ -151,18 +153,18 @@ def single_in_stretches(raw: Raw, rows: np.ndarray, starts: np.ndarray, stops: n
         return running[stops] > running[starts]
 
     # The last value usually settles it.
-    if _exceeds_single(values_in(rows[stops - 1])).all():
+    if exceeds_single(values_in(rows[stops - 1])).all():
         return np.zeros(len(starts), bool)
     values = values_in(rows)
     too_large = (np.abs(values) > 2**_SINGLE_BITS) & (kind in _SINGLE_TYPES)
-    return any_in_stretch(_fills_single(values) | too_large) & ~any_in_stretch(_exceeds_single(values))
+    return any_in_stretch(_fills_single(values) | too_large) & ~any_in_stretch(exceeds_single(values))
 
 
 def _type_name(raw: Raw) -> str:
     return raw.dtype.char if isinstance(raw, np.ndarray) else str(raw.type)
 
 
-def _exceeds_single(values: np.ndarray) -> np.ndarray:
+def exceeds_single(values: np.ndarray) -> np.ndarray:
     """Which doubles need more bits than single precision has."""
     return values.view(np.int64) & _bits_beyond(_SINGLE_BITS) != 0
 

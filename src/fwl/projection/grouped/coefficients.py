@@ -64,9 +64,11 @@ def coefficients_of(
         r2=np.where(totals > 0, np.maximum(1 - squares / totals, 0.0), np.nan),
         resid_sd=np.sqrt(error_variance * counted / stack.weight),  # as if the weights had a mean of 1
     )
-    if stack.decisions is not None:
-        lost, saturated = _unidentified(stack), rows <= stack.ranks + intercepts
+    if not stack.kept.all():
+        lost = _unidentified(stack)
         found.estimates[lost] = found.errors[lost] = np.nan
+    if stack.decisions is not None:
+        saturated = rows <= stack.ranks + intercepts
         for values in found:
             values[..., saturated] = np.nan
     return found
@@ -91,8 +93,11 @@ def _unit_variances(stack: Stack, decay: Decay | None) -> np.ndarray:
 
 def _unidentified(stack: Stack) -> np.ndarray:
     """For each slope and then the intercept: whether it is redundant, or helps to make up a column that is."""
-    assert stack.decisions is not None
-    regressions, count = stack.decisions.regressions, len(stack.inverse)
+    count = len(stack.inverse)
+    if stack.decisions is None:
+        flat = ~stack.kept
+        return np.vstack([flat, (flat & (stack.means[:count] != 0)).any(axis=0)])
+    regressions = stack.decisions.regressions
     # From here on the first axis runs over the regressions.
     redundant = ~regressions.kept
     lost = redundant.copy()

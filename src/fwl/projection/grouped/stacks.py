@@ -16,7 +16,7 @@ from fwl.linalg.regressions import Regressions
 
 # The normal equations are trusted only if this share of each sum of squares survives, which keeps about ten digits ...
 _SURVIVING = 1e-5
-# ... and if what survives is this many times the noise of columns that were stored in single precision ...
+# ... and if what survives is this many times `linalg.noise.largest_noise` ...
 _MARGIN = 10.0
 # ... and far from underflow.
 _LEAST_SQUARES = 1e-200
@@ -42,14 +42,21 @@ class Stack:
     variances: np.ndarray  # by control: the diagonal of the inverse of their cross products
     totals: np.ndarray  # by signal: the sum of squares about the mean
     squares: np.ndarray  # by signal: that of the residuals; 0 where they are only noise
-    ranks: np.ndarray | int  # of the controls
-    decisions: RankDecisions | None  # None where every column clearly adds something to the others
+    kept: np.ndarray  # by control
+    ranks: np.ndarray | int  # how many are kept
+    decisions: RankDecisions | None  # None where each column is exactly flat, or clearly adds to the others
 
 
-def from_products(products: np.ndarray, *, weight: np.ndarray, means: np.ndarray) -> tuple[Stack, np.ndarray]:
+def from_products(
+    products: np.ndarray, *, weight: np.ndarray, means: np.ndarray, flat: np.ndarray, single: np.ndarray
+) -> tuple[Stack, np.ndarray]:
     """Solve the normal equations, and mark the regressions that are in doubt, whose results are arbitrary.
 
-    `products` is laid out as in `kernels.windows`, is padded for `kernels.normal_equations`, and is used up.
+    Args:
+        products: As `kernels.windows` lays them out, padded for `kernels.normal_equations`. They are used up.
+        weight, means: As in `Stack`.
+        flat: By control: whether it is exactly its mean in every row, and so is to be left out.
+        single: By column: whether it may have been rounded to single precision.
     """
     count, (columns, size) = len(products) - 1, means.shape
     signals, padded = columns - count, products.shape[2]
@@ -58,14 +65,17 @@ def from_products(products: np.ndarray, *, weight: np.ndarray, means: np.ndarray
         slopes=np.empty((count, signals, padded)),
         explained=np.empty((signals, padded)),
     )
+    # A flat control has no products with the others, so any diagonal will do for it.
+    left_out, places = np.divmod(np.flatnonzero(flat), size)
+    products[left_out, left_out, places] = 1.0
     solve_systems(products, solved)
+    solved.inverse[left_out, left_out, places] = 0.0
     inverse, slopes, totals = solved.inverse[..., :size], solved.slopes[..., :size], products[count, :, :size]
     squares = totals[count:] - solved.explained[:, :size]
     variances = np.einsum("ijn,ijn->in", inverse, inverse)
 
-    # Any column may have been rounded to single precision: to know better, one would have to read later rows.
-    noise_share = (_MARGIN * largest_noise(np.array(True))) ** 2
-    least = (_SURVIVING + noise_share) * totals + (noise_share * weight) * means**2 + _LEAST_SQUARES
+    squared_sizes = totals + weight * means**2
+    least = _SURVIVING * totals + (_MARGIN * largest_noise(single)) ** 2 * squared_sizes + _LEAST_SQUARES
     independent = variances * least[:count] < 1
     inexact = squares > least[count:] + np.einsum("isn,in->sn", slopes**2, least[:count])
     stack = Stack(
@@ -76,7 +86,8 @@ def from_products(products: np.ndarray, *, weight: np.ndarray, means: np.ndarray
         variances=variances,
         totals=totals[count:],
         squares=squares,
-        ranks=count,
+        kept=~flat,
+        ranks=count - flat.sum(axis=0) if len(places) else count,
         decisions=None,
     )
     return stack, ~(independent.all(axis=0) & inexact.all(axis=0))
@@ -95,6 +106,7 @@ def from_decisions(decisions: RankDecisions, *, weight: np.ndarray, means: np.nd
         variances=np.einsum("nij,nij->in", regressions.inverses, regressions.inverses),
         totals=np.where(constant, 0.0, totals)[count:],
         squares=regressions.squares.T,
+        kept=regressions.kept.T,
         ranks=regressions.ranks,
         decisions=decisions,
     )

@@ -1,7 +1,7 @@
 """The regression in each of a block's windows.
 
-Cross products come first, and answer only "full rank" or "in doubt". What is in doubt is done again by Givens
-rotations and the one rank rule.
+Cross products come first, and answer only "full rank, but for columns that are exactly flat" or "in doubt".
+What is in doubt is done again by Givens rotations and the one rank rule.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fwl.columns.column import Column
-from fwl.data.numbers import single_in_stretches
+from fwl.data.numbers import exceeds_single, single_in_stretches
 from fwl.data.raw import Raw
 from fwl.kernels.normal_equations import SYSTEM_LANES
 from fwl.kernels.windows import (
@@ -56,7 +56,7 @@ class WindowBlock:
 
     def values_at(self, positions: np.ndarray) -> np.ndarray:
         """By column: its values in some rows."""
-        return self.rows.values.take(positions, axis=0).T[: len(self.columns)]
+        return np.ascontiguousarray(self.rows.values.take(positions, axis=0).T[: len(self.columns)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,14 +144,34 @@ def _fit_all(
         checkpoint()
         some = bounds.some(slice(first, first + step))
         sums = walker.sums(some)
-        origins = block.values_at(some.stops - 1) if rows.centred else np.zeros_like(sums.offsets)
+        last_rows = block.values_at(some.stops - 1)
+        origins = last_rows if rows.centred else np.zeros_like(last_rows)
         means = sums.offsets + origins
         if factored:
             stack, doubts = _from_factors(block, some, sums, means), np.zeros(len(some.starts), bool)
         else:
-            stack, doubts = from_products(sums.products, weight=sums.totals[WEIGHT], means=means)
+            stack, doubts = _from_products(block, sums, means, last_rows)
         decay = _decay(stack, sums, twice.sums(some)) if twice else None
         yield WindowFits(block=block, bounds=some, stack=stack, sums=sums, origins=origins, decay=decay), doubts
+
+
+def _from_products(
+    block: WindowBlock, sums: WindowSums, means: np.ndarray, last_rows: np.ndarray
+) -> tuple[Stack, np.ndarray]:
+    """The regressions in windows that have plain cross products, and which of them are in doubt."""
+    weight, count = sums.totals[WEIGHT], block.controls
+    # Squares are also zero where they underflow.
+    flat = (sums.products[count, :count, : len(weight)] == 0) & (means[:count] == last_rows[:count])
+    # One value can show that a window is not in single precision, but not that the inputs of a transform are not.
+    derived = np.array([_is_derived(column) for column in block.columns])
+    single = ~exceeds_single(last_rows) | derived[:, None]
+    return from_products(sums.products, weight=weight, means=means, flat=flat, single=single)
+
+
+def _is_derived(column: Column) -> bool:
+    """Whether a column is computed from the data's own."""
+    factors = len(column.numbers) + len(column.lookups)
+    return factors > 1 or any(variable.code is not None for variable, _ in column.numbers)
 
 
 def _from_factors(block: WindowBlock, bounds: Bounds, sums: WindowSums, means: np.ndarray) -> Stack:

@@ -194,6 +194,8 @@ def _residuals(fits: WindowFits, rescaling: Rescaling, *, lagged: bool) -> np.nd
         if not rescaling.standardize:
             scales[exact] = 1.0
         scales[:, _leaves_window(stack.decisions, (centred[:count] * roots).T)] = np.nan
+    elif lagged:
+        scales[:, (~stack.kept & (centred[:count] != 0)).any(axis=0)] = np.nan
     if rescaling.kept:
         unprojected = centred[count:] if rescaling.standardize else own[count:]
         results += rescaling.kept * (unprojected - results)
