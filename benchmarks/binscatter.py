@@ -43,7 +43,7 @@ def with_binsreg(data: pd.DataFrame) -> np.ndarray:
     from binsreg import binsreg
 
     others = pd.get_dummies(data[["z", "firm", "period"]], columns=["firm", "period"], drop_first=True, dtype=float)
-    options = {"nbins": BINS, "ci": (1, 0), "masspoints": "off", "noplot": True}
+    options = {"nbins": BINS, "ci": (1, 0), "masspoints": "off", "dfcheck": (0, 0), "noplot": True}
     with warnings.catch_warnings(action="ignore"):
         found = binsreg(data.y, data.x, others, cluster=data.firm, **options)
     return found.data_plot[0].dots.fit.to_numpy()

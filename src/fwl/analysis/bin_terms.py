@@ -95,6 +95,8 @@ def _factored(position: int, regressor: Column, x: Variable) -> CurveColumn:
     """A regressor as the product of its factors that are functions of x and of the others."""
     if all(_is_function(variable, x) for variable in regressor.variables):
         return CurveColumn(position, regressor, function=regressor, moderator=None)
+    if any(len({_is_function(variable, x) for variable in levels.key}) > 1 for levels, _ in regressor.lookups):
+        raise FwlError(f"'{regressor.name}' cannot be held fixed while '{x.name}' moves. Write it as in C(x):C(g).")
 
     def factors(*, of_x: bool) -> Column:
         numbers = tuple(number for number in regressor.numbers if _is_function(number[0], x) == of_x)

@@ -9,7 +9,7 @@ from fwl.errors import FwlError, listing, unknown
 from fwl.estimation.identify import estimate_model
 from fwl.estimation.roles import Roles
 from fwl.estimation.variation import has_constant
-from fwl.formula.spec import Spec
+from fwl.formula.spec import Spec, Term
 from fwl.formula.variable import Variable
 from fwl.models.regress import Regression, infer
 
@@ -68,10 +68,15 @@ def _as_variable(column: Column) -> Variable:
 
 def _formula_of(spec: Spec) -> str:
     """A model without instruments as one would write it, less its controls."""
-    terms = [":".join(map(_quoted, term.variables)) for term in spec.focal]
+    terms = [_written(term) for term in spec.focal]
     formula = f"{_quoted(spec.outcome)} ~ {'' if spec.intercept else '0 + '}{' + '.join(terms)}"
     effects = " + ".join(effect.name for effect in spec.effects)
     return f"{formula} | {effects}" if effects else formula
+
+
+def _written(term: Term) -> str:
+    names = [_quoted(variable) for variable in term.variables]
+    return term.name if names == [variable.name for variable in term.variables] else ":".join(names)
 
 
 def _quoted(variable: Variable) -> str:
