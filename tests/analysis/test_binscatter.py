@@ -136,7 +136,7 @@ def test_functions_of_the_variable_are_not_held_fixed(data, terms):
     assert_close(table.fitted, curve + data.z.mean(), 1e-5)
 
 
-@pytest.mark.parametrize("terms", ["x*z", "z + x:z + x", "C(g) + x:C(g)"])
+@pytest.mark.parametrize("terms", ["x*z", "z + x:z + x", "C(g) + x:C(g)", "C(g) + i(g, x)"])
 def test_interactions_are_taken_at_the_moderators_mean(data, terms):
     data["z"] = data["g"] = (data.x + data.z > 1) + 100
     data["y"] = data.x * data.z + 1e-6 * data.c0

@@ -179,3 +179,11 @@ def test_size(clustered):
         exogenous, unidentified = (fwl.regress(f"y ~ [{d} ~ i + j]", data, **options) for d in ("d", "d + twin"))
         rejected.append([exogenous.endogeneity().rejects(), unidentified.underid().rejects()])
     assert np.mean(rejected, axis=0) == pytest.approx([0.05, 0.05], abs=0.04)
+
+
+def test_a_stage_with_an_instrument_by_level():
+    frame = draw(0).frame.assign(k=lambda frame: frame.cl2 % 4)
+    stage = fwl.regress("y ~ x0 | a | d0 ~ i(k, z0, ref=0)", frame).stage()
+    own = fwl.regress(stage.formula, frame)
+    assert_same_fit(stage, own, 1e-8)
+    assert stage.test("i(k, z0, ref=0)").statistic == pytest.approx(own.test("i(k, z0, ref=0)").statistic)

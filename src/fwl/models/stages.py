@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fwl.columns.column import Column
 from fwl.errors import FwlError, listing, unknown
-from fwl.estimation.identify import estimate_model
+from fwl.estimation.level_checks import estimate_with_levels
 from fwl.estimation.roles import Roles
 from fwl.estimation.variation import has_constant
 from fwl.formula.spec import Spec, Term
@@ -53,7 +53,7 @@ def _on_instruments(regression: Regression, column: int, outcome: Variable) -> R
     own_spec = replace(own_spec, formula=_formula_of(own_spec))
     design = regression.design.only([*regressors, column])
     with design.sample.checked():
-        model = estimate_model(design, own_roles)
+        model = estimate_with_levels(design, own_roles)
         has_constant(model.estimate)  # this may read rows, which a summary must never need to
         return infer(own_spec, model, regression.estimator)
 
