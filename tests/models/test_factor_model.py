@@ -256,11 +256,23 @@ def test_controls_are_unreported_factors_and_a_category_is_an_effect_wherever_it
     pd.testing.assert_frame_equal(written_left.returns(), full)
 
 
+@pytest.mark.parametrize("term", ["i(board, ref=1)", "C(board, Treatment(1))", "i(board, beta, ref=1)"])
+def test_a_category_with_a_coding_of_its_own_gives_styles(term):
+    frame = draw(9)
+    by_column = frame.assign(second=(frame.board == 2) * (frame.beta if "beta" in term else 1.0))
+    expected = fwl.factor_model("ret ~ second | industry", by_column, **WEIGHTED).returns()
+    assert_close(fwl.factor_model(f"ret ~ {term} | industry", frame, **WEIGHTED).returns(), expected, TOLERANCE)
+
+
 def test_transforms_are_learnt_in_each_period():
     frame = draw(10).dropna()
     centred = frame.assign(size=frame["size"] - frame.groupby("date")["size"].transform("mean"))
     model = fwl.factor_model("ret ~ center(size) | industry", frame, time="date")
     assert_close(model.returns(), fwl.factor_model("ret ~ size | industry", centred, time="date").returns(), TOLERANCE)
+    by_date = frame.groupby("date")["size"]
+    ranked = frame.assign(size=(by_date.rank() - 0.5) / by_date.transform("count"))
+    model = fwl.factor_model("ret ~ rank(size) | industry", frame, time="date")
+    assert_close(model.returns(), fwl.factor_model("ret ~ size | industry", ranked, time="date").returns(), TOLERANCE)
 
 
 @pytest.mark.filterwarnings("ignore:Some factors are not identified")

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.columns.column import Column, as_stored
-from fwl.columns.contrasts import names_contrasts, refuse_numbers_as_text
+from fwl.columns.contrasts import refuse_numbers_as_text
 from fwl.columns.expansion import expand, numeric_column
 from fwl.data.ids import label_order
 from fwl.errors import FwlError
 from fwl.formula.spec import Key, Spec, Term
-from fwl.formula.variable import Variable
+from fwl.formula.variable import NO_OPTIONS, Variable
 from fwl.projection.cross_sections.design import CrossSections
 from fwl.projection.cross_sections.factors import MARKET, first_level_factor
 from fwl.sample.partition import Levels
@@ -87,11 +87,12 @@ def build_factor_design(
 
 
 def _categories(sample: Sample, terms: tuple[Term, ...]) -> dict[Term, Key]:
-    """The terms that are one category with no contrasts of the user's choosing, and the key of each."""
+    """The terms that are one category with no coding of the user's choosing, and the key of each."""
     found: dict[Term, Key] = {}
     for term in terms:
         variable, *others = term.variables
-        if not others and sample.shape(variable) is None and not names_contrasts(variable):
+        has_options = variable.contrasts not in (None, NO_OPTIONS) or variable.by_level is not None
+        if not others and not has_options and sample.shape(variable) is None:
             found[term] = (variable.plain,)
             refuse_numbers_as_text(variable, sample.levels([found[term]])[0])
     return found
