@@ -1,7 +1,7 @@
 """Time factor_model beside a numpy loop over dates, and check that the factor returns agree.
 
 The panel is the `signals` workload: 10 styles and 60 industries, and as a second effect 40 countries, with weights and
-caps. The loop eliminates the constraints and solves the normal equations, which is several times as fast as `lstsq`.
+caps. The loop solves the normal equations with the constraints added, which is faster than `lstsq`.
 The tools take turns in one process, except that the command and a script of the loop each start their own. The exit
 status is 1 if an answer differs.
 """

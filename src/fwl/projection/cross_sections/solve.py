@@ -64,7 +64,7 @@ def fit_periods(sample: Sample, design: CrossSections, *, min_size: int) -> tupl
         return _by_normal_equations(design, *sweep_periods(design, sums, batch))
 
     with single_blas():
-        solved = map_threads(solve, batches, useful_threads(sample.threads, values * len(periods)))
+        solved = map_threads(solve, batches, sample.threads)
         fits = [clear for clear, _ in solved if len(clear.slopes)]
         in_doubt = [swept for _, swept in solved if len(swept.periods)]
         if in_doubt:
