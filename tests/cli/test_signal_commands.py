@@ -2,6 +2,7 @@
 
 import io
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,26 @@ def test_residualize_streams_parquet_to_parquet(run, tmp_path, monkeypatch):
     path = sources.build("parquet", FRAME, tmp_path, monkeypatch)
     assert run("residualize", str(path), "--columns", "s0,s1", *OPTIONS, "--suffix", "_n", "-o", "out.parquet")[0] == 0
     assert_close(pd.read_parquet("out.parquet")[["s0_n", "s1_n"]], fwl.residualize(FRAME, SIGNALS[:2], **MODEL), 1e-10)
+
+
+def test_residualize_transforms_and_fits_on_a_universe(run):
+    frame = FRAME.assign(s_in=(FRAME.stock % 3 > 0).mask(FRAME.stock == 4))
+    frame.to_csv("panel.csv", index=False)
+    options = ["--transform", "winsorize(0.1)", "--fit-on", "s_in"]
+    status, out, _ = run("residualize", "panel.csv", "--columns", "s[0_]*", *OPTIONS, *options)
+    with warnings.catch_warnings(action="ignore"):
+        expected = fwl.residualize(frame, "s0", transform="winsorize(0.1)", fit_on="s_in", **MODEL)
+    assert status == 0
+    assert_close(pd.read_csv(io.StringIO(out)).iloc[:, len(frame.columns) :], expected, 1e-12)
+
+
+@pytest.mark.parametrize(("option", "text", "value"), [("window", "4D", "4D"), ("halflife", "2.5", 2.5)])
+def test_spans_and_half_lives(run, option, text, value):
+    frame = FRAME.assign(date=pd.to_datetime(FRAME.date.astype(str)))
+    frame.to_csv("panel.csv", index=False)
+    out = run("residualize", "panel.csv", "--columns", "y", "--by", "stock", "--time", "date", f"--{option}", text)[1]
+    expected = fwl.residualize(frame, "y", by="stock", time="date", **{option: value})
+    assert_close(pd.read_csv(io.StringIO(out)).y_resid, expected.y, 1e-10)
 
 
 def test_rolling(run):

@@ -31,6 +31,8 @@ class Projection:
         absorb: Absorbed effects, as right of a formula's bar, or a list of literal column names.
         weights: The column of weights. Rows with weight zero get NaN.
         by: A column, or several: each of its groups, such as each date, gets a projection of its own.
+        fit_on: A column of truth values. All is fitted and learnt on the rows where it is true, and applied to every
+            row. The others need no weight, and get NaN where the fit does not identify their value.
         min_size: A column gets NaN in a group, or a window, where it has fewer usable rows than this.
         window: Project each row on the last so many usable rows of its group, itself included, or on those within a
             span such as `"90D"`. It needs `time`.
@@ -49,6 +51,7 @@ class Projection:
         absorb: str | Iterable[str] | None = None,
         weights: str | None = None,
         by: str | Sequence[str] | None = None,
+        fit_on: str | None = None,
         min_size: int | None = None,
         window: int | str | None = None,
         halflife: float | str | None = None,
@@ -57,7 +60,9 @@ class Projection:
         columns: Sequence[str] = (),
         threads: int | None = None,
     ) -> None:
-        model = parse_partialling(data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size)
+        model = parse_partialling(
+            data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size, fit_on=fit_on
+        )
         rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
         self._panel = prepare_panel(data, model, window=rule, columns=columns, threads=threads)
 
@@ -67,7 +72,7 @@ class Projection:
     @property
     def dropped_rows(self) -> dict[str, int]:
         """The number of input rows that get NaN in every column, by reason."""
-        return self._panel.sample.dropped_rows
+        return self._panel.dropped_rows
 
     def residualize(
         self, columns: Any, *, transform: str | None = None, proportion: float = 1.0, standardize: bool = False
@@ -112,6 +117,7 @@ def residualize(
     absorb: str | Iterable[str] | None = None,
     weights: str | None = None,
     by: str | Sequence[str] | None = None,
+    fit_on: str | None = None,
     transform: str | None = None,
     proportion: float = 1.0,
     standardize: bool = False,
@@ -129,7 +135,9 @@ def residualize(
     """
     rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
     names, first = names_in(columns), parse_transform(transform)
-    model = parse_partialling(data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size)
+    model = parse_partialling(
+        data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size, fit_on=fit_on
+    )
     rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
     panel = prepare_panel(data, model, window=rule, columns=names, threads=threads)
     return residualize_columns(panel, names or columns, rescaling, first)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fwl.checks import whole_number
+from fwl.checks import column_name, whole_number
 from fwl.data.needs import Role, combine
 from fwl.data.sources.opening import as_literal, column_names, open_source
 from fwl.data.sources.source import Source
 from fwl.formula.parse import parse_controls, parse_effects, parse_keys
 from fwl.formula.spec import Key
+from fwl.formula.variable import column
 from fwl.projection.grouped.partialling import Partialling
 from fwl.sample.build import build_sample, weighting
 from fwl.sample.sample import Sample
@@ -25,6 +26,7 @@ def parse_partialling(
     weights: str | None,
     by: str | Sequence[str] | None,
     min_size: int | None,
+    fit_on: str | None = None,
 ) -> Partialling:
     """What the arguments of `Projection` say is partialled out."""
     controls, absorb = as_literal(controls, data), as_literal(absorb, data)
@@ -38,6 +40,7 @@ def parse_partialling(
         by=_group_key(by, data),
         weight=weighting(weights)[0],
         min_size=parse_min_size(min_size, default=1),
+        universe=None if fit_on is None else column(column_name(fit_on, "fit_on")),
     )
 
 

@@ -17,12 +17,15 @@ from fwl.errors import FwlError
 from fwl.formula.spec import key_name
 from fwl.formula.variable import Variable
 from fwl.kernels.group_solve import Moments
+from fwl.models import universe
 from fwl.models.panel import build_panel_sample, open_panel
-from fwl.models.signal_losses import describe_losses, status_table, warn_of_losses
+from fwl.models.signal_losses import describe_losses, status_table, warn_of_losses, warn_of_unidentified
 from fwl.models.signal_transform import transform_signals, transformed_at_once
 from fwl.models.signal_values import given_signals, named_signals
 from fwl.projection.grouped.design import GroupedDesign, build_grouped_design
 from fwl.projection.grouped.engine import Projected, project
+from fwl.projection.grouped.outside import OutsideProjector
+from fwl.projection.grouped.outside_rows import OutsideRows
 from fwl.projection.grouped.partialling import Partialling
 from fwl.projection.grouped.rescaling import GroupRescaler, Rescaling
 from fwl.projection.grouped.results import in_sets, signals_at_once
@@ -54,6 +57,12 @@ class PreparedPanel:
     sample: Sample
     grouped: GroupedDesign
     windows: Windows | None
+    outside: OutsideRows | None  # if there is a universe
+
+    @property
+    def dropped_rows(self) -> dict[str, int]:
+        """The rows that get NaN for every signal, by reason."""
+        return self.sample.dropped_rows if self.outside is None else universe.dropped_rows(self.sample, self.outside)
 
     def describe(self) -> str:
         """Its size and what is partialled out, in one line."""
@@ -62,6 +71,7 @@ class PreparedPanel:
             "controls": " + ".join(term.name for term in model.terms),
             "absorb": " + ".join(effect.name for effect in model.effects),
             "by": key_name(model.by),
+            "fit_on": model.universe and model.universe.name,
         }
         groups = f" in {len(self.grouped.sizes):,} groups" if model.by else ""
         listed = "".join(f", {name}={text!r}" for name, text in arguments.items() if text)
@@ -73,6 +83,7 @@ def prepare_panel(
 ) -> PreparedPanel:
     """Open the data with `columns` in mind, fix the sample and build the design."""
     rules = model.rules(SampleRules(times=() if window is None else (window.time,)))
+    universe.check_universe(rules, rolling=window is not None)
     names = () if columns is None else name_list(columns, "columns", allow_empty=True)
     sample = build_panel_sample(open_panel(data, rules, names), rules, threads)
     grouped = build_grouped_design(sample, model, residuals_only=window is None, rolling=window is not None)
@@ -81,8 +92,9 @@ def prepare_panel(
         from fwl.projection.grouped.windows import Windows
 
         windows = Windows(sample, grouped, window)
+    outside = OutsideRows.of(sample, grouped)
     sample.exposed = True
-    return PreparedPanel(sample, grouped, windows)
+    return PreparedPanel(sample, grouped, windows, outside)
 
 
 def residualize_columns(
@@ -151,14 +163,20 @@ def _prepare_last_pass(
         rolled = panel.windows.residuals(signals, rescaling)
         return _LastPass(sample, sets=[lambda _: rolled], variables=[])
     sets, losses, variables = [], [], list(grouped.variables)
+    unidentified: dict[str, int] = {}
+    if panel.outside is not None:
+        variables += panel.outside.variables
     for given in _in_sets(panel, signals, transform):
         some = transform_signals(sample, grouped, given, transform)
         variables += variables_of(some)
         projected = project(sample, grouped, some, residuals=True)
         sample = projected.sample
         losses += describe_losses(grouped, [signal.name for signal in some], projected.results.moments)
-        sets.append(_rescaled(projected, rescaling))
+        sets.append(_rescaled(projected, rescaling, panel.outside))
+        if panel.outside is not None:
+            unidentified |= universe.count_unidentified(sample, panel.outside, given, sets[-1], variables)
     warn_of_losses(losses, sample)
+    warn_of_unidentified(unidentified)
     sample.needs(variables_of(signals), Role.NUMBER)  # settles how the last pass reads them
     return _LastPass(sample, sets=sets, variables=variables)
 
@@ -169,12 +187,20 @@ def _in_sets(panel: PreparedPanel, signals: list[Signal], transform: CrossSectio
     return in_sets(signals, at_once if transform is None else min(at_once, transformed_at_once(panel.sample)))
 
 
-def _rescaled(projected: Projected, rescaling: Rescaling) -> _SetResults:
+def _rescaled(projected: Projected, rescaling: Rescaling, outside: OutsideRows | None) -> _SetResults:
     projector, ready = projected.projector, projected.residuals
     rescaler = GroupRescaler(rescaling, projector.grouped, projector.signals, projected.results.moments)
+    extension = None if outside is None else OutsideProjector(projected, outside)
+
+    def finish(partition: SamplePartition, residuals: np.ndarray, threads: int) -> np.ndarray:
+        if extension is None:
+            return rescaler.apply(partition, residuals, threads)
+        extension.write(partition, residuals, threads)
+        return rescaler.apply(partition, residuals, threads, extension.rows.in_partition(partition).known)
+
     if ready is None:
-        return lambda partition: rescaler.apply(partition, projector.residuals(partition), threads=1)
-    rescaler.apply(projected.sample.partition(), ready, projected.sample.threads)
+        return lambda partition: finish(partition, projector.residuals(partition), threads=1)
+    finish(projected.sample.partition(), ready, projected.sample.threads)
     return lambda _: ready
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,6 +51,19 @@ def warn_of_losses(losses: Sequence[str], sample: Sample) -> None:
     if lacking := listing(variable.name for variable in sample.missing):
         message += f". {sample.dropped_rows[MISSING]:,} rows are unusable, as they lack {lacking}"
     warn(f"{message}.")
+
+
+def warn_of_unidentified(counts: Mapping[str, int]) -> None:
+    """One warning for all signals, given each one's rows outside the universe that lack nothing but get NaN."""
+    if not counts:
+        return
+    named = [f"'{name}' in {count:,}" for name, count in counts.items()]
+    more = f", and {len(named) - _MOST_NAMED:,} more columns" if len(named) > _MOST_NAMED else ""
+    warn(
+        f"The result is NaN in rows outside fit_on that the fit does not identify: {', '.join(named[:_MOST_NAMED])}"
+        f"{more}. Such a row has a level or a combination of controls that no fitted row of its group has, or lies "
+        "in a group that has no result."
+    )
 
 
 def status_table(grouped: GroupedDesign, names: Sequence[str], moments: Moments) -> pd.DataFrame:

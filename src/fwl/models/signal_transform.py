@@ -91,18 +91,22 @@ class _PanelRows:
     scans: Sequence[PartitionScan]
     groups: Groups | None
     straddles: np.ndarray
+    has_universe: bool  # then the rows outside it are transformed too
 
     @classmethod
     def of(cls, sample: Sample, grouped: GroupedDesign) -> _PanelRows:
         by = grouped.model.by
-        return cls(sample.scans, Groups(by, grouped.levels[by].labels) if by else None, grouped.straddles)
+        groups = Groups(by, grouped.levels[by].labels) if by else None
+        return cls(sample.scans, groups, grouped.straddles, has_universe=grouped.model.universe is not None)
 
     def groups_in(self, partition: SamplePartition) -> PartitionGroups:
         """A partition's rows, ready to be transformed."""
 
         def make() -> PartitionGroups:
             learnt_on = self.scans[partition.position].mask()
-            return PartitionGroups(self._codes(partition), learnt_on=learnt_on, straddles=self.straddles, others=False)
+            return PartitionGroups(
+                self._codes(partition), learnt_on=learnt_on, straddles=self.straddles, others=self.has_universe
+            )
 
         return partition.remember(self, make)
 
@@ -110,7 +114,7 @@ class _PanelRows:
         table = partition.values.table
         if self.groups is None:
             return np.zeros(table.size, np.int32)
-        return Values(table, partition.values.states, self.groups).group_codes()
+        return Values(table, partition.values.states, self.groups, partition.position).group_codes()
 
 
 def _streamed(

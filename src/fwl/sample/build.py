@@ -18,7 +18,7 @@ from fwl.sample.groups import Groups
 from fwl.sample.level_union import LevelUnion, merge_unions
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
-from fwl.sample.scan import PartitionScan, SampleRules, scan_partition
+from fwl.sample.scan import OUTSIDE, PartitionScan, SampleRules, scan_partition
 from fwl.sample.singletons import without_singletons
 
 # A key of fractional numbers is no id if it has more levels than this share of the rows, and than `_FEW_LEVELS`.
@@ -69,6 +69,8 @@ def _scan(source: Source, rules: SampleRules, threads: int, *, with_levels: bool
     rows = sum(scan.rows for scan in sample.scans)
     if not rows:
         raise NotEstimable("The data is empty: it has no rows.")
+    if rules.universe is not None and sample.dropped_rows.get(OUTSIDE) == rows:
+        raise NotEstimable(f"There are no rows to fit on: '{rules.universe.name}' is true in none of {rows:,}.")
     if not sample.size:
         worst = Counter(sample.missing).most_common(_MOST_CAUSES)
         causes = ", ".join(f"'{variable.name}' is missing or infinite in {count:,}" for variable, count in worst)
@@ -134,20 +136,24 @@ def _with_states(source: Source, rules: SampleRules, threads: int) -> SampleRule
 
     stateful = list(dict.fromkeys(variable.plain for variable in rules.roles if variable.calls))
     refuse_wide_splines(stateful)
-    stateless = replace(
-        rules,
-        numbers=_without_states([*rules.numbers, *rules.slopes]),
-        terms=_without_states(rules.terms),
-        effects=(),
-        keys=tuple(map(_without_states, rules.id_keys)),
-    )
-    sample = _scan(source, stateless, threads, with_levels=False)
+    sample = _scan(source, before_learning(rules), threads, with_levels=False)
     groups = rules.groups
     if groups is not None:
         (levels,) = sample.levels([groups.key])
         groups = Groups(groups.key, levels.labels)
     states = {variable: learn(variable, sample, groups) for variable in stateful}
     return replace(rules, states=states, groups=groups)
+
+
+def before_learning(rules: SampleRules) -> SampleRules:
+    """The rules of the complete rows: those that have the columns from which the stateful transforms are learnt."""
+    return replace(
+        rules,
+        numbers=_without_states([*rules.numbers, *rules.slopes]),
+        terms=_without_states(rules.terms),
+        effects=(),
+        keys=tuple(map(_without_states, rules.id_keys)),
+    )
 
 
 def _without_states(variables: Iterable[Variable]) -> tuple[Variable, ...]:

@@ -23,6 +23,7 @@ from fwl.sample.values import States, Values
 MISSING = "missing or infinite"
 ZERO_WEIGHT = "zero weight"
 SINGLETON = "singleton"
+OUTSIDE = "outside fit_on"
 
 _MOST_ROWS = 2**31 - 1  # codes and positions are 32 bits wide
 
@@ -40,6 +41,7 @@ class SampleRules:
     frequency: bool = False  # whether the weights count observations
     states: States = field(default_factory=dict)
     groups: Groups | None = None  # within which transforms are computed and learnt; their key is among `keys`
+    universe: Variable | None = None  # must be true
 
     @property
     def id_keys(self) -> list[Key]:
@@ -71,6 +73,8 @@ class SampleRules:
         roles |= dict.fromkeys([*self.numbers, *self.slopes], Role.NUMBER)
         if isinstance(self.weight, Variable):
             roles[self.weight] = Role.NUMBER
+        if self.universe is not None:
+            roles.setdefault(self.universe, Role.TERM)
         return roles
 
     @cached_property
@@ -148,6 +152,11 @@ def scan_partition(values: Values, rules: SampleRules, threads: int, streamed: b
             usable[reading.variable] = inspection.usable
 
     keep = reduce(np.logical_and, usable.values()) if usable else None
+    candidates = rows
+    if rules.universe is not None:
+        inside = in_universe(values, rules.universe)
+        keep, candidates = inside if keep is None else keep & inside, _count(inside, rows)
+        usable = {variable: present | ~inside for variable, present in usable.items()}
     complete = size = nobs = _count(keep, rows)
     if isinstance(rules.weight, Variable):
         weights = values.number(rules.weight).window(0, rows)
@@ -164,11 +173,27 @@ def scan_partition(values: Values, rules: SampleRules, threads: int, streamed: b
         size=size,
         nobs=nobs,
         keep=None if keep is None else np.packbits(keep),
-        dropped={MISSING: rows - complete, ZERO_WEIGHT: complete - size},
+        dropped={OUTSIDE: rows - candidates, MISSING: candidates - complete, ZERO_WEIGHT: complete - size},
         missing={variable: _own_gaps(variable, usable) for variable in usable},
         fingerprints=fingerprints,
         shapes={variable: shape_of(values, variable, first_rows) for variable in numeric},
     )
+
+
+def in_universe(values: Values, universe: Variable) -> np.ndarray:
+    """The rows in which a column of truth values, or of ones and zeros, is true. A missing value is false."""
+    rule = f"fit_on must name a column of true and false, or of 1 and 0, but '{universe.name}'"
+    if values.kind(universe) != "number":
+        if (values.ids(universe).codes < 0).all():  # a column of nulls may have any type
+            return np.zeros(values.table.size, bool)
+        raise BadValues(f"{rule} holds {values.kind(universe)} values. Compare it first.", column=universe.name)
+    flags = values.number(universe).at(None)
+    inside = flags == 1
+    wrong = ~(inside | (flags == 0) | np.isnan(flags))
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise BadValues(f"{rule} is {flags[row]:g} at {values.table.place(row)}.", column=universe.name)
+    return inside
 
 
 def scan_at_hand(partition: SamplePartition, rules: SampleRules) -> PartitionScan:

@@ -18,11 +18,12 @@ from fwl.formula.spec import Absorbed, Key
 from fwl.formula.variable import Variable
 from fwl.projection.grouped.category import CategoryCells, CategoryDummies, widest_category
 from fwl.projection.grouped.partialling import Partialling
-from fwl.sample.groups import label_text
+from fwl.sample.groups import Groups, label_text
 from fwl.sample.partition import Levels, SamplePartition, tally
 from fwl.sample.periods import refuse_two_spellings
 from fwl.sample.sample import Sample, add
 from fwl.sample.scan import SampleRules
+from fwl.sample.straddling import straddling
 
 # Effects beside the largest are faster as dummy columns, up to this many levels in all.
 _MOST_DUMMIES = 64
@@ -130,6 +131,9 @@ def build_grouped_design(
             refuse_two_spellings(labels, variable.name, sample.source.dayfirst)
 
     sizes, partitions = _census(sample, groups)
+    straddles = partitions > 1
+    if sample.streamed and model.universe is not None:  # a row outside it may lie apart from the rest of its group
+        straddles = straddling(sample, Groups(model.by, groups.labels) if groups else None).mask
     cells = levels.get(cell_key)
     owners = np.zeros(1, np.int64) if cells is None else owning_groups(cells, groups)
     cell_counts = np.bincount(owners, minlength=len(sizes))
@@ -152,7 +156,7 @@ def build_grouped_design(
         outcome=() if outcome is None else (numeric_column(outcome, sample),),
         levels=levels,
         sizes=sizes,
-        straddles=partitions > 1,
+        straddles=straddles,
         cell_key=cell_key,
         category=category_cells,
         cell_counts=cell_counts,

@@ -7,7 +7,7 @@ one. Either way, what the sums leave in doubt is done again by factors.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -36,6 +36,14 @@ USE_SUMS = True
 def uses_sums(grouped: GroupedDesign) -> bool:
     """Whether the grouped sums serve a design. Only they can add up scores."""
     return USE_SUMS and grouped.summable
+
+
+class SolvedBlock(NamedTuple):
+    """What the sums give in a block of whole groups."""
+
+    groups: np.ndarray
+    origins: np.ndarray
+    coefficients: sums.GroupCoefficients
 
 
 class SignalProjector:
@@ -82,7 +90,7 @@ class SignalProjector:
         local = self._groups_in(partition) & ~self.merged.mask
         if not local.any():
             return []
-        found = self._by_sums(partition, signals, local, out=out, scores=scores, threads=threads) if self.summed else []
+        found = self.by_sums(partition, signals, local, out=out, scores=scores, threads=threads) if self.summed else []
         in_doubt = np.repeat(local[:, None], len(signals), axis=1)
         for results in found:
             in_doubt[results.groups] = np.isnan(results.moments.xx)
@@ -105,7 +113,7 @@ class SignalProjector:
         present[self.grouped.groups(partition)] = True
         return present
 
-    def _by_sums(
+    def by_sums(
         self,
         partition: SamplePartition,
         signals: list[Signal],
@@ -114,8 +122,9 @@ class SignalProjector:
         out: np.ndarray | None,
         scores: ScoreSums | None,
         threads: int,
+        then: Callable[[SolvedBlock], None] | None = None,
     ) -> list[GroupResults]:
-        """Sum, solve and write the local groups, a block of whole groups at a time."""
+        """Sum, solve and write the local groups, a block of whole groups at a time, and give each block to `then`."""
         grouped, groups = self.grouped, np.flatnonzero(local)
         source = PartitionColumns(grouped, signals, partition)
         rows = sorted_rows(grouped.groups(partition), grouped.sizes * local)
@@ -138,6 +147,8 @@ class SignalProjector:
                 coefficients.write(block, shared, out)
             if run_scores and coefficients.scored:
                 run_scores.add(block, shared, coefficients.scored)
+            if then:
+                then(SolvedBlock(own, origins, coefficients))
             advance(block.size)
             return results
 
@@ -208,7 +219,7 @@ def project(
             results.put(some)
             if out is not None:
                 writer.write(partition, out, sample.threads)
-            elif residuals:
+            if residuals and (out is None or grouped.model.universe is not None):
                 projector.writers.append(writer)
 
     in_doubt = np.repeat(projector.merged.mask[:, None], len(signals), axis=1)

@@ -21,6 +21,7 @@ class Partialling:
     weight: Variable | None
     min_size: int
     focal: tuple[Term, ...] = ()  # those of the terms whose slopes are reported
+    universe: Variable | None = None  # true in the rows that are fitted on
 
     @property
     def constant(self) -> bool:
@@ -45,4 +46,5 @@ class Partialling:
         variables = tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
         keys = (self.by, *also.keys) if self.by else also.keys
         groups = Groups(self.by) if self.by else None
+        also = replace(also, universe=self.universe)
         return replace(also, terms=variables, effects=self.crossed, keys=keys, weight=self.weight, groups=groups)

@@ -16,6 +16,7 @@ from fwl.kernels.group_solve import Moments
 from fwl.projection.effects import Unsolvable
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.group_fits import GroupFits, factor_groups, fit_groups
+from fwl.projection.grouped.outside_writer import OutsideWriter
 from fwl.projection.grouped.qr_writer import SubsetWriter
 from fwl.projection.grouped.results import GroupResults
 from fwl.projection.grouped.signal import Signal
@@ -31,9 +32,12 @@ _PROBE_SEED = 0x9E3779B97F4A7C15
 
 
 def project_by_factors(
-    panel: Sample, grouped: GroupedDesign, signals: Sequence[Signal], wanted: np.ndarray
+    panel: Sample, grouped: GroupedDesign, signals: Sequence[Signal], wanted: np.ndarray, *, for_outside: bool = False
 ) -> Iterator[tuple[GroupResults, SubsetWriter]]:
-    """Project each signal in the groups where `wanted[group, signal]`. A later result overrides an earlier one."""
+    """Project each signal in the groups where `wanted[group, signal]`. A later result overrides an earlier one.
+
+    With `for_outside`, the writers serve rows outside the universe, and the results are not to be used.
+    """
     needed = np.flatnonzero(wanted.any(axis=0)).tolist()
     profiles = profile(panel, [SignalRows(grouped, signals[j], wanted[:, j]) for j in needed])
     by_pattern: dict[bytes, dict[int, Signal]] = {}
@@ -41,21 +45,26 @@ def project_by_factors(
         by_pattern.setdefault(pattern, {})[j] = signal
     for alike in by_pattern.values():
         first = next(iter(alike))
-        yield from _project_alike(panel, SignalRows(grouped, alike[first], wanted[:, first]), alike)
+        yield from _project_alike(
+            panel, SignalRows(grouped, alike[first], wanted[:, first]), alike, for_outside=for_outside
+        )
 
 
 def _project_alike(
-    panel: Sample, rows: SignalRows, signals: dict[int, Signal]
+    panel: Sample, rows: SignalRows, signals: dict[int, Signal], *, for_outside: bool
 ) -> Iterator[tuple[GroupResults, SubsetWriter]]:
     """Project signals that have the same rows: in all groups at once, and then apart in those where that fails."""
     numbers, queue = np.array(list(signals)), [rows.groups]
+    columns = [*rows.grouped.shared, *signals.values()]
     while queue:
-        subset = subset_of(panel, replace(rows, groups=queue.pop()), [*rows.grouped.shared, *signals.values()])
+        # A singleton tells nothing of the slopes, but it does tell an outside row the effect of its level.
+        subset = subset_of(panel, replace(rows, groups=queue.pop()), columns, keep_singletons=for_outside)
         together = subset.rows.groups
         failed = np.zeros(len(together), bool)
         try:
             for start, stop in split(len(numbers), math.ceil(len(numbers) / _MOST_SIGNALS)):
-                solved = _solve(panel, subset, numbers[start:stop], [signals[j] for j in numbers[start:stop]])
+                some = numbers[start:stop]
+                solved = _solve(panel, subset, some, [signals[j] for j in some], for_outside=for_outside)
                 failed[solved.drowned] = True
                 yield solved.results, solved.writer
         except Unsolvable:
@@ -78,7 +87,7 @@ class _Solved(NamedTuple):
     drowned: np.ndarray  # the groups that must be solved again without the others
 
 
-def _solve(panel: Sample, subset: Subset, numbers: np.ndarray, signals: list[Signal]) -> _Solved:
+def _solve(panel: Sample, subset: Subset, numbers: np.ndarray, signals: list[Signal], *, for_outside: bool) -> _Solved:
     """Project some signals in a subset."""
     grouped, present = subset.rows.grouped, np.flatnonzero(subset.counts)
     moments = Moments.zeros(len(subset.counts), len(signals))
@@ -106,6 +115,8 @@ def _solve(panel: Sample, subset: Subset, numbers: np.ndarray, signals: list[Sig
     if grouped.keep_slopes:
         results.slopes = panel_slopes[present, fits.constants :].transpose(0, 2, 1)
         results.redundant = fits.redundant()
+    if for_outside:
+        return _Solved(results, OutsideWriter(subset, numbers, fits, panel_slopes), groups[fits.drowned])
     return _Solved(results, SubsetWriter(subset, numbers, fits.swept.reader, panel_slopes), groups[fits.drowned])
 
 

@@ -41,16 +41,20 @@ class SubsetWriter:
         if self._reader is not None and fitted.any():
             self._write_fitted(self._reader, partition, fitted, out, threads)
 
+    def _recoded(self, partition: SamplePartition, chosen: np.ndarray) -> SamplePartition:
+        """The sample rows in a mask over all the partition's rows, with the subset's codes and no weights."""
+        among_sample = chosen if partition.rows is None else chosen[partition.rows]
+        subset = SamplePartition(partition.values, partition.position, chosen, None)
+        for recoding in self._recodings:
+            subset.set_codes(recoding.levels, recoding.codes.take(partition.codes(recoding.levels)[among_sample]))
+        return subset
+
     def _write_fitted(
         self, reader: Reader, partition: SamplePartition, fitted: np.ndarray, out: np.ndarray, threads: int
     ) -> None:
         """Write the residuals of the rows in a mask over all the partition's rows."""
-        grouped, rows = self._rows.grouped, np.flatnonzero(fitted)
-        among_sample = fitted if partition.rows is None else fitted[partition.rows]
-        subset = SamplePartition(partition.values, partition.position, fitted, grouped.rules.weight)
-        for recoding in self._recodings:
-            subset.set_codes(recoding.levels, recoding.codes.take(partition.codes(recoding.levels)[among_sample]))
-        groups = grouped.groups(partition)[among_sample]
+        subset, rows = self._recoded(partition, fitted), np.flatnonzero(fitted)
+        groups = self._rows.grouped.groups(partition)[fitted if partition.rows is None else fitted[partition.rows]]
         if reader.layout is not None:
             reader.layout.dummies(subset)  # made once, before the threads take its addresses
 
@@ -67,7 +71,7 @@ class SubsetWriter:
 
 @dataclass(frozen=True)
 class _Recoding:
-    """The panel's levels of a key, and the code of each in a subset."""
+    """The panel's levels of a key, and the code of each in a subset: -1 for one that it lacks."""
 
     levels: Levels
     codes: np.ndarray
@@ -75,13 +79,13 @@ class _Recoding:
 
 def _recodings(subset: Subset, reader: Reader) -> list[_Recoding]:
     """One for each effect and each category that a reader uses."""
-    effects = reader.layout.levels if reader.layout else ()
+    effects = subset.rows.grouped.rules.effects
     categories = [levels for column in reader.columns for levels, _ in column.lookups]
     recodings = []
-    for key in dict.fromkeys(levels.key for levels in (*effects, *categories)):
+    for key in dict.fromkeys([*(effect.key for effect in effects), *(levels.key for levels in categories)]):
         levels = subset.rows.grouped.levels[key]
         own, panel_codes = own_levels(subset.sample, levels)
-        codes = np.zeros(levels.size, np.uint32)
+        codes = np.full(levels.size, -1, np.int32)
         codes[panel_codes] = np.arange(own.size)
         recodings.append(_Recoding(levels, codes))
     return recodings

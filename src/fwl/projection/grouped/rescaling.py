@@ -51,11 +51,19 @@ class GroupRescaler:
         scaled = ((scales != 1) & (moments.rows > 0)).any(axis=0)
         self._changed = np.flatnonzero(scaled | (rescaling.kept != 0)).tolist()
 
-    def apply(self, partition: SamplePartition, residuals: np.ndarray, threads: int) -> np.ndarray:
-        """Rescale, in place, an array with a row for each signal and a column for each of a partition's rows."""
-        if not self._changed or not partition.size:
+    def apply(
+        self, partition: SamplePartition, residuals: np.ndarray, threads: int, outside: SamplePartition | None = None
+    ) -> np.ndarray:
+        """Rescale, in place, an array with a row for each signal and a column for each of a partition's rows.
+
+        `outside` holds further rows of the partition that have residuals.
+        """
+        filled = [rows for rows in (partition, outside) if rows is not None and rows.size]
+        if not self._changed or not filled:
             return residuals
-        groups = partition.spread(self._grouped.groups(partition), 0)
+        groups = filled[0].spread(self._grouped.groups(filled[0]), 0)
+        for rows in filled[1:]:
+            groups[rows.rows] = self._grouped.groups(rows)
 
         def rescale_signal(j: int) -> None:
             values = self._signals[j].window(partition, 0, residuals.shape[1]) if self._kept else None

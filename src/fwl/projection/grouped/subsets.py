@@ -79,7 +79,7 @@ class Subset(NamedTuple):
     sample: Sample  # without them
 
 
-def subset_of(panel: Sample, choice: SignalRows, columns: Iterable[Column]) -> Subset:
+def subset_of(panel: Sample, choice: SignalRows, columns: Iterable[Column], *, keep_singletons: bool = False) -> Subset:
     """The subset of some rows, from which `columns` will be read."""
     from fwl.sample.singletons import without_singletons
 
@@ -91,7 +91,8 @@ def subset_of(panel: Sample, choice: SignalRows, columns: Iterable[Column]) -> S
         selections, _ = _select(panel, choice)
     sample = panel.keeping(selections, reason="not chosen").with_effects(grouped.rules.effects)
     sample.needs(variables_of(columns), Role.NUMBER)  # settles how the signals are read
-    fitted = without_singletons(sample) if grouped.rules.effects and sample.size else sample
+    drops = grouped.rules.effects and sample.size and not keep_singletons
+    fitted = without_singletons(sample) if drops else sample
     return Subset(rows=choice, counts=counts, with_singletons=sample, sample=fitted)
 
 

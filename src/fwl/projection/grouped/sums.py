@@ -145,6 +145,7 @@ class GroupSums:
         solve_groups(tables, columns, work, slopes, moments, outcome)
 
         results = GroupResults(groups=self.groups, signals=self.signals, moments=moments)
+        full_rank = moments.control_rank == controls
         if grouped.keep_slopes:
             results.slopes = slopes[:, :, :controls].copy()
             moments.xx[moments.control_rank < controls] = np.nan  # which slopes are identified is for `select` to say
@@ -156,7 +157,9 @@ class GroupSums:
         if scored:
             observed = fits._replace(effects=np.where(self._observed_cells(grouped, moments), fits.effects, np.nan))
             scored_fits = ScoredFits(observed, outcome, gaps=tables.gaps, cells_are_levels=grouped.category is None)
-        return results, GroupCoefficients(signals=self.signals, controls=controls, fits=fits, scored=scored_fits)
+        return results, GroupCoefficients(
+            signals=self.signals, controls=controls, fits=fits, scored=scored_fits, full_rank=full_rank
+        )
 
     @property
     def _cell_groups(self) -> np.ndarray:
@@ -200,6 +203,7 @@ class GroupCoefficients:
     controls: int
     fits: SignalFits
     scored: ScoredFits | None
+    full_rank: np.ndarray  # by group and signal: whether the cells and the other controls clearly span no control
 
     def write(self, block: GroupedBlock, shared: np.ndarray, out: np.ndarray) -> None:
         """Put a block's residuals in `out[signals]`, which has a column for each of the partition's rows."""

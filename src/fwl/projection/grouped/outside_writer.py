@@ -1,0 +1,95 @@
+"""The residuals of rows outside the universe by the factors, with NaN wherever the universe does not identify one."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fwl.projection.dummies import moved_rows
+from fwl.projection.grouped.group_fits import GroupFits
+from fwl.projection.grouped.qr_writer import SubsetWriter
+from fwl.projection.grouped.subsets import Subset
+from fwl.projection.reader import Reader
+from fwl.sample.partition import SamplePartition
+
+# A row breaks a collinearity of the fit if it is off by this many times the noise of a typical row.
+_BROKEN_OVER_NOISE = 1e3
+# Its effects are not identified if a free direction moves their sum by this share of its parts.
+_MOVED = 1e-5
+
+
+class _Relations(NamedTuple):
+    """The combinations of the swept controls that vanish in each of the panel's groups, padded with zeros."""
+
+    combinations: np.ndarray  # by relation, group and control
+    slack: np.ndarray  # by relation and group: how far from zero a row may be
+
+
+class OutsideWriter(SubsetWriter):
+    """A `SubsetWriter` for other rows than the subset's, which must have been fitted with its singletons."""
+
+    def __init__(self, subset: Subset, signals: np.ndarray, fits: GroupFits, slopes: np.ndarray) -> None:
+        super().__init__(subset, signals, fits.swept.reader, slopes)
+        effects = fits.swept.effects
+        self._free_directions = None if effects is None else effects.free_directions
+        self._nestings = [] if effects is None else effects.structure.nestings
+        self._relations = _relations_of(fits, len(subset.counts))
+
+    def write(self, partition: SamplePartition, out: np.ndarray, threads: int) -> None:
+        """Put in `out` the residuals of the partition's sample rows in the subset's groups, or else NaN."""
+        assert self._reader is not None
+        groups = self._rows.grouped.groups(partition)
+        chosen = self._rows.groups[groups]
+        block = np.ix_(self._signals, partition.positions(np.flatnonzero(chosen)))
+        out[block] = np.nan
+        for recoding in self._recodings:
+            chosen &= recoding.codes.take(partition.codes(recoding.levels)) >= 0
+        if chosen.any():
+            rows = self._recoded(partition, partition.spread(chosen, False))
+            unidentified = self._moves_effects(self._reader, rows)
+            unidentified |= self._breaks_relations(self._reader, rows, groups[chosen])
+            chosen[chosen] = ~unidentified
+        if chosen.any():
+            self._write_fitted(self._reader, partition, partition.spread(chosen, False), out, threads)
+            written = out[block]
+            out[block] = np.where(np.isfinite(written), written, np.nan)
+
+    def _moves_effects(self, reader: Reader, rows: SamplePartition) -> np.ndarray:
+        """Which rows combine levels, or move slopes, in a way that the fit says nothing about."""
+        layout = reader.layout
+        if layout is None or self._free_directions is None:
+            return np.zeros(rows.size, bool)
+        moved = moved_rows(layout.dummies(rows), self._free_directions, _MOVED) | layout.unseen_slopes(rows)
+        for nesting in self._nestings:
+            moved |= nesting.parents[rows.codes(nesting.fine)] != rows.codes(nesting.coarse)
+        return moved
+
+    def _breaks_relations(self, reader: Reader, rows: SamplePartition, groups: np.ndarray) -> np.ndarray:
+        """Which rows have controls that are not collinear as those of their group's fit are."""
+        broken = np.zeros(rows.size, bool)
+        if len(self._relations.slack):
+            for block in reader.blocks(rows.block_ranges(reader.block_rows), weighted=False):
+                here = slice(block.range.start, block.range.stop)
+                for combinations, slack in zip(*self._relations, strict=True):
+                    parts = block.values[:, : combinations.shape[1]] * combinations[groups[here]]
+                    broken[here] |= np.abs(parts.sum(axis=1)) > slack[groups[here]]
+        return broken
+
+
+def _relations_of(fits: GroupFits, group_count: int) -> _Relations:
+    """A relation for each control that a group leaves out."""
+    kept, gathered = fits.regressions.kept, fits.gathered
+    controls, most = kept.shape[1], int((~kept).sum(axis=1).max())
+    relations = _Relations(np.zeros((most, group_count, controls)), np.zeros((most, group_count)))
+    for g, spanned in fits.regressions.dependent().items():
+        triangle, group = gathered.factors[g, :controls, :controls], gathered.groups[g]
+        typical_noise = fits.noise[g, :controls] / np.sqrt(gathered.spreads.weights[g])
+        for relation, (control, parts) in enumerate(spanned.items()):
+            combination = relations.combinations[relation, group]
+            combination[control] = 1.0
+            if parts:
+                lengths = np.linalg.norm(triangle[:, parts], axis=0)
+                combination[parts] = -np.linalg.lstsq(triangle[:, parts] / lengths, triangle[:, control])[0] / lengths
+            relations.slack[relation, group] = _BROKEN_OVER_NOISE * typical_noise @ np.abs(combination)
+    return relations
