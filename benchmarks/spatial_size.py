@@ -25,7 +25,11 @@ Data = dict[str, np.ndarray]
 PLACES, SIDE_KM, RANGE_KM, KM_PER_DEGREE = 800, 1100, 100, 111.2
 LIMIT = 0.10
 # The layout of the places, and the cutoff.
-DESIGNS = [("even", 100), ("even", 200), ("even", 400), ("even", 800), ("cities", 200), ("one region", 200)]
+DESIGNS = [
+    *(("even", km) for km in (100, 200, 400, 800)),
+    *((layout, 200) for layout in ("no noise", "cities", "one region", "panel")),
+]
+PERIODS = 5
 
 
 def places(layout: str) -> np.ndarray:
@@ -43,15 +47,24 @@ def drawing(layout: str) -> Callable[[np.random.Generator], Data]:
     points = places(layout)
     distances = cdist(points, points)
     share = np.minimum(distances / RANGE_KM, 1)
-    root = np.linalg.cholesky(1 - 1.5 * share + 0.5 * share**3 + np.eye(PLACES))  # the spherical model, and noise
+    noise = np.eye(PLACES) * (layout != "no noise")
+    root = np.linalg.cholesky(1 - 1.5 * share + 0.5 * share**3 + noise)  # the spherical model
+    coordinates = {"lat": points[:, 0] / KM_PER_DEGREE - 5, "lon": points[:, 1] / KM_PER_DEGREE + 20}
 
     def draw(rng: np.random.Generator) -> Data:
         data = dict(zip(("y", "x", "a"), rng.normal(size=(3, PLACES)) @ root.T, strict=True))
         if layout == "one region":
             data["x"] = 1.0 * (distances[rng.integers(PLACES)] < 2 * RANGE_KM)
-        return data | {"lat": points[:, 0] / KM_PER_DEGREE - 5, "lon": points[:, 1] / KM_PER_DEGREE + 20}
+        return data | coordinates
 
-    return draw
+    def draw_panel(rng: np.random.Generator) -> Data:
+        """A new field in each period, and a lasting shock at each place."""
+        values = rng.normal(size=(3, PERIODS, PLACES)) @ root.T + rng.normal(size=(3, 1, PLACES))
+        data = dict(zip(("y", "x", "a"), values.reshape(3, -1), strict=True))
+        data |= {name: np.tile(degrees, PERIODS) for name, degrees in coordinates.items()}
+        return data | {"period": np.repeat(np.arange(PERIODS), PLACES)}
+
+    return draw_panel if layout == "panel" else draw
 
 
 def pvalues(data: Data, cutoff_km: float) -> dict[str, float]:
@@ -59,7 +72,7 @@ def pvalues(data: Data, cutoff_km: float) -> dict[str, float]:
     robust = fwl.regress("y ~ x + a", data, vcov="hc1", threads=1)
     found = {"t, HC1": robust.pvalue()["x"]}
     for kernel in ("bartlett", "uniform"):
-        fit = robust.with_vcov(fwl.Conley("lat", "lon", cutoff_km, kernel))
+        fit = robust.with_vcov(fwl.Conley("lat", "lon", cutoff_km, kernel, time="period" if "period" in data else None))
         found[f"t, {kernel}"] = fit.pvalue()["x"]
         found[f"t on N-K, {kernel}"] = 2 * stats.t.sf(abs(fit.tstat()["x"]), fit.df_resid)
         try:

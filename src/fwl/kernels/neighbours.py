@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numpy import ndarray
 
 from fwl.kernels.jit import helper, kernel
-from fwl.kernels.lanes import flat_at, intrinsic, load, madd, scale, splat, store
+from fwl.kernels.lanes import flat_at, intrinsic, load, madd, splat, store
 
 TILE_PLACES = 8
 # A tile's weights on this many neighbours stay in the first cache.
@@ -26,7 +26,7 @@ _TURN = 2 * math.pi
 _MARGIN, _LEAST_MARGIN = 1e-7, 1e-13
 # Up to this angle, about 1,270 km, six terms of the series turn a chord into an arc to 14 digits.
 _MOST_SERIES_ANGLE = 0.2
-_ARC_SERIES = (63 / 2883584, 35 / 294912, 5 / 7168, 3 / 640, 1 / 24)
+_ARC_SERIES = (63 / 2883584, 35 / 294912, 5 / 7168, 3 / 640, 1 / 24, 1.0)
 
 
 class Bands(NamedTuple):
@@ -76,37 +76,46 @@ def _zero_beyond(_: Any, vector: Any, measure: Any, limit: Any) -> Any:
 
 
 @helper
+def _squared_chords(points: ndarray, place: int, x: Any, y: Any, z: Any) -> Any:
+    """From one place to those of a tile, which has these coordinates."""
+    gap = madd(splat(_LANES, flat_at(points, 3 * place)), -1.0, x)
+    squares = madd(splat(_LANES, 0.0), gap, gap)
+    gap = madd(splat(_LANES, flat_at(points, 3 * place + 1)), -1.0, y)
+    squares = madd(squares, gap, gap)
+    gap = madd(splat(_LANES, flat_at(points, 3 * place + 2)), -1.0, z)
+    return madd(squares, gap, gap)
+
+
+@helper
+def _arc_over_chord(squares: Any, factor: float) -> Any:
+    """`factor` times the ratio of arc to chord, from squared chords, by its series."""
+    series = splat(_LANES, factor * _ARC_SERIES[0])
+    for term in range(1, len(_ARC_SERIES)):
+        series = madd(splat(_LANES, factor * _ARC_SERIES[term]), series, squares)
+    return series
+
+
+@helper
 def _weigh(bands: Bands, sums: NeighbourSums, tile: int, start: int, count: int, chord: float) -> None:
     """Write a tile's weights on `count` places from `start`. `chord` is that of the cutoff."""
     x = load(_LANES, bands.tile_points, 3 * tile * TILE_PLACES)
     y = load(_LANES, bands.tile_points, (3 * tile + 1) * TILE_PLACES)
     z = load(_LANES, bands.tile_points, (3 * tile + 2) * TILE_PLACES)
-    zero, one, limit = splat(_LANES, 0.0), splat(_LANES, 1.0), splat(_LANES, chord * chord)
-    weights, slope = sums.weights, -1 / sums.angle
-    for j in range(count):
-        at = 3 * (start + j)
-        gap = madd(splat(_LANES, flat_at(bands.points, at)), -1.0, x)
-        square = madd(zero, gap, gap)
-        gap = madd(splat(_LANES, flat_at(bands.points, at + 1)), -1.0, y)
-        square = madd(square, gap, gap)
-        gap = madd(splat(_LANES, flat_at(bands.points, at + 2)), -1.0, z)
-        square = madd(square, gap, gap)
-        store(weights, j * TILE_PLACES, _zero_beyond(one, square, limit) if sums.uniform else square)
+    one, limit = splat(_LANES, 1.0), splat(_LANES, chord * chord)
+    points, weights, slope = bands.points, sums.weights, -1 / sums.angle
     if sums.uniform:
-        return
-    if sums.angle > _MOST_SERIES_ANGLE:
+        for j in range(count):
+            store(weights, j * TILE_PLACES, _zero_beyond(one, _squared_chords(points, start + j, x, y, z), limit))
+    elif sums.angle <= _MOST_SERIES_ANGLE:
+        for j in range(count):
+            squares = _squared_chords(points, start + j, x, y, z)
+            falling = madd(one, _arc_over_chord(squares, slope), _root(squares))
+            store(weights, j * TILE_PLACES, _zero_beyond(falling, squares, limit))
+    else:
+        for j in range(count):
+            store(weights, j * TILE_PLACES, _root(_squared_chords(points, start + j, x, y, z)))
         for at in range(count * TILE_PLACES):
-            is_near = weights[at] < chord * chord
-            weights[at] = 1 + slope * 2 * math.asin(min(math.sqrt(weights[at]) / 2, 1.0)) if is_near else 0.0
-        return
-    for at in range(0, count * TILE_PLACES, TILE_PLACES):
-        square = load(_LANES, weights, at)
-        series = madd(splat(_LANES, _ARC_SERIES[1]), _ARC_SERIES[0], square)
-        series = madd(splat(_LANES, _ARC_SERIES[2]), series, square)
-        series = madd(splat(_LANES, _ARC_SERIES[3]), series, square)
-        series = madd(splat(_LANES, _ARC_SERIES[4]), series, square)
-        arc_over_chord = madd(one, series, square)
-        store(weights, at, _zero_beyond(madd(one, scale(slope, arc_over_chord), _root(square)), square, limit))
+            weights[at] = 1 + slope * 2 * math.asin(weights[at] / 2) if weights[at] < chord else 0.0
 
 
 @helper

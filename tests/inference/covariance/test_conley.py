@@ -110,7 +110,7 @@ def test_a_panel_is_spatial_within_a_period_and_serial_within_a_unit(unit, lags)
     fit = fwl.regress("y ~ x + z", frame, vcov=fwl.Conley("lat", "lon", 150, time="year", unit=unit, lags=lags))
     years, ids = frame.year.to_numpy(), frame[unit or "lat"].to_numpy()
     apart = np.abs(years - years[:, None])
-    serial = np.maximum(1 - apart / (2 if lags is None else lags + 1), 0) * (ids == ids[:, None])
+    serial = np.maximum(1 - apart / (np.inf if lags is None else lags + 1), 0) * (ids == ids[:, None])
     pairs = np.where(apart == 0, pair_weights(frame.lat, frame.lon, 150, "bartlett"), serial)
     assert_matrix(slopes_vcov(fit), brute_force(frame, pairs), 1e-10)
 

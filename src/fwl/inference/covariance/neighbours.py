@@ -16,7 +16,9 @@ from fwl.threads import map_threads, useful_threads
 _TIE = 1 + 1e-12
 # The crowding is judged from about this many places.
 _JUDGED_PLACES = 4096
-_MOST_BANDS_PER_CUTOFF = 64
+_MOST_BANDS_PER_CUTOFF, _FEWEST_PER_BAND = 64, 16
+# Rounding must not put a neighbour one band further away.
+_SPARE_HEIGHT = 1 + 1e-6
 # In radians, about six metres. It keeps the numbers of bands and of cells small enough to combine in one integer.
 _THINNEST_BAND = 1e-6
 # One call of the kernel weighs about this many pairs, so that threads share the work evenly and Ctrl-C is heard.
@@ -40,7 +42,9 @@ class Neighbours:
         self._crowding = _crowding(latitudes, longitudes, periods, max(angle, _THINNEST_BAND))
         # Tiles that are about as tall as wide look at the fewest places beyond the cutoff.
         per_cutoff = min(max(round(math.sqrt(self._crowding / TILE_PLACES)), 1), _MOST_BANDS_PER_CUTOFF)
-        height = max(self._angle / per_cutoff * (1 + _THINNEST_BAND), _THINNEST_BAND)
+        # Bands with fewer places would leave most lanes of their tiles empty.
+        least_height = float(np.ptp(latitudes) * (periods.max() + 1)) * _FEWEST_PER_BAND / len(latitudes)
+        height = max(self._angle / per_cutoff * _SPARE_HEIGHT, least_height, _THINNEST_BAND)
         numbers = ((latitudes - latitudes.min()) / height).astype(np.int64)
         numbers += periods * (numbers.max() + per_cutoff + 1)  # periods lie further apart than the cutoff reaches
         self._order = _by_band_and_longitude(numbers, longitudes)

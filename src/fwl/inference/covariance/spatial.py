@@ -8,6 +8,7 @@ from numbers import Real
 import numpy as np
 
 from fwl.checks import column_name, described, one_of, whole_number
+from fwl.data.ids import cross, factorize
 from fwl.data.needs import Role
 from fwl.errors import FwlError, NotEstimable
 from fwl.formula.spec import Key
@@ -16,7 +17,7 @@ from fwl.inference.covariance.cluster_sums import ClusterSums, cluster_sums
 from fwl.inference.covariance.coordinates import check_coordinate_names, coordinates_of, may_be_radians
 from fwl.inference.covariance.effective_clusters import effective_clusters, effective_df
 from fwl.inference.covariance.estimator import Covariance, Estimator
-from fwl.inference.covariance.serial import bartlett, default_lags, unit_keys
+from fwl.inference.covariance.serial import bartlett, unit_keys
 from fwl.inference.scores import Scores
 from fwl.sample.partition import Levels
 from fwl.sample.periods import period_ranks
@@ -58,9 +59,9 @@ class Conley(Estimator):
         cutoff_km: The distance beyond which errors are taken to be independent.
         kernel: The weight of a pair: `"bartlett"` falls in a straight line to zero at the cutoff; `"uniform"` is one.
         time: Without it, near rows may be correlated whatever their periods. With it, they may be only within a
-            period, and the rows of one unit over `lags` periods.
+            period, and the rows of one unit across periods.
         unit: The panel's unit, with `time`. By default each place is one.
-        lags: With `time`. By default T^(1/4). It may exceed the number of periods.
+        lags: With `time`, the periods over which a unit's weights fall to zero. By default they never fall.
     """
 
     lat: str
@@ -107,7 +108,7 @@ class Conley(Estimator):
         factor = scores.sample.nobs / scores.df_resid
         covariance = Covariance(
             matrix=pairs.meat * factor,
-            label=self._label(scores.sample),
+            label=self._label,
             df=min(places.size - 1, scores.df_resid),
             term_df=effective_df(pairs.areas),
             effective_clusters=pairs.areas,
@@ -139,7 +140,7 @@ class Conley(Estimator):
             in_space = self._in_space(sample, groupings[0], sums[0])
             if self.time is None:
                 return in_space
-            meat, overlap = _across_periods(sample, groupings[-1], sums[-1], lags=self._lags(sample))
+            meat, overlap = _across_periods(sample, groupings[-1], sums[-1], lags=self.lags)
         return replace(in_space, meat=in_space.meat + meat, areas=1 / (1 / in_space.areas + overlap))
 
     def _in_space(self, sample: Sample, places: Levels, sums: ClusterSums) -> _PairSums:
@@ -165,16 +166,13 @@ class Conley(Estimator):
             notes.append(f"No two places are within {self.cutoff_km:,g} km, so no spatial correlation is allowed for.")
         return _PairSums(meat=(meat + meat.T) / 2, areas=effective_clusters(moments), notes=tuple(notes))
 
-    def _lags(self, sample: Sample) -> int:
-        (periods,) = sample.levels([self.times], Role.TIME)
-        return default_lags(periods.size, panel=True) if self.lags is None else int(self.lags)
-
-    def _label(self, sample: Sample) -> str:
+    @property
+    def _label(self) -> str:
         label = f"Conley ({self.cutoff_km:,g} km, {self.kernel} kernel"
         if self.time is None:
             return f"{label})"
-        lags = self._lags(sample)
-        return f"{label}, within {self.time}; {lags:,} lag{'s' * (lags != 1)} within {self.unit or 'a place'})"
+        lags = "any lag" if self.lags is None else f"{self.lags:,} lag{'s' * (self.lags != 1)}"
+        return f"{label}, within {self.time}; {lags} within {self.unit or 'a place'})"
 
 
 def _checked_cutoff(cutoff_km: object) -> float:
@@ -192,15 +190,15 @@ def _periods_of(sample: Sample, cells: Levels) -> np.ndarray:
     return period_ranks(sample, Levels(cells.key[-1:], cells.labels[-1:]))
 
 
-def _across_periods(sample: Sample, cells: Levels, sums: ClusterSums, *, lags: int) -> tuple[np.ndarray, np.ndarray]:
+def _across_periods(
+    sample: Sample, cells: Levels, sums: ClusterSums, *, lags: int | None
+) -> tuple[np.ndarray, np.ndarray]:
     """Over the pairs of one unit in two periods: the scores' products, and those of each estimate's shares.
 
-    `cells` are the units in each period.
+    `cells` are the units in each period. Without `lags`, every pair has weight one.
     """
-    from fwl.data.ids import cross, factorize
-
     count = sums.count
-    if not lags:
+    if lags == 0:
         return np.zeros((count, count)), np.zeros(count)
     periods = _periods_of(sample, cells)
     units = cross([factorize(labels) for labels in cells.labels[:-1]]).codes.astype(np.int64)
@@ -208,9 +206,11 @@ def _across_periods(sample: Sample, cells: Levels, sums: ClusterSums, *, lags: i
     values = np.concatenate([sums.scores, sums.shares / sums.shares.sum(axis=0)], axis=1)
     # Units lie end to end on one time line, further apart than any lag reaches.
     line = periods + units * (2 * span + 1)
-    products = bartlett(values, line, min(lags, span), sample.threads)
-    if lags > span:  # such weights are a mixture of those over the span and of ones
-        falling = (span + 1) / (lags + 1)
-        products = falling * products + (1 - falling) * bartlett(values, units, 0, sample.threads)
+    if lags is not None and lags <= span:
+        products = bartlett(values, line, int(lags), sample.threads)
+    else:
+        products = bartlett(values, units, 0, sample.threads)
+        if lags is not None:  # such weights are a mixture of ones and of those that fall over the span
+            products += (bartlett(values, line, span, sample.threads) - products) * ((span + 1) / (int(lags) + 1))
     products -= bartlett(values, line, 0, sample.threads)
     return products[:count, :count], products.diagonal()[count:]
