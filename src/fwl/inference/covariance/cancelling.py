@@ -19,7 +19,7 @@ from fwl.estimation.design import design_of
 from fwl.estimation.solve import Estimate
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Covariance, Estimator
-from fwl.inference.scores import Scores
+from fwl.inference.scores import ScoreProduct, Scores
 from fwl.sample.partition import SamplePartition
 
 # A variance below this share of the classical one is rounding error ...
@@ -28,10 +28,14 @@ _ROUNDING = 1e-16
 _LEAST_SHOWN = 0.2
 # The outcomes of noise that are tried at most, and at a time.
 _PROBES, _PROBES_AT_ONCE = 16, 4
-# In up to this many rows the noise is made once and held. In more, each pass makes it again.
-_MOST_HELD_ROWS = 1 << 16
+# The first few clear a term if they show this many times the least. At worst, one with half the least passes 1 in 300.
+_PLAINLY = 2
+# An outcome of noise is one byte of each row's hash, centred and scaled.
+_BYTES_IN_HASH, _BYTE_MEAN, _BYTE_SPREAD = 8, 127.5, np.sqrt((256**2 - 1) / 12)
 # The last bits of a computed outcome may depend on the partitions, so its noise does not depend on them.
 _IGNORED_BITS = 24
+# Multiples of this, 2⁶⁴ over the golden ratio, lie far apart.
+_SPREADING = np.uint64(0x9E3779B97F4A7C15)
 
 
 def is_rounding(variances: np.ndarray, classical: np.ndarray) -> np.ndarray:
@@ -47,29 +51,57 @@ def cancelling(estimate: Estimate, estimator: Estimator, covariance: Covariance)
         variances = own.matrix.diagonal()
         if own is not covariance:
             cancelled |= is_rounding(variances, classical)
-        (suspects,) = (~cancelled & (variances < _least_shown(estimate, own) * classical)).nonzero()
+        least = _least_shown(estimate, own)
+        (suspects,) = (~cancelled & (variances < least * classical)).nonzero()
         if len(suspects):
-            cancelled[suspects] = _shows_too_little(estimate.combined(np.eye(len(variances))[suspects]), way)
+            suspected = estimate.combined(np.eye(len(variances))[suspects])
+            cancelled[suspects] = _shows_too_little(suspected, way, least[suspects])
     return cancelled
 
 
-def _least_shown(estimate: Estimate, covariance: Covariance) -> float | np.ndarray:
+def _least_shown(estimate: Estimate, covariance: Covariance) -> np.ndarray:
     """The share of its true variance that each coefficient must show, allowing for what the estimates use up."""
-    least = _LEAST_SHOWN * estimate.df_resid / estimate.nobs
-    return least if covariance.effective_clusters is None else least * (1 - 1 / covariance.effective_clusters)
+    least, clusters = _LEAST_SHOWN * estimate.df_resid / estimate.nobs, covariance.effective_clusters
+    return np.full(len(covariance.matrix), least) if clusters is None else least * (1 - 1 / clusters)
 
 
-def _shows_too_little(estimate: Estimate, estimator: Estimator) -> np.ndarray:
+def _shows_too_little(estimate: Estimate, estimator: Estimator, least: np.ndarray) -> np.ndarray:
     """For each coefficient, whether the estimator finds too little of the variance that is due to noise."""
-    shown = np.zeros(len(estimate.coefficients))
+    shown = np.zeros(len(least))
     for first in range(0, _PROBES, _PROBES_AT_ONCE):
-        for probe in _fits_of_noise(estimate, range(first, first + _PROBES_AT_ONCE)):
+        probes = _fits_of_noise(estimate, range(first, first + _PROBES_AT_ONCE))
+        if not first and len(least) <= len(probes) and _all_plainly_shown(probes, estimator, least):
+            return np.zeros(len(least), bool)
+        for probe in probes:
             covariance = estimator.compute(Scores.of(probe))
-            shown += covariance.matrix.diagonal() / estimate.bread.diagonal() / _PROBES
+            shown += _variances(covariance) / estimate.bread.diagonal() / _PROBES
             too_little = shown < _least_shown(estimate, covariance)
             if not too_little.any():
                 return too_little
     return too_little
+
+
+def _all_plainly_shown(probes: list[Estimate], estimator: Estimator, least: np.ndarray) -> bool:
+    """Whether every coefficient shows far more than the least, as one does whose variance was small by chance.
+
+    A score is a row's weight times its residual, so the two can change places: then one pass gives a coefficient's
+    variance in all the probes. Corrections for leverage and small samples would only add to it, and are left out.
+    """
+    first = probes[0]
+    residuals = np.column_stack([probe.residual for probe in probes])
+    bread = np.eye(len(probes)) * first.nobs  # only its size matters
+    for weights, true_variance, bar in zip(first.influence.T, first.bread.diagonal(), _PLAINLY * least, strict=True):
+        product = ScoreProduct(residual=weights / np.sqrt(true_variance), influence=residuals)
+        scores = replace(Scores.of(first), products=(product,), bread=bread, estimate=None)
+        covariance = estimator.without_leverage.compute(scores)
+        if _variances(covariance).mean() / covariance.factor < bar:
+            return False
+    return True
+
+
+def _variances(covariance: Covariance) -> np.ndarray:
+    """With zero for one that is withheld, as a negative one is."""
+    return np.fmax(covariance.matrix.diagonal(), 0.0)
 
 
 def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
@@ -78,9 +110,6 @@ def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
     outcome = design.columns[estimate.outcome_column]
     scaled = not sample.rules.frequency
     noise: list[Column] = [_Noise("noise", outcome=outcome, seed=seed, scaled=scaled) for seed in seeds]
-    if not sample.streamed and (rows := sample.scans[0].rows) <= _MOST_HELD_ROWS:
-        partition = sample.partition()
-        noise = [_Held(column.name, values=column.window(partition, 0, rows)) for column in noise]
     wider = replace(design, factor=design_of(sample, [*design.columns, *noise], design.effects).factor)
     basis = np.concatenate([estimate.basis, np.zeros((len(noise), estimate.basis.shape[1]))])
     r = wider.factor.r
@@ -108,55 +137,54 @@ class _Noise(Column):
         return self.outcome.variables
 
     def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
-        keys = partition.remember((_Noise, self.outcome.name), lambda: _row_keys(self.outcome, partition))
-        scrambled = _scrambled(keys[start:stop] + np.uint64(self.seed))
-        scrambled -= np.uint64(2**63)  # centred on zero, once it is seen as signed
-        values = scrambled.view(np.int64) * (np.sqrt(12) / 2.0**64)
+        hash_number, byte = divmod(self.seed, _BYTES_IN_HASH)
+        values = self._hashes(partition, hash_number)[start:stop, byte].astype(np.float64)
+        values -= _BYTE_MEAN
+        values *= 1 / _BYTE_SPREAD
         weights = partition.weights
         if weights is None or not self.scaled:
             return values
         return values / partition.remember(_Noise, lambda: partition.spread(np.sqrt(weights), 1.0))[start:stop]
 
+    def _hashes(self, partition: SamplePartition, number: int) -> np.ndarray:
+        """The bytes of one of each row's hashes."""
 
-@dataclass(frozen=True, eq=False)
-class _Held(Column):
-    """Values that have been made for all the rows of data in memory."""
+        def make() -> np.ndarray:
+            keys = _row_keys(self.outcome, partition)
+            keys += np.uint64(number << 62)
+            return _scrambled(keys).view(np.uint8).reshape(-1, _BYTES_IN_HASH)
 
-    name: str
-    values: np.ndarray
-
-    @property
-    def variables(self) -> list[Variable]:
-        return []
-
-    def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
-        return self.values[start:stop]
-
-    def direct(self, partition: SamplePartition) -> np.ndarray:
-        return self.values
+        return partition.remember((_Noise, self.outcome.name, number), make)
 
 
 def _row_keys(outcome: Column, partition: SamplePartition) -> np.ndarray:
     """A different number for each of a partition's rows: from its outcome, and from how many earlier rows have it."""
     values = outcome.window(partition, 0, partition.values.table.size)
     leading = (values if partition.rows is None else values[partition.rows]).view(np.uint64) >> _IGNORED_BITS
-    repeats = _earlier_equals(leading)
-    repeats[repeats > 0] += np.uint64(partition.position << 32)
-    return partition.spread(_scrambled(_scrambled(leading) + repeats), 0)
+    keys = _earlier_equals(leading)
+    if partition.position:
+        keys[keys > 0] += np.uint64(partition.position << 32)
+    keys *= _SPREADING
+    keys += leading
+    return partition.spread(keys, 0)
 
 
 def _earlier_equals(leading: np.ndarray) -> np.ndarray:
     """For each of the outcome's leading bits, how many earlier rows have the same."""
-    positions = np.arange(len(leading), dtype=np.uint64)
-    if len(leading) <= 1 << _IGNORED_BITS:  # with its position in the spare bits, each needs only the far faster sort
-        order = (np.sort((leading << _IGNORED_BITS) | positions) & ((1 << _IGNORED_BITS) - 1)).view(np.int64)
+    size = len(leading)
+    if size <= 1 << _IGNORED_BITS:  # with its position in the spare bits, each needs only the far faster sort
+        ordered = leading << _IGNORED_BITS
+        ordered |= np.arange(size, dtype=np.uint32)
+        ordered.sort()
+        order = ordered.view(np.int64) & ((1 << _IGNORED_BITS) - 1)
+        ordered >>= _IGNORED_BITS
     else:
         order = np.argsort(leading, kind="stable")
-    ordered = leading.take(order)
-    first_equal = positions.copy()
-    first_equal[1:][ordered[1:] == ordered[:-1]] = 0
-    counts = np.empty_like(positions)
-    counts[order] = positions - np.maximum.accumulate(first_equal)
+        ordered = leading.take(order)
+    repeats = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
+    first_repeats = np.where(np.diff(repeats, prepend=-1) > 1, repeats, 0)
+    counts = np.zeros(size, np.uint64)
+    counts[order.take(repeats)] = repeats - np.maximum.accumulate(first_repeats) + 1
     return counts
 
 
