@@ -2,6 +2,7 @@
 
 import warnings
 
+import events
 import numpy as np
 import oracle
 import pandas as pd
@@ -133,3 +134,26 @@ def test_with_nothing_absorbed_everything_after_the_fit_is_the_same(terms, monke
     monkeypatch.setattr("fwl.projection.sweep._WORTH_COMPILING", 0)
     for found, wanted in zip(figures(), expected, strict=True):
         assert_close(found, wanted, 1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("gap", [0.0, 1e-6])
+def test_spanned_levels_need_no_qr_but_nearly_spanned_ones_get_it(monkeypatch, weights, gap):
+    """The 40 periods also take the dense inverse, from a cross table that is multiplied in stretches."""
+    monkeypatch.setattr("fwl.projection.schur._MOST_DENSE_ENTRIES", 0)
+    monkeypatch.setattr("fwl.projection.schur._STRETCH_LEVELS", 7)
+    monkeypatch.setattr("fwl.projection.reduced._FEW_CELLS", 0)
+    calls, householder = [], factor._householder
+    monkeypatch.setattr(factor, "_householder", lambda swept: calls.append(swept) or householder(swept))
+    frame = events.event_panel(units=20, periods=40)
+    frame["near"] = (frame.rel == 2) + gap * frame.t
+    fit = fwl.regress("y ~ x + near | unit + year", frame, controls="C(rel)", weights=weights)
+    frame, names = events.written_out(frame, "rel", sorted(set(frame.rel.astype(int))))
+    ref = oracle.fit(
+        frame, "y", ["x"], controls=[*names, "t"] if gap else names, absorb=["unit", "year"], weights=weights
+    )
+    assert (fit.df_resid, bool(calls)) == (ref.df_resid, bool(gap))
+    assert_close(fit.coef()["x"], ref.coef["x"])
+    assert_close(fit.resid(), ref.resid)
+    assert_close(fit.with_vcov("hc1").se()["x"], ref.hc(1).se[0])

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.columns.column import Column, Indicator
-from fwl.kernels.layout import Component, Dummies, address
+from fwl.kernels.layout import DOUBLE_BYTES, Component, Dummies, address
+from fwl.sample import sample as samples
 from fwl.sample.partition import BlockRange
 
 # With no more columns than this, writing them all out is as fast.
@@ -38,6 +39,11 @@ class Entries:
     ordinary: list[int]  # the positions of the columns that are in no family
     families: list[_Family]
 
+    @property
+    def block_rows(self) -> int:
+        """The rows whose entries fit a block, for a pass that writes out no column."""
+        return samples.BLOCK_BYTES // (DOUBLE_BYTES * (len(self.ordinary) + 2 * len(self.families)))
+
     def rows(self, block_range: BlockRange, centres: np.ndarray) -> RowEntries:
         """The entries in a range of sample rows. Ordinary columns are centred; indicators have no centre."""
         partition, (start, stop) = block_range.partition, block_range.window
@@ -48,6 +54,7 @@ class Entries:
         components = []
         for family in self.families:
             index, value = family.first.index(partition, start, stop)[used], family.first.value(partition, start, stop)
+            index = index.astype(np.intp)  # numpy would convert it for each use
             present = family.present.take(index)
             if value is not None:
                 present *= value[used]

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.columns.column import CONSTANT
+from fwl.columns.column import CONSTANT, Indicator
+from fwl.linalg.noise import double_noise
 from fwl.linalg.select import ColumnSelection, select
+from fwl.projection.cholesky import MOST_INFLATION, UNRESOLVED, Cholesky, cholesky, cholesky_skipping
 from fwl.projection.precision import noise_of
 from fwl.projection.reader import Block
 from fwl.projection.sweep import Swept, refuse_overflow
 
-# Above this variance inflation, the Gram matrix would lose digits that Householder QR keeps.
-_MOST_INFLATION = 1e4
 # The relative error that we accept in what is left of a column.
 _ACCURACY = 1e-9
 
@@ -36,19 +36,25 @@ class Factor:
 def factorise(swept: Swept) -> Factor:
     """R by Cholesky where that is accurate, else by QR; with a second, tighter sweep if a column nearly vanishes."""
     columns, effects = swept.reader.columns, swept.effects
-    gram = swept.gram
-    if gram is None or _lost_digits(gram, swept):
+    gram, found = swept.gram, None
+    if gram is not None:
+        refuse_overflow(columns, gram.diagonal())
+        found = _factor_of(gram, swept)
+    if gram is None or (found is not None and _lost_digits(found, swept)):
         gram = _gram(swept)
-    refuse_overflow(columns, gram.diagonal())
+        refuse_overflow(columns, gram.diagonal())
+        found = _factor_of(gram, swept)
     spread = np.sqrt(gram.diagonal() if swept.squares is None else swept.squares)
-    r = _cholesky(gram)
-    if effects and (r is None or (np.abs(r.diagonal()) * _ACCURACY < effects.accuracy * spread).any()):
+    if effects and (found is None or _nearly_vanishes(found, effects.accuracy * spread)):
         swept = swept.refined()
-        if r is not None:
-            r = _cholesky(_gram(swept))
-    well_conditioned = r is not None
-    if r is None:
-        r = _householder(swept)
+        if found is not None:
+            found = _factor_of(_gram(swept), swept)
+    if found is not None and len(found.skipped) and not _are_spanned(found, swept, spread):
+        found = None
+        swept = swept.refined() if effects else swept
+    # Leaving out some dummies costs no digits. An outcome that is spanned has residuals that are all rounding.
+    well_conditioned = found is not None and all(isinstance(columns[j], Indicator) for j in found.skipped)
+    r = _householder(swept) if found is None else found.r
     size = spread + np.abs(swept.reader.centres[: len(columns)]) * np.sqrt(total_weight(swept, r))
     from_effects = swept.slope_noise()
     (noise,) = noise_of(
@@ -72,15 +78,47 @@ def total_weight(swept: Swept, r: np.ndarray) -> float:
     return float(np.square(r[:, columns.index(CONSTANT)]).sum()) if CONSTANT in columns else 0.0
 
 
-def _lost_digits(gram: np.ndarray, swept: Swept) -> bool:
-    """Whether a pass would give a usable factor, and a better one than these cross products from the sums by level.
+def _factor_of(gram: np.ndarray, swept: Swept) -> Cholesky | None:
+    """The factor of cross products. Where a category makes QR dear, columns that seem to be spanned are skipped."""
+    if swept.reader.entries is None:
+        return cholesky(gram)
+    squares = gram.diagonal() if swept.squares is None else swept.squares
+    found = cholesky(gram) if (gram.diagonal() > UNRESOLVED * squares).all() else None
+    return found or cholesky_skipping(gram, squares)
+
+
+def _lost_digits(found: Cholesky, swept: Swept) -> bool:
+    """Whether a pass would give a better factor than this one, which comes from the sums by level.
 
     Their errors are a share of the columns' size before the sweep, which matters if the sweep leaves little.
     """
-    if swept.effects is None or swept.squares is None or (r := _cholesky(gram)) is None:
+    if swept.effects is None or swept.squares is None:
         return False
-    inflation = (np.square(np.linalg.inv(r)).sum(axis=1) * swept.squares).max()
-    return bool(inflation > min(_MOST_INFLATION, _ACCURACY / swept.effects.accuracy))
+    inflation = (found.precisions * swept.squares).max()
+    return bool(inflation > min(MOST_INFLATION, _ACCURACY / swept.effects.accuracy))
+
+
+def _nearly_vanishes(found: Cholesky, errors: np.ndarray) -> bool:
+    """Whether so little is left of a kept column that the sweep's `errors` matter."""
+    too_small = np.abs(found.r.diagonal()) * _ACCURACY < errors
+    too_small[found.skipped] = False
+    return bool(too_small.any())
+
+
+def _are_spanned(found: Cholesky, swept: Swept, spread: np.ndarray) -> bool:
+    """Whether the rows show the residual of each skipped column to be noise, so that QR would find it spanned too."""
+    count, reader = len(found.skipped), swept.reader
+
+    def work(blocks: Iterator[Block]) -> np.ndarray:
+        squares = np.zeros(count)
+        for block in blocks:
+            residuals = block.values[:, :count]
+            squares += np.einsum("ij,ij->j", residuals, residuals)
+        return squares
+
+    squares = replace(swept, reader=reader.combined(found.relations, swept.sample.threads)).reduce(work)
+    noise = double_noise(spread, spread, swept=swept.effects is not None)
+    return bool((np.sqrt(squares) <= noise @ np.abs(found.relations)).all())
 
 
 def _gram(swept: Swept) -> np.ndarray:
@@ -94,19 +132,6 @@ def _gram(swept: Swept) -> np.ndarray:
         return gram
 
     return swept.reduce(work)
-
-
-def _cholesky(gram: np.ndarray) -> np.ndarray | None:
-    """R from the cross products; None where that would lose digits."""
-    norms = np.sqrt(gram.diagonal())
-    if not norms.all():
-        return None
-    try:
-        r = np.linalg.cholesky(gram / norms / norms[:, None]).T
-    except np.linalg.LinAlgError:
-        return None
-    inflation = np.square(np.linalg.inv(r)).sum(axis=1)
-    return r * norms if inflation.max() <= _MOST_INFLATION else None
 
 
 def _householder(swept: Swept) -> np.ndarray:

@@ -19,6 +19,7 @@ from fwl.sample.cells import Effect
 _FEW_LEVELS = 32
 # On few cells Python's share of each iteration is large, so that holds for more levels.
 _FEW_CELLS, _FEW_LEVELS_IF_FEW_CELLS = 20_000, 100
+_MOST_LEVELS_IF_MANY_COLUMNS = 200
 # Eigenvalues of S, scaled to at most the number of effects, that are below this are rounding noise.
 _NULL = 1e-10
 
@@ -37,12 +38,19 @@ class ReducedSolver:
         self.schur, self._others, self._plain = schur, others, plain
         self.inverse_mass = reciprocal(schur.masses)
         self.direct = schur.size <= (_FEW_LEVELS_IF_FEW_CELLS if schur.cells <= _FEW_CELLS else _FEW_LEVELS)
+        self._rank = rank
         self.inverse = None
         if self.direct:
             self.inverse = _pseudo_inverse(schur.columns(np.arange(schur.size)), self.inverse_mass, rank)
         # Directions in which no solution moves, as columns that are orthonormal under the masses.
         self.excluded: np.ndarray | None = None
         self._thin: _ThinGraph | None = None
+
+    def prepare_for(self, columns: int) -> None:
+        """Take a dense inverse if forming S costs no more than two iterations on so many columns would."""
+        if not self.direct and self.schur.size <= min(2 * columns, _MOST_LEVELS_IF_MANY_COLUMNS):
+            self.inverse = _pseudo_inverse(self.schur.matrix(), self.inverse_mass, self._rank)
+            self.direct = True
 
     def solvable(self, sums: np.ndarray) -> np.ndarray:
         """Sums by level, less in place the part that only the excluded directions could fit."""

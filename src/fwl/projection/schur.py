@@ -13,8 +13,9 @@ from fwl.kernels.entries import add_cross_products
 from fwl.kernels.layout import Component, Dummies, address, lanes_of, pad, padded, unpad, zeros
 from fwl.kernels.schur import Csr, Widest
 from fwl.linalg.arrays import reciprocal
+from fwl.linalg.tall import tall_cross
 from fwl.sample.sample import add
-from fwl.threads import map_threads, useful_threads
+from fwl.threads import map_threads, split, useful_threads
 
 if TYPE_CHECKING:
     from fwl.projection.structure import EffectsStructure
@@ -23,6 +24,9 @@ _NO_SUMS = np.empty((0, 0))
 # D'WD2 is written out if it has few entries and forming S from it takes few multiplications. Products with it then
 # need no pass over the cells, and no kernel for their width.
 _MOST_DENSE_WORK, _MOST_DENSE_ENTRIES = 1_500_000, 2**18
+# For many columns at once it pays while it has up to this many entries for each cell.
+_DENSE_ENTRIES_PER_CELL = 2
+_STRETCH_LEVELS = 512
 
 
 class Schur:
@@ -60,17 +64,32 @@ class Schur:
         self.masses = masses[widest.width :]
         self.size = len(self.masses)
 
-        self._dense = None
+        self._dummies, self._cell_weights = dummies, weights
+        self._dense: np.ndarray | None = None
         entries = len(masses) * self.size
         if entries <= _MOST_DENSE_ENTRIES and entries * self.size <= _MOST_DENSE_WORK:
-            self._dense = np.zeros((len(masses), self.size))
-            others_by_cell = dummies.between(widest.width, len(masses))
-            add_cross_products(dummies.index, 0, others_by_cell.index, self.cells, address(weights), self._dense)
+            self._write_out()
 
         # Each thread sums into a table of its own, which must not dwarf its share of the cells.
         runs = min(self.threads, max(2, self.cells // (2 * self.size)))
         cuts = np.searchsorted(self.starts, [self.cells * run // runs for run in range(runs + 1)])
         self._runs = list(pairwise(cuts.tolist()))
+
+    def _write_out(self) -> None:
+        width = len(self.own_inverse_mass)
+        dense, others = np.zeros((width + self.size, self.size)), self._dummies.between(width, width + self.size)
+        add_cross_products(self._dummies.index, 0, others.index, self.cells, address(self._cell_weights), dense)
+        self._dense = dense
+
+    def matrix(self) -> np.ndarray:
+        """All of S, with no kernel compiled for its width if D'WD2 is hardly larger than the cells, as in a panel."""
+        if self._dense is None and len(self.own_inverse_mass) * self.size > _DENSE_ENTRIES_PER_CELL * self.cells:
+            return self.columns(np.arange(self.size))
+        if self._dense is None:
+            self._write_out()
+        assert self._dense is not None
+        scaled = self._dense[: -self.size] * np.sqrt(self.own_inverse_mass)[:, None]
+        return self._dense[-self.size :] - tall_cross(scaled, scaled, self.threads)
 
     def multiply(self, effects: np.ndarray) -> np.ndarray:
         """S times a padded table."""
@@ -106,10 +125,31 @@ class Schur:
     ) -> np.ndarray:
         """`fit_widest` from D'WD2 written out."""
         with_widest, among_others = dense[: -self.size], dense[-self.size :]
+        if dense.size > _MOST_DENSE_ENTRIES:
+            return among_others @ effects + self._fit_in_stretches(with_widest, effects, sums, out)
         explained = with_widest @ effects
         own_effects = np.subtract(sums if sums.size else 0.0, explained, out=explained if out is None else out)
         own_effects *= self.own_inverse_mass[:, None]
         return among_others @ effects + with_widest.T @ own_effects
+
+    def _fit_in_stretches(
+        self, with_widest: np.ndarray, effects: np.ndarray, sums: np.ndarray, out: np.ndarray | None
+    ) -> np.ndarray:
+        """Fit the widest effect, a cached stretch of its levels at a time, and give the others' sums of that fit."""
+        all_zero = not effects.any()
+
+        def work(run: tuple[int, int]) -> np.ndarray:
+            reached = np.zeros(effects.shape)
+            for start in range(*run, _STRETCH_LEVELS):
+                rows = slice(start, min(start + _STRETCH_LEVELS, run[1]))
+                own_effects = np.empty((len(with_widest[rows]), effects.shape[1])) if out is None else out[rows]
+                explained = 0.0 if all_zero else with_widest[rows] @ effects
+                np.subtract(sums[rows] if sums.size else 0.0, explained, out=own_effects)
+                own_effects *= self.own_inverse_mass[rows, None]
+                reached += with_widest[rows].T @ own_effects
+            return reached
+
+        return functools.reduce(add, map_threads(work, split(len(with_widest), self.threads), self.threads))
 
     def offset_by_widest(self, directions: np.ndarray) -> tuple[np.ndarray, float]:
         """The whole table in which the widest effect best offsets some directions of S, and the squares that remain."""

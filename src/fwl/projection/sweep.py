@@ -76,6 +76,7 @@ class Swept:
         merge: Callable[[T, T], T],
         also: Iterable[Variable],
         levels: int,
+        block_rows: int | None = None,
     ) -> T:
         sample, reader = self.sample, self.reader
         values = sample.size * len(reader.columns)
@@ -86,7 +87,7 @@ class Swept:
             return sample.reduce(
                 work,
                 [*self.variables, *also] if sample.streamed else (),
-                block_rows=reader.block_rows,
+                block_rows=block_rows or reader.block_rows,
                 runs=runs,
                 merge=merge,
             )
@@ -156,7 +157,8 @@ class Swept:
                         block.add_level_sums(sums, layout.dummies(rows.partition), rows.start, rows.weights)
             return [sums, half]
 
-        sums, half = self._reduce_ranges(work, merge=add, also=(), levels=height)
+        block_rows = max(reader.block_rows, entries.block_rows)
+        sums, half = self._reduce_ranges(work, merge=add, also=(), levels=height, block_rows=block_rows)
         return sums, half + half.T
 
 
@@ -174,6 +176,8 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
     else:
         sums, products = unswept._sums_of_entries(entries)
         squares = _checked_squares(unswept.reader, products.diagonal().copy())
+        if len(effects.effects) > 1:  # cross products that come from the sums by level want the most exact solve
+            effects.solver.prepare_for(len(centres))
     # Any effect's intercepts add up to the constant, and the last has the fewest.
     last_intercepts = sums[effects.layout.offsets[-2] :][: effects.effects[-1].size]
     totals = last_intercepts[:, :count].sum(axis=0)
