@@ -38,7 +38,7 @@ class Covariance:
 def parse_effect(effect):
     """'a^b[t, s]' gives (['a', 'b'], ['t', 's'])."""
     cells, _, slopes = effect.partition("[")
-    return cells.split("^"), [name.strip() for name in slopes.rstrip("]").split(",") if name]
+    return cells.split("^"), [name.strip() for name in slopes.strip("[]").split(",") if name]
 
 
 def codes(frame, effect):
@@ -47,11 +47,13 @@ def codes(frame, effect):
 
 
 def dummies(frame, effects, slopes=True):
-    """A column per level of each effect, and one more per level and slope variable."""
+    """A column per level of each effect, and one more per level and slope variable. 'g[[t]]' has only the latter."""
     blocks = [np.empty((len(frame), 0))]
     for effect in effects:
         level = codes(frame, effect)
-        blocks.append(indicator := (level[:, None] == np.arange(level.max() + 1)).astype(float))
+        indicator = (level[:, None] == np.arange(level.max() + 1)).astype(float)
+        if "[[" not in effect:
+            blocks.append(indicator)
         if slopes:
             blocks += [indicator * frame[[name]].to_numpy(float) for name in parse_effect(effect)[1]]
     return np.hstack(blocks)
@@ -83,7 +85,8 @@ def without_singletons(frame, rows, effects):
         alone = np.zeros(len(rows), bool)
         for effect in effects:
             level = codes(frame.iloc[rows], effect)
-            alone |= np.bincount(level)[level] == 1
+            fitted = frame.iloc[rows][parse_effect(effect)[1]].ne(0).any(axis=1).to_numpy() if "[[" in effect else True
+            alone |= (np.bincount(level)[level] == 1) & fitted
         if not alone.any():
             return rows
         rows = rows[~alone]
@@ -121,7 +124,8 @@ def fit(
         rows = without_singletons(frame, rows, absorb)
 
     sample = frame.iloc[rows].reset_index(drop=True)
-    constant = ["Intercept"] if intercept and not absorb else []
+    has_intercepts = any("[[" not in effect for effect in absorb)
+    constant = ["Intercept"] if intercept and not has_intercepts else []
     sample = sample.assign(**dict.fromkeys(constant, 1.0))
     nuisance = np.hstack([sample[list(controls)].to_numpy(float), dummies(sample, absorb)])
 
@@ -134,7 +138,7 @@ def fit(
         rows=rows,
         complete=complete,
         absorb=list(absorb),
-        centred=bool(intercept or absorb),
+        centred=bool(intercept or has_intercepts),
         y=sample[outcome].to_numpy(float),
         x=design(endogenous),
         z=design(instruments) if endogenous else None,
@@ -232,7 +236,8 @@ class Reference:
             effect
             for effect in self.absorb
             for cluster in clusters
-            if pd.Series(codes(self.sample, cluster)).groupby(codes(self.sample, effect)).nunique().max() == 1
+            if "[[" not in effect
+            and pd.Series(codes(self.sample, cluster)).groupby(codes(self.sample, effect)).nunique().max() == 1
         ]
         return self.rank - rank(dummies(self.sample, nested, slopes=False)) + bool(nested)
 

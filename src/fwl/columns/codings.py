@@ -105,7 +105,7 @@ def _is_absorbed(variables: frozenset[Variable], sample: Sample) -> bool:
     """Whether an effect spans a product: it is constant within each level, or that times one of the slopes."""
     for effect in sample.rules.effects:
         varying = [variable for variable in variables if not _is_constant_within(effect, variable, sample)]
-        if not varying or (len(varying) == 1 and varying[0] in effect.slopes):
+        if (not varying and effect.intercepts) or (len(varying) == 1 and varying[0] in effect.slopes):
             return True
     return False
 

@@ -13,7 +13,7 @@ from fwl.columns.column import CONSTANT, Column, Indicator, Product
 from fwl.columns.contrasts import contrasts_of, refuse_numbers_as_text
 from fwl.columns.level_terms import LevelColumn, level_columns
 from fwl.errors import FwlError
-from fwl.formula.spec import MOST_COLUMNS, Term
+from fwl.formula.spec import MOST_COLUMNS, Term, span_constant
 from fwl.formula.variable import Variable
 from fwl.sample.sample import Sample
 
@@ -26,11 +26,20 @@ def numeric_column(variable: Variable, sample: Sample) -> Column:
     return columns[0]
 
 
-def expand(terms: Sequence[Term], sample: Sample, intercept: bool, *later: Sequence[Term]) -> dict[Term, list[Column]]:
+def expand(
+    terms: Sequence[Term], sample: Sample, intercept: bool, *later: Sequence[Term], writes_constant: bool = False
+) -> dict[Term, list[Column]]:
     """The columns of each term. Categories lose their base level where terms of lower degree already span it.
 
-    Each of the `later` lists of terms is coded given `terms`, but not given the other lists.
+    Each of the `later` lists of terms is coded given `terms`, but not given the other lists. `writes_constant` says
+    that the caller gives the intercept a column where no effect spans it.
     """
+    effects = sample.rules.effects
+    if intercept and effects and not span_constant(effects) and not writes_constant:
+        raise FwlError(
+            "Here slopes such as g[[t]] need an effect with intercepts beside them. Absorb the column of the groups "
+            "or periods too, as in 'date + g[[t]]', or else a column of ones."
+        )
     all_terms = list(chain(terms, *later))
     categorical = {variable for term in all_terms for variable in term.variables if sample.shape(variable) is None}
     if categorical:

@@ -16,7 +16,7 @@ from fwl.sample.partition import Levels
 
 @dataclass(frozen=True)
 class EffectValues:
-    """One absorbed effect: a row per level, with its intercept and then its slopes."""
+    """One absorbed effect: a row per level, with its intercept (zero for `g[[t]]`) and then its slopes."""
 
     absorbed: Absorbed
     levels: Levels
@@ -26,8 +26,8 @@ class EffectValues:
 def effect_values(estimate: Estimate) -> list[EffectValues]:
     """Effects that, with the coefficients, add up to the fitted values.
 
-    The first effect carries the constant. Each later one is zero at its first level in each connected set, and one
-    that another spans is zero throughout.
+    The first effect with intercepts carries the constant. Each later one is zero at its first level in each
+    connected set, and one that another spans is zero throughout.
     """
     design = estimate.design
     reader, effects = design.swept.reader, design.swept.effects
@@ -40,12 +40,14 @@ def effect_values(estimate: Estimate) -> list[EffectValues]:
     found = {one: np.zeros((1 + len(one.slopes), cells[one].size)) for one in design.effects}
     for one in effects.layout.absorbed:
         found[one][:] = effects.layout.natural(one, solution)
-    first, *later = (cells[one] for one in design.effects if one in effects.layout.absorbed)
-    found[first.absorbed][0] += reader.centres[: len(design.columns)] @ estimate.residual
+    with_intercepts = [cells[one] for one in design.effects if one in effects.layout.absorbed and one.intercepts]
+    if with_intercepts:  # otherwise the model's own intercept has taken up the centres
+        found[with_intercepts[0].absorbed][0] += reader.centres[: len(design.columns)] @ estimate.residual
 
     # The ways to move the effects that are left once each connected set has its reference level.
     free = np.count_nonzero(effects.masses) - effects.rank.value
-    for effect in later:
+    for effect in with_intercepts[1:]:
+        first = with_intercepts[0]
         first_sets, own_sets = connected_sets(first, effect)
         order = label_order(effect.levels.labels)
         _, first_in_set = np.unique(own_sets[order], return_index=True)

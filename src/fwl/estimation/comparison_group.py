@@ -33,7 +33,7 @@ def check_missing_levels(sample: Sample) -> None:
 def _lost_levels(sample: Sample, variable: Variable) -> dict[str, int]:
     """For each effect that has any, the levels of several rows that leave the sample only for want of a variable."""
     rules, ids = sample.rules, variable.plain
-    keys = [effect.key for effect in rules.effects]
+    keys = [effect.key for effect in rules.effects if effect.intercepts]
     if not keys:
         return {}
     # Code is left out, as building a sample again would repeat its notices.

@@ -67,6 +67,7 @@ class _Predictor:
         effects = design.swept.effects
         self.nestings: list[Nesting] = [] if effects is None else effects.structure.nestings
         self.free_directions = None if effects is None else effects.free_directions
+        self.least_movement = 0.0 if effects is None else effects.least_movement
 
     def __call__(self, _: int, table: Table) -> np.ndarray:
         partition = self._usable_rows(table)
@@ -99,7 +100,7 @@ class _Predictor:
         layout = self.reader.layout
         if layout is None or self.free_directions is None:
             return np.zeros(partition.size, bool)
-        unidentified = moved_rows(layout.dummies(partition), self.free_directions, _MOVED)
+        unidentified = moved_rows(layout.dummies(partition), self.free_directions, _MOVED, self.least_movement)
         unidentified |= layout.unseen_slopes(partition)
         for nesting in self.nestings:
             unidentified |= nesting.parents[partition.codes(nesting.fine)] != partition.codes(nesting.coarse)

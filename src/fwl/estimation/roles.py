@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from fwl.columns.column import CONSTANT, Column, as_stored
 from fwl.columns.expansion import expand, numeric_column
+from fwl.errors import FwlError
 from fwl.estimation.comparison_group import check_missing_levels
 from fwl.estimation.design import Design, design_of
-from fwl.formula.spec import Absorbed, Spec, Term
+from fwl.formula.spec import Absorbed, Spec, Term, span_constant
 from fwl.sample.sample import Sample
 
 
@@ -33,8 +34,10 @@ class Roles:
 def build_design(spec: Spec, sample: Sample) -> tuple[Design, Roles]:
     """Expand a model's terms to columns, sweep out its effects and factor."""
     check_missing_levels(sample)
-    has_constant = spec.intercept or bool(spec.effects)
-    expanded = expand(spec.focal + spec.controls, sample, has_constant, spec.endogenous, spec.instruments)
+    has_constant = spec.intercept or span_constant(spec.effects)
+    expanded = expand(
+        spec.focal + spec.controls, sample, has_constant, spec.endogenous, spec.instruments, writes_constant=True
+    )
 
     def columns_of(terms: Sequence[Term]) -> list[Column]:
         return [column for term in terms for column in expanded[term]]
@@ -62,7 +65,14 @@ def design_with_roles(
     endogenous: Sequence[Column] = (),
     outcome: Column,
 ) -> tuple[Design, Roles]:
-    """The design of these columns, in this order. Absorbed effects take the place of the intercept."""
+    """The design of these columns, in this order. Effects with intercepts take the place of the model's own."""
+    for effect in sample.rules.effects:
+        if not effect.intercepts and effect not in effects:
+            raise FwlError(
+                f"This needs the model without '{effect.name}', and slopes without intercepts cannot be left out. "
+                "Write them among the controls, as in C(g):t."
+            )
+    needs_constant = intercept and not span_constant(effects) and CONSTANT not in controls
     columns: list[Column] = []
 
     def placed(more: Sequence[Column]) -> list[int]:
@@ -70,7 +80,7 @@ def design_with_roles(
         return list(range(len(columns) - len(more), len(columns)))
 
     roles = Roles(
-        constant=placed([CONSTANT] if intercept and not effects else []),
+        constant=placed([CONSTANT] if needs_constant else []),
         controls=placed(controls),
         focal=placed(focal),
         instruments=placed(instruments),

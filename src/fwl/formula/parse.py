@@ -105,7 +105,7 @@ def parse_controls(controls: str | Iterable[str] | None) -> tuple[tuple[Term, ..
 
 
 def parse_effects(effects: str | Iterable[str] | None) -> tuple[Absorbed, ...]:
-    """Absorbed effects as text, `a + b^c + g[t]`, or as literal column names."""
+    """Absorbed effects as text, `a + b^c + g[t] + h[[t]]`, or as literal column names."""
     effects = formula_or_names(effects, "absorb")
     if not isinstance(effects, str):
         return tuple(Absorbed((column(name),)) for name in effects)
@@ -114,21 +114,30 @@ def parse_effects(effects: str | Iterable[str] | None) -> tuple[Absorbed, ...]:
         if text in ("0", "1"):
             continue
         bracket = outline(text).find("[")
-        slopes = _parse_slopes(text[bracket:], text) if bracket >= 0 else ()
+        slopes, intercepts = _parse_slopes(text[bracket:], text) if bracket >= 0 else ((), True)
         key = parse_key(text[:bracket] if bracket >= 0 else text)
         # An effect that is written twice, as in `a^b + b^a[t]`, is one effect with all the slopes.
-        earlier = found.get(frozenset(key), Absorbed(key))
-        found[frozenset(key)] = Absorbed(earlier.key, tuple(dict.fromkeys(earlier.slopes + slopes)))
+        earlier = found.get(frozenset(key), Absorbed(key, intercepts=False))
+        slopes = tuple(dict.fromkeys(earlier.slopes + slopes))
+        found[frozenset(key)] = Absorbed(earlier.key, slopes, intercepts=intercepts or earlier.intercepts)
     return tuple(found.values())
 
 
-def _parse_slopes(bracketed: str, effect: str) -> tuple[Variable, ...]:
-    if not bracketed.endswith("]") or bracketed.startswith("[["):
-        raise FwlError(f"Cannot read '{effect}': write an intercept and slopes for each level as g[t] or g[t, s].")
-    slopes = tuple(_parse_variable(text, "A slope") for text in split_outside(bracketed[1:-1], ","))
+def _parse_slopes(bracketed: str, effect: str) -> tuple[tuple[Variable, ...], bool]:
+    """The slopes in `[t, s]` or `[[t, s]]`, and whether the levels have intercepts too."""
+    if not re.fullmatch(r"\[_+\]", outline(bracketed)):
+        raise FwlError(
+            f"Cannot read '{effect}': write an intercept and slopes for each level as g[t] or g[t, s], and slopes "
+            "alone as g[[t]] or g[[t, s]]."
+        )
+    listed = bracketed[1:-1].strip()
+    intercepts = re.fullmatch(r"\[_*\]", outline(listed)) is None
+    slopes = tuple(
+        _parse_variable(text, "A slope") for text in split_outside(listed if intercepts else listed[1:-1], ",")
+    )
     if any(slope.contrasts is not None for slope in slopes):
         raise FwlError(f"In '{effect}', a slope must be a number. For an effect in each cell, write a^b.")
-    return slopes
+    return slopes, intercepts
 
 
 def parse_key(text: str) -> Key:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fwl.formula.variable import Variable
@@ -42,15 +43,24 @@ class Term:
 
 @dataclass(frozen=True)
 class Absorbed:
-    """An absorbed effect: an intercept, and a slope on each of `slopes`, for every level."""
+    """An absorbed effect: for every level, a slope on each of `slopes` and, unless it is `g[[t]]`, an intercept."""
 
     key: Key
     slopes: tuple[Variable, ...] = ()
+    intercepts: bool = True
 
     @property
     def name(self) -> str:
         """The effect as it is written."""
-        return key_name(self.key) + (f"[{', '.join(slope.name for slope in self.slopes)}]" if self.slopes else "")
+        if not self.slopes:
+            return key_name(self.key)
+        slopes = f"[{', '.join(slope.name for slope in self.slopes)}]"
+        return key_name(self.key) + (slopes if self.intercepts else f"[{slopes}]")
+
+
+def span_constant(effects: Iterable[Absorbed]) -> bool:
+    """Whether some effects take the place of the intercept."""
+    return any(effect.intercepts for effect in effects)
 
 
 @dataclass(frozen=True)

@@ -140,9 +140,10 @@ class Regression:
 
     @property
     def r2_within(self) -> float:
-        """The share explained of the variation that the absorbed effects leave; NaN if there are none."""
+        """The share explained of the variation that the effects and any intercept leave; NaN without effects."""
         design = self.design
-        return self._explained(np.square(design.factor.r[:, self.roles.outcome]).sum()) if design.effects else np.nan
+        within = design.factor.r[len(design.constant) :, self.roles.outcome]
+        return self._explained(np.square(within).sum()) if design.effects else np.nan
 
     def _explained(self, total: float) -> float:
         varies = total > self.design.factor.noise[self.roles.outcome] ** 2

@@ -19,5 +19,7 @@ def effect_frames(estimate: Estimate) -> dict[str, Any]:
         index = pd.Index(effect.levels.names()).set_names([variable.name for variable in absorbed.key])
         columns = ["Intercept", *(slope.name for slope in absorbed.slopes)]
         frame = pd.DataFrame(effect.values[order], index[order], columns)
+        if not absorbed.intercepts:
+            frame = frame.iloc[:, 1:]
         found[absorbed.name] = frame if absorbed.slopes else frame["Intercept"].rename(absorbed.name)
     return found

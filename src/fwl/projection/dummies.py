@@ -30,14 +30,17 @@ def level_sums(
     return unpad(sums, like=values), squares[:count]
 
 
-def moved_rows(dummies: Dummies, directions: np.ndarray, tolerance: float) -> np.ndarray:
-    """Which rows' sums of effects change along the columns of a table, by more than a share of their parts."""
+def moved_rows(dummies: Dummies, directions: np.ndarray, tolerance: float, least_size: float = 0.0) -> np.ndarray:
+    """Which rows' sums of effects change along the columns of a table, by more than a share of their parts.
+
+    Parts count as at least `least_size`, so that rows which the directions do not reach are not judged by noise.
+    """
     change, size = np.zeros((2, dummies.size))
     for direction in np.ascontiguousarray(directions.T):
         parts = list(_parts(dummies, direction))
         change += np.abs(sum(parts))
         size += sum(map(np.abs, parts))
-    return change > tolerance * size
+    return change > tolerance * np.maximum(size, least_size)
 
 
 def _parts(dummies: Dummies, table: np.ndarray) -> Iterator[np.ndarray]:

@@ -57,7 +57,8 @@ class Effects:
     def __init__(self, structure: EffectsStructure, weights: np.ndarray | None) -> None:
         self.structure = structure
         self.weights = weights
-        self.absorbed = structure.absorbed
+        # Covariances count the intercepts of these, so slopes without intercepts are not among them.
+        self.absorbed = tuple(effect for effect in structure.absorbed if effect.intercepts)
         self.effects = structure.effects
 
         def basis_of(effect: Effect) -> tuple[Basis, list[np.ndarray | None]]:
@@ -138,7 +139,7 @@ class Effects:
         if self.delicate:
             raise self.too_light("The effects")
         raise Unsolvable(
-            f"The effects {listing(effect.name for effect in self.absorbed)} could not be solved accurately. "
+            f"The effects {listing(effect.name for effect in self.structure.absorbed)} could not be solved accurately. "
             "Weights or slopes that span very many orders of magnitude can cause this, as can a slope that the "
             "other effects span but for its rounding."
         )
@@ -172,7 +173,7 @@ class Effects:
         plain = not self.structure.has_slopes
         schur = Schur(self.structure, self.dummies, self.weights, self.masses)
         rank = self.rank.value - self.effects[0].size if plain and self.delicate else None
-        return ReducedSolver(schur, self.effects[1:], plain=plain, rank=rank)
+        return ReducedSolver(schur, self.effects, plain=plain, rank=rank)
 
     def _fit_only_rounding(self, directions: np.ndarray) -> bool:
         """Whether the slopes' rounding accounts for the fitted values of some directions of the reduced system."""
@@ -187,7 +188,7 @@ class Effects:
         if self._null_space is not None:
             return Rank(columns - self._null_space.dimension)
         intercepts = self.structure.intercept_rank
-        slopes = columns - sum(effect.size for effect in self.effects)
+        slopes = columns - sum(effect.size for effect in self.structure.with_intercepts)
         return Rank(intercepts.value + slopes, exact=intercepts.exact and (not slopes or len(self.effects) == 1))
 
     @cached_property
@@ -220,6 +221,13 @@ class Effects:
         return table
 
     @property
+    def least_movement(self) -> float:
+        """The size in a row of a free direction that trades two effects' constants; 0 if there is such a direction."""
+        if len(self.structure.with_intercepts) > 1:
+            return 0.0
+        return float(1 / np.sqrt(self.layout.bases[-1].weights.sum()))
+
+    @property
     def _null_tolerances(self) -> tuple[float, ...]:
         """The solves that turn a random direction into a null one. The first misses what only light rows see."""
         return (TOLERANCE, TIGHT, TIGHT) if self.delicate else (TOLERANCE,)
@@ -229,7 +237,7 @@ class Effects:
         """Whether rows of tiny weight may be all that ties some of the effects to the rest."""
         if self.weights is None or len(self.effects) == 1:
             return False
-        return rests_on_light_rows(self.structure, self.weights, [basis.masses[0] for basis in self.layout.bases])
+        return rests_on_light_rows(self.structure, self.weights, [basis.weights for basis in self.layout.bases])
 
     @cached_property
     def sweeps(self) -> int:
@@ -247,12 +255,14 @@ class Effects:
         if self._null_space is None or not self._null_space.further.size:
             return False
         further, _ = self.solver.schur.offset_by_widest(self._null_space.further)
-        return bool(moved_rows(self.dummies, np.hstack([further, self.free_directions]), tolerance).any())
+        return bool(
+            moved_rows(self.dummies, np.hstack([further, self.free_directions]), tolerance, self.least_movement).any()
+        )
 
     def too_light(self, subject: str) -> Unsolvable:
         """The refusal of effects that rest on light rows. `subject` is what cannot be found."""
         assert self.weights is not None
-        names = listing(effect.name for effect in self.absorbed)
+        names = listing(effect.name for effect in self.structure.absorbed)
         return Unsolvable(
             f"{subject} {names} cannot be found accurately: some of their levels "
             f"are tied to the rest only by rows of tiny weight. The weights run from {self.weights.min():.2g} to "

@@ -71,9 +71,9 @@ def factorise(swept: Swept) -> Factor:
 
 
 def total_weight(swept: Swept, r: np.ndarray) -> float:
-    """The sum of the weights, where the columns are centred; else 0."""
+    """The sum of the weights, where there is a constant or an effect; else 0."""
     if swept.effects:
-        return float(swept.effects.layout.bases[-1].masses[0].sum())
+        return float(swept.effects.layout.bases[-1].weights.sum())
     columns = swept.reader.columns
     return float(np.square(r[:, columns.index(CONSTANT)]).sum()) if CONSTANT in columns else 0.0
 

@@ -65,7 +65,7 @@ class EffectsLayout:
                 start += levels.size
                 if errors[slope]:
                     rows = slice(start, start + levels.size)
-                    rounded.append(RoundedSlope(slope.columns, error=errors[slope], rows=rows, weights=basis.masses[0]))
+                    rounded.append(RoundedSlope(slope.columns, error=errors[slope], rows=rows, weights=basis.weights))
         return rounded
 
     def dummies(self, partition: SamplePartition) -> Dummies:

@@ -64,7 +64,7 @@ def rests_on_light_rows(structure: EffectsStructure, weights: np.ndarray, level_
     for stride in (_SAMPLE_STRIDE, 1):
         sampled = stride * np.flatnonzero(weights[::stride] >= least_heavy)
         chosen = np.concatenate([sampled, low[~is_light], light[needed]])
-        if len(chosen) and _rank_in(effects, chosen) >= rank.value:
+        if len(chosen) and _rank_in(structure.with_intercepts, chosen) >= rank.value:
             return False
     return True
 

@@ -50,14 +50,15 @@ def probe_null_space(
     widest, *others = structure.effects
     starts = [offset - widest.width for offset in structure.offsets[1:-1]]
     intercepts = [slice(start, start + effect.size) for start, effect in zip(starts, others, strict=True)]
-    constants = sum(int(sets.max()) + 1 for sets in structure.connected_sets)
+    constants = sum(int(sets.max()) + 1 for sets in structure.connected_sets if sets is not None)
     roots = np.sqrt(schur.masses)[:, None]
     work_per_probe = max(schur.cells, 10 * schur.size)
     probes = _FIRST_PROBES
     while probes == _FIRST_PROBES or probes * work_per_probe <= _MOST_PROBED:
         null = null_vectors(probes)
         for rows, sets in zip(intercepts, structure.connected_sets, strict=True):
-            null[rows] -= _set_means(null[rows], schur.masses[rows], sets)
+            if sets is not None:
+                null[rows] -= _set_means(null[rows], schur.masses[rows], sets)
         directions, sizes, _ = np.linalg.svd(null * roots, full_matrices=False)
         found = sizes > _LEAST_LEFT
         if found.sum() <= probes - _SPARE_PROBES:

@@ -107,7 +107,7 @@ class Reader:
     """Makes blocks: each column less its centre and its effects. It is small enough to send to a worker."""
 
     columns: tuple[Column, ...]
-    centres: np.ndarray  # padded if there is a layout
+    centres: np.ndarray
     layout: EffectsLayout | None = None
     table: np.ndarray | None = None  # the effects of each column, padded; None until they are solved
     by_entries: bool = False  # whether to try `entries`; no indicator may then have a centre
@@ -117,6 +117,12 @@ class Reader:
     def entries(self) -> Entries | None:
         """The columns as a few entries in each row, if they are read that way."""
         return entries_of(self.columns) if self.by_entries else None
+
+    @cached_property
+    def _padded_centres(self) -> np.ndarray:
+        centres = np.zeros(padded(len(self.columns)))
+        centres[: len(self.centres)] = self.centres
+        return centres
 
     def combined(self, combinations: np.ndarray, threads: int) -> Reader:
         """A reader whose blocks are `swept columns @ combinations`, with zeros up to the padded width.
@@ -185,7 +191,8 @@ class Reader:
     def level_sums(self, block_ranges: Iterable[BlockRange]) -> list[np.ndarray]:
         """The centred columns' weighted sums by level and of squares, before any sweep. No block is made."""
         assert self.layout is not None
-        sum_columns, lanes = _kernels().sum_columns, lanes_of(self.centres)
+        centres = self._padded_centres
+        sum_columns, lanes = _kernels().sum_columns, lanes_of(centres)
         sums, squares = self.level_table(self.layout.height), np.zeros(self.width)
         for partition, own_ranges in groupby(block_ranges, key=lambda block_range: block_range.partition):
             panels = Panels(self.columns, partition, self.width)
@@ -194,7 +201,7 @@ class Reader:
             for block_range in own_ranges:
                 start, stop = block_range.start, block_range.stop
                 for first, panel in panels.of(block_range):
-                    sum_columns(lanes, panel, first, self.centres, rows, start, stop, dummies, weights, sums, squares)
+                    sum_columns(lanes, panel, first, centres, rows, start, stop, dummies, weights, sums, squares)
         return [sums, squares]
 
     def _centring(self, partition: SamplePartition, weighted: bool) -> _Fill:
@@ -218,7 +225,8 @@ class Reader:
 
     def _sweeping(self, layout: EffectsLayout, partition: SamplePartition, weighted: bool) -> _Fill:
         """With effects, the kernel fills a block row by row, reading each column through its address."""
-        sweep, lanes, count = _kernels().sweep, lanes_of(self.centres), len(self.columns)
+        centres = self._padded_centres
+        sweep, lanes, count = _kernels().sweep, lanes_of(centres), len(self.columns)
         panels = Panels(self.columns, partition, self.width)
         assert self.table is not None
         dummies, table = layout.dummies(partition).unrolled, self.table
@@ -227,7 +235,7 @@ class Reader:
 
         def fill(block_range: BlockRange, out: np.ndarray) -> Block:
             for first, panel in panels.of(block_range):
-                sweep(lanes, panel, first, self.centres, rows, block_range.start, dummies, table, weights, out)
+                sweep(lanes, panel, first, centres, rows, block_range.start, dummies, table, weights, out)
             return Block(block_range, values=out[:, :count], padded=out)
 
         return fill

@@ -33,9 +33,9 @@ class ReducedSolver:
     quickly, and preconditioned by approximate Cholesky once the graph turns out to be thin.
     """
 
-    def __init__(self, schur: Schur, others: Sequence[Effect], *, plain: bool, rank: int | None = None) -> None:
+    def __init__(self, schur: Schur, effects: Sequence[Effect], *, plain: bool, rank: int | None = None) -> None:
         """`plain` says that there are no slopes. A known `rank` of S tells a tiny eigenvalue from a null one."""
-        self.schur, self._others, self._plain = schur, others, plain
+        self.schur, self._effects, self._plain = schur, effects, plain
         self.inverse_mass = reciprocal(schur.masses)
         self.direct = schur.size <= (_FEW_LEVELS_IF_FEW_CELLS if schur.cells <= _FEW_CELLS else _FEW_LEVELS)
         self._rank = rank
@@ -86,7 +86,7 @@ class ReducedSolver:
             )
             if done:
                 return start
-            self._thin = _ThinGraph(self.schur, self._others, self.inverse_mass, plain=self._plain)
+            self._thin = _ThinGraph(self.schur, self._effects, self.inverse_mass, plain=self._plain)
         multiply, precondition = restricted(self._thin.multiply), self._thin.precondition
         rest, _ = conjugate_gradients(
             multiply, residual, goal, inverse_mass=self.inverse_mass, precondition=precondition
@@ -112,7 +112,8 @@ def _pseudo_inverse(matrix: np.ndarray, inverse_mass: np.ndarray, rank: int | No
 class _ThinGraph:
     """A block preconditioner: approximate Cholesky for each large effect, and a dense border for the tiny ones."""
 
-    def __init__(self, schur: Schur, others: Sequence[Effect], inverse_mass: np.ndarray, *, plain: bool) -> None:
+    def __init__(self, schur: Schur, effects: Sequence[Effect], inverse_mass: np.ndarray, *, plain: bool) -> None:
+        widest, *others = effects
         self._scaling = inverse_mass[:, None].copy()  # for the rows that no factor solves for
         self._factors: list[tuple[slice, ApproximateCholesky]] = []
         self._laplacian: Csr | None = None
@@ -121,7 +122,9 @@ class _ThinGraph:
             if schur.size - offset <= _FEW_LEVELS:
                 border = offset
                 break
-            self._laplacian = schur.laplacian(offset, effect.size, most_work=1e7 + 100 * schur.cells)
+            is_graph = widest.absorbed.intercepts and effect.absorbed.intercepts
+            most_work = 1e7 + 100 * schur.cells
+            self._laplacian = schur.laplacian(offset, effect.size, most_work=most_work) if is_graph else None
             if self._laplacian is not None:
                 self._factors.append((slice(offset, offset + effect.size), ApproximateCholesky(self._laplacian)))
                 self._scaling[offset : offset + effect.size] = 1.0

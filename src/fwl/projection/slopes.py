@@ -18,20 +18,27 @@ from fwl.sample.cells import Effect
 _OF_SIZE, _OF_RANGE, _OF_RANGE_IF_ROUNDED = 1e-14, 1e-10, 1e-5
 # A new row moves such a slope if it lies this many times that noise from the level's value.
 _MOVED_OVER_NOISE = 30
+# Without an intercept to centre it, a slope may lie this many times its spread from zero.
+_MOST_OFFSET = 1e4
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Per level, component s + 1 is slope s less `origins[s]`, less `loadings[s][r]` times earlier component r."""
+    """Per level, component s + 1 is slope s less `origins[s]`, less `loadings[s][r]` times earlier component r.
 
+    Component 0 is the intercept. An effect without intercepts has zeros there, which fit nothing and add no rank.
+    """
+
+    weights: np.ndarray  # of the levels
+    intercepts: bool
     origins: list[np.ndarray]
     loadings: list[list[np.ndarray]]
     noises: list[np.ndarray]  # of each slope: the size below which its component is rounding error
     masses: list[np.ndarray]  # weighted sum of squares of each component, the intercept first; 0 where degenerate
 
     def values(self, codes: np.ndarray, slopes: Sequence[np.ndarray]) -> list[np.ndarray | None]:
-        """Each component's values in some rows; None for the intercept."""
-        components: list[np.ndarray | None] = [None]
+        """Each component's values in some rows; None for ones."""
+        components: list[np.ndarray | None] = [None if self.intercepts else np.zeros(len(codes))]
         for slope, origin, loadings in zip(slopes, self.origins, self.loadings, strict=True):
             values = slope - origin.take(codes)
             for loading, earlier in zip(loadings, components, strict=True):
@@ -85,14 +92,17 @@ def orthogonalise(
         return sums
 
     level_weights = effect.tally.sizes if weights is None else inner(None, None)
-    basis = Basis(origins=[], loadings=[], noises=[], masses=[level_weights])
+    intercepts = effect.absorbed.intercepts
+    masses = [level_weights if intercepts else np.zeros(effect.size)]
+    basis = Basis(weights=level_weights, intercepts=intercepts, origins=[], loadings=[], noises=[], masses=masses)
     of_range = _OF_RANGE_IF_ROUNDED if rounded else _OF_RANGE
-    components: list[np.ndarray | None] = [None]
+    components: list[np.ndarray | None] = [None if intercepts else np.zeros(len(effect.codes))]
     codes = effect.codes.astype(np.intp) if effect.slopes else effect.codes
     for slope in effect.slopes:
         # One of the level's own values: a slope that is constant in a level then becomes exactly zero.
-        origin = np.empty(effect.size)
-        origin[codes] = slope
+        origin = np.zeros(effect.size)
+        if intercepts:
+            origin[codes] = slope
         values = slope - origin.take(codes)
         loadings = [np.zeros(effect.size) for _ in components]
         for _ in range(min(len(components), 2)):  # twice is enough
@@ -112,6 +122,21 @@ def orthogonalise(
         basis.masses.append(mass)
         components.append(values)
     return basis, components
+
+
+def refuse_far_origin(effect: Effect) -> None:
+    """Refuse slopes without intercepts that lie so far from zero that the solver would take them for intercepts."""
+    codes, sizes = effect.codes.astype(np.intp), effect.tally.sizes
+    for variable, slope in zip(effect.absorbed.slopes, effect.slopes, strict=True):
+        origin = np.empty(effect.size)
+        origin[codes] = slope
+        spreads = np.sqrt(np.bincount(codes, np.square(slope - origin.take(codes)), effect.size) / sizes)
+        varies = spreads > _OF_SIZE * np.abs(origin)
+        if varies.any() and np.median(np.abs(origin[varies]) / spreads[varies]) > _MOST_OFFSET:
+            raise FwlError(
+                f"In '{effect.absorbed.name}', '{variable.name}' lies too far from zero, for how little it varies, to "
+                "be solved for beside other effects. Measure it from a nearer origin, or give the levels intercepts."
+            )
 
 
 def rounding_of(slope: np.ndarray, single: bool) -> float:

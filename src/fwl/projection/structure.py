@@ -15,7 +15,7 @@ from fwl.kernels.levels import find_parents
 from fwl.projection.cell_order import CellOrder
 from fwl.projection.effects import Effects
 from fwl.projection.rank import Rank, connected_sets, intercept_rank
-from fwl.projection.slopes import rounding_of
+from fwl.projection.slopes import refuse_far_origin, rounding_of
 from fwl.sample.cells import Cells, Effect, cells_of
 from fwl.sample.partition import Levels
 from fwl.sample.sample import Sample
@@ -71,6 +71,7 @@ class EffectsStructure:
     Attributes:
         absorbed: The effects as they were asked for.
         effects: Those that no finer one spans, widest first.
+        with_intercepts: Those of `effects` that have intercepts.
         offsets: The first row of each of `effects` in a table of effects, and then the table's height.
         cells: The number of cells.
         rows: The number of sample rows that they stand for.
@@ -82,6 +83,10 @@ class EffectsStructure:
         self.absorbed = tuple(absorbed)
         self._asked = [every_effect[one] for one in absorbed]
         self.effects = _irredundant(self._asked)
+        self.with_intercepts = [effect for effect in self.effects if effect.absorbed.intercepts]
+        for effect in self.effects:
+            if len(self.effects) > 1 and not effect.absorbed.intercepts:
+                refuse_far_origin(effect)
         self.offsets = (0, *accumulate(effect.width for effect in self.effects))
         self.has_slopes = any(effect.slopes for effect in self.effects)
         self.cells = len(self.effects[0].codes)
@@ -118,21 +123,28 @@ class EffectsStructure:
     @cached_property
     def intercept_rank(self) -> Rank:
         """The rank of the intercepts of `effects`."""
-        return intercept_rank(self.effects)
+        return intercept_rank(self.with_intercepts)
 
     @cached_property
     def rank_without_slopes(self) -> Rank:
         """The rank of the effects if none had slopes. More of them may then be nested, which can make it exact."""
         if not self.has_slopes:
             return self.intercept_rank
-        plain = [replace(effect, absorbed=Absorbed(effect.absorbed.key), slopes=()) for effect in self._asked]
+        asked = [effect for effect in self._asked if effect.absorbed.intercepts]
+        plain = [replace(effect, absorbed=Absorbed(effect.absorbed.key), slopes=()) for effect in asked]
         return intercept_rank(_irredundant(plain))
 
     @cached_property
-    def connected_sets(self) -> list[np.ndarray]:
-        """For each effect after the widest: the connected set of each of its levels, in the graph of the two."""
+    def connected_sets(self) -> list[np.ndarray | None]:
+        """For each effect after the widest: the connected set of each of its levels, in the graph of the two.
+
+        It is None unless both have intercepts.
+        """
         widest, *others = self.effects
-        return [connected_sets(widest, other)[1] for other in others]
+        return [
+            connected_sets(widest, other)[1] if widest.absorbed.intercepts and other.absorbed.intercepts else None
+            for other in others
+        ]
 
     @cached_property
     def nestings(self) -> list[Nesting]:
@@ -178,6 +190,8 @@ def _irredundant(effects: Sequence[Effect]) -> list[Effect]:
 def _parents(fine: Effect, coarse: Effect) -> np.ndarray | None:
     """The coarse level of each fine one; None unless the fine effect spans the coarse one."""
     if not set(coarse.absorbed.slopes) <= set(fine.absorbed.slopes):
+        return None
+    if coarse.absorbed.intercepts and not fine.absorbed.intercepts:
         return None
     parents = np.full(fine.size, -1)
     return parents if find_parents(fine.codes, coarse.codes, parents) else None

@@ -124,7 +124,7 @@ class Swept:
         assert layout is not None
 
         def work(blocks: Iterator[Block]) -> list[np.ndarray]:
-            sums, squares = reader.level_table(layout.height), np.zeros(len(reader.centres))
+            sums, squares = reader.level_table(layout.height), np.zeros(reader.width)
             for block in blocks:
                 assert block.padded is not None
                 rows = block.range
@@ -167,8 +167,8 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
     if effects is None:
         return _without_effects(sample, tuple(columns))
     count = len(columns)
-    centres = np.zeros(padded(count))
-    centres[:count] = _centres(columns)
+    with_intercepts = effects.structure.with_intercepts
+    centres = _centres(columns) * (bool(with_intercepts) or CONSTANT in columns)
     unswept = Swept(sample, effects, Reader(tuple(columns), centres, effects.layout, by_entries=True))
     entries, products, gram = unswept.reader.entries, None, None
     if entries is None:
@@ -177,10 +177,12 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
         sums, products = unswept._sums_of_entries(entries)
         squares = _checked_squares(unswept.reader, products.diagonal().copy())
         if len(effects.effects) > 1:  # cross products that come from the sums by level want the most exact solve
-            effects.solver.prepare_for(len(centres))
-    # Any effect's intercepts add up to the constant, and the last has the fewest.
-    last_intercepts = sums[effects.layout.offsets[-2] :][: effects.effects[-1].size]
-    totals = last_intercepts[:, :count].sum(axis=0)
+            effects.solver.prepare_for(padded(count))
+    if with_intercepts:  # any effect's intercepts add up to the constant, and the last has the fewest
+        last = with_intercepts[-1]
+        totals = sums[effects.layout.rows(last.absorbed)][: last.size, :count].sum(axis=0)
+    else:
+        totals = _totals(sample, Reader(tuple(columns), centres))
     table = effects.solve_padded(sums, squares)
     if products is not None:
         gram = (products - _explained_products(effects, sums, table))[:count, :count]
@@ -189,6 +191,19 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
     for _ in range(effects.sweeps - 1):
         swept = swept.refined()
     return swept
+
+
+def _totals(sample: Sample, reader: Reader) -> np.ndarray:
+    """The weighted sum of each centred column."""
+
+    def work(blocks: Iterator[Block]) -> np.ndarray:
+        totals = np.zeros(len(reader.columns))
+        for block in blocks:
+            weights = block.range.weights
+            totals += block.values.sum(axis=0) if weights is None else weights @ block.values
+        return totals
+
+    return Swept(sample, effects=None, reader=reader).reduce(work, weighted=False)
 
 
 def _without_effects(sample: Sample, columns: tuple[Column, ...]) -> Swept:

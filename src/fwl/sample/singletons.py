@@ -25,7 +25,10 @@ def without_singletons(sample: Sample) -> Sample:
         alone = [gone.take(partition.codes(one)) for one, gone in zip(levels, emptied, strict=True)]
         return ~reduce(np.logical_or, alone)
 
-    return sample.where(stays, [variable for one in levels for variable in one.key], reason=SINGLETON)
+    smaller = sample.where(stays, [variable for one in levels for variable in one.key], reason=SINGLETON)
+    if smaller.size and not all(effect.intercepts for effect in sample.rules.effects):
+        return without_singletons(smaller)  # a row that shielded its level may have gone
+    return smaller
 
 
 def _emptied_levels(sample: Sample) -> list[np.ndarray]:
@@ -44,6 +47,10 @@ def _emptied_levels(sample: Sample) -> list[np.ndarray]:
             observations[start : start + effect.size] = effect.tally.sizes
         else:
             kernels.sum_products(effect.codes, address(cells.counts), 0, 0, observations[start:])
+        if not effect.absorbed.intercepts:
+            # Slopes alone do not fit a row in which they are all zero, so its level is kept from counting down to one.
+            unfitted = reduce(np.logical_and, [slope == 0 for slope in effect.slopes])
+            observations[start + effect.codes[unfitted]] += 2
     dummies = Dummies([(effect.codes, None, start) for effect, start in zip(effects, starts, strict=True)])
     # Working space for the kernel, which takes each singleton out of the counts of all its levels.
     members, stack = np.zeros(total, np.int64), np.empty(total, np.int64)
