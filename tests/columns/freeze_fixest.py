@@ -28,7 +28,8 @@ MODELS = {
 # With no small-sample factor, the errors do not depend on how each tool counts parameters.
 SCRIPT = """
 suppressMessages(library(fixest))
-fit <- feols(as.formula(commandArgs(TRUE)[1]), read.csv(file("stdin")), weights = ~w, fixef.tol = 1e-11, nthreads = 1)
+panel <- read.csv(file("stdin"))
+fit <- feols(as.formula(commandArgs(TRUE)[1]), panel, weights = ~w, fixef.tol = 1e-11, nthreads = 1)
 errors <- se(fit, cluster = ~unit, ssc = ssc(K.adj = FALSE, G.adj = FALSE))
 write.csv(data.frame(term = names(coef(fit)), coef = sprintf("%.17g", coef(fit)), se = sprintf("%.17g", errors),
                      version = as.character(packageVersion("fixest"))))

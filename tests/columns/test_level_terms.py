@@ -260,3 +260,13 @@ def test_tests_that_are_refused(panel, text, message):
 def test_terms_that_are_refused(panel, term, message):
     with pytest.raises(fwl.FwlError, match=message):
         study(term, panel)
+
+
+def test_the_pretrend_test_holds_its_size():
+    """`benchmarks/pretrends.py` simulates more. The errors are random walks."""
+    rng, frame = np.random.default_rng(0), event_panel(units=40, never=np.inf)
+    rejected = 0
+    for _ in range(100):
+        noise = rng.normal(size=(40, 8)).cumsum(axis=1)[frame.unit, frame.year - 2000]
+        rejected += study("i(rel, ref=-1)", frame.assign(y=noise), cluster="unit").test("rel < -1").pvalue < 0.05
+    assert 1 <= rejected <= 10

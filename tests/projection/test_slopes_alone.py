@@ -40,7 +40,7 @@ def test_they_equal_their_dummies(panel, effects, weights):
     assert_close([fit.r2], [ref.r2])
     assert_close(fit.leverage(), ref.leverage)
     assert_close(fit.predict(panel)[ref.rows], fit.fitted()[ref.rows])
-    reduced = ([("cr2", "region")] if weights else [("cr2", "state"), ("cr2", "unit")])
+    reduced = [("cr2", "region")] if weights else [("cr2", "state"), ("cr2", "unit")]
     for vcov, cluster in [("hc3", None), ("cr1", "unit"), ("cr1", "state"), *reduced]:
         assert_covariance(fit.with_vcov(vcov, cluster), ref.covariance(vcov, cluster))
 

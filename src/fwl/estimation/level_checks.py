@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fwl.columns.level_terms import LevelColumn, LevelTerm, level_terms_of
 from fwl.columns.level_values import is_infinite
-from fwl.errors import NotEstimable, warn
+from fwl.errors import NotEstimable, listing, warn
 from fwl.estimation.design import Design
 from fwl.estimation.identify import ModelEstimate, estimate_model
 from fwl.estimation.roles import Roles
@@ -20,7 +20,7 @@ def estimate_with_levels(design: Design, roles: Roles) -> ModelEstimate:
         return estimate_model(design, roles)
     dependent = design.factor.select(roles.exogenous + roles.endogenous).dependent
     tied = {c for column, parts in dependent.items() if parts for c in (column, *parts) if c in levels}
-    cause = _why_not_identified(level_terms_of(levels[c] for c in sorted(tied))[0]) if tied else ""
+    cause = _why_not_identified([levels[c] for c in sorted(tied)]) if tied else ""
     if tied and tied.union(dependent).issuperset(terms):
         raise NotEstimable(cause)
     model = estimate_model(design, roles)
@@ -50,10 +50,11 @@ def reported_level_terms(model: ModelEstimate) -> list[LevelTerm]:
     ]
 
 
-def _why_not_identified(term: LevelTerm) -> str:
+def _why_not_identified(columns: list[LevelColumn]) -> str:
+    term = columns[0].level_term
     cause = (
-        f"'{term.name}' is not identified: the rest of the model spans a combination of its levels, so any numbers "
-        "would rest on an arbitrary choice."
+        f"'{term.name}' is not identified at {listing((column.name for column in columns), 3)}: the rest of the "
+        "model spans a combination of these, so any numbers would rest on an arbitrary choice."
     )
     if not any(level.is_base for level in term.levels):
         return f"{cause} Name a reference level with ref=."
