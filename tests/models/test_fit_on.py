@@ -19,7 +19,10 @@ MODELS = panels.MODELS | {
         lambda f: [panels.dummies(f.country), f.a, f.twin, f.flat],
     ),
     "one level inside": ({"controls": "a + C(venue)"}, lambda f: [panels.dummies(f.venue), f.a]),
-    "level terms": ({"controls": "a + i(venue) + i(sector, b)"}, lambda f: [panels.dummies(f.venue), f.a, panels.dummies(f.sector).mul(f.b, axis=0)]),
+    "level terms": (
+        {"controls": "a + i(venue) + i(sector, b)"},
+        lambda f: [panels.dummies(f.venue), f.a, panels.dummies(f.sector).mul(f.b, axis=0)],
+    ),
     "nested": ({"absorb": "sector + area"}, lambda f: [panels.dummies(f.sector), panels.dummies(f.area)]),
     "thin": (
         {"controls": "a", "absorb": "desk + sector"},
