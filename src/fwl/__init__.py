@@ -7,29 +7,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fwl.api.betas import betas as betas
+    from fwl.api.coefplot import coefplot as coefplot
+    from fwl.api.coefplot import coefplot_data as coefplot_data
     from fwl.api.compare import compare as compare
+    from fwl.api.factor_model import FactorModel as FactorModel
+    from fwl.api.factor_model import factor_model as factor_model
     from fwl.api.fama_macbeth import FamaMacBeth as FamaMacBeth
     from fwl.api.fama_macbeth import fama_macbeth as fama_macbeth
     from fwl.api.fit import Fit as Fit
     from fwl.api.projection import Projection as Projection
     from fwl.api.projection import residualize as residualize
     from fwl.api.regress import regress as regress
+    from fwl.api.screen import plot_decay as plot_decay
     from fwl.api.screen import screen as screen
+    from fwl.api.screen import screen_periods as screen_periods
     from fwl.api.table import table as table
     from fwl.data.read import File as File
     from fwl.errors import FwlError as FwlError
     from fwl.errors import FwlWarning as FwlWarning
     from fwl.inference.covariance.serial import DriscollKraay as DriscollKraay
     from fwl.inference.covariance.serial import NeweyWest as NeweyWest
+    from fwl.inference.covariance.spatial import Conley as Conley
     from fwl.inference.hypotheses.test import Test as Test
 
 _HOMES = {
     "Conley": "inference.covariance.spatial",
-    "betas": "api.betas",
-    "FactorModel": "api.factor_model",
-    "factor_model": "api.factor_model",
-    "screen_periods": "api.screen",
     "DriscollKraay": "inference.covariance.serial",
+    "FactorModel": "api.factor_model",
     "FamaMacBeth": "api.fama_macbeth",
     "File": "data.read",
     "Fit": "api.fit",
@@ -38,11 +43,17 @@ _HOMES = {
     "NeweyWest": "inference.covariance.serial",
     "Projection": "api.projection",
     "Test": "inference.hypotheses.test",
+    "betas": "api.betas",
+    "coefplot": "api.coefplot",
+    "coefplot_data": "api.coefplot",
     "compare": "api.compare",
+    "factor_model": "api.factor_model",
     "fama_macbeth": "api.fama_macbeth",
+    "plot_decay": "api.screen",
     "regress": "api.regress",
     "residualize": "api.projection",
     "screen": "api.screen",
+    "screen_periods": "api.screen",
     "table": "api.table",
 }
 

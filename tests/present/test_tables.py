@@ -110,7 +110,9 @@ def test_the_intercept_may_be_dropped_where_there_is_none(frame):
     assert "x" in numbers(fwl.regress("y ~ x | firm", frame), drop="Intercept")
 
 
-@pytest.mark.parametrize("formula", ["y ~ x", "y ~ 0 + x", "y ~ 0 + C(g)", "y ~ x | firm + year", "y ~ [d ~ z] | g[x]"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ x", "y ~ 0 + x", "y ~ 0 + C(g)", "y ~ x | firm + year", "y ~ [d ~ z] | g[x]", "y ~ x | g[[x2]]"]
+)
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_the_mean_is_that_of_the_rows_used(frame, formula, weights):
     holed = frame.assign(y=frame.y.where(frame.x < 1))

@@ -198,15 +198,12 @@ class CoefficientResult(Summarised):
     @property
     def _least_squares(self) -> Regression | None:
         """The regression whose coefficients these are, if they are one's."""
-        return getattr(self, "_regression", None)
+        return None
 
     @property
     def _period_means(self) -> PeriodMeans | None:
         """The regressions by period whose means these are, if they are such means."""
-        from fwl.models.period_means import PeriodMeans
-
-        record = getattr(self, "_record", None)
-        return record if isinstance(record, PeriodMeans) else None
+        return None
 
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
         import pandas as pd

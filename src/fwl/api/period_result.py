@@ -27,6 +27,10 @@ class PeriodResult(CoefficientResult):
     def _table(self) -> CoefficientTable:
         return self._record.table
 
+    @property
+    def _period_means(self) -> PeriodMeans:
+        return self._record
+
     def by_period(self, statistics: bool = False) -> pd.DataFrame:
         """A row per period in use, in time order, and a column per term; NaN where a term is not identified.
 

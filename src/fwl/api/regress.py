@@ -7,6 +7,7 @@ from typing import Any
 
 from fwl.api.fit import Fit
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
+from fwl.models.model_sample import SampleOptions
 from fwl.models.regress import fit_regression
 
 
@@ -42,14 +43,5 @@ def regress(
     Raises:
         FwlError: With the column or term at fault, the cause and the way out.
     """
-    regression = fit_regression(
-        formula,
-        data,
-        choose_estimator(vcov, cluster, data),
-        controls=controls,
-        weights=weights,
-        weight_kind=weight_kind,
-        singletons=singletons,
-        threads=threads,
-    )
-    return Fit(regression)
+    options = SampleOptions(weights=weights, weight_kind=weight_kind, singletons=singletons, threads=threads)
+    return Fit(fit_regression(formula, data, choose_estimator(vcov, cluster, data), options, controls=controls))

@@ -7,7 +7,6 @@ which keeps `fwl --help` quick.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 
 from fwl.cli import startup
 from fwl.cli.failures import plain_failures
@@ -15,6 +14,7 @@ from fwl.cli.failures import plain_failures
 _COMMANDS = [
     "regress",
     "explain",
+    "binscatter",
     "compare",
     "report",
     "residualize",
@@ -34,8 +34,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with plain_failures():
         from fwl.cli.app import application  # imported here so that an early Ctrl-C is quiet too
 
-        app = application(
-            [name for name in _COMMANDS if find_spec(f"fwl.cli.commands.{name.replace('-', '_')}")],
-            owns_process=owns_process,
-        )
+        app = application(_COMMANDS, owns_process=owns_process)
         app(arguments, prog_name="fwl", windows_expand_args=False)

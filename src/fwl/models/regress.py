@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fwl.checks import described, one_of
+from fwl.checks import described
 from fwl.columns.level_terms import LevelTerm
-from fwl.data.sources.opening import as_literal, open_source
+from fwl.data.sources.opening import as_literal
 from fwl.errors import FwlError, listing, unknown, warn
 from fwl.estimation.design import Design
 from fwl.estimation.identify import ModelEstimate
@@ -30,10 +30,8 @@ from fwl.inference.hypotheses.restrictions import parse_restrictions, restrictio
 from fwl.inference.hypotheses.test import Test
 from fwl.inference.hypotheses.wald import restriction_test
 from fwl.inference.table import CoefficientTable
-from fwl.sample.build import build_sample, weighting
-from fwl.sample.sample import require_memory
-from fwl.sample.scan import SampleRules
-from fwl.threads import single_blas, thread_count
+from fwl.models.model_sample import SampleOptions, model_sample
+from fwl.threads import single_blas
 
 
 @dataclass(frozen=True)
@@ -162,33 +160,15 @@ def fit_regression(
     formula: str,
     data: Any,
     estimator: Estimator,
+    options: SampleOptions,
     *,
     controls: str | Iterable[str] | None = None,
-    weights: str | None = None,
-    weight_kind: str = "analytic",
-    singletons: str = "drop",
-    threads: int | None = None,
 ) -> Regression:
     """Parse the formula, fix the sample, sweep and factor the columns, solve, and compute the covariance."""
-    singletons = one_of(singletons, "singletons", ("drop", "keep"))
     spec = parse_model(formula, as_literal(controls, data))
-    variables = tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables))
-    weight, frequency = weighting(weights, weight_kind)
-    rules = SampleRules(
-        numbers=(spec.outcome,),
-        terms=variables,
-        effects=spec.effects,
-        keys=estimator.keys,
-        times=estimator.times,
-        weight=weight,
-        frequency=frequency,
-    )
-    source = open_source(data, rules.needs)
-    if estimator.unstreamable:
-        require_memory(source, estimator.unstreamable)
-    sample = build_sample(source, rules, drop_singletons=singletons == "drop", threads=thread_count(threads))
+    sample = model_sample(spec, data, estimator, options)
     # Several effects give BLAS matrices by level, which wake it however few the rows are.
-    values = np.inf if len(spec.effects) > 1 else sample.size * (1 + len(variables))
+    values = np.inf if len(spec.effects) > 1 else sample.size * (1 + len(sample.rules.terms))
     with single_blas(values):
         model = estimate_with_levels(*build_design(spec, sample))
     _warn_of_dropped_terms(model)

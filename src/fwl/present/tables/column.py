@@ -104,7 +104,9 @@ def effect_names(spec: Spec) -> list[str]:
     names = []
     for effect in spec.effects:
         name = key_name(effect.key)
-        names += [name, *(f"{name}[{slope.name}]" for slope in effect.slopes)]
+        if effect.intercepts:
+            names.append(name)
+        names += [f"{name}[{slope.name}]" for slope in effect.slopes]
     return names
 
 

@@ -1,0 +1,48 @@
+"""From a call's arguments to the sample of a model that is written as a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fwl.checks import one_of
+from fwl.data.sources.opening import open_source
+from fwl.formula.spec import Spec
+from fwl.formula.variable import Variable
+from fwl.inference.covariance.estimator import Estimator
+from fwl.sample.build import build_sample, weighting
+from fwl.sample.sample import Sample, require_memory
+from fwl.sample.scan import SampleRules
+from fwl.threads import thread_count
+
+
+@dataclass(frozen=True)
+class SampleOptions:
+    """The arguments of `regress` that choose and weigh the rows, as the user gave them."""
+
+    weights: str | None = None
+    weight_kind: str = "analytic"
+    singletons: str = "drop"
+    threads: int | None = None
+
+
+def model_sample(
+    spec: Spec, data: Any, estimator: Estimator, options: SampleOptions, *, numbers: Sequence[Variable] = ()
+) -> Sample:
+    """The rows that have all that the model and its covariance read, and further `numbers`, such as an offset."""
+    singletons = one_of(options.singletons, "singletons", ("drop", "keep"))
+    weight, frequency = weighting(options.weights, options.weight_kind)
+    rules = SampleRules(
+        numbers=(spec.outcome, *numbers),
+        terms=tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables)),
+        effects=spec.effects,
+        keys=estimator.keys,
+        times=estimator.times,
+        weight=weight,
+        frequency=frequency,
+    )
+    source = open_source(data, rules.needs)
+    if estimator.unstreamable:
+        require_memory(source, estimator.unstreamable)
+    return build_sample(source, rules, drop_singletons=singletons == "drop", threads=thread_count(options.threads))
