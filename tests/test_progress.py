@@ -1,6 +1,7 @@
 """Long work shows progress, quick work shows none, and Ctrl-C stops either."""
 
 import _thread
+import signal
 import threading
 import time
 
@@ -42,6 +43,15 @@ def test_work_in_memory_is_shown_on_request_and_nested_work_is_not(monkeypatch, 
     assert "[b]outer" in printed and "inner" not in printed
 
 
+@pytest.fixture
+def hears_ctrl_c():
+    """A shell starts background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("hears_ctrl_c")
 @pytest.mark.parametrize("kind", ["folder", "polars", "dask"])
 def test_ctrl_c_stops_every_thread_within_a_partition(kind, frame, tmp_path, monkeypatch):
     needs, seen, first = {"x": Role.NUMBER}, [], threading.Lock()
