@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain, product
 
@@ -27,12 +27,18 @@ def numeric_column(variable: Variable, sample: Sample) -> Column:
 
 
 def expand(
-    terms: Sequence[Term], sample: Sample, intercept: bool, *later: Sequence[Term], writes_constant: bool = False
+    terms: Sequence[Term],
+    sample: Sample,
+    intercept: bool,
+    *later: Sequence[Term],
+    writes_constant: bool = False,
+    unreported: Collection[Term] = (),
 ) -> dict[Term, list[Column]]:
     """The columns of each term. Categories lose their base level where terms of lower degree already span it.
 
     Each of the `later` lists of terms is coded given `terms`, but not given the other lists. `writes_constant` says
-    that the caller gives the intercept a column where no effect spans it.
+    that the caller gives the intercept a column where no effect spans it. An i() term may be left without a column
+    only if it is `unreported`.
     """
     effects = sample.rules.effects
     if intercept and effects and not span_constant(effects) and not writes_constant:
@@ -53,6 +59,10 @@ def expand(
             if categorical and term.goes_by_level:
                 numeric = {one: _numeric_columns(one, sample, term) for one in term.variables if one not in categorical}
                 expanded[term] = level_columns(term, sample, numeric, spanned)
+                if not expanded[term] and term not in unreported:
+                    raise FwlError(
+                        f"'{term.name}' has no level but its reference in the rows used, so it has no coefficient."
+                    )
                 count += len(expanded[term])
                 if count > MOST_COLUMNS:
                     raise _too_many_columns(term, count)

@@ -117,8 +117,6 @@ def level_columns(
         partners=tuple(variable.plain.name for variable in term.variables if variable != lead),
         levels=tuple(level for level, _, _ in described),
     )
-    if len(bases) == len(codes):
-        raise FwlError(f"'{term.name}' has no level but its reference in the rows used, so it has no coefficient.")
     return [
         LevelColumn(
             name=level.name,

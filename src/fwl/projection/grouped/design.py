@@ -110,7 +110,7 @@ def build_grouped_design(
     With `residuals_only`, effects may become controls, which changes what counts as a singleton or a parameter.
     A design for `rolling` windows needs no cells of a category.
     """
-    expanded = expand(model.terms, sample, model.constant)
+    expanded = expand(model.terms, sample, model.constant, unreported=set(model.terms) - set(model.focal))
     rules, dummies = _small_effects_as_dummies(sample, model) if residuals_only else (sample.rules, [])
     controls = as_stored(dummies)
     for term in model.terms:
