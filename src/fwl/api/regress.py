@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fwl.api.fit import Fit
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.models.model_sample import SampleOptions
 from fwl.models.regress import fit_regression
+from fwl.sample.row_filter import Where
 
 
 def regress(
@@ -16,6 +17,10 @@ def regress(
     data: Any,
     *,
     controls: str | Iterable[str] | None = None,
+    where: Where = None,
+    unit: str | Sequence[str] | None = None,
+    time: str | None = None,
+    time_step: int | str | None = None,
     weights: str | None = None,
     weight_kind: str = "analytic",
     vcov: Vcov = None,
@@ -31,7 +36,11 @@ def regress(
             Instruments: `y ~ x + [d ~ z] | g` or `y ~ x | g | d ~ z`.
         data: A pandas, polars, Arrow or Dask frame, a dict of arrays, a DuckDB relation, a path or a `File`.
         controls: Terms to partial out and not report: a formula string, or a list of literal column names.
-        weights: The column of weights. Rows with weight zero are dropped.
+        where: The rows to use: a condition such as `"year > 2003 and state in ['CA', 'NY']"`, or a truth value for
+            each row. A row in which a missing value leaves it undecided is dropped.
+        unit, time: The columns by which `lag(x)`, `lead(x)` and `diff(x)` go. `time` alone is one series.
+        time_step: What one period is, where the times leave it open: a number, `"month"` and the like, or `"observed"`.
+        weights: The column of weights, or code such as `"1 / variance"`. Rows with weight zero are dropped.
         weight_kind: `"analytic"`, or `"frequency"`, which equals repeating rows.
         vcov: `"iid"` (default) or `"hc0"` to `"hc3"`; with `cluster`, `"cr0"` to `"cr3"`;
             or a `NeweyWest` or `DriscollKraay`.
@@ -43,5 +52,14 @@ def regress(
     Raises:
         FwlError: With the column or term at fault, the cause and the way out.
     """
-    options = SampleOptions(weights=weights, weight_kind=weight_kind, singletons=singletons, threads=threads)
+    options = SampleOptions(
+        weights=weights,
+        weight_kind=weight_kind,
+        singletons=singletons,
+        threads=threads,
+        where=where,
+        unit=unit,
+        time=time,
+        time_step=time_step,
+    )
     return Fit(fit_regression(formula, data, choose_estimator(vcov, cluster, data), options, controls=controls))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fwl.cli.parameters import Argument, Option
 from fwl.data.read import File
@@ -44,7 +44,13 @@ Output = Annotated[
 Controls = Annotated[
     str | None, text_option("TERMS", 'Terms to partial out and not report, as in "size + beta".', "--controls")
 ]
-Weights = Annotated[str | None, text_option("COLUMN", "The column of weights.", "--weights")]
+Weights = Annotated[str | None, text_option("COLUMN", 'The column of weights, or code such as "1 / var".', "--weights")]
+WhereOption = Annotated[str | None, text_option("CONDITION", 'The rows to use, as in "year > 2003".', "--where")]
+Unit = Annotated[str | None, text_option("COLUMN", "The panel's unit, for lag(), lead() and diff().", "--unit")]
+TimeStep = Annotated[
+    str | None,
+    text_option("STEP", "One period, if --time leaves it open: a number, month, observed...", "--time-step"),
+]
 Threads = Annotated[int | None, text_option("N", "Threads to use. Default: all cores.", "--threads")]
 Cluster = Annotated[
     list[str] | None,
@@ -128,6 +134,7 @@ class ModelOptions:
     """What `fwl.regress` takes beside the formula and the data."""
 
     controls: Controls = None
+    where: WhereOption = None
     weights: Weights = None
     weight_kind: Annotated[
         str, Option("--weight-kind", metavar="KIND", help="analytic, or frequency (as if rows were repeated).")
@@ -142,8 +149,9 @@ class ModelOptions:
         ),
     ] = None
     cluster: Cluster = None
-    time: Annotated[str | None, text_option("COLUMN", "The time column, for nw, dk or conley.", "--time")] = None
-    unit: Annotated[str | None, text_option("COLUMN", "The panel's unit, for nw or conley.", "--unit")] = None
+    time: Annotated[str | None, text_option("COLUMN", "The time, for lag(), nw, dk or conley.", "--time")] = None
+    unit: Annotated[str | None, text_option("COLUMN", "The panel's unit, for lag(), nw or conley.", "--unit")] = None
+    time_step: TimeStep = None
     lags: Annotated[int | None, text_option("N", "Lags, with --time. Default: from the periods.", "--lags")] = None
     places: PlaceOptions = PlaceOptions()
     singletons: Annotated[
@@ -155,17 +163,23 @@ class ModelOptions:
         """Run the regression."""
         import fwl
 
-        return fwl.regress(
-            formula,
-            data.file,
-            controls=self.controls,
-            weights=self.weights,
-            weight_kind=self.weight_kind,
-            vcov=self._covariance(),
-            cluster=clusters(self.cluster),
-            singletons=self.singletons,
-            threads=self.threads,
-        )
+        return fwl.regress(formula, data.file, **self.arguments(formula))
+
+    def arguments(self, formula: str) -> dict[str, Any]:
+        """The keywords of `fwl.regress`, and of the functions that take the same."""
+        return {
+            "controls": self.controls,
+            "where": self.where,
+            "unit": self.unit,
+            "time": self.time,
+            "time_step": self.time_step,
+            "weights": self.weights,
+            "weight_kind": self.weight_kind,
+            "vcov": self._covariance(),
+            "cluster": clusters(self.cluster),
+            "singletons": self.singletons,
+            "threads": self.threads,
+        }
 
     def _covariance(self) -> Vcov:
         import fwl

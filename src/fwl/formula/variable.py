@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -84,6 +84,11 @@ class Variable:
         return tuple(name for name in self.columns if name not in self.optional)
 
     @property
+    def inputs(self) -> tuple[Variable, ...]:
+        """What its code requires: where one of these is missing, so is the variable. A bare column has none."""
+        return () if self.code is None else tuple(map(column, self.required))
+
+    @property
     def reads_other_rows(self) -> bool:
         """Whether its values are computed or learnt from other rows than their own."""
         return bool(self.calls) or not self.row_wise
@@ -149,6 +154,15 @@ def respaced(text: str) -> str:
     for quoted, stand_in in names.items():
         code = code.replace(stand_in, quoted)
     return code
+
+
+def outside_quotes(text: str, change: Callable[[str], str]) -> str:
+    """Code with each stretch changed that is neither a string nor a name in back quotes."""
+    changed, done = "", 0
+    for quoted in _QUOTED.finditer(text):
+        changed += change(text[done : quoted.start()]) + quoted[0]
+        done = quoted.end()
+    return changed + change(text[done:])
 
 
 def _as_call(quoted: re.Match[str]) -> str:

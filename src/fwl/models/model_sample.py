@@ -12,8 +12,10 @@ from fwl.formula.spec import Spec
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
 from fwl.sample.build import build_sample, weighting
+from fwl.sample.row_filter import RowFilter, Where
 from fwl.sample.sample import Sample, require_memory
 from fwl.sample.scan import SampleRules
+from fwl.sample.values import Beforehand
 from fwl.threads import thread_count
 
 
@@ -25,6 +27,10 @@ class SampleOptions:
     weight_kind: str = "analytic"
     singletons: str = "drop"
     threads: int | None = None
+    where: Where = None
+    unit: str | Sequence[str] | None = None
+    time: str | None = None
+    time_step: int | str | None = None
 
 
 def model_sample(
@@ -32,7 +38,7 @@ def model_sample(
 ) -> Sample:
     """The rows that have all that the model and its covariance read, and further `numbers`, such as an offset."""
     singletons = one_of(options.singletons, "singletons", ("drop", "keep"))
-    weight, frequency = weighting(options.weights, options.weight_kind)
+    weight, frequency = weighting(options.weights, options.weight_kind, data=data)
     rules = SampleRules(
         numbers=(spec.outcome, *numbers),
         terms=tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables)),
@@ -41,6 +47,7 @@ def model_sample(
         times=estimator.times,
         weight=weight,
         frequency=frequency,
+        beforehand=Beforehand(RowFilter.of(options.where, data)),
     )
     source = open_source(data, rules.needs)
     if estimator.unstreamable:

@@ -92,6 +92,8 @@ def describe(regression: Regression) -> list[str]:
             lines.append(f"{label}: {listing(term.name for term in terms)}")
     for row in regression.stages.strength if spec.instruments else ():
         lines.append(_first_stage(row, several=len(regression.roles.endogenous) > 1, iid=covariance.label == "iid"))
+    if sample.rules.beforehand.where:
+        lines.append(f"Where: {sample.rules.beforehand.where.name}")
     if sample.rules.weight:
         lines.append(f"Weights: {sample.rules.weight.name} ({'frequency' if sample.rules.frequency else 'analytic'})")
     where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}

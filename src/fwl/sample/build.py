@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from fwl.checks import column_name, one_of
 from fwl.data.raw import Raw
+from fwl.data.sources.opening import column_names
 from fwl.data.sources.source import MemorySource, Partitions, Source
 from fwl.errors import BadValues, FwlError, NotEstimable, listing, warn
 from fwl.formula.spec import Key
-from fwl.formula.variable import Variable, column
+from fwl.formula.variable import Variable, column, expression, tree_of
 from fwl.sample.groups import Groups
 from fwl.sample.level_union import LevelUnion, merge_unions
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
-from fwl.sample.scan import OUTSIDE, PartitionScan, SampleRules, scan_partition
+from fwl.sample.scan import EXCLUDED, OUTSIDE, UNDECIDED, PartitionScan, SampleRules, scan_partition
 from fwl.sample.singletons import without_singletons
 
 # A key of fractional numbers is no id if it has more levels than this share of the rows, and than `_FEW_LEVELS`.
@@ -27,21 +29,30 @@ _FEW_LEVELS = 4
 _MOST_CAUSES = 3  # named in a refusal
 
 
-def weighting(weights: str | None, weight_kind: str = "analytic") -> tuple[Variable | None, bool]:
-    """The weight variable, and whether it counts observations."""
+def weighting(weights: str | None, weight_kind: str = "analytic", *, data: Any = None) -> tuple[Variable | None, bool]:
+    """The weight variable, and whether it counts observations. Text that names no column of `data` is code."""
     frequency = one_of(weight_kind, "weight_kind", ("analytic", "frequency")) == "frequency"
     if weights is None and frequency:
         raise FwlError("weight_kind='frequency' needs weights=, the column that counts the observations.")
-    weight = None if weights is None else column(column_name(weights, "weights"))
-    return weight, frequency
+    if weights is None:
+        return None, frequency
+    if column_name(weights, "weights").isidentifier() or data is None or weights in column_names(data, {}):
+        return column(weights), frequency
+    code = weights.strip().removeprefix("~")  # R writes weights = ~pop
+    try:
+        tree_of(code)
+    except FwlError:
+        return column(weights), frequency  # it is refused as an unknown column, with the nearest name
+    weight = expression(code).plain
+    return column(weight.columns[0]) if weight.code is None else weight, frequency
 
 
 def build_sample(source: Source, rules: SampleRules, *, drop_singletons: bool, threads: int) -> Sample:
     """Drop rows with a missing value or no weight, learn the stateful transforms, and drop singletons."""
-    variables = rules.roles
     if not isinstance(source, MemorySource):
-        _refuse_unstreamable([variable for variable in variables if not variable.row_wise])
-    if any(variable.calls for variable in variables):
+        _refuse_unstreamable(source, rules)
+    rules = _with_states_beforehand(source, rules, threads)
+    if any(variable.calls for variable in rules.roles):
         rules = _with_states(source, rules, threads)
     sample = _scan(source, rules, threads, with_levels=True)
     for variable, count in sample.missing.items():
@@ -69,7 +80,11 @@ def _scan(source: Source, rules: SampleRules, threads: int, *, with_levels: bool
     rows = sum(scan.rows for scan in sample.scans)
     if not rows:
         raise NotEstimable("The data is empty: it has no rows.")
-    if rules.universe is not None and sample.dropped_rows.get(OUTSIDE) == rows:
+    dropped, where = sample.dropped_rows, rules.beforehand.where
+    rows -= (filtered := dropped.get(EXCLUDED, 0) + dropped.get(UNDECIDED, 0))
+    if where is not None and not rows:
+        raise NotEstimable(f"No rows are left: where={where.name!r} is true in none of {filtered:,}.")
+    if rules.universe is not None and dropped.get(OUTSIDE) == rows:
         raise NotEstimable(f"There are no rows to fit on: '{rules.universe.name}' is true in none of {rows:,}.")
     if not sample.size:
         worst = Counter(sample.missing).most_common(_MOST_CAUSES)
@@ -130,6 +145,21 @@ def _refuse_mixed_types(scans: list[PartitionScan]) -> None:
             )
 
 
+def _with_states_beforehand(source: Source, rules: SampleRules, threads: int) -> SampleRules:
+    """The rules with the transforms inside `where=` learnt, each on all the rows that have its own columns."""
+    before = rules.beforehand
+    if rules.groups is not None and before.groups is None and before.roles:
+        before = replace(before, groups=Groups(rules.groups.key))
+    for variable, _ in before.roles:
+        if variable.calls and variable not in before.states:
+            groups = before.groups
+            keys = () if groups is None else (groups.key,)
+            alone = SampleRules(terms=(variable,), keys=keys, groups=groups, beforehand=replace(before, where=None))
+            learnt = _with_states(source, alone, threads)
+            before = replace(before, states={**before.states, **learnt.states}, groups=learnt.groups)
+    return rules if before is rules.beforehand else replace(rules, beforehand=before)
+
+
 def _with_states(source: Source, rules: SampleRules, threads: int) -> SampleRules:
     """The rules with their stateful transforms learnt on the complete rows, as if the others had been deleted first."""
     from fwl.sample.transforms import learn, refuse_wide_splines
@@ -147,9 +177,11 @@ def _with_states(source: Source, rules: SampleRules, threads: int) -> SampleRule
 
 def before_learning(rules: SampleRules) -> SampleRules:
     """The rules of the complete rows: those that have the columns from which the stateful transforms are learnt."""
+    unlearnt_weight = [rules.weight] if isinstance(rules.weight, Variable) and rules.weight.calls else []
     return replace(
         rules,
-        numbers=_without_states([*rules.numbers, *rules.slopes]),
+        numbers=_without_states([*rules.numbers, *rules.slopes, *unlearnt_weight]),
+        weight=None if unlearnt_weight else rules.weight,
         terms=_without_states(rules.terms),
         effects=(),
         keys=tuple(map(_without_states, rules.id_keys)),
@@ -160,12 +192,16 @@ def _without_states(variables: Iterable[Variable]) -> tuple[Variable, ...]:
     """Some variables, with each one that has yet to be learnt replaced by the columns that it requires."""
     found: list[Variable] = []
     for variable in variables:
-        found += map(column, variable.required) if variable.calls else [variable]
+        found += variable.inputs if variable.calls else [variable]
     return tuple(found)
 
 
-def _refuse_unstreamable(variables: list[Variable]) -> None:
-    if variables:
+def _refuse_unstreamable(source: Source, rules: SampleRules) -> None:
+    where = rules.beforehand.where
+    if where is not None and where.given is not None:
+        raise FwlError(f'This data is streamed, so where must be text, as in "year > 2003". {source.how_to_load}.')
+    read = [*rules.roles, *(variable for variable, _ in rules.beforehand.roles)]
+    if variables := [variable for variable in read if not variable.row_wise]:
         raise FwlError(
             f"'{variables[0].name}' may depend on other rows, so it would differ between the partitions of streamed "
             "data. Use center(), scale() or poly(), or compute the column beforehand."

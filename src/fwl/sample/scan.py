@@ -17,13 +17,15 @@ from fwl.sample.fingerprints import Fingerprints, Reading, fingerprints_of, insp
 from fwl.sample.groups import Groups
 from fwl.sample.partition import SamplePartition, Selection, Weight, require_positive
 from fwl.sample.shape import TYPICAL_ROWS, Shape, shape_of
-from fwl.sample.values import States, Values
+from fwl.sample.values import NOTHING_BEFOREHAND, Beforehand, States, Values
 
 # Reasons for which a row is left out.
 MISSING = "missing or infinite"
 ZERO_WEIGHT = "zero weight"
 SINGLETON = "singleton"
 OUTSIDE = "outside fit_on"
+EXCLUDED = "outside where"
+UNDECIDED = "missing a value that where needs"
 
 _MOST_ROWS = 2**31 - 1  # codes and positions are 32 bits wide
 
@@ -42,6 +44,7 @@ class SampleRules:
     states: States = field(default_factory=dict)
     groups: Groups | None = None  # within which transforms are computed and learnt; their key is among `keys`
     universe: Variable | None = None  # must be true
+    beforehand: Beforehand = NOTHING_BEFOREHAND
 
     @property
     def id_keys(self) -> list[Key]:
@@ -62,7 +65,7 @@ class SampleRules:
 
     def values(self, table: Table, position: int = 0) -> Values:
         """The variables' values in a partition."""
-        return Values(table, self.states, self.groups, position)
+        return Values(table, self.states, self.groups, position, self.beforehand)
 
     @cached_property
     def roles(self) -> Mapping[Variable, Role]:
@@ -80,7 +83,7 @@ class SampleRules:
     @cached_property
     def needs(self) -> NeededColumns:
         """The columns that are read to fix a sample."""
-        return needs_of(self.roles.items())
+        return needs_of([*self.roles.items(), *self.beforehand.roles])
 
 
 def needs_of(roles: Iterable[tuple[Variable, Role]]) -> dict[str, Role]:
@@ -152,10 +155,10 @@ def scan_partition(values: Values, rules: SampleRules, threads: int, streamed: b
             usable[reading.variable] = inspection.usable
 
     keep = reduce(np.logical_and, usable.values()) if usable else None
-    candidates = rows
-    if rules.universe is not None:
-        inside = in_universe(values, rules.universe)
-        keep, candidates = inside if keep is None else keep & inside, _count(inside, rows)
+    inside, left_out = _candidates(values, rules)
+    candidates = _count(inside, rows)
+    if inside is not None:
+        keep = inside if keep is None else keep & inside
         usable = {variable: present | ~inside for variable, present in usable.items()}
     complete = size = nobs = _count(keep, rows)
     if isinstance(rules.weight, Variable):
@@ -173,11 +176,25 @@ def scan_partition(values: Values, rules: SampleRules, threads: int, streamed: b
         size=size,
         nobs=nobs,
         keep=None if keep is None else np.packbits(keep),
-        dropped={OUTSIDE: rows - candidates, MISSING: candidates - complete, ZERO_WEIGHT: complete - size},
+        dropped=left_out | {MISSING: candidates - complete, ZERO_WEIGHT: complete - size},
         missing={variable: _own_gaps(variable, usable) for variable in usable},
         fingerprints=fingerprints,
         shapes={variable: shape_of(values, variable, first_rows) for variable in numeric},
     )
+
+
+def _candidates(values: Values, rules: SampleRules) -> tuple[np.ndarray | None, dict[str, int]]:
+    """The rows that `where=` and `fit_on=` let in, or None for all; and the number of others, by reason."""
+    rows = values.table.size
+    inside, left_out = None, {}
+    if (verdict := values.verdict()) is not None:
+        inside, excluded = verdict.true, _count(verdict.false, rows)
+        left_out = {EXCLUDED: excluded, UNDECIDED: rows - excluded - _count(inside, rows)}
+    if rules.universe is not None:
+        before, chosen = _count(inside, rows), in_universe(values, rules.universe)
+        inside = chosen if inside is None else inside & chosen
+        left_out[OUTSIDE] = before - _count(inside, rows)
+    return inside, left_out
 
 
 def in_universe(values: Values, universe: Variable) -> np.ndarray:
@@ -231,9 +248,8 @@ def _readings(values: Values, rules: SampleRules) -> list[Reading]:
     """Each variable, and each column that code requires. Ids come first, as they take longest."""
     readings = []
     for variable, role in rules.roles.items():
-        if variable.code is not None:
-            for source in map(column, variable.required):
-                readings.append(Reading(source, as_ids=values.kind(source) in ("text", "category", "time")))
+        for source in variable.inputs:
+            readings.append(Reading(source, as_ids=values.kind(source) in ("text", "category", "time")))
         is_categorical = values.kind(variable) in ("text", "category") and role is Role.TERM
         readings.append(Reading(variable.plain, as_ids=is_categorical or role in (Role.ID, Role.TIME)))
     # A variable may be both a number and an id, as `t` is in `y ~ t | t^g`.
@@ -248,9 +264,8 @@ def _count(keep: np.ndarray | None, rows: int) -> int:
 def _own_gaps(variable: Variable, usable: dict[Variable, np.ndarray]) -> int:
     """The rows in which a variable is missing; for code, only those in which its columns are not."""
     gaps = ~usable[variable]
-    if variable.code is not None:
-        for name in variable.required:
-            gaps &= usable.get(column(name), True)
+    for source in variable.inputs:
+        gaps &= usable.get(source, True)
     return int(np.count_nonzero(gaps))
 
 

@@ -95,7 +95,8 @@ class _ArgumentReader:
     def _read(self, partition: SamplePartition) -> tuple[np.ndarray, np.ndarray, GroupCodes]:
         if not partition.size:  # the types of an empty partition's columns mean nothing
             return np.empty(0), np.empty(0), 0 if self.groups is None else np.empty(0, np.int32)
-        values = Values(partition.values.table, {self.variable: self.inner}, self.groups, partition.position)
+        table, beforehand = partition.values.table, partition.values.beforehand
+        values = Values(table, {self.variable: self.inner}, self.groups, partition.position, beforehand)
         rows = slice(None) if partition.rows is None else partition.rows
         x = np.asarray(values.evaluate(self.variable, self.call.argument), float)[rows]
         counts = partition.weights if self.frequency and partition.weights is not None else np.ones(len(x))

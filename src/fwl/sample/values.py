@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
 from fwl.data.ids import Ids, cross, factorize, locate
+from fwl.data.needs import Role
 from fwl.data.numbers import NumericView
 from fwl.data.raw import Raw, kind_of, take, to_list
 from fwl.data.table import Table
@@ -16,6 +19,7 @@ from fwl.formula.spec import Key, key_name
 from fwl.formula.variable import Variable
 from fwl.sample.evaluation import ByPartition, Evaluation, Result, Transform, columns_of
 from fwl.sample.groups import Groups
+from fwl.sample.row_filter import RowFilter, Verdict
 
 T = TypeVar("T")
 
@@ -23,14 +27,50 @@ T = TypeVar("T")
 States = Mapping[Variable, tuple[Transform | ByPartition, ...]]
 
 
+@dataclass(frozen=True, eq=False)
+class Beforehand:
+    """What is worked out on all the data's rows, before any is dropped."""
+
+    where: RowFilter | None = None
+    states: States = field(default_factory=dict)  # of the transforms in it, which are learnt on all the rows
+    groups: Groups | None = None  # within which they are
+
+    @property
+    def roles(self) -> list[tuple[Variable, Role]]:
+        """The variables that it reads."""
+        return [] if self.where is None else self.where.roles
+
+
+NOTHING_BEFOREHAND = Beforehand()
+
+
 class Values:
     """Evaluates variables over all the rows of a table, each once. With `groups`, none reads another group's rows."""
 
-    def __init__(self, table: Table, states: States, groups: Groups | None = None, position: int = 0) -> None:
+    def __init__(
+        self,
+        table: Table,
+        states: States,
+        groups: Groups | None = None,
+        position: int = 0,
+        beforehand: Beforehand = NOTHING_BEFOREHAND,
+    ) -> None:
         self.table = table
         self.states = states
         self.groups = groups
         self._position = position  # of the table among the source's partitions
+        self.beforehand = beforehand
+
+    @cached_property
+    def unfiltered(self) -> Values:
+        """The values as they are before any row is dropped."""
+        before = self.beforehand
+        return Values(self.table, before.states, before.groups, self._position, replace(before, where=None))
+
+    def verdict(self) -> Verdict | None:
+        """What `where=` says of each row; None if there is none."""
+        where = self.beforehand.where
+        return None if where is None else self.table.remember(self.beforehand, lambda: where.verdict(self.unfiltered))
 
     def raw(self, variable: Variable) -> dict[str, Raw]:
         """The variable's columns by the suffix of their names: just "" unless it gives several, as `poly` does."""
@@ -40,6 +80,10 @@ class Values:
         return self._remember(
             "raw", variable, lambda: columns_of(variable, self.evaluate(variable, code), self.table.size)
         )
+
+    def single(self, variable: Variable) -> Raw:
+        """The variable's one column."""
+        return _only(variable, self.raw(variable))
 
     def kind(self, variable: Variable) -> str:
         """What the variable holds; see `kind_of`."""
@@ -63,7 +107,7 @@ class Values:
 
     def ids(self, variable: Variable) -> Ids:
         """The variable as ids."""
-        return self._remember("ids", variable, lambda: factorize(_only(variable, self.raw(variable))))
+        return self._remember("ids", variable, lambda: factorize(self.single(variable)))
 
     def codes_among(self, key: Key, labels: tuple[Raw, ...] | None) -> np.ndarray:
         """Each row's position among a key's labels, by default this table's own; -1 if it is missing or not there."""
@@ -88,6 +132,9 @@ class Values:
         learnt = self.states.get(variable.plain, ())
         transforms = [one.in_partition(self._position) if isinstance(one, ByPartition) else one for one in learnt]
         evaluation = Evaluation(variable, code, self.table, transforms)
+        if not variable.row_wise and (verdict := self.verdict()) is not None:
+            groups = 0 if self.groups is None else self.group_codes()
+            return evaluation.within_groups(np.where(verdict.true, groups, -1))
         if self.groups is None or not variable.reads_other_rows:
             return evaluation.of_all_rows()
         if variable.row_wise:
@@ -96,7 +143,8 @@ class Values:
 
     def _remember(self, form: str, variable: Variable, make: Callable[[], T]) -> T:
         """Keep a result with the table, where other fits find it unless they have learnt something else."""
-        learnt = (self.states.get(variable.plain), self.groups) if variable.reads_other_rows else None
+        among = (self.groups, self.beforehand.where)
+        learnt = (self.states.get(variable.plain), among) if variable.reads_other_rows else None
         return self.table.remember((form, variable.code, variable.columns, learnt), make)
 
     def _why_not_numeric(self, variable: Variable) -> str:
