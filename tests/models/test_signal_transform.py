@@ -91,3 +91,14 @@ def test_a_wrong_transform_is_refused(transform):
 def test_a_window_takes_no_transform():
     with pytest.raises(fwl.FwlError, match="later ones"):
         fwl.residualize(tied_panel(0), "s0", by="stock", window=3, time="date", transform="rank")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "dask"])
+def test_ranks_in_a_design_are_those_of_their_own_partition(kind, tmp_path, monkeypatch):
+    """The factors work on subsets of a partition, which must still know which partition they are of."""
+    frame = tied_panel(4, order="date")
+    data = sources.build(kind, frame, tmp_path, monkeypatch, sizes=frame.groupby("date").size())
+    found = fwl.residualize(data, "s1", controls="rank(a)", absorb="country[b]", weights="w", by="date")
+    ranked = frame.assign(a=panels.transformed(frame, "a", "rank", frame[frame.w > 0]))
+    expected = panels.residuals(ranked, "slopes", "s1", "date", "w")
+    np.testing.assert_allclose(sources.to_pandas(found).s1, expected, atol=1e-9)

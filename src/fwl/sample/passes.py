@@ -47,6 +47,7 @@ class MemoryPasses:
     threads: int
     roles: dict[str, Role]  # of the columns that fixed the sample
     opened: SamplePartition | None = None
+    position: int = 0  # of the partition among those of the data that it came from
     exposed: bool = False  # whether the caller has had control, and so may have written to the arrays
 
     def needs(self, variables: Iterable[Variable], role: Role) -> NeededColumns:
@@ -55,11 +56,11 @@ class MemoryPasses:
 
     def partition(self, needs: NeededColumns | None = None) -> SamplePartition:
         """The partition, with at least these further columns."""
-        values = self.rules.values(self.source.table(needs or {}))
+        values = self.rules.values(self.source.table(needs or {}), self.position)
         if self.exposed and self not in _verified.get():
             verify(values, self.scan.fingerprints, rows=self.scan.rows, threads=self.threads, advice=LEAVE_UNCHANGED)
         if self.opened is None:
-            self.opened = SamplePartition(values, 0, self.scan.mask(), self.rules.weight)
+            self.opened = SamplePartition(values, self.position, self.scan.mask(), self.rules.weight)
         return self.opened
 
     @contextmanager

@@ -197,11 +197,11 @@ class Sample:
         """A partition that is at hand, as if it were all the data.
 
         Passes are given that very partition, whose codes are those of the sample that it came from. So ask for
-        levels only of what `where` or `keeping` makes of it.
+        levels only of what `where` or `keeping` makes of it. Those too keep the partition's position.
         """
         sample = cls(MemorySource(partition.values.table), rules, [scan_at_hand(partition, rules)], threads)
         assert isinstance(sample._passes, MemoryPasses)
-        sample._passes.opened = partition
+        sample._passes.opened, sample._passes.position = partition, partition.position
         return sample
 
     def where(
@@ -231,6 +231,8 @@ class Sample:
         ]
         smaller = Sample(self.source, self.rules, scans, self.threads)
         smaller._passes.roles = self._passes.roles
+        if isinstance(self._passes, MemoryPasses):
+            smaller._passes = replace(self._passes, scan=scans[0], opened=None, exposed=False)
         return smaller
 
     def with_weights(self, weight: Weight | None, *, frequency: bool = False) -> Sample:

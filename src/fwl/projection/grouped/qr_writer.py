@@ -33,7 +33,7 @@ class SubsetWriter:
     def write(self, partition: SamplePartition, out: np.ndarray, threads: int) -> None:
         """Put the residuals in `out`, which has a row for each signal and a column for each of the partition's rows."""
         fitted = partition.spread(self._rows.mask(partition), False)
-        # A subset of one partition does not know that partition's position.
+        # A subset of one partition has only that partition's scan.
         singletons = self._singletons[partition.position if len(self._singletons) > 1 else 0]
         if singletons is not None:
             out[np.ix_(self._signals, singletons[fitted[singletons]])] = 0.0
