@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -40,16 +41,44 @@ FIGURES = {
         "would leave at least {sensitivity.table().estimate.iloc[1]:.3f}",
     ],
     "howto-signals.md": [
+        "{factors.shape[1]} factors and {excess.shape[1]} US portfolios, from {wide.index[0]:%Y}",
+        "to {wide.index[-1]:%B %Y}",
         *(
             "| `{net.term[i]}` | {raw.statistic[i]:.1f} | {net.statistic[i]:.1f} | {net.q_value[i]:.2f} | "
-            "{net.surviving_share[i]:.2f} |".replace("[i]", f"[{row}]")
+            "{net.rank_ic[i]:.3f} | {net.surviving_share[i]:.2f} |".replace("[i]", f"[{row}]")
             for row in range(4)
         ),
-        "even `sig_noise` (t = {wrong.statistic[3]:.1f})",
-        "only `{''.join(found.term[found.q_value < 0.05])}` has a `q_value` below 0.05",
-        "falls from {found.q_value[0]:.3f} to {told.q_value[0]:.3f}",
+        "a pooled t of {recent.statistic[0]:.1f} and a Fama-MacBeth t of {recent.fm_statistic[0]:.1f}",
+        "`signs_differ` is {recent.signs_differ[0]}",
+        "its t is {decay.statistic[(decay.horizon == 36) & (decay.term == 'momentum')].item():.1f}",
+        "and {naive.statistic[0]:.1f} if the months",
+        "earns {risk.coef()['scale(momentum)']:.2f}% a month (t = {risk.tstat()['scale(momentum)']:.1f})",
+        "F({grs.df_num}, {grs.df_den}) = {grs.statistic:.2f} and p = {grs.pvalue:.0e}",
+        *(
+            "| `F` | {premia.F:.3f} | {second.se().F:.3f} | {shanken.F:.3f} |".replace("F", factor)
+            for factor in ("MktRF", "SMB", "HML", "Mom")
+        ),
     ],
 }
+
+
+def check_asset_pricing(names):
+    """The how-to's GRS test is the textbook's, and its two passes are those of linearmodels."""
+    from linearmodels.asset_pricing import LinearFactorModel
+
+    returns, factors = names["excess"][names["assets"]].to_numpy(), names["factors"][names["three"]].to_numpy()
+    (months, assets), means = returns.shape, factors.mean(axis=0)
+    design = np.column_stack([np.ones(months), factors])
+    slopes = np.linalg.lstsq(design, returns)[0]
+    alphas, residuals = slopes[0], returns - design @ slopes
+    mispricing = alphas @ np.linalg.solve(np.cov(residuals.T, ddof=0), alphas)
+    squared_sharpe = means @ np.linalg.solve(np.cov(factors.T, ddof=0), means)
+    expected = (months - assets - len(means)) / assets * mispricing / (1 + squared_sharpe)
+    assert names["grs"].statistic == pytest.approx(expected, rel=1e-9)
+
+    peer = LinearFactorModel(names["excess"], names["factors"]).fit()
+    np.testing.assert_allclose(names["premia"], peer.risk_premia, rtol=1e-9)
+    np.testing.assert_allclose(names["shanken"], peer.risk_premia_se, rtol=0.04)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -67,3 +96,5 @@ def test_code_runs_and_gives_the_figures(page, tmp_path, monkeypatch):
         plt.close("all")
     for words in FIGURES.get(page.name, []):
         assert eval(f'f"{words}"', namespace) in " ".join(text.split())
+    if page.name == "howto-signals.md":
+        check_asset_pricing(namespace)
