@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from fwl.api.fama_macbeth import FamaMacBeth as FamaMacBeth
     from fwl.api.fama_macbeth import fama_macbeth as fama_macbeth
     from fwl.api.fit import Fit as Fit
+    from fwl.api.likelihood import logit as logit
+    from fwl.api.likelihood import poisson as poisson
+    from fwl.api.likelihood import probit as probit
+    from fwl.api.likelihood_fit import LikelihoodFit as LikelihoodFit
     from fwl.api.projection import Projection as Projection
     from fwl.api.projection import residualize as residualize
     from fwl.api.regress import regress as regress
@@ -40,6 +44,7 @@ _HOMES = {
     "Fit": "api.fit",
     "FwlError": "errors",
     "FwlWarning": "errors",
+    "LikelihoodFit": "api.likelihood_fit",
     "NeweyWest": "inference.covariance.serial",
     "Projection": "api.projection",
     "Test": "inference.hypotheses.test",
@@ -49,7 +54,10 @@ _HOMES = {
     "compare": "api.compare",
     "factor_model": "api.factor_model",
     "fama_macbeth": "api.fama_macbeth",
+    "logit": "api.likelihood",
     "plot_decay": "api.screen",
+    "poisson": "api.likelihood",
+    "probit": "api.likelihood",
     "regress": "api.regress",
     "residualize": "api.projection",
     "screen": "api.screen",

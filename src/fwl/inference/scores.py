@@ -87,8 +87,8 @@ class Scores:
             for block in blocks:
                 block_range = block.range
                 factors = 1.0 if row_factors is None else row_factors[block_range.start : block_range.stop]
-                if repeats and block_range.weights is not None:
-                    factors = factors / np.sqrt(block_range.weights)
+                if repeats and block_range.counts is not None:
+                    factors = factors / np.sqrt(block_range.counts)
                 if combine_first:
                     scores = _block_scores(block, products, factors)
                     total += scores @ scores.T

@@ -12,6 +12,7 @@ from fwl.errors import listing
 from fwl.inference.table import CoefficientTable
 from fwl.models.regress import Regression
 from fwl.present.formats import Columns, format_value, records_of, render
+from fwl.sample.partition import given_weight
 from fwl.sample.scan import MISSING
 
 _MOST_DROPPED_LINES = 3
@@ -57,25 +58,33 @@ def dropped_rows_line(dropped: dict[str, int], details: dict[str, str] | None = 
 
 def summarise(regression: Regression, level: float = 0.95) -> Summary:
     """The table, the covariance, the fit's statistics, and what was dropped and why."""
+    method = "Two-stage least squares" if regression.spec.instruments else "Least squares"
+    return Summary.of(summary_columns(regression, level), f"{method}: {regression.spec.formula}", describe(regression))
+
+
+def summary_columns(regression: Regression, level: float) -> dict[str, list[Any]]:
+    """The summary's table, with each term's clusters or degrees of freedom where it has its own."""
     columns = headed(regression.table, level)
     covariance = regression.covariance
     if covariance.term_df is not None:
         clustered = covariance.effective_clusters is not None
         counts = regression.by_term(covariance.effective_clusters) if clustered else regression.table.df
         columns["clusters" if clustered else "df"] = [None if math.isnan(n) else f"{n:,.1f}" for n in counts]
-    method = "Two-stage least squares" if regression.spec.instruments else "Least squares"
-    return Summary.of(columns, f"{method}: {regression.spec.formula}", describe(regression))
+    if math.isinf(covariance.df):
+        return {"z" if name == "t" else name: values for name, values in columns.items()}
+    return columns
 
 
-def describe(regression: Regression) -> list[str]:
-    """The lines beneath the table."""
+def describe(regression: Regression, shares: dict[str, float] | None = None) -> list[str]:
+    """The lines beneath the table. `shares` take the place of R²."""
     design, estimate, covariance = regression.design, regression.estimate, regression.covariance
     spec, sample, effects = regression.spec, design.sample, design.swept.effects
-    df = f"t({covariance.df:,})"
+    df = "normal" if math.isinf(covariance.df) else f"t({covariance.df:,})"
     if covariance.term_df is not None:
         clustered = covariance.effective_clusters is not None
         df = "t on each term's effective clusters less one" if clustered else "Satterthwaite degrees of freedom"
-    shares = {"R²": regression.r2, "within R²": regression.r2_within}
+    if shares is None:
+        shares = {"R²": regression.r2, "within R²": regression.r2_within}
     lines = [
         f"Standard errors: {covariance.label}; {df}",
         f"Observations: {estimate.nobs:,}; residual degrees of freedom: {estimate.df_resid:,}"
@@ -94,8 +103,8 @@ def describe(regression: Regression) -> list[str]:
         lines.append(_first_stage(row, several=len(regression.roles.endogenous) > 1, iid=covariance.label == "iid"))
     if sample.rules.beforehand.where:
         lines.append(f"Where: {sample.rules.beforehand.where.name}")
-    if sample.rules.weight:
-        lines.append(f"Weights: {sample.rules.weight.name} ({'frequency' if sample.rules.frequency else 'analytic'})")
+    if weight := given_weight(sample.rules.weight):
+        lines.append(f"Weights: {weight.name} ({'frequency' if sample.rules.frequency else 'analytic'})")
     where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}
     lines += dropped_rows_line(sample.dropped_rows, where)
     lines += dropped_terms_lines(regression.model.dropped, regression.terms, instruments=bool(spec.instruments))
@@ -125,9 +134,10 @@ def _first_stage(row: dict[str, Any], several: bool, iid: bool) -> str:
     return f"First stage for {row['term']}: {shown}{weak}"
 
 
-def as_dict(regression: Regression, level: float = 0.95) -> dict[str, Any]:
-    """The fit as plain Python data."""
+def as_dict(regression: Regression, level: float = 0.95, figures: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The fit as plain Python data. `figures` take the place of the sum of squares and R²."""
     estimate, effects = regression.estimate, regression.design.swept.effects
+    figures = figures or {"rss": estimate.rss, "r2": regression.r2, "r2_within": regression.r2_within}
     counts = regression.covariance.effective_clusters
     per_term = {"df": regression.table.df} | (
         {} if counts is None else {"effective_clusters": regression.by_term(counts)}
@@ -138,9 +148,7 @@ def as_dict(regression: Regression, level: float = 0.95) -> dict[str, Any]:
         "nobs": estimate.nobs,
         "df_resid": estimate.df_resid,
         "rank_is_exact": effects is None or effects.rank.exact,
-        "rss": estimate.rss,
-        "r2": regression.r2,
-        "r2_within": regression.r2_within,
+        **figures,
         "vcov": regression.covariance.label,
         **{name: dict(zip(regression.terms, values.tolist(), strict=True)) for name, values in per_term.items()},
         "level": level,

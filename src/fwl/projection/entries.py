@@ -73,6 +73,13 @@ class RowEntries:
         self.index = self._all.index
         self._families = len(families)
 
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        """X @ coefficients."""
+        total = coefficients[self._positions] @ self._ordinary
+        for positions, values, _ in self._all.components[: self._families]:
+            total += coefficients.take(positions) * values
+        return total
+
     def add_level_sums(self, sums: np.ndarray, dummies: Dummies, start: int, weights: np.ndarray | None) -> None:
         """sums += dummies[start:]' W X."""
         from fwl.kernels.entries import add_cross_products
@@ -96,6 +103,12 @@ def entries_of(columns: Sequence[Column]) -> Entries | None:
     """How to hold some columns as entries; None unless that at least halves the length of a row."""
     if len(columns) <= _FEW_COLUMNS:
         return None
+    entries = all_entries(columns)
+    return entries if 2 * (len(entries.ordinary) + len(entries.families)) <= len(columns) else None
+
+
+def all_entries(columns: Sequence[Column]) -> Entries:
+    """Some columns as entries, however little that saves."""
     ordinary: list[int] = []
     families: dict[object, list[_Family]] = {}
     for position, column in enumerate(columns):
@@ -105,8 +118,7 @@ def entries_of(columns: Sequence[Column]) -> Entries | None:
             family.present[column.places] = 1.0
         else:
             ordinary.append(position)
-    entries = Entries(tuple(columns), ordinary, [family for alike in families.values() for family in alike])
-    return entries if 2 * (len(ordinary) + len(entries.families)) <= len(columns) else None
+    return Entries(tuple(columns), ordinary, [family for alike in families.values() for family in alike])
 
 
 def _count_places(column: Indicator) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -43,6 +43,17 @@ class EffectsLayout:
         """From a vector of effects, one effect's intercept by level, and then its slope on each variable as given."""
         basis = self.bases[self.absorbed.index(effect)]
         return basis.natural(np.split(table[self.rows(effect)], len(basis.masses)))
+
+    def unrotated(self) -> EffectsLayout:
+        """The layout in which slopes are not made orthogonal, so that it is the same under any weights."""
+        return replace(self, bases=tuple(basis.unrotated() for basis in self.bases))
+
+    def unrotate(self, table: np.ndarray) -> np.ndarray:
+        """A vector of effects, as that of `unrotated` which adds up to the same in every row."""
+        parts = []
+        for effect, basis in zip(self.absorbed, self.bases, strict=True):
+            parts += basis.unrotate(np.split(table[self.rows(effect)], len(basis.masses)))
+        return np.concatenate(parts)
 
     def followed_by(self, other: EffectsLayout) -> EffectsLayout:
         """This layout, and then the effects of another that it lacks."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,12 +55,22 @@ class Basis:
 
     def natural(self, coefficients: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Coefficients on the components as an intercept and a slope on each variable as given."""
-        natural = [values.copy() for values in coefficients]
+        natural = self.unrotate(coefficients)
+        for origin, slope in zip(self.origins, natural[1:], strict=True):
+            natural[0] -= origin * slope
+        return natural
+
+    def unrotated(self) -> Basis:
+        """The basis whose components are the slopes less their origins, which no weights change."""
+        return replace(self, loadings=[[np.zeros_like(loading) for loading in own] for own in self.loadings])
+
+    def unrotate(self, coefficients: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Coefficients on the components, as those on the components of `unrotated`."""
+        plain = [values.copy() for values in coefficients]
         for s in reversed(range(len(self.origins))):
             for r, loading in enumerate(self.loadings[s]):
-                natural[r] -= loading * natural[s + 1]
-            natural[0] -= self.origins[s] * natural[s + 1]
-        return natural
+                plain[r] -= loading * plain[s + 1]
+        return plain
 
 
 @dataclass(frozen=True)

@@ -168,7 +168,7 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
         return _without_effects(sample, tuple(columns))
     count = len(columns)
     with_intercepts = effects.structure.with_intercepts
-    centres = _centres(columns) * (bool(with_intercepts) or CONSTANT in columns)
+    centres = centres_of(columns) * (bool(with_intercepts) or CONSTANT in columns)
     unswept = Swept(sample, effects, Reader(tuple(columns), centres, effects.layout, by_entries=True))
     entries, products, gram = unswept.reader.entries, None, None
     if entries is None:
@@ -207,7 +207,7 @@ def _totals(sample: Sample, reader: Reader) -> np.ndarray:
 
 
 def _without_effects(sample: Sample, columns: tuple[Column, ...]) -> Swept:
-    centres = _centres(columns) * (CONSTANT in columns)
+    centres = centres_of(columns) * (CONSTANT in columns)
     reader = Reader(columns, centres, by_entries=sample.size * len(columns) > _WORTH_COMPILING)
     swept = Swept(sample, effects=None, reader=reader)
     if reader.entries is None:
@@ -216,8 +216,8 @@ def _without_effects(sample: Sample, columns: tuple[Column, ...]) -> Swept:
     return replace(swept, gram=products[: len(columns), : len(columns)])
 
 
-def _centres(columns: Sequence[Column]) -> np.ndarray:
-    """Indicators are mostly zero, and stay so."""
+def centres_of(columns: Sequence[Column]) -> np.ndarray:
+    """What is subtracted from each column where a constant makes that free. Indicators are mostly zero, and stay so."""
     return np.array([0.0 if isinstance(column, Indicator) else column.centre for column in columns])
 
 

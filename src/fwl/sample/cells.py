@@ -89,7 +89,7 @@ def _a_cell_per_row(
         codes=[partition.codes(one) for one in levels],
         slopes=[partition.number(slope) for slope in slopes],
         weights=partition.weights,
-        counts=partition.weights if frequency else None,
+        counts=partition.counts if frequency else None,
     )
 
 

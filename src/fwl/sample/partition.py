@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -84,7 +85,33 @@ class ComputedWeights(Protocol):
         """The weights in a range of the partition's rows. It is given the partition without weights."""
 
 
-Weight = Variable | ComputedWeights
+class Reweighting(ABC):
+    """Weights that a rule makes from the user's own, which go on counting the observations if they are frequencies."""
+
+    prior: Variable | None  # the user's weights
+    centre: float  # a typical weight
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What they are called in a message."""
+
+    @property
+    @abstractmethod
+    def variables(self) -> list[Variable]:
+        """What the rule reads."""
+
+    @abstractmethod
+    def of(self, partition: SamplePartition) -> np.ndarray:
+        """The weight of each sample row, with `prior` in it. The rule sees to it that each is positive and finite."""
+
+
+Weight = Variable | ComputedWeights | Reweighting
+
+
+def given_weight(weight: Weight | None) -> Weight | None:
+    """The weights before any `Reweighting`."""
+    return weight.prior if isinstance(weight, Reweighting) else weight
 
 
 def require_positive(weights: np.ndarray, name: str, partition: SamplePartition) -> None:
@@ -103,7 +130,7 @@ class Selection:
 
     keep: np.ndarray  # a packed bit for each of the partition's rows
     size: int
-    weight: float  # of them all together
+    weight: float  # of them all together, by `SamplePartition.counts`
 
 
 class SamplePartition:
@@ -126,13 +153,14 @@ class SamplePartition:
         other = copy.copy(self)
         other._weight = weight
         other._memo = self._memo.for_other_weights()
-        vars(other).pop("weights", None)  # the cached property
+        for cached in ("weights", "counts"):
+            vars(other).pop(cached, None)
         return other
 
     def select(self, chosen: np.ndarray) -> Selection:
         """The rows for which a mask over the sample rows is true, in the form that `Sample.keeping` takes."""
         size = int(np.count_nonzero(chosen))
-        weight = size if self.weights is None else self.weights.sum(where=chosen)
+        weight = size if self.counts is None else self.counts.sum(where=chosen)
         return Selection(keep=np.packbits(self.spread(chosen, False)), size=size, weight=float(weight))
 
     @cached_property
@@ -144,11 +172,20 @@ class SamplePartition:
             return self.number(self._weight)
         if not self.size:
             return np.empty(0)
+        if isinstance(self._weight, Reweighting):
+            return self._weight.of(self)
         weights = self._weight.window(self.with_weights(None), 0, self.values.table.size)
         if self.rows is not None:
             weights = weights[self.rows]
         require_positive(weights, self._weight.name, self)
         return weights
+
+    @cached_property
+    def counts(self) -> np.ndarray | None:
+        """The weights before any `Reweighting`. If they are frequencies, these are the observations in each row."""
+        if not isinstance(self._weight, Reweighting):
+            return self.weights
+        return None if self._weight.prior is None else self.number(self._weight.prior)
 
     def number(self, variable: Variable) -> np.ndarray:
         """A copy of a numeric variable in the sample rows."""
@@ -229,6 +266,11 @@ class BlockRange:
     def weights(self) -> np.ndarray | None:
         """The weight of each of these rows; None if the fit has no weights."""
         return None if self.partition.weights is None else self.partition.weights[self.start : self.stop]
+
+    @property
+    def counts(self) -> np.ndarray | None:
+        """These rows' part of `SamplePartition.counts`."""
+        return None if self.partition.counts is None else self.partition.counts[self.start : self.stop]
 
     def codes(self, levels: Levels) -> np.ndarray:
         """The code of each of these rows."""

@@ -18,7 +18,7 @@ from fwl.formula.variable import Variable
 from fwl.sample.fingerprints import Fingerprints, fingerprints_of
 from fwl.sample.known_levels import KnownLevels
 from fwl.sample.memo import Memo
-from fwl.sample.partition import Levels, SamplePartition, Selection, Weight
+from fwl.sample.partition import Levels, Reweighting, SamplePartition, Selection, Weight
 from fwl.sample.passes import BlockWork, Compute, MemoryPasses, Merge, PartitionWork, StreamedPasses
 from fwl.sample.scan import PartitionScan, SampleRules, scan_at_hand, scan_weights
 from fwl.sample.shape import Shape
@@ -240,10 +240,13 @@ class Sample:
 
         It shares the levels, the codes and all that was remembered with `any_weights`. Every weight must be
         positive and finite. A variable takes a pass to check, and only a variable can hold frequencies.
+        A `Reweighting` of this sample's weights leaves the count of observations as it is.
         """
         if isinstance(weight, Variable):
             changes = self.map(lambda partition: scan_weights(partition, weight, frequency), [weight], Role.NUMBER)
             scans = [scan.with_weights(change) for scan, change in zip(self.scans, changes, strict=True)]
+        elif isinstance(weight, Reweighting):
+            scans, frequency = list(self.scans), self.rules.frequency
         elif frequency:
             raise ValueError("Frequency weights must be a variable.")
         else:

@@ -1,0 +1,1 @@
+"""Maximum likelihood with absorbed effects, in which each of Newton's steps is a weighted regression."""

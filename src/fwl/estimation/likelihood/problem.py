@@ -1,0 +1,119 @@
+"""What is to be maximised, and what the outcome alone says of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from fwl.columns.column import CONSTANT, Column, variables_of
+from fwl.errors import BadValues
+from fwl.estimation.likelihood.families import Family
+from fwl.formula.spec import Absorbed, span_constant
+from fwl.formula.variable import Variable
+from fwl.sample.partition import BlockRange, SamplePartition
+from fwl.sample.sample import Sample, add
+from fwl.threads import useful_threads
+
+T = TypeVar("T")
+
+# A dozen arrays of this many rows stay in a core's cache.
+BLOCK_ROWS = 16_384
+# The work on a row, as a number of the values that `useful_threads` counts.
+_ROW_WORK = 10
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Problem:
+    """A likelihood, in which the index is `offset + regressors @ coefficients + effects`. It holds no rows."""
+
+    family: Family
+    outcome: Column
+    offset: Column | None
+    regressors: tuple[Column, ...]  # `CONSTANT` may only come first; there may be none
+    effects: tuple[Absorbed, ...]
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether it has an intercept, or effects that take its place."""
+        return CONSTANT in self.regressors or span_constant(self.effects)
+
+    @property
+    def variables(self) -> list[Variable]:
+        """What a pass reads."""
+        columns = [self.outcome, *self.regressors, *([] if self.offset is None else [self.offset])]
+        return variables_of(columns) + [one for effect in self.effects for one in (*effect.key, *effect.slopes)]
+
+
+@dataclass(frozen=True, eq=False)
+class Offset(Column):
+    """A part of the index whose coefficient is one: a column, the log of an exposure, or their sum."""
+
+    name: str
+    plain: Column | None
+    exposure: Column | None
+
+    @property
+    def variables(self) -> list[Variable]:
+        return variables_of(column for column in (self.plain, self.exposure) if column is not None)
+
+    def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
+        values = np.zeros(stop - start) if self.plain is None else self.plain.window(partition, start, stop)
+        if self.exposure is None:
+            return values
+        with np.errstate(all="ignore"):  # rows outside the sample hold anything
+            return values + np.log(self.exposure.window(partition, start, stop))
+
+
+def in_block(column: Column, block: BlockRange) -> np.ndarray:
+    """A column in a block's rows. Do not write to it."""
+    partition, (start, stop) = block.partition, block.window
+    values = column.window(partition, start, stop)
+    return values if partition.rows is None else values.take(partition.rows[block.start : block.stop] - start)
+
+
+def weighted_sum(values: np.ndarray, block: BlockRange) -> float:
+    """The sum of a value for each of a block's rows, under the sample's weights."""
+    return float(values.sum() if block.weights is None else values @ block.weights)
+
+
+def over_blocks(
+    sample: Sample,
+    work: Callable[[Iterator[BlockRange]], T],
+    variables: Iterable[Variable],
+    merge: Callable[[T, T], T] = add,
+) -> T:
+    """One pass, in blocks of the size that suits arithmetic on whole arrays."""
+    runs = useful_threads(sample.threads, _ROW_WORK * sample.size)
+    return sample.reduce(work, variables, block_rows=BLOCK_ROWS, runs=runs, merge=merge)
+
+
+def refuse_values(column: Column, block: BlockRange, wrong: Callable[[np.ndarray], np.ndarray], rule: str) -> None:
+    """Refuse the first of a block's rows in which a column is `wrong`."""
+    values = in_block(column, block)
+    found = wrong(values)
+    if found.any():
+        row, partition = int(found.argmax()), block.partition
+        place = partition.values.table.place(int(partition.positions(np.array([block.start + row]))[0]))
+        raise BadValues(f"{rule}, but '{column.name}' is {values[row]:.15g} at {place}.", column=column.name)
+
+
+def check_exposure(offset: Column | None, block: BlockRange) -> None:
+    """Refuse an exposure that has no logarithm."""
+    if isinstance(offset, Offset) and offset.exposure is not None:
+        refuse_values(offset.exposure, block, lambda values: values <= 0, "An exposure must be positive")
+
+
+def check_values(sample: Sample, family: Family, outcome: Column, offset: Column | None) -> None:
+    """Refuse an outcome that the family does not take, and an exposure that is not positive. It takes a pass."""
+    rule = f"The outcome of a {family.name} model {family.outcomes}"
+
+    def work(blocks: Iterator[BlockRange]) -> int:
+        for block in blocks:
+            refuse_values(outcome, block, family.impossible, rule)
+            check_exposure(offset, block)
+        return 0
+
+    over_blocks(sample, work, variables_of([outcome] if offset is None else [outcome, offset]))
