@@ -69,16 +69,24 @@ def by_hand(frame, window=None, halflife=None, lag=0, min_size=None, weights=Non
     names = [*terms, *(f"{term}_se" for term in terms), "nobs", "r2", "resid_sd", "effective_nobs", "residual"]
     found = {}
     min_size = min_size or (window if isinstance(window, int) else 1)
+
+    def fit_up_to(past, design, outcome, w):
+        inside = np.arange(len(past)) if window in (None, "expanding") else np.flatnonzero(ages(past, window) < 1)
+        decays = 0.5 ** ages(past, halflife)[inside] if halflife else np.ones(len(inside))
+        if len(inside) >= min_size and len(inside) > len(terms):
+            return one_fit(design[inside], outcome[inside], w[inside], decays, constant)
+        return None
+
     for rows in panels.groups_of(panels.usable(frame, "controls", ["s1"], weights).sort_values("date"), "stock"):
         design, outcome = rows.assign(Intercept=1.0)[terms].to_numpy(), rows.s1.to_numpy()
         w = rows[weights].to_numpy() if weights else panels.ones(rows)
         for i in range(lag, len(rows)):
-            past = rows[: i + 1 - lag]
-            inside = np.arange(len(past)) if window in (None, "expanding") else np.flatnonzero(ages(past, window) < 1)
-            decays = 0.5 ** ages(past, halflife)[inside] if halflife else np.ones(len(inside))
-            if len(inside) >= min_size and len(inside) > len(terms):
-                values = one_fit(design[inside], outcome[inside], w[inside], decays, constant)
+            if values := fit_up_to(rows[: i + 1 - lag], design, outcome, w):
                 found[rows.index[i]] = [*values, outcome[i] - design[i] @ values[: len(terms)]]
+        for label, date in frame.date[frame.stock == rows.stock.iloc[0]].drop(rows.index).items() if lag else ():
+            stop = (rows.date < date).sum() + 1 - lag
+            if stop > 0 and (values := fit_up_to(rows[:stop], design, outcome, w)):
+                found[label] = [*values, np.nan]
     return pd.DataFrame.from_dict(found, orient="index", columns=names).reindex(frame.index)
 
 
@@ -116,6 +124,20 @@ def test_each_row_has_its_own_regression(options, constant, either_sum):
         np.testing.assert_allclose(out[name][fitted], expected[name][fitted], rtol=1e-9, atol=1e-11, err_msg=name)
     residuals = fwl.residualize(frame, "s1", controls=right, **PANEL, **options).s1
     assert_close(residuals, expected.residual, 1e-9)
+
+
+@pytest.mark.parametrize("lag", [1, 3])
+@pytest.mark.parametrize("by", ["stock", ["half", "stock"], None])
+def test_a_lagged_beta_does_not_wait_for_its_own_row(by, lag):
+    """Otherwise its gaps would tell which returns are going to be missing."""
+    frame = draw(3, stocks=3 if by else 1).assign(half=lambda frame: frame.date.dt.month > 3)
+    frame["date"] = frame.date.dt.strftime("%d %b %Y").mask(frame.index == frame.index[0])
+    latest = pd.to_datetime(frame.date) == pd.to_datetime(frame.date).max()
+    options = {"by": by, "time": "date", "window": 6, "lag": lag}
+    known = fwl.betas("s1 ~ a", frame, **options)
+    assert known.a[latest].notna().all() and known.iloc[0].isna().all()
+    for name in ("s1", "a"):
+        assert fwl.betas("s1 ~ a", frame.assign(**{name: frame[name].mask(latest)}), **options).equals(known)
 
 
 def test_many_terms_and_controls(either_sum):
@@ -369,6 +391,8 @@ def test_a_result_of_nothing_says_why(options, message):
         ({"window": "12i", "time": "spelt"}, "no lengths of time"),
         ({"window": "90D", "time": "count"}, "needs dates.*'12i'"),
         ({"halflife": 0}, "positive number"),
+        ({"halflife": 0.94}, "give halflife=11.2"),
+        ({"halflife": 5, "by": "date"}, "by= must name the unit"),
         ({"halflife": True}, "positive number"),
         ({"halflife": 5, "time": None}, "halflife= needs time="),
         ({"halflife": 5, "by": None}, "more than once"),

@@ -38,7 +38,8 @@ def betas(
         window: The last so many usable rows of the group, the row itself included; or those within a span, such as
             `"90D"`, `"36M"` or a timedelta; or `"expanding"` for all of them.
         halflife: Weigh earlier rows by half for every so many rows, or for every span, that they lie back.
-        lag: End each window this many usable rows earlier. With 1, a row has no part in its own coefficients.
+        lag: End each window this many usable rows earlier. With 1, a row has no part in its own coefficients, and
+            gets them even if its own values are missing.
         min_size: The fewest usable rows that a window or group may have. By default it is `window` if that counts
             rows, and otherwise one more than the parameters.
         prefix: Put before the name of every column, so that they can stand beside the data's own.

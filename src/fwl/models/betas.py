@@ -19,6 +19,7 @@ from fwl.formula.parse import parse_model
 from fwl.formula.spec import Spec
 from fwl.formula.variable import column
 from fwl.models.betas_categories import has_category_controls, refuse_later_categories
+from fwl.models.betas_lags import apply_lag
 from fwl.models.panel import build_panel_sample, parse_partialling
 from fwl.models.window_rule import Length, parse_window
 from fwl.projection.grouped.coefficients import Coefficients, coefficients_of
@@ -137,7 +138,9 @@ class _Report:
 
 
 def _by_row(sample: Sample, grouped: GroupedDesign, rule: WindowRule, report: _Report) -> BetasRecord:
-    windows, partition = Windows(sample, grouped, rule), sample.partition()
+    # Windows serve only the usable rows, so if there are others, the lag is applied afterwards.
+    later_lag = rule.lag if sample.dropped_rows else 0
+    windows, partition = Windows(sample, grouped, replace(rule, lag=rule.lag - later_lag)), sample.partition()
     intercepts = int(grouped.model.constant)
 
     def results(fits: WindowFits) -> list[np.ndarray]:
@@ -148,6 +151,8 @@ def _by_row(sample: Sample, grouped: GroupedDesign, rule: WindowRule, report: _R
     out = np.full((len(report.names), partition.values.table.size), np.nan)
     windows.roll(partition, grouped.outcome, results, list(out), with_errors=True)
     refuse_later_categories(windows, is_fitted=~np.isnan(out[report.position("resid_sd")]))
+    if later_lag:
+        apply_lag(windows, out, later_lag)
     return BetasRecord(sample=sample, columns=dict(zip(report.names, out, strict=True)), labels=None)
 
 

@@ -98,7 +98,13 @@ def _parse_halflife(halflife: Any) -> float | Span | None:
         return length
     if not isinstance(length, Real) or isinstance(length, bool) or not 0 < float(length) < math.inf:
         raise FwlError(f"halflife must be a positive number of rows or a span such as '90D', not {described(length)}.")
-    return float(length)
+    rows = float(length)
+    if rows < 1:
+        raise FwlError(
+            f"halflife={rows:g} is under one row, which leaves too little weight to fit on. If each row is to weigh "
+            f"{rows:g} times the next, give halflife={math.log(0.5) / math.log(rows):.4g}."
+        )
+    return rows
 
 
 def _number_or_span(value: Any, argument: str) -> Any:

@@ -72,7 +72,7 @@ def command(
         prefix=prefix,
     )
     record = fit_betas(model, data.file, threads)
-    notice_of_dropped(record.sample.dropped_rows, "Rows left empty" if beside else "Rows left out")
+    notice_of_dropped(record.sample.dropped_rows, "Rows left empty" if beside and not lag else "Rows left out")
     if not beside:
         write_table([groups_table(record)], path, force=force, like=data.file)
         return

@@ -74,7 +74,7 @@ class Timeline:
             for repeat in self._out_of_order()[:1]:
                 when = times.names()[codes[self.order[repeat]]]
                 where = f"for {grouped.group_name(int(self.groups[repeat]))}" if grouped.model.by else "in the data"
-                advice = "Remove the duplicates" if grouped.model.by else "For a panel, name the unit with by="
+                advice = "For a panel, by= must name the unit, such as the stock. If it does, remove the duplicates"
                 raise FwlError(f"'{name}' is {when} more than once {where}, so the rows have no order. {advice}.")
 
         def clock_of(span: Span) -> Clock:
