@@ -210,7 +210,8 @@ def test_exactly_what_is_not_identified_is_nan(case):
 def test_thin_periods_identify_what_the_oracle_does(seed):
     frame = draw(seed, dates=12, stocks=12)
     model = fwl.factor_model(FORMULA, frame, **WEIGHTED)
-    returns = by_hand(frame, ["size", "value"], ["industry", "country"], "w", "cap")[0].dropna(how="all")
+    returns = by_hand(frame, ["size", "value"], ["industry", "country"], "w", "cap")[0]
+    returns = returns[(returns.abs() > 1e-12).any(axis=1)]  # an effect's only level is 0 whatever the rows say
     assert_close(model.returns(), returns[model.returns().columns], 1e-7)
 
 
@@ -306,6 +307,16 @@ def test_a_styles_test_is_that_of_fama_macbeth(options):
 def test_the_tests_of_means_have_their_size():
     rejections = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "factor_size.py"))["rejections"]
     assert 0.03 < np.mean(list(rejections(periods=120, horizon=1, draws=60, seed=0).values())) < 0.085
+
+
+def test_a_period_of_one_stray_row_is_skipped():
+    """Its industry's return is zero by the constraint alone, and its specific return would dilute the stock's risk."""
+    frame = draw(3)
+    stray = frame.dropna().head(1).assign(date=frame.date.max() + 1).set_axis([-1])
+    with pytest.warns(fwl.FwlWarning, match="Skipped 1 period.*too few rows"):
+        model = fwl.factor_model(FORMULA, pd.concat([frame, stray]), time="date")
+    assert np.isnan(model.specific()[-1])
+    assert_close(model.returns(), fwl.factor_model(FORMULA, frame, time="date").returns())
 
 
 def test_one_period_and_periods_under_min_size():

@@ -41,9 +41,9 @@ class PeriodResult(CoefficientResult):
         record = self._record
         index = pd.Index(record.periods.labels, name=record.time)
         slopes = pd.DataFrame(record.periods.slopes, index, record.periods.terms, copy=True)
-        more = pd.DataFrame({"nobs": record.periods.rows, "r2": record.periods.r2}, index)
-        more = more.rename(columns=lambda name: f"period_{name}" if name in record.periods.terms else name)
-        return pd.concat([slopes, more], axis=1) if flag(statistics, "statistics") else slopes
+        if not flag(statistics, "statistics"):
+            return slopes
+        return pd.concat([slopes, pd.DataFrame(record.statistics, index)], axis=1)
 
     @property
     def skipped(self) -> dict[Any, str]:

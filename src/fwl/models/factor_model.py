@@ -15,6 +15,7 @@ from fwl.formula.parse import parse_model
 from fwl.formula.spec import Spec
 from fwl.formula.variable import Variable, column
 from fwl.inference.covariance.long_run import LongRun
+from fwl.linalg.gappy_covariance import gappy_covariance
 from fwl.models.by_period import PeriodRegressions, emptied_periods, period_positions
 from fwl.models.factor_design import FactorDesign, build_factor_design
 from fwl.models.factor_returns import FactorReturns, Loss, find_returns
@@ -26,6 +27,7 @@ from fwl.projection.grouped.status import Status
 from fwl.sample.build import weighting
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SampleRules
+from fwl.threads import single_blas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,11 @@ class FactorModelRecord:
     fits: list[PeriodFits]
     period_codes: np.ndarray  # of the periods in use, in time order
     losses: dict[int, list[Loss]]  # by a period's position among those
+
+    def covariance(self) -> np.ndarray:
+        """The covariance of the reported factors' returns."""
+        with single_blas():
+            return gappy_covariance(self.means.periods.slopes)
 
 
 def fit_factor_model(
@@ -123,8 +130,8 @@ def _periods_in_use(
     """The codes and the results of the periods in which some factor is identified, in time order."""
     periods = design.sections.periods
     labels, in_time = periods.names(), np.argsort(positions)
-    identified = ~np.isnan(found.returns).all(axis=1)
-    used, unused = in_time[identified[in_time]], in_time[~identified[in_time]]
+    identified = found.informative[in_time]
+    used, unused = in_time[identified], in_time[~identified]
     reasons = {
         labels[code]: found.losses[code][0].reason if code in found.losses else str(Status.TOO_SMALL)
         for code in unused.tolist()

@@ -27,13 +27,15 @@ class FactorReturns(NamedTuple):
 
     returns: np.ndarray  # and by reported factor; NaN where it is not identified
     r2: np.ndarray
+    informative: np.ndarray  # whether some return is identified by the rows, and not by the constraint alone
     losses: dict[int, list[Loss]]  # no factor is in two of one period's
 
 
 def find_returns(design: FactorDesign, batches: list[PeriodFits]) -> FactorReturns:
     """Put the batches of periods together, and blank whatever another least-squares solution would change."""
     count = design.sections.periods.size
-    found = FactorReturns(np.full((count, len(design.reported)), np.nan), np.full(count, np.nan), {})
+    returns = np.full((count, len(design.reported)), np.nan)
+    found = FactorReturns(returns, r2=np.full(count, np.nan), informative=np.zeros(count, bool), losses={})
     for fits in batches:
         codes, totals = fits.swept.periods, fits.swept.spreads[:, -1] ** 2
         found.returns[codes] = factor_returns(design.sections, fits)[:, design.reported]
@@ -44,7 +46,20 @@ def find_returns(design: FactorDesign, batches: list[PeriodFits]) -> FactorRetur
             for loss in _losses(design, fits, position):
                 found.returns[code, loss.factors] = np.nan
                 found.losses.setdefault(code, []).append(loss)
+        known = ~np.isnan(found.returns[codes]) & ~_sole_levels(design, fits)
+        found.informative[codes] = known.any(axis=1)
     return found
+
+
+def _sole_levels(design: FactorDesign, fits: PeriodFits) -> np.ndarray:
+    """By period and reported factor: whether it is a level with all its effect's share, and so a return of zero."""
+    shares = fits.swept.shares
+    sole = np.zeros((len(shares), len(design.all_names)), bool)
+    by_level = sole[:, first_level_factor(design.sections) :]
+    for levels in design.sections.level_ranges:
+        has_share = shares[:, levels] > 0
+        by_level[:, levels] = has_share & (has_share.sum(axis=1, keepdims=True) == 1)
+    return sole[:, design.reported]
 
 
 def _losses(design: FactorDesign, fits: PeriodFits, position: int) -> list[Loss]:

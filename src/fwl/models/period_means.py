@@ -52,14 +52,25 @@ class PeriodMeans:
 
     @property
     def covariance(self) -> str:
-        """How the errors were found, with the terms where that differs."""
+        """`covariance_kinds` as one line."""
+        return "; ".join(self.covariance_kinds) or "none"
+
+    @property
+    def covariance_kinds(self) -> list[str]:
+        """Each way in which errors were found, with its terms if there are several ways."""
         terms_by_kind: dict[str, list[str]] = {}
         for term, kind in zip(self.periods.terms, self.covariances, strict=True):
             if kind:
                 terms_by_kind.setdefault(kind, []).append(term)
         if len(terms_by_kind) <= 1:
-            return next(iter(terms_by_kind), "none")
-        return "; ".join(f"{kind} for {listing(terms, 4)}" for kind, terms in terms_by_kind.items())
+            return list(terms_by_kind)
+        return [f"{kind} for {listing(terms, 4)}" for kind, terms in terms_by_kind.items()]
+
+    @property
+    def statistics(self) -> dict[str, np.ndarray]:
+        """Each period's `nobs` and `r2`, with `period_` before a name that a term has taken."""
+        named = {"nobs": self.periods.rows, "r2": self.periods.r2}
+        return {f"period_{name}" if name in self.periods.terms else name: values for name, values in named.items()}
 
     @property
     def mean_r2(self) -> float:

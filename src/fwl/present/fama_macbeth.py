@@ -33,12 +33,14 @@ def summarise_means(record: PeriodMeans, level: float, *, title: str, model_line
     if uneven:
         columns["periods"] = record.counts.tolist()
     df = "each term over its own periods" if uneven else f"t({record.table.df[0]:,.0f})"
-    if len(set(filter(None, record.covariances))) > 1:
+    errors = [f"Standard errors: {record.covariance}; {df}" if count > 1 else "Standard errors: none from one period"]
+    if len(record.covariance_kinds) > 1:
         columns["df"] = [None if np.isnan(count) else int(count) for count in record.table.df]
-        df = "each term on its own degrees of freedom"
+        errors = ["Standard errors: each term on its own degrees of freedom"]
+        errors += [f"  {kind}" for kind in record.covariance_kinds]
     first, last = (period_text(record.periods.labels[end]) for end in (0, -1))
     lines = [
-        f"Standard errors: {record.covariance}; {df}" if count > 1 else "Standard errors: none from one period",
+        *errors,
         f"Periods: {count:,} of {record.time}, {first} to {last}",
         f"Observations: {record.periods.rows.sum():,}; mean R²: {format_value(record.mean_r2) or 'none'}",
     ]
