@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from fwl.api.period_result import PeriodResult
 from fwl.checks import name_list
+from fwl.data.raw import to_list
 from fwl.inference.covariance.long_run import LongRun
-from fwl.linalg.gappy_covariance import gappy_covariance
 from fwl.models.factor_model import FactorModelRecord, fit_factor_model
 from fwl.models.factor_rows import by_input_row, row_batches, specific_rule, specific_variances, weight_rule
-from fwl.threads import single_blas
 
 if TYPE_CHECKING:
     import numpy as np
@@ -62,16 +61,15 @@ class FactorModel(PeriodResult):
         """
         import pandas as pd
 
-        periods = self._record.periods
-        with single_blas():
-            return pd.DataFrame(gappy_covariance(periods.slopes), periods.terms, periods.terms)
+        names = self._record.periods.terms
+        return pd.DataFrame(self._factors.covariance(), names, names)
 
     def specific_variance(self, by: str) -> pd.Series:
         """The sample variance of the specific returns of each level of the column `by`, such as each stock."""
         import pandas as pd
 
         found = specific_variances(self._factors, by)
-        return pd.Series(found.variances, pd.Index(found.labels, name=by), name="specific_variance")
+        return pd.Series(found.variances, pd.Index(to_list(found.labels), name=by), name="specific_variance")
 
     def unidentified(self) -> pd.DataFrame:
         """A row for each NaN in `returns()`: its `period`, its `factor` and the `reason`."""

@@ -182,7 +182,13 @@ def to_arrow(raw: Raw) -> pa.ChunkedArray:
     """The column as an Arrow chunked array."""
     import pyarrow as pa
 
-    return pa.chunked_array([raw]) if isinstance(raw, np.ndarray) else raw
+    if not isinstance(raw, np.ndarray):
+        return raw
+    if raw.dtype.kind not in "iuf" or not raw.dtype.isnative:
+        return pa.chunked_array([raw])
+    # Arrow's own conversion imports pandas, which takes a fifth of a command's time.
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(raw))]
+    return pa.chunked_array([pa.Array.from_buffers(pa.from_numpy_dtype(raw.dtype), len(raw), buffers)])
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fwl.checks import column_name, described
 from fwl.data.ids import Ids, label_order, unite
-from fwl.data.raw import Raw, to_list
+from fwl.data.raw import Raw, take
 from fwl.errors import FwlError, unknown
 from fwl.formula.variable import column
 from fwl.models.factor_model import FactorModelRecord
@@ -60,7 +60,7 @@ def _spread(rule: RowRule, partition: SamplePartition) -> np.ndarray:
 class SpecificVariances(NamedTuple):
     """By level of some id, in the order of the labels."""
 
-    labels: list[Any]
+    labels: Raw
     variances: np.ndarray
 
 
@@ -82,8 +82,8 @@ def specific_variances(record: FactorModelRecord, by: str) -> SpecificVariances:
 
     (total,) = record.sample.fold(add_up, _merged, [*rule.design.variables, variable])
     variances = total.squares / np.where(total.counts > 1, total.counts - 1, np.nan)
-    labels, order = to_list(total.labels[0]), label_order(total.labels)
-    return SpecificVariances([labels[code] for code in order], variances[order])
+    order = label_order(total.labels)
+    return SpecificVariances(take(total.labels[0], order), variances[order])
 
 
 class _IdSpreads(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.data.frames import Frame, Library, build_frame, is_query, library_of
-from fwl.data.raw import Raw, to_arrow
+from fwl.data.raw import Raw
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -37,11 +37,10 @@ def betas_frame(record: BetasRecord, data: Any) -> Frame:
 
 def groups_table(record: BetasRecord) -> pa.Table:
     """The results by group, after the groups' labels."""
-    import pyarrow as pa
+    from fwl.present.exports import labelled_table
 
     assert record.labels is not None
-    labels = {name: to_arrow(raw) for name, raw in record.labels.items()}
-    return pa.table(labels | {name: pa.array(values, from_pandas=True) for name, values in record.columns.items()})
+    return labelled_table(record.labels, record.columns)
 
 
 def _library_for(data: Any) -> Library:

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
+from fwl.data.raw import Raw, to_arrow
+from fwl.data.read.arrays import floats
 from fwl.errors import FwlError
 
 if TYPE_CHECKING:
@@ -30,6 +33,15 @@ def periods_table(periods: pd.DataFrame, time: str) -> pa.Table:
     if time in periods or not periods.columns.is_unique:
         raise FwlError(f"-o writes the columns '{time}', 'nobs' and 'r2', and a term has one of these names.")
     return pa.Table.from_pandas(periods.reset_index(), preserve_index=False)
+
+
+def labelled_table(labels: Mapping[str, Raw], results: Mapping[str, np.ndarray]) -> pa.Table:
+    """Columns of labels and then of results, with null for NaN. It does not import pandas."""
+    if shared := labels.keys() & results.keys():
+        raise FwlError(f"Two columns of the output would be called '{shared.pop()}'. Rename yours.")
+    columns = {name: to_arrow(raw) for name, raw in labels.items()}
+    columns |= {name: floats(own) if own.dtype.kind == "f" else to_arrow(own) for name, own in results.items()}
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
 def _level_name(level: object) -> str:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from fwl.cli.options import Controls, Force, Format, FormatOption, Formula, Input, Level, Threads, Weights, text_option
 from fwl.cli.output import PrintedTable, show
 from fwl.cli.signal_options import Horizon, Lags, MinSize
 from fwl.data.write import check_table_paths, write_beside, write_table
 from fwl.errors import FwlError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def command(
@@ -56,7 +53,10 @@ def command(
       fwl factor-model panel.csv "ret ~ size + value | industry + country" --time date --constrain cap -o returns.csv
       fwl factor-model panel.csv "ret ~ value | industry" --time date --specific rows.parquet --portfolio value
     """
-    import fwl
+    from fwl.api.factor_model import FactorModel
+    from fwl.inference.covariance.long_run import LongRun
+    from fwl.models.factor_model import fit_factor_model
+    from fwl.present.factor_exports import covariance_table, returns_table, specific_variance_table
     from fwl.present.formats import columns_of
     from fwl.present.plots.canvas import check_picture, new_figure, save_picture
 
@@ -68,42 +68,33 @@ def command(
     check_table_paths(*paths, force=force)
     if plot is not None:
         check_picture(plot, force)
-    model = fwl.factor_model(
+    record = fit_factor_model(
         formula,
         data.file,
         time=time,
         controls=controls,
         weights=weights,
         constrain=constrain,
-        lags=lags,
-        horizon=horizon,
+        long_run=LongRun.of(lags, horizon),
         min_size=min_size,
         threads=threads,
     )
+    model = FactorModel(record)
     about = model.to_dict(level)
 
     # Whatever may still be refused comes before the first file is written.
     tables = {}
     if output is not None:
-        tables[output] = model.by_period(statistics=True)
+        tables[output] = returns_table(record)
     if covariance is not None:
-        tables[covariance] = model.covariance().rename_axis("factor")
+        tables[covariance] = covariance_table(record)
     if specific_variance is not None and by is not None:
-        tables[specific_variance] = model.specific_variance(by).to_frame()
-    for frame in tables.values():
-        if frame.index.name in frame.columns:
-            raise FwlError(f"Two columns of the output would be called '{frame.index.name}'. Rename yours.")
+        tables[specific_variance] = specific_variance_table(record, by)
     if specific is not None:
         write_beside(data.file, model.batches(portfolio or ()), specific, force=force, used=[time])
-    for path, frame in tables.items():
-        _write_with_index(frame, path, force=force)
+    for path, table in tables.items():
+        write_table([table], path, force=force)
     if plot is not None:
         save_picture(model.plot(ax=new_figure(8.0, 4.4, managed=False).add_subplot()), plot, force)
     if "-" not in paths:
         show(format, about, PrintedTable(columns_of(about["coefficients"]), text=model.summary(level)))
-
-
-def _write_with_index(frame: pd.DataFrame, path: str, *, force: bool) -> None:
-    import pyarrow as pa
-
-    write_table([pa.Table.from_pandas(frame.reset_index(), preserve_index=False)], path, force=force)

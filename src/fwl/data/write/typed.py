@@ -26,6 +26,8 @@ _SHEET_DIGITS = 15
 _FIRST_SHEET_YEAR = 1901  # Excel has no earlier dates but those of 1900, which it takes for a leap year
 _TIMESTAMP_WIDTH, _USUAL_WIDTH = 19, 12  # of a sheet's columns, in characters
 _ROWS_AT_ONCE = 8192
+# Parquet gives up a column's dictionary at this size. With Arrow's default, trying one on results doubles the time.
+_DICTIONARY_BYTES = 1 << 18
 
 
 def write(batches: Iterable[pa.Table], stream: BinaryIO, format: str) -> None:
@@ -45,7 +47,7 @@ def write(batches: Iterable[pa.Table], stream: BinaryIO, format: str) -> None:
     if format == "parquet":
         from pyarrow.parquet import ParquetWriter
 
-        writer = ParquetWriter(stream, table.schema)
+        writer = ParquetWriter(stream, table.schema, dictionary_pagesize_limit=_DICTIONARY_BYTES)
     else:
         notes = PandasNotes.of(table.schema)
         table = table.cast(pa.schema([_arrow_field(field, notes) for field in table.schema], table.schema.metadata))
