@@ -12,6 +12,7 @@ import numpy as np
 from fwl.columns.column import Column
 from fwl.estimation.solve import Estimate
 from fwl.estimation.variation import total_squares
+from fwl.formula.spec import span_constant
 from fwl.inference.covariance.cancelling import cancelling
 from fwl.inference.covariance.clustered import nested_effects
 from fwl.inference.covariance.estimator import Covariance, Estimator
@@ -67,7 +68,7 @@ def height_covariance(contrasts: Estimate, anchor: Anchor, estimator: Estimator)
         loadings = contrasts.loadings.copy()
         loadings[:, 0] += np.sign(contrasts.basis[0, 0]) / np.sqrt(anchor.weight)
         scores = Scores.of(replace(contrasts, loadings=loadings))
-    elif nested_effects(sample, design.effects, sample.levels(clusters)):
+    elif span_constant(nested_effects(sample, design.effects, sample.levels(clusters))):
         scores = Scores.of(contrasts)  # the residuals sum to zero in each cluster, so the mean has no score
     else:
         scores, estimator = _with_mean(contrasts, anchor), estimator.without_leverage

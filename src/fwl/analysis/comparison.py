@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from fwl.analysis.effects import components_of
 from fwl.analysis.names import Group, require_least_squares
 from fwl.analysis.nested import NestedF, nested_test, ordered_last, without_block
 from fwl.columns.column import Column, Product
@@ -17,6 +18,7 @@ from fwl.estimation.roles import build_design, design_with_roles
 from fwl.estimation.solve import Estimate, solve
 from fwl.inference.covariance.estimator import Iid
 from fwl.inference.covariance.reliable import covariance_of
+from fwl.formula.spec import span_constant
 from fwl.models.regress import Regression
 from fwl.sample.build import build_sample
 from fwl.sample.sample import Sample
@@ -98,12 +100,16 @@ def _weighting(sample: Sample) -> str:
     return f"'{rules.weight.name}' ({'frequency' if rules.frequency else 'analytic'})" if rules.weight else "none"
 
 
+def _has_intercept(design: Design) -> bool:
+    return bool(design.constant) or span_constant(design.effects)
+
+
 def _block_by_name(small: Regression, big: Regression) -> Group | None:
     """What the bigger model adds, if it has every column and effect of the smaller under the same name."""
     names = {small.design.columns[column].name for column in small.roles.controls + small.roles.focal}
     columns = {big.design.columns[column].name: column for column in big.roles.controls + big.roles.focal}
     inside = names <= columns.keys() and set(small.spec.effects) <= set(big.spec.effects)
-    if not inside or small.design.centred != big.design.centred:
+    if not inside or _has_intercept(small.design) != _has_intercept(big.design):
         return None
     effects = tuple(effect for effect in big.spec.effects if effect not in small.spec.effects)
     return Group("", tuple(column for name, column in columns.items() if name not in names), effects)
@@ -122,7 +128,7 @@ def _added_by_span(small: Regression, big: Regression) -> tuple[Estimate | None,
         return design, [design.columns[column] for column in roles.controls + roles.focal]
 
     (small_design, inner), (big_design, outer) = columns_of(small), columns_of(big)
-    if small.design.centred and not big.design.centred:
+    if _has_intercept(small.design) and not _has_intercept(big.design):
         inner.insert(0, Product("Intercept"))
     joint, roles = design_with_roles(
         sample,
@@ -145,7 +151,7 @@ def _added_by_span(small: Regression, big: Regression) -> tuple[Estimate | None,
             "Fit one model with the terms of both, and test each block with its f_test() or --drop."
         )
     # The constant is among what the bigger model adds if the smaller has none, and centring has moved it.
-    unabsorbed = joint.factor.select(one + probes).kept == one and small.design.centred >= joint.centred
+    unabsorbed = joint.factor.select(one + probes).kept == one and _has_intercept(small.design) >= _has_intercept(joint)
     added = solve(joint, roles.outcome, roles.exogenous, roles.focal)
     return added if unabsorbed and len(added.reported) == big.estimate.rank - small.estimate.rank else None, redefined
 
@@ -184,6 +190,6 @@ def _probes(design: Design) -> list[Column]:
     probes: list[Column] = []
     for effect in design.effects:
         (levels,) = design.sample.levels([effect.key])
-        for numbers in [(), *(((slope, ""),) for slope in effect.slopes)]:
+        for numbers in components_of(effect):
             probes.append(Product(effect.name, None, numbers, ((levels, rng.standard_normal(levels.size)),)))
     return probes

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.columns.column import Column
-from fwl.estimation.design import Design
-from fwl.estimation.roles import design_with_roles
-from fwl.formula.spec import Absorbed
+from fwl.columns.column import CONSTANT, Column
+from fwl.estimation.design import Design, design_of
+from fwl.formula.spec import Absorbed, span_constant
 from fwl.formula.variable import Variable
 from fwl.projection.reader import Reader
 from fwl.projection.sweep import rows_of
@@ -73,16 +72,17 @@ class Shortened:
         return len(self.design.columns) - 1
 
     @property
-    def _added_constant(self) -> int:
-        return len(self.design.constant) - len(self.long.constant)
+    def added_constant(self) -> list[int]:
+        """The position of a constant that takes the place of the long design's effects; empty if none does."""
+        return [] if self.long.constant else self.design.constant
 
     def positions(self, columns: Sequence[int]) -> list[int]:
         """Where some of the long design's regressors lie."""
-        return [column + self._added_constant for column in columns]
+        return [column + len(self.added_constant) for column in columns]
 
     def regressors(self, columns: Sequence[int]) -> list[int]:
         """The positions of some of the long design's regressors, after any constant that replaces its effects."""
-        return [*range(self._added_constant), *self.positions(columns)]
+        return [*self.added_constant, *self.positions(columns)]
 
     def lift(self, combination: np.ndarray) -> np.ndarray:
         """A combination of the long design's columns, as one of this design's."""
@@ -98,7 +98,7 @@ def shorten(design: Design, effects: Collection[Absorbed], more: Sequence[Column
         return Shortened(design, design, [])
     kept = [effect for effect in design.effects if effect not in effects]
     *regressors, outcome = design.columns
-    short, roles = design_with_roles(
-        design.sample, kept, intercept=True, controls=regressors, focal=more, outcome=outcome
-    )
-    return Shortened(design, short, roles.focal)
+    if span_constant(design.effects) and not span_constant(kept):
+        regressors.insert(0, CONSTANT)
+    short = design_of(design.sample, [*regressors, *more, outcome], kept)
+    return Shortened(design, short, more=list(range(len(regressors), len(regressors) + len(more))))

@@ -39,6 +39,12 @@ class _Fitted(Column):
         return sum(rest, first)
 
 
+def components_of(effect: Absorbed) -> list[tuple[tuple[Variable, str], ...]]:
+    """The numbers that an effect's dummies are multiplied by: none for any intercept, and then each slope."""
+    slopes = [((slope, ""),) for slope in effect.slopes]
+    return [(), *slopes] if effect.intercepts else [*slopes]
+
+
 def fitted_effects(design: Design, combination: np.ndarray, effects: Collection[Absorbed]) -> dict[Absorbed, Column]:
     """What each of some effects adds to a combination of columns. One that a finer effect spans is left out."""
     sample, reader = design.sample, design.swept.reader

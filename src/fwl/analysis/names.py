@@ -7,9 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fwl.checks import described, is_names, name_list
+from fwl.columns.level_terms import level_terms_of
 from fwl.errors import FwlError, listing, unknown
 from fwl.formula.parse import parse_effects, parse_terms, split_outside
-from fwl.formula.spec import Absorbed, Spec
+from fwl.formula.spec import Absorbed
+from fwl.inference.hypotheses.level_ranges import name_level_ranges
 from fwl.models.regress import Regression
 
 # One name, names joined by +, or a list of these.
@@ -72,12 +74,13 @@ def groups_of(regression: Regression, names: Names | Mapping[str, Names]) -> lis
     found: list[Group] = []
     for text in texts:
         for piece in [text] if text in by_name else split_outside(text, "+"):
-            found += [by_name[piece]] if piece in by_name else _respelt(regression.spec, piece, by_name)
+            found += [by_name[piece]] if piece in by_name else _respelt(regression, piece, by_name)
     return list(dict.fromkeys(found))
 
 
-def _respelt(spec: Spec, text: str, by_name: dict[str, Group]) -> list[Group]:
-    """What a name stands for if it is written otherwise than in the formula: `b:a`, `a*b`, or in back quotes."""
+def _respelt(regression: Regression, text: str, by_name: dict[str, Group]) -> list[Group]:
+    """What a name stands for if it is written otherwise than in the formula: `b:a`, `a*b`, `rel < -1`, or in quotes."""
+    spec = regression.spec
     if text in ("Intercept", "1"):
         raise FwlError("The intercept cannot be singled out here. To test it, compare with a fit that has '0 +'.")
     if any(text == term.name for term in spec.instruments):
@@ -92,6 +95,10 @@ def _respelt(spec: Spec, text: str, by_name: dict[str, Group]) -> list[Group]:
             for effect in spec.effects:
                 if set(asked.key) == set(effect.key) and set(asked.slopes) in (set(), set(effect.slopes)):
                     return [Group(effect.name, effects=(effect,))]
+    if level_terms := level_terms_of(regression.design.columns):
+        alias, ranges = name_level_ranges(text, level_terms, identified=by_name, taken=by_name)
+        if levels := ranges.get(alias.strip("`")):
+            return [joined((by_name[level] for level in levels), text)]
     raise unknown("term, control or absorbed effect", text, by_name)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fwl.analysis.derived import shorten
+from fwl.analysis.effects import components_of
 from fwl.analysis.names import Group, joined, require_least_squares
 from fwl.columns.column import Column, Indicator
 from fwl.errors import FwlError, NotEstimable, listing
@@ -89,12 +90,11 @@ def ordered_last(regression: Regression, block: Group, small: Estimate) -> Estim
 
 
 def _dummies(sample: Sample, effect: Absorbed) -> list[Column]:
-    """An effect's intercept and slopes in each of its levels."""
+    """An effect's intercept, if it has one, and its slopes in each of its levels."""
     (levels,) = sample.levels([effect.key])
-    factors = [(), *(((slope, ""),) for slope in effect.slopes)]
     return [
         Indicator(effect.name, numbers=numbers, lookups=((levels, level),))
-        for numbers in factors
+        for numbers in components_of(effect)
         for level in range(levels.size)
     ]
 

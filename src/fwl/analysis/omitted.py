@@ -17,6 +17,7 @@ from fwl.analysis.share_errors import ShareErrors, share_errors
 from fwl.analysis.shares import Decomposition, Shares
 from fwl.errors import FwlError, listing
 from fwl.estimation.solve import solve
+from fwl.formula.spec import span_constant
 from fwl.models.regress import Regression
 
 
@@ -124,7 +125,9 @@ def _tied_effects(parts: Decomposition, groups: list[Group]) -> list[Group]:
     kept, sample = parts.shortened.design.effects, parts.long.design.sample
 
     def added(some: tuple[Group, ...]) -> int:
-        return effects_of(sample, kept + joined(some).effects).rank.value - max(parts.short.design.absorbed_rank, 1)
+        effects = kept + joined(some).effects
+        constant = len(parts.shortened.added_constant) if span_constant(effects) else 0
+        return effects_of(sample, effects).rank.value - parts.short.design.absorbed_rank - constant
 
     def overlap(some: tuple[Group, ...]) -> bool:
         return added(some) != sum(added((group,)) for group in some)

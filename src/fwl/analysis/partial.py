@@ -84,7 +84,8 @@ class PartialRegression:
         design = self.regression.design
         q, r = np.linalg.qr(self._x)
         totals = np.array([total_squares(self.regression.estimate, column) for column in self.columns])
-        within = np.square(design.factor.r[:, self.columns]).sum(axis=0) if design.effects else totals
+        net_of_constant = design.factor.r[len(design.constant) :, self.columns]
+        within = np.square(net_of_constant).sum(axis=0) if design.effects else totals
         variances = estimate_of(self.regression, self.columns).bread.diagonal()
         return {
             "slope": np.linalg.solve(r, q.T @ self._y),

@@ -13,10 +13,9 @@ from fwl.analysis.coefficients import estimate_of
 from fwl.analysis.derived import combination_columns
 from fwl.analysis.names import others_than, regressor_of, require_least_squares
 from fwl.analysis.partial import PartialRegression
-from fwl.columns.column import Column
+from fwl.columns.column import CONSTANT, Column
 from fwl.errors import FwlError
 from fwl.estimation.design import design_of
-from fwl.estimation.roles import design_with_roles
 from fwl.estimation.solve import Estimate, solve
 from fwl.estimation.variation import has_constant, total_squares
 from fwl.inference.covariance.estimator import Covariance, Estimator
@@ -51,19 +50,14 @@ class Routes:
         residuals = combination_columns(design, {"rx": partial.x_combinations[:, 0], "ry": partial.y_combination})
         weighted = design.sample.rules.weight is not None
         columns = [design.columns[column], *residuals, *(_unweighted_residuals(regression, column) if weighted else [])]
-        simple, roles = design_with_roles(
-            design.sample,
-            (),
-            intercept=has_constant(regression.estimate),
-            focal=columns,
-            outcome=design.columns[regression.roles.outcome],
-        )
-        x, rx, ry, *unweighted = roles.focal
-        self._design, self._x, self._rx, self._ry, one = simple, x, rx, ry, roles.constant
+        constant = [CONSTANT] if has_constant(regression.estimate) else []
+        simple = design_of(design.sample, [*constant, *columns, design.columns[regression.roles.outcome]], ())
+        x, rx, ry, *unweighted, y = range(len(constant), len(simple.columns))
+        self._design, self._x, self._rx, self._ry, one = simple, x, rx, ry, simple.constant
         self._runs = {
             "both_naive_df": solve(simple, ry, [rx], [rx]),
             "outcome_only": solve(simple, ry, [*one, x], [*one, x]),
-            "regressor_only": solve(simple, roles.outcome, [*one, rx], [*one, rx]),
+            "regressor_only": solve(simple, y, [*one, rx], [*one, rx]),
         }
         if weighted:
             self._runs["unweighted_partialling"] = solve(simple, unweighted[1], unweighted[:1], unweighted[:1])

@@ -7,6 +7,7 @@ share. Both are sums of scores, so every covariance of the fit applies to them. 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -120,8 +121,10 @@ def _sampled_levels(design: Design, group: Group, estimator: Estimator) -> list[
     """A group's effects and categories whose levels are many, and do not lie inside the fit's clusters or periods."""
     sample = design.sample
     categories = [design.columns[column].lookups for column in group.columns]
+    dummies = Counter(tuple(variable for levels, _ in lookups for variable in levels.key) for lookups in categories)
     keys = [effect.key for effect in group.effects]
-    keys += [tuple(variable for levels, _ in lookups for variable in levels.key) for lookups in categories if lookups]
+    # One level's dummy, or a few bins of levels, is no sample of them however many the variable has.
+    keys += [key for key, count in dummies.items() if key and count + 1 >= _FEWEST_SAMPLED_LEVELS]
     keys = [one.key for one in sample.levels(list(dict.fromkeys(keys))) if one.size >= _FEWEST_SAMPLED_LEVELS]
     covered = nested_effects(sample, list(map(Absorbed, keys)), sample.levels(estimator.clusters_within))
     return [key for key in keys if Absorbed(key) not in covered]

@@ -68,7 +68,7 @@ class Decomposition:
         short, influence = self.short.design, self.short.influence[:, 0]
         on_long_columns = np.append(influence[self.shortened.positions(range(self.long.outcome_column))], 0.0)
         # Only the part of `a` that is not orthogonal to D counts, and that is the same in all rows of a cell.
-        in_cells = self.effects.apply(self.table @ on_long_columns) + influence[short.constant].sum()
+        in_cells = self.effects.apply(self.table @ on_long_columns) + influence[self.shortened.added_constant].sum()
         if short.swept.effects:
             in_cells -= short.swept.effects.apply(short.swept.reader.effects_table @ influence)
         if self.effects.weights is not None:

@@ -134,6 +134,7 @@ class Hat:
         self._regressors = estimate.basis.shape[1]
         self._sparse: Dummies | None = None
         self._own_levels = False  # whether the sparse part's levels are the clusters
+        self._first_component = 0  # of the sparse part: its intercept, or else its first slope
         self._sparse_units = np.empty((0, 0))  # by component and level: what scales its column to unit length
         self._dense: tuple[Dummies, np.ndarray] | None = None  # the effects' share is these dummies times this table
         self.require(partition.size * (self._regressors + extra.shape[1]))
@@ -166,6 +167,7 @@ class Hat:
         saving = sum(effect.width for effect in rest) - sum(effect.width for effect in others)
         if (swept and self._unscaled) or saving > _SPARSE_SAVING:
             self._own_levels = widest.absorbed in swept and widest.size == cluster.size
+            self._first_component = 0 if widest.absorbed.intercepts else 1
             swept, rest = [widest.absorbed], others
             self._sparse = effects.dummies.between(0, widest.width)
             self._sparse_units = np.sqrt(reciprocal(effects.masses[: widest.width])).reshape(-1, widest.size)
@@ -255,7 +257,7 @@ class Hat:
         if self._unscaled and weights is not None:
             influence *= weights
             if self._own_levels:
-                _take_out(stacked(influence), stacked(weights * sparse[:, :1]))
+                _take_out(stacked(influence), stacked(weights * sparse[:, self._first_component, None]))
             basis = self._paired(dense, sparse, levels, weights)
         else:
             basis = np.hstack([dense, sparse]) if sparse.size else dense
@@ -297,7 +299,7 @@ def _take_out(vectors: np.ndarray, direction: np.ndarray) -> None:
 
     A correction ignores that direction anyway, and without it the series for the correction converges.
     """
-    vectors -= direction * (direction.mT @ vectors / (direction.mT @ direction))
+    vectors -= direction * (direction.mT @ vectors * reciprocal(direction.mT @ direction))
 
 
 def _sparse_part(clusters: np.ndarray, levels: np.ndarray, size: int, values: np.ndarray) -> SparsePart:

@@ -53,7 +53,9 @@ def name_level_ranges(
         is_other = name.strip("`") in taken and not (name in spellings and (bounds or name not in short_names))
         if is_other:
             return match[0]
-        levels = [level for level in _term_named(name, terms).levels if level.name in identified]
+        term = _term_named(name, terms)
+        _check_sequel(match, term, is_range=bool(bounds))
+        levels = [level for level in term.levels if level.name in identified]
         for sign, bound in bounds:
             levels = _within(levels, sign, _place(bound), match[0])
         if not levels:
@@ -63,6 +65,22 @@ def name_level_ranges(
         return f"`{alias}`"
 
     return re.sub(pattern, rename, text), groups
+
+
+def _check_sequel(match: re.Match[str], term: LevelTerm, *, is_range: bool) -> None:
+    """Refuse what follows a term or a range if it reads as a condition on the levels, which it would not be."""
+    sequel = match.string[match.end() :]
+    if re.match(r"\s*[^\s,;=)]" if is_range else r"\s*[^\s,;=)*/+-]", sequel):
+        raise FwlError(f"Cannot read '{match.string}'. Write a range of levels as in '-5 <= {term.variable} < -1'.")
+    equation = re.match(rf"\s*(==?)\s*({_BOUND})", sequel)
+    if is_range or not equation or equation.groups() == ("=", "0"):
+        return
+    for level in term.levels:
+        if level.label == equation[2].strip("'\""):
+            raise FwlError(
+                f"'{match[0]}{equation[0]}' would test that every level has this coefficient. For one level, write "
+                f"'{level.name}'. To test all of them against a value, write '{match[0]} - value = 0'."
+            )
 
 
 def _product_name(term: LevelTerm) -> str:
