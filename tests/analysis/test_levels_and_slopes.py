@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checks import assert_close
+from checks import assert_close, assert_same_fit
 from events import event_panel
 
 import fwl
@@ -93,3 +93,9 @@ def test_a_condition_on_levels_is_not_taken_for_a_restriction(panel, text, advic
     with pytest.raises(fwl.FwlError, match=advice):
         fit.test(text)
     assert fit.test("rel - 1 = 0").df_num == fit.test("rel = 0").df_num == len(fit.coef())
+
+
+def test_stages_beside_slopes_without_intercepts(panel):
+    iv = fwl.regress("y ~ [x ~ s + i(region)] | state[[t]]", panel, cluster="unit")
+    for stage, outcome in [(iv.stage(), "x"), (iv.reduced_form(), "y")]:
+        assert_same_fit(stage, fwl.regress(f"{outcome} ~ s + i(region) | state[[t]]", panel, cluster="unit"))
