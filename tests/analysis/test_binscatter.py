@@ -199,13 +199,13 @@ def test_intervals_cover_the_curve_where_the_steps_are_biased():
         ("y ~ x + name", ("name",), "must be numeric"),
         ("y ~ z + I(x**2) | a[x]", ("x",), "slope of its own"),
         ("y ~ x + z + I(x*z)", ("x",), "as in x:z"),
-        ("y ~ x + np.exp(x)", ("np.exp(x)",), "Bin by 'x'"),
-        ("y ~ cl2 + square", ("cl2",), "collinear with 'square'"),
+        ("y ~ x + np.sin(x)", ("np.sin(x)",), "Bin by 'x'"),
+        ("y ~ cl2 + wave", ("cl2",), "collinear with 'wave'"),
         ("y ~ [x ~ z]", ("x",), "reduced_form"),
     ],
 )
 def test_refusals(data, formula, arguments, message):
-    fit = fwl.regress(formula, data.assign(name=np.where(data.z > 0, "p", "q"), square=data.cl2**2))
+    fit = fwl.regress(formula, data.assign(name=np.where(data.z > 0, "p", "q"), wave=np.sin(3 * data.cl2)))
     with pytest.raises(fwl.FwlError, match=message):
         fit.binscatter(*arguments)
 
@@ -233,3 +233,16 @@ def test_the_bins_of_an_added_variable_plot(data):
     assert_close(bins.weight, [50] * 8, 0.05)
     rows = pd.DataFrame({"rx": partial.rx, "ry": partial.ry}).sort_values("rx")
     assert_close(bins[["rx", "ry"]], rows.groupby(np.repeat(bins.index.to_numpy(), bins.weight.astype(int))).mean())
+
+
+@pytest.mark.parametrize("code", ["x**2 / 100", "(x - 3)**3", "np.log(x)", "np.exp(x)", "1 / x", "np.sqrt(x)"])
+def test_a_function_that_was_computed_beforehand_is_part_of_the_curve(data, code):
+    data = data.assign(x=data.x - data.x.min() + 1)
+    data["made"] = eval(code, {"np": np, "x": data.x}).astype(np.float32)
+    made, written = (fwl.regress(f"y ~ x + z*{one} | a", data).binscatter("x", 5) for one in ("made", f"I({code})"))
+    np.testing.assert_allclose(made.table(), written.table(), rtol=1e-4, atol=1e-5)
+
+
+def test_a_control_that_is_only_close_to_a_function_is_held_fixed(data):
+    data = data.assign(near=data.x**2 + 0.01 * data.z, rare=(data.x == data.x.max()) * 1.0)
+    assert "own curve, from 'x'." in str(fwl.regress("y ~ x + near + rare", data).binscatter("x", 5))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from fwl.analysis.bin_functions import computed_from
 from fwl.checks import described
 from fwl.columns.column import Column, Product
 from fwl.errors import FwlError, unknown
@@ -52,12 +53,17 @@ def split_regressors(regression: Regression, x: Variable) -> tuple[list[Column],
                 "Fit the model without that slope."
             )
     kept = [position for position in regression.estimate.regressors if position not in design.constant]
-    _refuse_entangled({variable for position in kept for variable in design.columns[position].variables}, x)
+    variables = {variable for position in kept for variable in design.columns[position].variables}
+    functions = {variable for variable in variables if _is_function(variable, x)}
+    numeric = {variable for position in kept for variable, suffix in design.columns[position].numbers if not suffix}
+    if functions:
+        functions |= computed_from(design.sample, x, list(numeric - functions))
+    _refuse_entangled(variables, functions, x)
     held, curve = [], []
     for position in kept:
         regressor = design.columns[position]
-        if any(_is_function(variable, x) for variable in regressor.variables):
-            curve.append(_factored(position, regressor, x))
+        if functions.intersection(regressor.variables):
+            curve.append(_factored(position, regressor, functions, x))
         else:
             held.append(regressor)
     if not curve:
@@ -79,10 +85,10 @@ def _is_function(variable: Variable, x: Variable) -> bool:
     return same_periods and "_column(" not in _code(variable).replace(_code(x), "") and _code(x) in _code(variable)
 
 
-def _refuse_entangled(variables: set[Variable], x: Variable) -> None:
+def _refuse_entangled(variables: set[Variable], functions: set[Variable], x: Variable) -> None:
     """Refuse a variable that must change with x, as `I(x*z)` must if z stays, but whose part in x is not known."""
-    for variable in sorted(variables, key=lambda variable: variable.name):
-        if _is_function(variable, x) or _SHIFT.search(variable.name + x.name) or set(x.columns) - set(variable.columns):
+    for variable in sorted(variables - functions, key=lambda variable: variable.name):
+        if _SHIFT.search(variable.name + x.name) or set(x.columns) - set(variable.columns):
             continue
         # A ratio such as I(book / x) can stay as it is, since nothing else pins `book` down.
         pinned = {*x.columns, *(other.columns[0] for other in variables if len(other.columns) == 1)}
@@ -91,16 +97,16 @@ def _refuse_entangled(variables: set[Variable], x: Variable) -> None:
             raise FwlError(f"'{variable.name}' cannot be held fixed while '{x.name}' moves. {way_out}")
 
 
-def _factored(position: int, regressor: Column, x: Variable) -> CurveColumn:
-    """A regressor as the product of its factors that are functions of x and of the others."""
-    if all(_is_function(variable, x) for variable in regressor.variables):
+def _factored(position: int, regressor: Column, functions: set[Variable], x: Variable) -> CurveColumn:
+    """A regressor as the product of its factors that are `functions` of x and of the others."""
+    if functions.issuperset(regressor.variables):
         return CurveColumn(position, regressor, function=regressor, moderator=None)
-    if any(len({_is_function(variable, x) for variable in levels.key}) > 1 for levels, _ in regressor.lookups):
+    if any(len({variable in functions for variable in levels.key}) > 1 for levels, _ in regressor.lookups):
         raise FwlError(f"'{regressor.name}' cannot be held fixed while '{x.name}' moves. Write it as in C(x):C(g).")
 
     def factors(*, of_x: bool) -> Column:
-        numbers = tuple(number for number in regressor.numbers if _is_function(number[0], x) == of_x)
-        lookups = tuple(lookup for lookup in regressor.lookups if _is_function(lookup[0].key[0], x) == of_x)
+        numbers = tuple(number for number in regressor.numbers if (number[0] in functions) == of_x)
+        lookups = tuple(lookup for lookup in regressor.lookups if (lookup[0].key[0] in functions) == of_x)
         return Product(regressor.name, numbers=numbers, lookups=lookups)
 
     return CurveColumn(position, regressor, function=factors(of_x=True), moderator=factors(of_x=False))

@@ -16,9 +16,9 @@ from fwl.errors import FwlError, listing
 from fwl.estimation.design import Design
 from fwl.estimation.roles import build_design, design_with_roles
 from fwl.estimation.solve import Estimate, solve
+from fwl.formula.spec import span_constant
 from fwl.inference.covariance.estimator import Iid
 from fwl.inference.covariance.reliable import covariance_of
-from fwl.formula.spec import span_constant
 from fwl.models.regress import Regression
 from fwl.sample.build import build_sample
 from fwl.sample.sample import Sample

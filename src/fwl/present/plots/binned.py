@@ -32,4 +32,5 @@ def draw_binned(ax: Axes, binned: BinnedOutcome, *, intervals: bool, line: bool)
     subtitle = "The rest of the model is held at its means" if binned.adjusted else "Means of each bin"
     dress(ax, f"{y_name} by bins of {x_name}", subtitle, x_name, y_name)
     ax.grid(axis="y", color=GRID)
-    ax.legend(loc="best", frameon=False, fontsize=8.5, labelcolor=MUTED)
+    # Beneath the axes: matplotlib's best place inside them takes no notice of the intervals.
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=4, frameon=False, fontsize=8.5, labelcolor=MUTED)
