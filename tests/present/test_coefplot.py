@@ -135,3 +135,11 @@ def test_labels_in_the_contour_plot_do_not_overprint(frame):
     boxes = [text.get_bbox_patch().get_window_extent() for text in figure.axes[0].texts if text.get_bbox_patch()]
     assert len(boxes) == 10
     assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
+
+
+def test_an_estimate_with_no_interval_does_not_look_exact(frame):
+    alone = frame.assign(policy=(frame.unit == frame.unit.min()) * (frame.year > 2004) * 1.0)
+    with pytest.warns(fwl.FwlWarning, match="one cluster"):
+        (ax,) = fwl.regress("y ~ policy | unit + year", alone, cluster="unit").plot().axes
+    assert "cross: no interval" in ax.texts[0].get_text()
+    assert [len(line.get_xdata()) for line in ax.lines if line.get_marker() in "ox"] == [0, 1]

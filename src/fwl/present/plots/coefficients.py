@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # Markers differ too, so that a page printed in grey still tells the series apart.
 _COLOURS = (BLUE, ORANGE, "#2e8b57", "#8356a8", SLATE, "#b8860b", "#c2427f")
-_MARKERS = "osD^vPX<"
+_MARKERS = "osD^vP><"
 # The share of the distance between neighbouring places that many series take up together.
 _SPREAD = 0.75
 _MOST_INCHES = 30
@@ -166,13 +166,19 @@ def _draw_points(ax: Axes, points: PointSeries, places: np.ndarray, number: int,
     if points.band_margins is not None:
         lines(places, estimates - points.band_margins, estimates + points.band_margins, color=colour, lw=5, alpha=0.25)
     lines(places, estimates - points.margins, estimates + points.margins, color=colour, lw=1.4)
-    bases = _bases(points)
+    bases, bare = _bases(points), _without_interval(points)
     style: dict[str, Any] = {"marker": marker, "color": colour, "ms": 5, "ls": "none", "zorder": 3}
     across, up = (places, estimates) if upright else (estimates, places)
-    (handle,) = ax.plot(across[~bases], up[~bases], **style)
+    (handle,) = ax.plot(across[~bases & ~bare], up[~bases & ~bare], **style)
     if bases.any():
         ax.plot(across[bases], up[bases], markerfacecolor="white", **style)
+    if bare.any():  # as a dot, it would look exact
+        ax.plot(across[bare], up[bare], **style | {"marker": "x"})
     return handle
+
+
+def _without_interval(points: PointSeries) -> np.ndarray:
+    return np.isnan(points.margins) & ~np.isnan(points.table.estimates) & ~_bases(points)
 
 
 def _bases(points: PointSeries) -> np.ndarray:
@@ -198,6 +204,8 @@ def _subtitle(series: Sequence[PointSeries], level: float) -> str:
         parts.append("shaded: simultaneous band")
     if any(_bases(points).any() for points in series):
         parts.append("hollow: base")
+    if any(_without_interval(points).any() for points in series):
+        parts.append("cross: no interval")
     lost = dict.fromkeys(
         term
         for points in series
