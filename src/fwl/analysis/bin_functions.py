@@ -33,7 +33,7 @@ def computed_from(sample: Sample, x: Variable, candidates: Sequence[Variable]) -
         missed = centred - basis @ np.linalg.lstsq(basis, centred)[0]
         found |= np.linalg.norm(missed, axis=0) < _MISSED * np.linalg.norm(centred, axis=0)
     # A variable that is constant in these rows, or nearly so, has shown nothing.
-    return {candidates[column] for column in np.flatnonzero(found) if _degree(others[:, column]) > 0}
+    return {candidates[column] for column in np.flatnonzero(found).tolist() if _degree(others[:, column]) > 0}
 
 
 def _some_rows(sample: Sample, variables: list[Variable]) -> np.ndarray:

@@ -173,7 +173,7 @@ def _draw_points(ax: Axes, points: PointSeries, places: np.ndarray, number: int,
     if bases.any():
         ax.plot(across[bases], up[bases], markerfacecolor="white", **style)
     if bare.any():  # as a dot, it would look exact
-        ax.plot(across[bare], up[bare], **style | {"marker": "x"})
+        ax.plot(across[bare], up[bare], "x", color=colour, ms=6, zorder=3)
     return handle
 
 
