@@ -16,6 +16,9 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # Stata's i.year and ib2003.year.
 _STATA_FACTOR = re.compile(r"i(?:bn|b(?P<base>\d+))?\.(?P<column>\w+)")
+# Stata's L.x, L2.x, F.x, D.x, S12.x and LD.x.
+_STATA_LAGS = re.compile(r"(?P<operators>(?:[LFDS]\d{0,2}\.?){1,4})\.(?P<column>\w+)", re.IGNORECASE)
+_STATA_OPERATORS = {"L": "lag", "F": "lead", "S": "diff"}
 
 # In a worker thread, whose own stack holds none of the user's code, the frame from which the user called fwl.
 worker_caller: ContextVar[FrameType | None] = ContextVar("worker_caller", default=None)
@@ -101,6 +104,16 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + more
 
 
+def _as_lags(operators: str, code: str) -> str:
+    """Stata's operators round some code, as calls. Its D2 is a difference of differences, and S2 spans two periods."""
+    for letter, digits in reversed(re.findall(r"([LFDS])(\d*)", operators.upper())):
+        if letter == "D":
+            code = "diff(" * int(digits or 1) + code + ")" * int(digits or 1)
+        else:
+            code = f"{_STATA_OPERATORS[letter]}({code}{', ' * bool(digits)}{digits})"
+    return code
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> FwlError:
     """The error for a name that is not among `known`, with the nearest spelling if there is one."""
     import difflib
@@ -108,6 +121,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> FwlError:
     if kind == "column" and (stata := _STATA_FACTOR.fullmatch(str(name))):
         call = f"i({stata['column']}, ref={stata['base']})" if stata["base"] else f"i({stata['column']})"
         return UnknownName(f"There is no column '{name}'. For a dummy for each level, write {call}.")
+    if kind == "column" and (stata := _STATA_LAGS.fullmatch(str(name))):
+        call = _as_lags(stata["operators"], stata["column"])
+        return UnknownName(f"There is no column '{name}'. Write {call}, and give unit= and time=.")
     by_folded = {candidate.strip().casefold(): candidate for candidate in known}
     near = difflib.get_close_matches(str(name).strip().casefold(), by_folded, n=1)
     if near:

@@ -74,8 +74,6 @@ def test_every_function_is_refused_or_ignores_the_order_of_rows():
 
 
 ORDERED = [
-    "lag(x)",
-    "diff(x)",
     "x.shift(1)",
     "x.diff()",
     "x.cumsum()",
@@ -113,13 +111,13 @@ def test_the_refusal_gives_the_way_out(code):
         lambda d: fwl.regress("y ~ z | g^lag(k)", d),
         lambda d: fwl.regress("y ~ [z ~ lag(x)]", d),
         lambda d: fwl.regress("y ~ 1 | g | lag(x) ~ z", d),
-        lambda d: fwl.fama_macbeth("y ~ lag(x)", d, time="g"),
+        lambda d: fwl.fama_macbeth("y ~ x.shift()", d, time="g"),
         lambda d: fwl.residualize(d, "y", controls="x.diff()", by="g"),
         lambda d: fwl.screen(d, "y", "z", absorb="lag(k)"),
     ],
 )
 def test_every_place_that_takes_code_refuses(call):
-    with pytest.raises(fwl.FwlError, match="order of the rows"):
+    with pytest.raises(fwl.FwlError, match=r"order of the rows|needs the order in time"):
         call(draw())
 
 

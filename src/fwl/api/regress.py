@@ -20,7 +20,7 @@ def regress(
     where: Where = None,
     unit: str | Sequence[str] | None = None,
     time: str | None = None,
-    time_step: int | str | None = None,
+    time_step: float | str | None = None,
     weights: str | None = None,
     weight_kind: str = "analytic",
     vcov: Vcov = None,

@@ -167,6 +167,11 @@ class ModelOptions:
 
     def arguments(self, formula: str) -> dict[str, Any]:
         """The keywords of `fwl.regress`, and of the functions that take the same."""
+        from fwl.formula.lag_call import mentions_lags
+
+        has_lags = any(mentions_lags(text or "") for text in (formula, self.controls, self.where, self.weights))
+        if not has_lags:
+            refuse_without("lag(), lead() or diff()", time_step=self.time_step)
         return {
             "controls": self.controls,
             "where": self.where,
@@ -175,26 +180,29 @@ class ModelOptions:
             "time_step": self.time_step,
             "weights": self.weights,
             "weight_kind": self.weight_kind,
-            "vcov": self._covariance(),
+            "vcov": self._covariance(has_lags=has_lags),
             "cluster": clusters(self.cluster),
             "singletons": self.singletons,
             "threads": self.threads,
         }
 
-    def _covariance(self) -> Vcov:
+    def _covariance(self, *, has_lags: bool) -> Vcov:
         import fwl
 
+        # With lags, --time and --unit have an effect whatever the covariance.
+        time, unit = (None, None) if has_lags else (self.time, self.unit)
         if conley := self.places.covariance(self.vcov, time=self.time, unit=self.unit, lags=self.lags):
             return conley
         kind = (self.vcov or "").lower().replace("-", "").replace("_", "")
         if kind not in ("nw", "neweywest", "dk", "driscollkraay"):
-            refuse_without("--vcov nw, dk or conley", time=self.time, unit=self.unit, lags=self.lags)
+            refuse_without("--vcov nw, dk or conley, or lag() in the formula", time=time, unit=unit)
+            refuse_without("--vcov nw, dk or conley", lags=self.lags)
             return self.vcov
         if self.time is None:
             raise FwlError(f"--vcov {self.vcov} needs the order of the rows. Name the time column with --time.")
         if kind in ("nw", "neweywest"):
             return fwl.NeweyWest(self.time, unit=self.unit, lags=self.lags)
-        refuse_without("--vcov nw or conley", unit=self.unit)
+        refuse_without("--vcov nw or conley", unit=unit)
         return fwl.DriscollKraay(self.time, lags=self.lags)
 
 

@@ -14,6 +14,7 @@ from fwl.errors import FwlError, warn
 from fwl.estimation.solve import Estimate, solve
 from fwl.projection.dummies import moved_rows
 from fwl.projection.sweep import rows_of
+from fwl.sample.build import require_rows_for_lags
 from fwl.sample.gaps import codes_among
 from fwl.sample.partition import SamplePartition
 from fwl.sample.scan import SampleRules, scan_partition
@@ -30,8 +31,12 @@ _MOVED = 1e-5
 def predict(estimate: Estimate, data: Any) -> Any:
     """One value per row of `data`, laid out as the caller would hold it."""
     predictor, sample = _Predictor(estimate), estimate.design.sample
-    needs = sample.needs(predictor.rules.roles)
-    return open_source(data, needs).per_row(predictor, "predicted", needs, sample.threads)
+    index = predictor.rules.lag_index
+    needs = sample.needs([*predictor.rules.roles, *(variable for variable, _ in (index.roles if index else ()))])
+    source = open_source(data, needs)
+    if index is not None:
+        require_rows_for_lags(source)
+    return source.per_row(predictor, "predicted", needs, sample.threads)
 
 
 class _Predictor:
@@ -52,8 +57,9 @@ class _Predictor:
             tuple(dict.fromkeys([*numbers, *slopes])),
             keys=tuple(levels.key for levels in self.levels),
             states=sample.rules.states,
+            beforehand=replace(sample.rules.beforehand, where=None),
         )
-        for variable in self.rules.roles:
+        for variable in (one for each in self.rules.roles for one in (each, *each.lagged)):
             if not variable.row_wise:
                 raise FwlError(
                     f"'{variable.name}' may depend on other rows, so on new data it would not mean what it did in the "
@@ -83,7 +89,7 @@ class _Predictor:
         values = self.rules.values(table)
         scan = scan_partition(values, self.rules, 1, streamed=False)
         for variable, count in scan.missing.items():
-            if variable.code is not None and count:
+            if variable.code is not None and variable.lag is None and count:
                 warn(f"'{variable.name}' is not a finite number in {count:,} rows, whose predictions are NaN.")
         keep = scan.mask()
         keep = np.ones(table.size, bool) if keep is None else keep

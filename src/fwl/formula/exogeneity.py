@@ -14,7 +14,8 @@ _IF_EXOGENOUS = "If it is exogenous all the same, compute it as a column beforeh
 def refuse_hidden_endogeneity(spec: Spec) -> None:
     """Refuse a term, control, instrument or effect that reads all the columns of an endogenous term or the outcome.
 
-    Reading only some is sound: `m` beside `[d:m ~ z:m]`, or `b` as the instrument for `I(a - b)`.
+    Reading only some is sound: `m` beside `[d:m ~ z:m]`, or `b` as the instrument for `I(a - b)`. A column in
+    another period is another column.
     """
     for source in (*spec.endogenous, Term((spec.outcome,))):
         is_outcome = source not in spec.endogenous
@@ -35,8 +36,8 @@ def _is_made_from(variables: Iterable[Variable], source: Term) -> bool:
     return _columns(variables) >= _columns(source.variables)
 
 
-def _columns(variables: Iterable[Variable]) -> set[str]:
-    return {name for variable in variables for name in variable.columns}
+def _columns(variables: Iterable[Variable]) -> set[tuple[str, int]]:
+    return {dated for variable in variables for dated in variable.dated_columns}
 
 
 def _completed_stage(spec: Spec, source: Term, term: Term) -> str:

@@ -17,8 +17,8 @@ _ORDER_KEYWORDS = ("limit", "by_row", "inplace", "out", "where", "as_index", "so
 def reads_order(text: str, how: str) -> FwlError:
     """The refusal of code that reads the order of the rows."""
     return FwlError(
-        f"'{text}' depends on the order of the rows: {how}. Compute the column beforehand; for a lag, sort "
-        "by time and use data.groupby(unit)[column].shift(), minding any gaps."
+        f"'{text}' depends on the order of the rows: {how}. Compute the column beforehand; or for another "
+        "period's value write lag(x), lead(x) or diff(x), and give unit= and time=."
     )
 
 

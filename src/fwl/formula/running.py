@@ -64,7 +64,7 @@ def _functions() -> dict[str, Any]:
     basics = {name: getattr(builtins, name) for name in _BUILTINS}
     helpers = {helper.__name__: helper for helper in (_real, _number, _product, _bits, _options)}
     # formulaic's own exp10 is the tenth power.
-    mathematics = {"sqrt": np.sqrt, "exp10": lambda x: np.power(10.0, x)}
+    mathematics = {"sqrt": np.sqrt, "log1p": np.log1p, "expm1": np.expm1, "exp10": lambda x: np.power(10.0, x)}
     imports = {"__builtins__": {"__import__": __import__}}  # numpy's methods import through their caller's frame
     return imports | basics | dict(TRANSFORMS) | helpers | mathematics
 

@@ -6,10 +6,11 @@ import math
 import re
 
 from fwl.errors import FwlError
+from fwl.formula.lag_call import each_period, mentions_lags
 from fwl.formula.level_call import is_level_call, parse_level_call
 from fwl.formula.spec import MOST_COLUMNS, Term
 from fwl.formula.syntax import VARIABLE, bare_name, is_in_brackets, outline, split_outside
-from fwl.formula.variable import Variable, column, expression, respaced
+from fwl.formula.variable import Variable, as_typed, column, expression, respaced, tree_of
 
 # formulaic raises a sum of n terms to the power k by listing all n**k products.
 _MOST_PRODUCTS = 200_000
@@ -27,6 +28,13 @@ def parse_terms(text: str) -> tuple[tuple[Term, ...], bool]:
     if all(names):  # formulaic takes longer to import than most fits take to run
         return tuple(Term((column(str(name)),)) for name in dict.fromkeys(names)), True
     return _Side(text).terms()
+
+
+def listed_lags(text: str) -> list[str]:
+    """The text of each variable in one such as `lag(x, [1, 2])`; nothing if it lists no periods."""
+    if not mentions_lags(text) or bare_name(text):
+        return []
+    return [as_typed(tree) for tree in each_period(tree_of(text[1:-1] if text.startswith("{") else text), text)]
 
 
 class _Side:
@@ -68,7 +76,8 @@ class _Side:
             found = text[match.start() : match.end()]
             skeleton += text[done : match.start()]
             if match["variable"]:
-                skeleton += self._symbol(found)
+                listed = listed_lags(found)
+                skeleton += f"({'+'.join(map(self._symbol, listed))})" if listed else self._symbol(found)
             else:
                 skeleton += f"({self._with_symbols(found[1:-1], depth + 1)})"
             done = match.end()

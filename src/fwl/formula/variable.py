@@ -11,6 +11,7 @@ from enum import Enum
 from typing import TypeVar
 
 from fwl.errors import FwlError
+from fwl.formula.lag_call import is_lag_call, mentions_lags, periods_of, refuse_other_spelling, with_runs_listed
 from fwl.formula.reach import reach_of
 from fwl.formula.trees import call_of, function_name
 from fwl.formula.vocabulary import CHOICES, FILLS, MODULES, QUANTILES, STATEFUL, SUMMARIES, TABLES, TESTS, is_ufunc
@@ -62,6 +63,26 @@ class LevelOptions:
 
 
 @dataclass(frozen=True)
+class Lag:
+    """A variable's value in the same unit, some periods earlier. It is formed on all the rows, as if beforehand."""
+
+    of: Variable
+    periods: int  # negative for a lead
+
+    @property
+    def variable(self) -> Variable:
+        """The lag as a variable of its own."""
+        count = "" if abs(self.periods) == 1 else f", {abs(self.periods)}"
+        name = f"{'lead' if self.periods < 0 else 'lag'}({self.of.name}{count})" if self.periods else self.of.name
+        return Variable(name, self.of.columns, self.code, optional=frozenset(self.of.columns), lags=(self,))
+
+    @property
+    def code(self) -> str:
+        """How code reads it: as a column, with the periods as a second argument."""
+        return f"_column({self.of.name!r}, {self.periods})"
+
+
+@dataclass(frozen=True)
 class Variable:
     """One factor of a term, an outcome, a weight or an id."""
 
@@ -71,9 +92,11 @@ class Variable:
     calls: tuple[StatefulCall, ...] = ()
     row_wise: bool = True  # each result depends on its own row alone
     contrasts: str | None = None  # set by C(): source for its further arguments
-    optional: frozenset[str] = frozenset()  # columns whose missing values the code deals with, as in x.fillna(0)
+    # The columns and lags whose missing values the code deals with, as in x.fillna(0), or that only its lags read.
+    optional: frozenset[str | Lag] = frozenset()
     by_level: LevelOptions | None = None  # set by i()
     kept_gaps: KeptGaps = KeptGaps.NONE
+    lags: tuple[Lag, ...] = ()  # that its code reads
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -86,7 +109,25 @@ class Variable:
     @property
     def inputs(self) -> tuple[Variable, ...]:
         """What its code requires: where one of these is missing, so is the variable. A bare column has none."""
-        return () if self.code is None else tuple(map(column, self.required))
+        if self.code is None or self.lag is not None:
+            return ()
+        return (*map(column, self.required), *(lag.variable for lag in self.lags if lag not in self.optional))
+
+    @property
+    def lag(self) -> Lag | None:
+        """The lag that it is, if it is no more than that."""
+        return self.lags[0] if self.lags and self.code == self.lags[0].code else None
+
+    @property
+    def lagged(self) -> list[Variable]:
+        """All the variables that it takes lags of, innermost first."""
+        return [variable for lag in self.lags for variable in (*lag.of.lagged, lag.of)]
+
+    @property
+    def dated_columns(self) -> set[tuple[str, int]]:
+        """Each column that it reads, with how many periods earlier."""
+        own = {(name, 0) for name in self.columns if self.code is None or f"_column({name!r})" in self.code}
+        return own | {(name, lag.periods + more) for lag in self.lags for name, more in lag.of.dated_columns}
 
     @property
     def reads_other_rows(self) -> bool:
@@ -121,7 +162,9 @@ def expression(text: str) -> Variable:
             contrasts = NO_OPTIONS
         rewriter = _Rewriter(text)
         tree = rewriter.visit(tree)
-        columns = tuple(dict.fromkeys(rewriter.columns))
+        lags = tuple(dict.fromkeys(one for one in rewriter.read if isinstance(one, Lag)))
+        own_columns = [one for one in rewriter.read if isinstance(one, str)]
+        columns = tuple(dict.fromkeys([*own_columns, *(name for lag in lags for name in lag.of.columns)]))
         if not columns:
             raise FwlError(f"'{text}' uses no column of the data.")
         code = ast.unparse(tree)
@@ -132,7 +175,8 @@ def expression(text: str) -> Variable:
             calls=tuple(rewriter.calls),
             row_wise=reach_of(tree, text).row_wise,
             contrasts=contrasts,
-            optional=rewriter.optional,
+            optional=rewriter.optional | (set(columns) - set(own_columns)),
+            lags=lags,
         )
 
 
@@ -140,6 +184,11 @@ def tree_of(text: str) -> ast.expr:
     """The syntax tree of code, in which a name in back quotes is a call of Q()."""
     with _reading(text):
         return _parse(_QUOTED.sub(_as_call, text))
+
+
+def as_typed(tree: ast.expr) -> str:
+    """The code of a tree, with names in back quotes again."""
+    return re.sub(r"(?<![\w.])Q\('([^'`\\]*)'\)", r"`\1`", ast.unparse(tree))
 
 
 def respaced(text: str) -> str:
@@ -187,6 +236,8 @@ def _reading(text: str) -> Iterator[None]:
 
 
 def _parse(code: str) -> ast.expr:
+    if mentions_lags(code):
+        code = outside_quotes(code, with_runs_listed)
     tree = ast.parse(code.strip(), mode="eval").body
     nodes: list[ast.AST] = [tree]  # all those at one depth
     for _ in range(_MOST_DEPTH + _SPARE_DEPTH):
@@ -206,27 +257,43 @@ class _Rewriter(ast.NodeTransformer):
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.columns: list[str] = []
+        self.read: list[str | Lag] = []  # columns and lags
         self.calls: list[StatefulCall] = []
-        self._handled: set[str] = set()  # columns read where something deals with a missing value
-        self._unhandled: set[str] = set()  # columns read where nothing does
-        self._tested: set[str] = set()  # columns that are tested for being missing
+        self._handled: set[str | Lag] = set()  # those read where something deals with a missing value
+        self._unhandled: set[str | Lag] = set()  # those read where nothing does
+        self._tested: set[str | Lag] = set()  # those that are tested for being missing
         self._guarded = False  # whether the node at hand lies inside something that deals with a missing value
         self._summarising = False  # whether it lies inside a summary, which skips missing values
         self._bound = set(_TYPES)  # names that are no columns
 
     @property
-    def optional(self) -> frozenset[str]:
-        """The columns whose missing values the code deals with wherever it reads them, or tests for."""
+    def optional(self) -> frozenset[str | Lag]:
+        """The columns and lags whose missing values the code deals with wherever it reads them, or tests for."""
         return frozenset(self._handled - (self._unhandled - self._tested))
 
-    def _column(self, name: str) -> ast.expr:
-        self.columns.append(name)
+    def _column(self, read: str | Lag) -> ast.expr:
+        self.read.append(read)
         if self._guarded:
-            self._handled.add(name)
+            self._handled.add(read)
         elif not self._summarising:
-            self._unhandled.add(name)
-        return call_of("_column", ast.Constant(name))
+            self._unhandled.add(read)
+        return _parse(read.code) if isinstance(read, Lag) else call_of("_column", ast.Constant(read))
+
+    def _lag(self, node: ast.Call) -> ast.expr:
+        name = function_name(node)
+        periods, *more = periods_of(node, self.text)
+        if more:
+            raise FwlError(
+                f"'{self.text}' gives several columns where one is needed. A list of periods goes among the terms; "
+                "for several outcomes, use fwl.regress_many."
+            )
+        of = expression(as_typed(node.args[0]))
+        if of.contrasts is not None:
+            raise FwlError(f"In '{self.text}', put C() outside, as in C(lag(g)).")
+        lagged = self._column(Lag(of, -periods if name == "lead" else periods))
+        if name != "diff":
+            return lagged
+        return ast.BinOp(call_of("_number", self._column(Lag(of, 0))), ast.Sub(), call_of("_number", lagged))
 
     def _visit(self, node: Node, *, guarded: bool) -> Node:
         was_guarded = self._guarded
@@ -264,6 +331,9 @@ class _Rewriter(ast.NodeTransformer):
                 raise FwlError(f"In '{self.text}': write Stata's ib(2003).year as i(year, ref=2003).")
             if name.startswith("_"):
                 raise FwlError(f"In '{self.text}': There is no function '{name}'.")
+            refuse_other_spelling(node, self.text)
+            if is_lag_call(node):
+                return self._lag(node)
             if name in STATEFUL and node.args:
                 return self._stateful_call(name, node)
         elif not isinstance(node.func, ast.Attribute):
@@ -277,7 +347,7 @@ class _Rewriter(ast.NodeTransformer):
         return call_of("_learnt", ast.Constant(position), argument, ast.Constant(name))
 
     def _plain_call(self, name: str, node: ast.Call) -> ast.Call:
-        columns_before = len(self.columns)
+        read_before = len(self.read)
         fills = name in FILLS or name in TESTS
         chooses = name in CHOICES
         was_summarising = self._summarising
@@ -293,7 +363,7 @@ class _Rewriter(ast.NodeTransformer):
         if is_ufunc(name) and not _INTEGRAL.match(name):
             arguments = [call_of("_real", argument) for argument in arguments]
         if name in TESTS:
-            self._tested.update(self.columns[columns_before:])
+            self._tested.update(self.read[read_before:])
         return ast.Call(function, arguments, keywords)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:

@@ -21,6 +21,9 @@ SPLINES = _names("bs cr cs cc")
 CROSS_SECTIONAL = _names("rank normal_scores winsorize")
 STATEFUL = _names("center scale standardize poly") | SPLINES | CROSS_SECTIONAL
 
+# These read the rows of other periods, by unit= and time=.
+LAGS = _names("lag lead diff")
+
 # Functions that say what a missing value becomes, so that the columns inside them may have some.
 FILLS = _names("fillna nan_to_num combine_first fmax fmin")
 TESTS = _names("isna isnull notna notnull isnan isfinite")
@@ -55,14 +58,14 @@ TABLES = _names("mode value_counts")
 FAIR_RANKS = _names("average min max dense")
 
 # The functions that need no np. before them.
-BARE = _names("I log log2 log10 exp exp2 exp10 sqrt abs round int float str bool hashed") | STATEFUL
+BARE = _names("I log log2 log10 exp exp2 exp10 sqrt abs round log1p expm1 int float str bool hashed") | STATEFUL | LAGS
 
 # These only choose the words of a refusal.
 ORDER_READERS = (
     _names("lag lead diff shift pct_change rolling expanding ewm ffill bfill pad backfill interpolate roll flip sort")
     | _names("cumsum cumprod cummax cummin cumcount nancumsum nancumprod accumulate gradient ediff1d convolve")
     | _names("first last nth head tail iloc iat loc at take argsort argmax argmin idxmax idxmin duplicated unique")
-    | _names("sort_values reset_index factorize ngroup index L F D l f d")
+    | _names("sort_values reset_index factorize ngroup index")
 )
 
 

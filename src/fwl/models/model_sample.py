@@ -12,7 +12,7 @@ from fwl.formula.spec import Spec
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
 from fwl.sample.build import build_sample, weighting
-from fwl.sample.row_filter import RowFilter, Where
+from fwl.sample.row_filter import Where
 from fwl.sample.sample import Sample, require_memory
 from fwl.sample.scan import SampleRules
 from fwl.sample.values import Beforehand
@@ -30,7 +30,7 @@ class SampleOptions:
     where: Where = None
     unit: str | Sequence[str] | None = None
     time: str | None = None
-    time_step: int | str | None = None
+    time_step: float | str | None = None
 
 
 def model_sample(
@@ -47,7 +47,9 @@ def model_sample(
         times=estimator.times,
         weight=weight,
         frequency=frequency,
-        beforehand=Beforehand(RowFilter.of(options.where, data)),
+        beforehand=Beforehand.of(
+            data, where=options.where, unit=options.unit, time=options.time, time_step=options.time_step
+        ),
     )
     source = open_source(data, rules.needs)
     if estimator.unstreamable:

@@ -101,6 +101,8 @@ def describe(regression: Regression, shares: dict[str, float] | None = None) -> 
             lines.append(f"{label}: {listing(term.name for term in terms)}")
     for row in regression.stages.strength if spec.instruments else ():
         lines.append(_first_stage(row, several=len(regression.roles.endogenous) > 1, iid=covariance.label == "iid"))
+    if sample.rules.lag_index:
+        lines.append(f"Lags: {sample.rules.lag_index}")
     if sample.rules.beforehand.where:
         lines.append(f"Where: {sample.rules.beforehand.where.name}")
     if weight := given_weight(sample.rules.weight):

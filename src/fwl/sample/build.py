@@ -51,12 +51,13 @@ def build_sample(source: Source, rules: SampleRules, *, drop_singletons: bool, t
     """Drop rows with a missing value or no weight, learn the stateful transforms, and drop singletons."""
     if not isinstance(source, MemorySource):
         _refuse_unstreamable(source, rules)
+    rules = _with_step(source, rules)
     rules = _with_states_beforehand(source, rules, threads)
     if any(variable.calls for variable in rules.roles):
         rules = _with_states(source, rules, threads)
     sample = _scan(source, rules, threads, with_levels=True)
     for variable, count in sample.missing.items():
-        if variable.code is not None:
+        if variable.code is not None and variable.lag is None:
             warn(f"'{variable.name}' is not a finite number in {count:,} rows, which are dropped.")
     _refuse_continuous_ids(sample)
     if drop_singletons and rules.effects:
@@ -145,12 +146,38 @@ def _refuse_mixed_types(scans: list[PartitionScan]) -> None:
             )
 
 
+def _with_step(source: Source, rules: SampleRules) -> SampleRules:
+    """The rules with the length of a period settled, so that lags mean the same in new data."""
+    lagging = [variable for variable in rules.variables if variable.lags]
+    if not lagging:
+        return rules
+    if rules.lag_index is None:
+        raise FwlError(
+            f"'{lagging[0].name}' needs the order in time. Pass time=, and for a panel unit= too, as in unit='firm', "
+            "time='year'. Where a function takes no unit=, compute the column beforehand."
+        )
+    finder = rules.lag_index.finder(rules.values(require_rows_for_lags(source).table(rules.needs)))
+    return replace(rules, beforehand=replace(rules.beforehand, index=finder.index))
+
+
+def require_rows_for_lags(source: Source) -> MemorySource:
+    """Refuse streamed data, in which a row's neighbour in time may lie in any partition."""
+    if not isinstance(source, MemorySource):
+        raise FwlError(
+            f"lag(), lead() and diff() need all rows in memory, but this data is streamed. {source.how_to_load}, or "
+            "compute the column beforehand."
+        )
+    return source
+
+
 def _with_states_beforehand(source: Source, rules: SampleRules, threads: int) -> SampleRules:
-    """The rules with the transforms inside `where=` learnt, each on all the rows that have its own columns."""
+    """The rules with the transforms in `where=` and in lags learnt, each on all the rows that have its own columns."""
     before = rules.beforehand
-    if rules.groups is not None and before.groups is None and before.roles:
+    lagged = [one for variable in rules.variables for one in variable.lagged]
+    unfiltered = [one for one in (*lagged, *(variable for variable, _ in before.roles)) if one.reads_other_rows]
+    if rules.groups is not None and before.groups is None and unfiltered:
         before = replace(before, groups=Groups(rules.groups.key))
-    for variable, _ in before.roles:
+    for variable in unfiltered:
         if variable.calls and variable not in before.states:
             groups = before.groups
             keys = () if groups is None else (groups.key,)
@@ -200,8 +227,7 @@ def _refuse_unstreamable(source: Source, rules: SampleRules) -> None:
     where = rules.beforehand.where
     if where is not None and where.given is not None:
         raise FwlError(f'This data is streamed, so where must be text, as in "year > 2003". {source.how_to_load}.')
-    read = [*rules.roles, *(variable for variable, _ in rules.beforehand.roles)]
-    if variables := [variable for variable in read if not variable.row_wise]:
+    if variables := [variable for variable in rules.variables if not variable.row_wise]:
         raise FwlError(
             f"'{variables[0].name}' may depend on other rows, so it would differ between the partitions of streamed "
             "data. Use center(), scale() or poly(), or compute the column beforehand."

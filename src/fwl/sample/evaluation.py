@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from fwl.data.raw import Raw, kind_of, to_arrow, to_raw
 from fwl.data.table import Table
 from fwl.errors import FwlError
 from fwl.formula.running import CodeFailed, run_code
-from fwl.formula.variable import Variable
+from fwl.formula.variable import Lag, Variable
 from fwl.sample.groups import GroupCodes, rows_by_group
 
 if TYPE_CHECKING:
@@ -43,11 +43,14 @@ class ByPartition(ABC):
 class Evaluation:
     """One variable's code, ready to run on one table. `transforms` are the learnt forms of its stateful calls."""
 
-    def __init__(self, variable: Variable, code: str, table: Table, transforms: Sequence[Transform]) -> None:
+    def __init__(
+        self, variable: Variable, code: str, table: Table, transforms: Sequence[Transform], lags: Mapping[Lag, Raw]
+    ) -> None:
         self._variable = variable
         self._code = code
         self._table = table
         self._transforms = transforms
+        self._lags = {(lag.of.name, lag.periods): raw for lag, raw in lags.items()}
 
     def of_all_rows(self, groups: GroupCodes = 0) -> Result:
         """Run it once. Only the stateful calls heed `groups`."""
@@ -102,15 +105,15 @@ class Evaluation:
             return columns[""]
         return {suffix[1:-1]: values for suffix, values in columns.items()}  # without the brackets
 
-    def _run(self, code: str, read: Callable[[str], pd.Series], groups: GroupCodes, **names: object) -> Result:
+    def _run(self, code: str, read: Callable[..., pd.Series], groups: GroupCodes, **names: object) -> Result:
         def learnt(position: int, argument: Result, function: str) -> Result:
             return self._transforms[position](argument, groups)
 
         return run_code(self._variable, code, _column=read, _learnt=learnt, **names)
 
-    def _series(self, name: str) -> pd.Series:
-        """A column in a form that depends on its kind alone, not on the frame's library or on a narrow type."""
-        raw = self._table.column(name)
+    def _series(self, name: str, periods: int | None = None) -> pd.Series:
+        """A column or lag in a form that depends on its kind alone, not on the frame's library or on a narrow type."""
+        raw = self._table.column(name) if periods is None else self._lags[name, periods]
         kind = kind_of(raw)
         if kind == "number":
             return _numeric_series(raw)
@@ -139,8 +142,8 @@ def _ranks(values: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return np.rint(2 * sizes * rank_within(values, rows) + 1) / 2, sizes
 
 
-def _in_rows(read: Callable[[str], pd.Series], rows: np.ndarray, name: str) -> pd.Series:
-    return read(name).take(rows)
+def _in_rows(read: Callable[..., pd.Series], rows: np.ndarray, *column: object) -> pd.Series:
+    return read(*column).take(rows)
 
 
 def _numeric_series(raw: Raw) -> pd.Series:

@@ -6,11 +6,11 @@ import numpy as np
 
 from fwl.data.ids import Ids, factorize, unite
 from fwl.data.needs import Role
-from fwl.data.raw import Raw, decoded, kind_of, sort_order, to_arrow, to_list, to_raw
-from fwl.data.read import parse_times
+from fwl.data.raw import Raw, decoded, kind_of, sort_order, to_arrow, to_list
 from fwl.errors import FwlError
 from fwl.sample.partition import Levels, SamplePartition
 from fwl.sample.sample import Sample
+from fwl.sample.time_values import time_values
 
 
 def period_ranks(sample: Sample, levels: Levels) -> np.ndarray:
@@ -39,17 +39,7 @@ def group_periods(sample: Sample, groups: Levels) -> np.ndarray:
 
 def time_ranks(times: Raw, name: str, dayfirst: bool | None = None) -> np.ndarray:
     """The rank of each number, date or date typed as text. Two spellings of one time share a rank."""
-    declared = None  # the ranks that an order of categories gives
-    if kind_of(times) == "category":
-        declared = np.argsort(sort_order(times))
-        times = decoded(to_arrow(times))
-    if kind_of(times) == "text":
-        times = _parsed(times, name, dayfirst)
-    elif declared is not None and kind_of(times) == "number" and (declared != np.argsort(sort_order(times))).any():
-        raise FwlError(
-            f"The categories of '{name}' are in another order than its numbers. Use numbers that rise with time."
-        )
-    ids = factorize(times).compact()
+    ids = factorize(time_values(times, name, dayfirst)).compact()
     ranks = np.empty(ids.size, np.int64)
     ranks[sort_order(ids.labels[0])] = np.arange(ids.size)
     return ranks.take(ids.codes)
@@ -62,7 +52,7 @@ def refuse_two_spellings(labels: Raw, name: str, dayfirst: bool | None) -> None:
         return
     (distinct,) = factorize(labels).labels
     try:
-        times = _parsed(distinct, name, dayfirst)
+        times = time_values(distinct, name, dayfirst)
     except FwlError:
         return
     if kind_of(times) == "time":
@@ -76,12 +66,3 @@ def _refuse_twins(ranks: np.ndarray, labels: list[object], name: str) -> None:
     if len(twins):
         first, second = (labels[i] for i in order[twins[0] : twins[0] + 2])
         raise FwlError(f"'{name}' spells one time as both {first!r} and {second!r}. Convert it to dates.")
-
-
-def _parsed(text: Raw, name: str, dayfirst: bool | None) -> Raw:
-    text = to_arrow(text)
-    times = to_arrow(to_raw(parse_times(text.combine_chunks(), name, dayfirst), name))
-    if times.null_count:
-        word = text.filter(times.is_null())[0].as_py()
-        raise FwlError(f"'{name}' holds {word!r}, which is not a time. Make such values missing, or drop their rows.")
-    return times

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -49,7 +50,8 @@ class RowFilter:
             is_name = not where.isidentifier() and where in column_names(data, {})
             return cls(where, Flag(column(where)) if is_name else parse_condition(where))
         is_lazy = hasattr(type(where), "__dask_graph__")
-        if is_lazy or not hasattr(where, "__len__") or getattr(where, "ndim", 1) != 1 or isinstance(where, dict | set):
+        is_frame = hasattr(type(where), "columns") or isinstance(where, Mapping | Set)
+        if is_lazy or is_frame or not hasattr(where, "__len__") or getattr(where, "ndim", 1) != 1:
             raise FwlError(
                 f'where must be text, as in "year > 2003", or a truth value for each row, not {described(where)}.'
             )

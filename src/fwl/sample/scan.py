@@ -15,6 +15,7 @@ from fwl.formula.spec import Absorbed, Key
 from fwl.formula.variable import Variable, column
 from fwl.sample.fingerprints import Fingerprints, Reading, fingerprints_of, inspect
 from fwl.sample.groups import Groups
+from fwl.sample.lags import PanelIndex
 from fwl.sample.partition import SamplePartition, Selection, Weight, require_positive
 from fwl.sample.shape import TYPICAL_ROWS, Shape, shape_of
 from fwl.sample.values import NOTHING_BEFOREHAND, Beforehand, States, Values
@@ -80,10 +81,21 @@ class SampleRules:
             roles.setdefault(self.universe, Role.TERM)
         return roles
 
+    @property
+    def variables(self) -> list[Variable]:
+        """Those that fix the sample, and those that are formed beforehand."""
+        return [*self.roles, *(variable for variable, _ in self.beforehand.roles)]
+
+    @property
+    def lag_index(self) -> PanelIndex | None:
+        """The ids by which lags go, if there are any lags."""
+        return self.beforehand.index if any(variable.lags for variable in self.variables) else None
+
     @cached_property
     def needs(self) -> NeededColumns:
         """The columns that are read to fix a sample."""
-        return needs_of([*self.roles.items(), *self.beforehand.roles])
+        index = self.lag_index
+        return needs_of([*self.roles.items(), *self.beforehand.roles, *(index.roles if index else ())])
 
 
 def needs_of(roles: Iterable[tuple[Variable, Role]]) -> dict[str, Role]:

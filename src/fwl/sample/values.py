@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fwl.data.ids import Ids, cross, factorize, locate
 from fwl.data.needs import Role
-from fwl.data.numbers import NumericView
+from fwl.data.numbers import NumericView, doubles
 from fwl.data.raw import Raw, kind_of, take, to_list
 from fwl.data.table import Table
-from fwl.errors import BadValues, FwlError
+from fwl.errors import BadValues, FwlError, warn
 from fwl.formula.spec import Key, key_name
-from fwl.formula.variable import Variable
+from fwl.formula.variable import Lag, Variable
 from fwl.sample.evaluation import ByPartition, Evaluation, Result, Transform, columns_of
 from fwl.sample.groups import Groups
-from fwl.sample.row_filter import RowFilter, Verdict
+from fwl.sample.lags import PanelIndex, taken
+from fwl.sample.row_filter import RowFilter, Verdict, Where
 
 T = TypeVar("T")
 
@@ -32,13 +33,30 @@ class Beforehand:
     """What is worked out on all the data's rows, before any is dropped."""
 
     where: RowFilter | None = None
-    states: States = field(default_factory=dict)  # of the transforms in it, which are learnt on all the rows
+    index: PanelIndex | None = None  # by which lags go
+    signals: tuple[Variable, ...] = ()  # lags that play no part in fixing the sample
+    states: States = field(
+        default_factory=dict
+    )  # of the transforms in `where` and inside lags, which are learnt on all the rows
     groups: Groups | None = None  # within which they are
+
+    @classmethod
+    def of(
+        cls,
+        data: Any,
+        *,
+        where: Where = None,
+        unit: str | Sequence[str] | None = None,
+        time: str | None = None,
+        time_step: float | str | None = None,
+    ) -> Beforehand:
+        """From the user's arguments."""
+        return cls(RowFilter.of(where, data), PanelIndex.of(data, unit, time, time_step))
 
     @property
     def roles(self) -> list[tuple[Variable, Role]]:
-        """The variables that it reads."""
-        return [] if self.where is None else self.where.roles
+        """The variables that it reads, beside the index."""
+        return [*(self.where.roles if self.where else ()), *((signal, Role.NUMBER) for signal in self.signals)]
 
 
 NOTHING_BEFOREHAND = Beforehand()
@@ -77,9 +95,39 @@ class Values:
         code = variable.code
         if code is None:
             return {"": self.table.column(variable.columns[0])}
+        if (lag := variable.lag) is not None:
+            return self._remember("raw", variable, lambda: self.unfiltered._lagged(lag))
         return self._remember(
             "raw", variable, lambda: columns_of(variable, self.evaluate(variable, code), self.table.size)
         )
+
+    def _lagged(self, lag: Lag) -> dict[str, Raw]:
+        """A lag's columns. They are missing where what they are taken from would have dropped its row."""
+        columns, lacking = self.raw(lag.of), self._remember("lacking", lag.of, lambda: self._lacking(lag.of))
+        if lag.periods:
+            assert self.beforehand.index is not None
+            rows = self.beforehand.index.finder(self).rows(lag.periods)
+        elif lacking is None:
+            return columns
+        else:
+            rows = np.arange(self.table.size)
+        if lacking is not None:
+            rows = np.where(lacking[rows], -1, rows)
+        return {suffix: taken(raw, rows) for suffix, raw in columns.items()}
+
+    def _lacking(self, variable: Variable) -> np.ndarray | None:
+        """The rows that lack something which a variable's code requires; None if it requires nothing."""
+        if not variable.inputs:
+            return None
+        lacking = np.logical_or.reduce([self._unusable(one) for one in variable.inputs])
+        if count := np.count_nonzero(self._unusable(variable) & ~lacking):
+            warn(f"'{variable.name}' is not a finite number in {count:,} rows, which therefore give no lag.")
+        return lacking
+
+    def _unusable(self, variable: Variable) -> np.ndarray:
+        if self.kind(variable) != "number":
+            return self.ids(variable).codes < 0
+        return ~np.isfinite(doubles(next(iter(self.raw(variable).values()))))
 
     def single(self, variable: Variable) -> Raw:
         """The variable's one column."""
@@ -131,7 +179,8 @@ class Values:
         """Run some of a variable's code on this table."""
         learnt = self.states.get(variable.plain, ())
         transforms = [one.in_partition(self._position) if isinstance(one, ByPartition) else one for one in learnt]
-        evaluation = Evaluation(variable, code, self.table, transforms)
+        lags = {lag: self.single(lag.variable) for lag in variable.lags}
+        evaluation = Evaluation(variable, code, self.table, transforms, lags)
         if not variable.row_wise and (verdict := self.verdict()) is not None:
             groups = 0 if self.groups is None else self.group_codes()
             return evaluation.within_groups(np.where(verdict.true, groups, -1))
@@ -145,7 +194,10 @@ class Values:
         """Keep a result with the table, where other fits find it unless they have learnt something else."""
         among = (self.groups, self.beforehand.where)
         learnt = (self.states.get(variable.plain), among) if variable.reads_other_rows else None
-        return self.table.remember((form, variable.code, variable.columns, learnt), make)
+        before = self.beforehand
+        inside = tuple((before.states.get(one), before.groups) for one in variable.lagged if one.reads_other_rows)
+        lagged = (before.index, inside) if variable.lags else None
+        return self.table.remember((form, variable.code, variable.columns, learnt, lagged), make)
 
     def _why_not_numeric(self, variable: Variable) -> str:
         if self.kind(variable) == "time":
