@@ -1,0 +1,172 @@
+"""Every separated row, whatever combination of regressors, effects and slopes separates it.
+
+A row's *margin* is how far a combination moves it towards its bound. Rows are *pinned* if no separating combination
+can move them, as rows inside the bounds are from the start; the others are *open*. Least squares looks for a margin of
+0 in every pinned row and of at least 1 in every open one.
+
+If it finds one, every open row is separated. If not, its residuals are orthogonal to all combinations and are nowhere
+negative in open rows, so an open row that falls short of 1 cannot be separated. Those are pinned, and it looks again.
+Either answer thus comes with its proof, and neither depends on units.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.columns.column import Column, as_stored
+from fwl.errors import NotEstimable
+from fwl.estimation.design import design_of
+from fwl.estimation.separation.rows import SEPARATED, require_rows
+from fwl.estimation.solve import solve
+from fwl.formula.variable import Variable
+from fwl.projection.sweep import rows_of
+from fwl.sample.partition import SamplePartition
+from fwl.sample.sample import Sample
+
+# A pinned row counts as unmoved within this share of the least margin, and this share of the largest.
+_UNMOVED, _ROUNDING = 1e-7, 1e-14
+# A row that has its margin is as good as left out. This weight keeps the steps unique.
+_LIGHT = 1e-6
+# It falls as the margin grows, down to a floor, which rises by a factor whenever the effects cannot be solved.
+_LIGHTEST, _LESS_LIGHT = 1e-40, 100
+# A residual proves something if it is this share of the largest, and this multiple of any that has the wrong sign.
+_OF_LARGEST, _OVER_WRONG = 1e-3, 1e7
+# Open rows fall short by the square of what pinned rows move. Below this, pinned rows are made heavier by a factor.
+_FAINT, _HEAVIER = 1e-7, 1e4
+# Full steps are quickest but can cycle, so after this many with no row pinned each one's length is chosen.
+_FULL_STEPS, _LONGEST_STEP = 12, 1e6
+_MOST_STEPS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class _Held(Column):
+    """A column whose values are kept, an array for each partition."""
+
+    name: str
+    parts: Sequence[np.ndarray]
+    centre: float = 0.0
+
+    @property
+    def variables(self) -> list[Variable]:
+        return []
+
+    def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
+        return self.parts[partition.position][start:stop]
+
+
+class _Span:
+    """All combinations of some columns and the sample's effects. Its vectors have a value for each sample row."""
+
+    def __init__(self, sample: Sample, columns: Sequence[Column]) -> None:
+        self.sample = sample
+        if columns:
+            design = design_of(sample.with_weights(None), columns, sample.rules.effects)
+            columns = [columns[j] for j in design.factor.select(range(len(columns))).kept]
+        self.columns = as_stored(columns)
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """A vector, by partition."""
+        return np.split(values, np.cumsum([scan.size for scan in self.sample.scans[:-1]], dtype=np.int64))
+
+    def residuals(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What weighted least squares leaves of a vector."""
+        sample = self.sample.with_weights(self._column("weights", weights))
+        count = len(self.columns)
+        design = design_of(sample, [*self.columns, self._column("margins", target)], sample.rules.effects)
+        reader, threads = design.swept.reader, 1 if sample.streamed else sample.threads
+        combination = solve(design, count, range(count), []).residual
+        parts = sample.map(lambda partition: rows_of(reader, partition, combination, threads), reader.variables)
+        return np.concatenate(parts)
+
+    def _column(self, name: str, values: np.ndarray) -> Column:
+        parts = []
+        for scan, part in zip(self.sample.scans, self.split(values), strict=True):
+            mask = scan.mask()
+            parts.append(part if mask is None else np.ones(scan.rows))
+            if mask is not None:
+                parts[-1][mask] = part
+        return _Held(name, parts)
+
+
+def without_separated(sample: Sample, columns: Sequence[Column], outcome: Variable, *, binary: bool) -> Sample:
+    """The sample less its separated rows; the same object if it has none. `CONSTANT` may only come first.
+
+    Rows that move less than a ten-millionth as far as others may be missed, so ask again of a sample that has shrunk.
+    """
+    parts = sample.map(lambda partition: partition.number(outcome) > 0 if partition.size else np.zeros(0, bool), [outcome])
+    positive = np.concatenate(parts)
+    span = _Span(sample, columns)
+    separated = _search(span, signs=np.where(positive, 1.0, -1.0), is_open=~positive | binary)
+    if not separated.any():
+        return sample
+    stays = span.split(~separated)
+    smaller = sample.where(lambda partition: stays[partition.position], (), reason=SEPARATED)
+    return require_rows(smaller, outcome.name)
+
+
+def _search(span: _Span, signs: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+    """Which of the open rows are separated. `signs` says in which direction each row's bound lies."""
+    from fwl.projection.effects import Unsolvable  # imports numba
+
+    margins = np.zeros(len(signs))
+    pinned_weight, lightest, pinned_at = 1.0, _LIGHTEST, 0
+    for count in range(_MOST_STEPS):
+        broken = max(np.abs(margins).max(where=~is_open, initial=0.0), -margins.min())
+        separated = margins > max(0.5, broken / _UNMOVED)
+        if not is_open.any() or (separated.any() and broken <= _UNMOVED + _ROUNDING * margins.max()):
+            return separated
+
+        # A Newton step, in which the rows that have their margin hardly count.
+        has_margin = is_open & (margins > 1)
+        gaps = np.where(has_margin, 0.0, is_open - margins)
+        weights = np.where(is_open, 1.0, pinned_weight)
+        weights[has_margin] = np.maximum(_LIGHT / np.square(margins[has_margin]), lightest)
+        try:
+            residuals = signs * span.residuals(signs * gaps, weights)
+        except Unsolvable:
+            if weights.min() >= 1:
+                raise
+            lightest = min(1.0, _LESS_LIGHT * weights.min())
+            continue
+
+        # A residual of the wrong sign could hide a combination that moves its row far, so its margin counts too.
+        shortfalls = np.where(is_open, weights * residuals, 0.0)
+        largest, wrong = shortfalls.max(), -(shortfalls * np.maximum(margins, 1.0)).min()
+        if largest > max(_FAINT, _OVER_WRONG * wrong):
+            is_open = is_open & (shortfalls <= max(_OF_LARGEST * largest, _OVER_WRONG * wrong))
+            pinned_at = count
+            continue
+        if wrong / _OF_LARGEST <= largest <= _FAINT and np.abs(residuals).max(where=~is_open, initial=0.0) > _UNMOVED:
+            pinned_weight *= _HEAVIER
+        step = gaps - residuals
+        if count - pinned_at > _FULL_STEPS:
+            step *= _best_length(margins, step, is_open, pinned_weight)
+        margins += step
+    raise NotEstimable(
+        "It cannot be told in double precision which rows are separated: the model predicts some outcomes almost "
+        "perfectly. Use fewer terms, slopes or effects."
+    )
+
+
+def _best_length(margins: np.ndarray, step: np.ndarray, is_open: np.ndarray, pinned_weight: float) -> float:
+    """The multiple of a step that leaves the least sum of squared gaps."""
+    from scipy.optimize import brentq
+
+    pinned = ~is_open
+    level, curvature = pinned_weight * (step[pinned] @ np.column_stack([margins[pinned], step[pinned]]))
+    gaps, step = 1 - margins[is_open], step[is_open]
+
+    def slope(length: float) -> float:
+        return float(level + length * curvature - step @ np.maximum(gaps - length * step, 0.0))
+
+    if slope(0.0) >= 0:
+        return 1.0
+    longest = 1.0
+    while slope(longest) < 0:
+        if longest >= _LONGEST_STEP:
+            return longest
+        longest *= 4
+    return float(brentq(slope, 0.0, longest, xtol=1e-14, disp=False))
