@@ -5,6 +5,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.optimize import linprog
 
+import fwl
+from fwl.errors import NotEstimable
+
 
 def separated_by_programme(matrix, y, binary):
     """The most rows that a combination of the columns can move towards their bounds."""
@@ -52,3 +55,24 @@ def random_design(seed, binary, most_rows=120):
     frame["y"] = y
     formula = "y ~ " + " + ".join(f"x{j}" for j in range(len(regressors)))
     return formula + (" | " + " + ".join(effects) if effects else ""), frame, np.column_stack(columns + regressors)
+
+
+def plain_fit(family, formula, frame, **options):
+    """Maximum likelihood with no correction."""
+    return getattr(fwl, family)(formula, frame, **options)
+
+
+def verdict_on(family, seed):
+    """How much of a random design is separated, if a fit agrees with the programme; else what went wrong."""
+    binary = family != "poisson"
+    formula, frame, matrix = random_design(seed, binary)
+    expected = separated_by_programme(matrix, frame.y.to_numpy(), binary)
+    try:
+        found = plain_fit(family, formula, frame).separated
+    except NotEstimable as error:
+        left = matrix[~expected]
+        is_saturated = not len(left) or np.linalg.matrix_rank(left) == len(left)
+        return "nothing left" if is_saturated else f"seed {seed}: {error}"
+    if (found != expected).any():
+        return f"seed {seed}: {found.sum()} rows, not {expected.sum()}"
+    return "some" if expected.any() else "none"

@@ -13,6 +13,7 @@ from fwl.checks import flag
 from fwl.errors import FwlError
 from fwl.estimation.likelihood import rows
 from fwl.estimation.likelihood.families import PROBIT
+from fwl.estimation.separation.rows import separated_rows
 from fwl.inference.covariance.information import for_likelihood
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.models.likelihood import Likelihood
@@ -105,6 +106,12 @@ class LikelihoodFit(FormulaResult):
     def pseudo_r2(self) -> float:
         """McFadden's: one less the ratio of `loglik` to that of an intercept and any offset."""
         return self._likelihood.goodness.pseudo_r2
+
+    @property
+    def separated(self) -> Any:
+        """For each input row, whether it was dropped because the model predicts its outcome perfectly."""
+        maximum = self._likelihood.maximum
+        return separated_rows(maximum.sample, self._regression.spec.outcome, binary=maximum.problem.family.binary)
 
     def resid(self, kind: str = "response") -> Any:
         """A residual per input row, laid out like `Fit.resid()`. No kind has the weights in it.

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from fwl.checks import one_of
 from fwl.columns.column import CONSTANT, as_stored
 from fwl.columns.expansion import expand, numeric_column
 from fwl.data.sources.opening import as_literal
 from fwl.errors import FwlError
 from fwl.estimation.comparison_group import check_missing_levels
-from fwl.estimation.level_checks import estimate_with_levels
 from fwl.estimation.likelihood.families import Family
 from fwl.estimation.likelihood.goodness import Goodness, goodness_of
-from fwl.estimation.likelihood.newton import Maximum, maximise
+from fwl.estimation.likelihood.newton import Maximum
 from fwl.estimation.likelihood.problem import Offset, Problem, check_values
 from fwl.estimation.roles import Roles
+from fwl.estimation.separation.maximum import finite_maximum
+from fwl.estimation.separation.terms import estimate_finite, separating_columns
 from fwl.estimation.variation import has_constant
 from fwl.formula.parse import parse_model
 from fwl.formula.spec import Spec, span_constant
@@ -70,18 +72,22 @@ def fit_likelihood(
             "Use regress, or add the first stage's residuals as a term and bootstrap both stages."
         )
     estimator = for_likelihood(estimator)
-    sample = model_sample(spec, data, estimator, rows, numbers=options.numbers)
-    return fit_on_sample(spec, sample, estimator, options)
+    drop_singletons = one_of(rows.singletons, "singletons", ("drop", "keep")) == "drop"
+    sample = model_sample(spec, data, estimator, replace(rows, singletons="keep"), numbers=options.numbers)
+    return fit_on_sample(spec, sample, estimator, options, drop_singletons=drop_singletons)
 
 
-def fit_on_sample(spec: Spec, sample: Sample, estimator: Estimator, options: LikelihoodOptions) -> Likelihood:
-    """Check the outcome, maximise the likelihood, and compute the covariance from the last working regression."""
+def fit_on_sample(
+    spec: Spec, sample: Sample, estimator: Estimator, options: LikelihoodOptions, *, drop_singletons: bool = True
+) -> Likelihood:
+    """Check the outcome, drop separated rows, maximise, and compute the covariance from the last working regression."""
     with single_blas():
         check_values(sample, options.family, numeric_column(spec.outcome, sample), _offset(sample, options))
         problem, roles = problem_of(spec, sample, options)
-        maximum = maximise(sample, problem, patient=True)
-        model = estimate_with_levels(maximum.design, roles)
-        goodness = goodness_of(maximum.sample, problem, maximum.index)
+        maximum = finite_maximum(sample, problem, spec.outcome, drop_singletons=drop_singletons)
+        separating = separating_columns(maximum.design, sample, problem.regressors)
+        model = estimate_finite(maximum.design, roles, separating)
+        goodness = goodness_of(maximum.sample, maximum.problem, maximum.index)
     _warn_of_dropped_terms(model)
     regression = infer(spec, model, for_likelihood(estimator))
     has_constant(model.estimate)  # this may read rows, which a table must never need to

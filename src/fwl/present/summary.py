@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fwl.errors import listing
+from fwl.estimation.separation.terms import NOT_FINITE
 from fwl.inference.table import CoefficientTable
 from fwl.models.regress import Regression
 from fwl.present.formats import Columns, format_value, records_of, render
@@ -123,7 +124,10 @@ def dropped_terms_lines(dropped: dict[str, str], reported: Collection[str], *, i
             lines += [f"Dropped '{name}': {reason}" for name, reason in reasons.items()]
             continue
         first, *more = set(reasons.values())
-        reason = "collinear with other columns" if more else first
+        causes = {
+            NOT_FINITE if one.startswith(NOT_FINITE) else "collinear with other columns" for one in (first, *more)
+        }
+        reason = " or ".join(sorted(causes)) if more else first
         lines.append(f"Dropped {len(reasons):,} {kind}, {reason}: {listing(reasons, 3)}; see dropped_terms")
     return lines
 

@@ -24,6 +24,7 @@ from fwl.sample.values import NOTHING_BEFOREHAND, Beforehand, States, Values
 MISSING = "missing or infinite"
 ZERO_WEIGHT = "zero weight"
 SINGLETON = "singleton"
+SEPARATED = "separated"
 OUTSIDE = "outside fit_on"
 EXCLUDED = "outside where"
 UNDECIDED = "missing a value that where needs"
@@ -112,7 +113,7 @@ class PartitionScan:
     size: int  # rows in the sample
     nobs: int  # those rows, or the sum of their frequency weights
     keep: np.ndarray | None = None  # a packed bit for each row; None if all are in the sample
-    singletons: np.ndarray | None = None  # the positions of the rows that were dropped as such
+    singletons: np.ndarray | None = None  # the positions of the rows fitted exactly: singletons and separated rows
     dropped: dict[str, int] = field(default_factory=dict)  # by reason
     missing: dict[Variable, int] = field(default_factory=dict)  # a row may count under several variables
     fingerprints: Fingerprints = field(default_factory=dict)
@@ -134,7 +135,7 @@ class PartitionScan:
             keep=selection.keep,
             dropped=self.dropped | {reason: self.dropped.get(reason, 0) + lost},
         )
-        if reason != SINGLETON:
+        if reason not in (SINGLETON, SEPARATED):
             return smaller
         leaving = ~selection.keep if self.keep is None else self.keep & ~selection.keep
         singletons = np.flatnonzero(np.unpackbits(leaving, count=self.rows).view(bool))

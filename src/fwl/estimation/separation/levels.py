@@ -7,12 +7,12 @@ from functools import partial, reduce
 
 import numpy as np
 
-from fwl.estimation.separation.rows import SEPARATED, require_rows
+from fwl.estimation.separation.rows import require_rows
 from fwl.formula.variable import Variable
 from fwl.kernels.layout import address
 from fwl.sample.partition import Levels, SamplePartition, Selection
 from fwl.sample.sample import Sample, add
-from fwl.sample.scan import SINGLETON
+from fwl.sample.scan import SEPARATED, SINGLETON
 
 # For each effect, a mask over its levels.
 _Marks = Sequence[np.ndarray]

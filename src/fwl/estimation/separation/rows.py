@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from fwl.errors import NotEstimable
+from fwl.formula.variable import Variable
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
-from fwl.sample.scan import PartitionScan
-
-# The reason for which such a row is left out.
-SEPARATED = "separated"
+from fwl.sample.scan import SEPARATED, PartitionScan
 
 
 def require_rows(sample: Sample, outcome: str) -> Sample:
@@ -29,19 +27,13 @@ def require_rows(sample: Sample, outcome: str) -> Sample:
     )
 
 
-def separated_rows(whole: Sample, left: Sample) -> Any:
-    """For each input row, whether it is separated. `left` is what the removal of such rows has left of `whole`."""
-    scans = whole.scans
+def separated_rows(sample: Sample, outcome: Variable, *, binary: bool) -> Any:
+    """For each input row, whether it is separated: it was dropped as fitted exactly, and is at a bound."""
 
     def compute(partition: SamplePartition, scan: PartitionScan) -> np.ndarray:
-        separated = _in_sample(scans[partition.position]) & ~_in_sample(scan)
+        separated = np.zeros(scan.rows, bool)
         if scan.singletons is not None:
-            separated[scan.singletons] = False
+            separated[scan.singletons] = binary or partition.values.number(outcome).at(scan.singletons) == 0
         return separated
 
-    return left.per_row(compute, SEPARATED, ())
-
-
-def _in_sample(scan: PartitionScan) -> np.ndarray:
-    mask = scan.mask()
-    return np.ones(scan.rows, bool) if mask is None else mask
+    return sample.per_row(compute, SEPARATED, [outcome])

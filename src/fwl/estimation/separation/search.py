@@ -19,12 +19,13 @@ import numpy as np
 from fwl.columns.column import Column, as_stored
 from fwl.errors import NotEstimable
 from fwl.estimation.design import design_of
-from fwl.estimation.separation.rows import SEPARATED, require_rows
+from fwl.estimation.separation.rows import require_rows
 from fwl.estimation.solve import solve
 from fwl.formula.variable import Variable
 from fwl.projection.sweep import rows_of
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
+from fwl.sample.scan import SEPARATED
 
 # A pinned row counts as unmoved within this share of the least margin, and this share of the largest.
 _UNMOVED, _ROUNDING = 1e-7, 1e-14
@@ -96,8 +97,7 @@ def without_separated(sample: Sample, columns: Sequence[Column], outcome: Variab
 
     Rows that move less than a ten-millionth as far as others may be missed, so ask again of a sample that has shrunk.
     """
-    parts = sample.map(lambda partition: partition.number(outcome) > 0 if partition.size else np.zeros(0, bool), [outcome])
-    positive = np.concatenate(parts)
+    positive = np.concatenate(sample.map(lambda one: one.number(outcome) if one.size else np.zeros(0), [outcome])) > 0
     span = _Span(sample, columns)
     separated = _search(span, signs=np.where(positive, 1.0, -1.0), is_open=~positive | binary)
     if not separated.any():
