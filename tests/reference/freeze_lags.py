@@ -21,7 +21,7 @@ MODELS = {
     "y ~ z + [lag(y) ~ lag(x, [1, 2])] | year": "y ~ z | year | l(y) ~ l(x, 1:2)",
 }
 # With no small-sample factor, the errors do not depend on how each tool counts parameters.
-# Zero weights choose the rows, as fixest 0.13 fails on lags together with `subset`.
+# Zero weights choose the rows, as fixest 0.14.2 fails on lags together with `subset`.
 SCRIPT = """
 suppressMessages(library(fixest))
 data <- read.csv(file("stdin"))

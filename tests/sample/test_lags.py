@@ -88,7 +88,7 @@ def made(data):
         ("lead(y) ~ lag(x, 0:2):z", {}, "ahead ~ x:z + x1:z + x2:z", {}),
         ("y ~ scale(lag(x))", {"controls": "lag(y, [1, 2])"}, "y ~ scale(x1)", {"controls": "y1 + y2"}),
         ("y ~ z | lag(kind) + t[lag(x)]", {}, "y ~ z | kind1 + t[x1]", {}),
-        ("y ~ i(lag(kind), lag(x))", {}, "y ~ i(kind1, x1)", {}),
+        ("y ~ i(lag(kind), lag(x))", {}, "y ~ i(kind1, x1, missing='drop')", {}),
         ("y ~ lag(y) + [x ~ lag(x, 2)]", {}, "y ~ y1 + [x ~ x2]", {}),
         ("diff(y) ~ [lag(diff(y)) ~ lag(y, 2)]", {}, "I(y - y1) ~ [I(y1 - y2) ~ y2]", {}),
         ("y ~ z", {"where": "lag(x) > 0", "weights": "lag(cap)"}, "y ~ z", {"where": "x1 > 0", "weights": "cap1"}),

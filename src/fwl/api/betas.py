@@ -8,6 +8,7 @@ from typing import Any
 from fwl.models.betas import fit_betas, parse_betas
 from fwl.models.window_rule import Length
 from fwl.present.betas import betas_frame
+from fwl.sample.row_filter import Where
 
 
 def betas(
@@ -20,6 +21,7 @@ def betas(
     halflife: Length | None = None,
     lag: int = 0,
     min_size: int | None = None,
+    where: Where = None,
     weights: str | None = None,
     controls: str | Iterable[str] | None = None,
     prefix: str = "",
@@ -32,7 +34,7 @@ def betas(
     `r2`, `resid_sd` and, with `halflife`, `effective_nobs`. A term is NaN where it is not identified.
 
     Args:
-        formula, data, controls, weights, threads: As for `regress`.
+        formula, data, controls, where, weights, threads: As for `regress`.
         by: A column, or several, such as the stock. Without it the data is one series.
         time: The column that puts each group's rows in order.
         window: The last so many usable rows of the group, the row itself included; or those within a span, such as
@@ -53,6 +55,7 @@ def betas(
         halflife=halflife,
         lag=lag,
         min_size=min_size,
+        where=where,
         weights=weights,
         controls=controls,
         prefix=prefix,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fwl.api.period_result import PeriodResult
@@ -11,6 +11,8 @@ from fwl.data.raw import to_list
 from fwl.inference.covariance.long_run import LongRun
 from fwl.models.factor_model import FactorModelRecord, fit_factor_model
 from fwl.models.factor_rows import by_input_row, row_batches, specific_rule, specific_variances, weight_rule
+from fwl.sample.row_filter import Where
+from fwl.sample.values import Beforehand
 
 if TYPE_CHECKING:
     import numpy as np
@@ -109,6 +111,9 @@ def factor_model(
     *,
     time: str,
     controls: str | Iterable[str] | None = None,
+    where: Where = None,
+    unit: str | Sequence[str] | None = None,
+    time_step: float | str | None = None,
     weights: str | None = None,
     constrain: str | None = None,
     lags: int | None = None,
@@ -122,6 +127,7 @@ def factor_model(
         formula: Such as `"ret ~ size + value | industry + country"`: the return, the styles, and the effects.
         data, weights, threads: As for `regress`.
         time: The column of periods: numbers, dates, or dates typed as text.
+        where, unit, time_step: As for `regress`. With `unit`, the formula and the weights may have lags.
         controls: Further terms, which are fitted in each period and not reported.
         constrain: A column such as market capitalisation. Each effect's returns, weighted by its levels' shares of
             this column, sum to zero in each period. By default the shares are those of `weights`, or else of the rows.
@@ -133,6 +139,7 @@ def factor_model(
         data,
         time=time,
         controls=controls,
+        beforehand=Beforehand.of(data, where=where, unit=unit, time=time, time_step=time_step),
         weights=weights,
         constrain=constrain,
         long_run=LongRun.of(lags, horizon),

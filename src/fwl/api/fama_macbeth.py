@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fwl.api.period_result import PeriodResult
 from fwl.inference.covariance.long_run import LongRun
 from fwl.models.fama_macbeth import fit_fama_macbeth
+from fwl.sample.row_filter import Where
+from fwl.sample.values import Beforehand
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,6 +43,9 @@ def fama_macbeth(
     *,
     time: str,
     controls: str | Iterable[str] | None = None,
+    where: Where = None,
+    unit: str | Sequence[str] | None = None,
+    time_step: float | str | None = None,
     weights: str | None = None,
     lags: int | None = None,
     horizon: int | None = None,
@@ -52,6 +57,7 @@ def fama_macbeth(
     Args:
         formula, data, controls, weights, threads: As for `regress`. Controls and effects are fitted in each period.
         time: The column of periods: numbers, dates, or dates typed as text.
+        where, unit, time_step: As for `regress`. With `unit`, the formula and the weights may have lags.
         lags: Newey-West lags; by default 4 (T / 100)^(2/9). With 0 it is the classical estimator.
         horizon: The number of periods that each outcome spans. Above 1, outcomes overlap, and the cosine estimator
             replaces Newey-West. With neither `lags` nor `horizon`, each term's slopes are examined for overlap.
@@ -62,6 +68,7 @@ def fama_macbeth(
         data,
         time=time,
         controls=controls,
+        beforehand=Beforehand.of(data, where=where, unit=unit, time=time, time_step=time_step),
         weights=weights,
         long_run=LongRun.of(lags, horizon),
         min_size=min_size,

@@ -16,6 +16,7 @@ from fwl.models.residualize import (
 from fwl.models.signal_transform import parse_transform
 from fwl.models.signal_values import names_in
 from fwl.models.window_rule import parse_window
+from fwl.sample.row_filter import Where
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,7 +30,8 @@ class Projection:
         data: As for `regress`.
         controls: A formula string, or a list of literal column names. There is a constant unless it says `0 +`.
         absorb: Absorbed effects, as right of a formula's bar, or a list of literal column names.
-        weights: The column of weights. Rows with weight zero get NaN.
+        where: The rows to use, as for `regress`. The others get NaN.
+        weights: The column of weights, or code such as `"np.sqrt(cap)"`. Rows with weight zero get NaN.
         by: A column, or several: each of its groups, such as each date, gets a projection of its own.
         fit_on: A column of truth values. All is fitted and learnt on the rows where it is true, and applied to every
             row. The others need no weight, and get NaN where the fit does not identify their value.
@@ -49,6 +51,7 @@ class Projection:
         *,
         controls: str | Iterable[str] | None = None,
         absorb: str | Iterable[str] | None = None,
+        where: Where = None,
         weights: str | None = None,
         by: str | Sequence[str] | None = None,
         fit_on: str | None = None,
@@ -61,7 +64,14 @@ class Projection:
         threads: int | None = None,
     ) -> None:
         model = parse_partialling(
-            data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size, fit_on=fit_on
+            data,
+            controls=controls,
+            absorb=absorb,
+            weights=weights,
+            by=by,
+            min_size=min_size,
+            fit_on=fit_on,
+            where=where,
         )
         rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
         self._panel = prepare_panel(data, model, window=rule, columns=columns, threads=threads)
@@ -115,6 +125,7 @@ def residualize(
     *,
     controls: str | Iterable[str] | None = None,
     absorb: str | Iterable[str] | None = None,
+    where: Where = None,
     weights: str | None = None,
     by: str | Sequence[str] | None = None,
     fit_on: str | None = None,
@@ -136,7 +147,7 @@ def residualize(
     rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
     names, first = names_in(columns), parse_transform(transform)
     model = parse_partialling(
-        data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size, fit_on=fit_on
+        data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size, fit_on=fit_on, where=where
     )
     rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
     panel = prepare_panel(data, model, window=rule, columns=names, threads=threads)

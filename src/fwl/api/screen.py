@@ -13,6 +13,7 @@ from fwl.models.screen import screen_signals
 from fwl.models.screen_errors import Horizons, errors_by_outcome, horizons_by_outcome
 from fwl.models.screen_panels import ScreenSpec
 from fwl.models.screen_periods import screen_by_period
+from fwl.sample.row_filter import Where
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,8 +28,12 @@ def screen(
     *,
     controls: str | Iterable[str] | None = None,
     absorb: str | Iterable[str] | None = None,
+    where: Where = None,
     weights: str | None = None,
     by: str | Sequence[str] | None = None,
+    unit: str | Sequence[str] | None = None,
+    time: str | None = None,
+    time_step: float | str | None = None,
     transform: str | None = None,
     rank_ic: bool = True,
     vcov: Vcov = None,
@@ -48,6 +53,8 @@ def screen(
         signals: The candidates' columns. Each may have its own gaps. Put signals already in use among the controls.
         controls, absorb, weights, by, min_size, threads: As for `Projection`. With `by`, the controls and effects are
             fitted in each group, and `estimate` is the one slope that all groups share.
+        where, unit, time, time_step: As for `regress`; `time` is by default `by`. Outcomes and signals may then be lags
+            too, as in `"lead(ret)"` and `"diff(score, [1, 5])"`.
         transform: `"rank"`, `"winsorize"`, `"normal_scores"` or `"scale"`, done to each signal within groups first.
         rank_ic: Whether to find the rank IC. Ranking takes most of a screen's time.
         vcov, cluster: As for `regress`. By default, errors are clustered by `by`, and iid without it.
@@ -68,7 +75,9 @@ def screen(
     """
     import pandas as pd
 
-    model = parse_partialling(data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size)
+    model = parse_partialling(
+        data, controls, absorb, weights, by, min_size, where=where, unit=unit, time=time, time_step=time_step
+    )
     spec = ScreenSpec.of(y, signals, model, transform=transform, rank_ic=rank_ic)
     errors = errors_by_outcome(data, model, spec.outcomes, vcov=vcov, cluster=cluster, horizon=horizon, lags=lags)
     return pd.DataFrame(screen_signals(data, spec, errors, adjust=adjust, level=level, threads=threads).table)
@@ -81,8 +90,12 @@ def screen_periods(
     *,
     controls: str | Iterable[str] | None = None,
     absorb: str | Iterable[str] | None = None,
+    where: Where = None,
     weights: str | None = None,
     by: str | Sequence[str] | None = None,
+    unit: str | Sequence[str] | None = None,
+    time: str | None = None,
+    time_step: float | str | None = None,
     transform: str | None = None,
     rank_ic: bool = True,
     min_size: int | None = None,
@@ -96,7 +109,9 @@ def screen_periods(
         A row per period, outcome and signal, in time order: the period under the name of `by`, `outcome`, `term`,
         `nobs`, `slope`, `ic`, `rank_ic`, `surviving_share` and `status` (`"ok"`, or why a number is missing).
     """
-    model = parse_partialling(data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size)
+    model = parse_partialling(
+        data, controls, absorb, weights, by, min_size, where=where, unit=unit, time=time, time_step=time_step
+    )
     spec = ScreenSpec.of(y, signals, model, transform=transform, rank_ic=rank_ic)
     return screen_by_period(data, spec, threads).to_arrow().to_pandas()
 

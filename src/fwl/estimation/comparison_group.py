@@ -18,7 +18,7 @@ def check_missing_levels(sample: Sample) -> None:
     """Refuse a number in i() that is missing in all the rows of an absorbed level, and announce other such rows."""
     for variable in sample.rules.terms:
         options = variable.by_level
-        if options is None or options.drops_missing or options.ids not in sample.missing:
+        if options is None or options.drops_missing or variable.lags or options.ids not in sample.missing:
             continue
         name = options.ids.name
         advice = (

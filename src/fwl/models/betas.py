@@ -28,6 +28,7 @@ from fwl.projection.grouped.partialling import Partialling
 from fwl.projection.grouped.window_bounds import WindowRule
 from fwl.projection.grouped.window_fits import WindowFits
 from fwl.projection.grouped.windows import Windows
+from fwl.sample.row_filter import Where
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SampleRules
 
@@ -64,6 +65,7 @@ def parse_betas(
     halflife: Length | None,
     lag: int,
     min_size: int | None,
+    where: Where,
     weights: str | None,
     controls: str | Iterable[str] | None,
     prefix: str,
@@ -82,7 +84,9 @@ def parse_betas(
     if lag and not rolling:
         raise FwlError("lag= has no effect without window= or halflife=. For all earlier rows, say window='expanding'.")
     rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size) if rolling else None
-    grouping = parse_partialling(data, controls=None, absorb=None, weights=weights, by=by, min_size=min_size)
+    grouping = parse_partialling(
+        data, controls=None, absorb=None, weights=weights, by=by, min_size=min_size, where=where
+    )
     partialling = replace(
         grouping, terms=spec.controls + spec.focal, focal=spec.focal, intercept=spec.intercept, effects=spec.effects
     )

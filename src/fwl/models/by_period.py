@@ -126,10 +126,12 @@ def _why_skipped(moments: Moments, period: int, fitted: bool, min_size: int) -> 
 
 
 def emptied_periods(sample: Sample, groups: Levels) -> list[Any]:
-    """The labels of the periods that lost all their rows."""
+    """The labels of the periods that lost all their rows, other than by `where=`."""
     if not sample.dropped_rows:
         return []
-    everything = build_panel_sample(sample.source, SampleRules(times=groups.key), sample.threads)
+    everything = build_panel_sample(
+        sample.source, SampleRules(times=groups.key, beforehand=sample.rules.beforehand), sample.threads
+    )
     (times,) = everything.levels([groups.key])
     names, gone = times.names(), locate(times.labels, groups.labels, groups.name) < 0
     return [names[t] for t in label_order(times.labels) if gone[t]]

@@ -27,6 +27,7 @@ from fwl.projection.grouped.status import Status
 from fwl.sample.build import weighting
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SampleRules
+from fwl.sample.values import Beforehand
 from fwl.threads import single_blas
 
 
@@ -54,6 +55,7 @@ def fit_factor_model(
     *,
     time: str,
     controls: str | Iterable[str] | None,
+    beforehand: Beforehand,
     weights: str | None,
     constrain: str | None,
     long_run: LongRun,
@@ -64,14 +66,15 @@ def fit_factor_model(
     spec = parse_model(formula, as_literal(controls, data))
     period = column(column_name(time, "time"))
     _refuse_other_models(spec, period)
-    cap = None if constrain is None else weighting(column_name(constrain, "constrain"))[0]
+    cap = None if constrain is None else weighting(column_name(constrain, "constrain"), data=data)[0]
     model = Partialling(
         terms=spec.controls + spec.focal,
         focal=spec.focal,
         intercept=True,
         effects=spec.effects,
         by=(period,),
-        weight=weighting(weights)[0],
+        weight=weighting(weights, data=data)[0],
+        beforehand=beforehand,
         min_size=parse_min_size(min_size, default=1),
     )
     numbers = (spec.outcome,) if cap is None else (spec.outcome, cap)

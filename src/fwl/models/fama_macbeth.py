@@ -17,6 +17,7 @@ from fwl.models.period_means import PeriodMeans, warn_of_skipped
 from fwl.projection.grouped.partialling import Partialling
 from fwl.sample.build import weighting
 from fwl.sample.scan import SampleRules
+from fwl.sample.values import Beforehand
 
 
 def fit_fama_macbeth(
@@ -25,6 +26,7 @@ def fit_fama_macbeth(
     *,
     time: str,
     controls: str | Iterable[str] | None,
+    beforehand: Beforehand,
     weights: str | None,
     long_run: LongRun,
     min_size: int | None,
@@ -40,7 +42,8 @@ def fit_fama_macbeth(
         intercept=spec.intercept,
         effects=spec.effects,
         by=(column(column_name(time, "time")),),
-        weight=weighting(weights)[0],
+        weight=weighting(weights, data=data)[0],
+        beforehand=beforehand,
         min_size=parse_min_size(min_size, default=1),
     )
     sample = build_panel_sample(data, model.rules(SampleRules(numbers=(spec.outcome,), times=model.by)), threads)

@@ -14,8 +14,10 @@ from fwl.formula.spec import Key
 from fwl.formula.variable import column
 from fwl.projection.grouped.partialling import Partialling
 from fwl.sample.build import build_sample, weighting
+from fwl.sample.row_filter import Where
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SampleRules
+from fwl.sample.values import Beforehand
 from fwl.threads import thread_count
 
 
@@ -27,20 +29,29 @@ def parse_partialling(
     by: str | Sequence[str] | None,
     min_size: int | None,
     fit_on: str | None = None,
+    *,
+    where: Where = None,
+    unit: str | Sequence[str] | None = None,
+    time: str | None = None,
+    time_step: float | str | None = None,
 ) -> Partialling:
-    """What the arguments of `Projection` say is partialled out."""
+    """What the arguments of `Projection` say is partialled out. Lags go by `time`, or else by `by`."""
     controls, absorb = as_literal(controls, data), as_literal(absorb, data)
     is_blank = isinstance(absorb, str) and not absorb.strip()
     effects = parse_effects(None if is_blank else absorb)
     terms, intercept = parse_controls(controls)
+    groups = _group_key(by, data)
+    if time is None and unit is not None and len(groups) == 1:
+        time = groups[0].name
     return Partialling(
         terms=terms,
         intercept=intercept,
         effects=effects,
-        by=_group_key(by, data),
-        weight=weighting(weights)[0],
+        by=groups,
+        weight=weighting(weights, data=data)[0],
         min_size=parse_min_size(min_size, default=1),
         universe=None if fit_on is None else column(column_name(fit_on, "fit_on")),
+        beforehand=Beforehand.of(data, where=where, unit=unit, time=time, time_step=time_step),
     )
 
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fwl.errors import listing, warn
-from fwl.formula.variable import column
 from fwl.inference.table import CoefficientTable
 from fwl.models.screen_panels import OutcomePanel
-from fwl.sample.scan import MISSING
+from fwl.sample.scan import EXCLUDED, MISSING, UNDECIDED
 
 # A loss of more than this share of an outcome's rows is worth a warning.
 _NOTABLE_LOSS = 0.2
@@ -38,9 +37,10 @@ class LostRows(NamedTuple):
 def lost_rows(panel: OutcomePanel) -> LostRows:
     """Those of one outcome."""
     sample, missing = panel.sample, panel.sample.missing
-    without_outcome = missing.pop(column(panel.outcome), 0)
+    without_outcome = missing.pop(sample.rules.numbers[0], 0)
     rows = sample.dropped_rows.get(MISSING, 0) - without_outcome
-    with_outcome = sum(scan.rows for scan in sample.scans) - without_outcome
+    filtered = sum(sample.dropped_rows.get(reason, 0) for reason in (EXCLUDED, UNDECIDED))
+    with_outcome = sum(scan.rows for scan in sample.scans) - filtered - without_outcome
     lacking = [variable.name for variable in sorted(missing, key=missing.__getitem__, reverse=True)]
     return LostRows(panel.outcome, rows=rows, share=rows / with_outcome, lacking=lacking)
 

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fwl.checks import flag, name_list
+from fwl.data.sources.opening import column_names
 from fwl.data.sources.source import Source
 from fwl.errors import BadValues
-from fwl.formula.variable import column
+from fwl.formula.lag_call import mentions_lags
+from fwl.formula.terms import listed_lags
+from fwl.formula.variable import Lag, column, expression
 from fwl.kernels.group_solve import Moments
 from fwl.models.panel import build_panel_sample, open_panel
 from fwl.models.screen_clusters import SignalScores
@@ -50,12 +53,19 @@ class ScreenSpec:
     ) -> ScreenSpec:
         """From the user's arguments."""
         return cls(
-            outcomes=name_list(y, "y"),
-            signals=name_list(signals, "signals"),
+            outcomes=_with_lags_listed(name_list(y, "y"), model),
+            signals=_with_lags_listed(name_list(signals, "signals"), model),
             model=model,
             transform=parse_transform(transform),
             rank_ic=flag(rank_ic, "rank_ic"),
         )
+
+
+def _with_lags_listed(names: list[str], model: Partialling) -> list[str]:
+    """The names, with one for each period of those such as `lag(x, [1, 2])`."""
+    if model.beforehand.index is None:
+        return names
+    return list(dict.fromkeys(one for name in names for one in listed_lags(name) or [name]))
 
 
 class OutcomePanel(NamedTuple):
@@ -83,8 +93,14 @@ class ProjectedSignal(NamedTuple):
 
 def outcome_panels(data: Any, spec: ScreenSpec, also: SampleRules, threads: int | None) -> Iterator[OutcomePanel]:
     """Each outcome's sample and design in turn. `also` holds the ids of a covariance."""
-    rules = spec.model.rules(replace(also, numbers=tuple(map(column, spec.outcomes))))
-    source = _open(data, rules, spec.signals)
+    calls = [name for name in (*spec.outcomes, *spec.signals) if mentions_lags(name)]
+    columns = column_names(data, {}) if calls else []
+    lags = {name: expression(name) for name in calls if name not in columns}
+    rules = spec.model.rules(replace(also, numbers=tuple(lags.get(name) or column(name) for name in spec.outcomes)))
+    # As a lag of no periods, a signal is formed on all the rows and has gaps of its own.
+    signals = tuple(Lag(lags[name], 0).variable for name in spec.signals if name in lags)
+    rules = replace(rules, beforehand=replace(rules.beforehand, signals=signals))
+    source = _open(data, rules, [name for name in spec.signals if name not in lags])
     for name, outcome in zip(spec.outcomes, rules.numbers, strict=True):
         sample = build_panel_sample(source, replace(rules, numbers=(outcome,)), threads)
         yield OutcomePanel(name, sample, build_grouped_design(sample, spec.model, outcome=outcome))
@@ -141,7 +157,8 @@ def project_signals(
         half = len(signals) // 2
         return project_each(signals[:half]) + project_each(signals[half:])
 
-    return map(project_each, in_sets([named_signal(name) for name in spec.signals], at_once))
+    lags = {variable.name: variable for variable in sample.rules.beforehand.signals}
+    return map(project_each, in_sets([named_signal(name, lags.get(name)) for name in spec.signals], at_once))
 
 
 def slopes_of(moments: Moments) -> np.ndarray:

@@ -112,7 +112,9 @@ def _all_periods(panel: OutcomePanel) -> Levels:
     """The input's periods, with those that have lost all their rows."""
     sample, by = panel.sample, panel.grouped.model.by
     if sample.dropped_rows:
-        sample = build_panel_sample(sample.source, SampleRules(keys=(by,)), sample.threads)
+        sample = build_panel_sample(
+            sample.source, SampleRules(keys=(by,), beforehand=sample.rules.beforehand), sample.threads
+        )
     (periods,) = sample.levels([by])
     return periods
 

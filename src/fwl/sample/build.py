@@ -29,14 +29,14 @@ _FEW_LEVELS = 4
 _MOST_CAUSES = 3  # named in a refusal
 
 
-def weighting(weights: str | None, weight_kind: str = "analytic", *, data: Any = None) -> tuple[Variable | None, bool]:
+def weighting(weights: str | None, weight_kind: str = "analytic", *, data: Any) -> tuple[Variable | None, bool]:
     """The weight variable, and whether it counts observations. Text that names no column of `data` is code."""
     frequency = one_of(weight_kind, "weight_kind", ("analytic", "frequency")) == "frequency"
     if weights is None and frequency:
         raise FwlError("weight_kind='frequency' needs weights=, the column that counts the observations.")
     if weights is None:
         return None, frequency
-    if column_name(weights, "weights").isidentifier() or data is None or weights in column_names(data, {}):
+    if column_name(weights, "weights").isidentifier() or weights in column_names(data, {}):
         return column(weights), frequency
     code = weights.strip().removeprefix("~")  # R writes weights = ~pop
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated
 
 from fwl.cli.failures import notice_of_dropped
-from fwl.cli.options import Controls, Force, Formula, Input, Output, Threads, Weights, text_option
+from fwl.cli.options import Controls, Force, Formula, Input, Output, Threads, Weights, WhereOption, text_option
 from fwl.cli.parameters import Option
 from fwl.data.needs import as_ids
 from fwl.data.read import read_names
@@ -32,6 +32,7 @@ def command(
         int | None, text_option("N", "The fewest usable rows in a window or group.", "--min-size")
     ] = None,
     controls: Controls = None,
+    where: WhereOption = None,
     weights: Weights = None,
     prefix: Annotated[
         str | None, text_option("TEXT", "Starts the new columns' names. Default: beta_ beside the input.", "--prefix")
@@ -67,6 +68,7 @@ def command(
         halflife=halflife,
         lag=lag,
         min_size=min_size,
+        where=where,
         weights=weights,
         controls=controls,
         prefix=prefix,

@@ -4,7 +4,21 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fwl.cli.options import Controls, Force, Format, FormatOption, Formula, Input, Level, Threads, Weights, text_option
+from fwl.cli.options import (
+    Controls,
+    Force,
+    Format,
+    FormatOption,
+    Formula,
+    Input,
+    Level,
+    Threads,
+    TimeStep,
+    Unit,
+    Weights,
+    WhereOption,
+    text_option,
+)
 from fwl.cli.output import PrintedTable, show
 from fwl.cli.signal_options import Horizon, Lags, MinSize
 from fwl.data.write import check_table_paths, write_beside, write_table
@@ -16,6 +30,9 @@ def command(
     formula: Formula,
     time: Annotated[str, text_option("COLUMN", "The column of periods.", "--time")],
     controls: Controls = None,
+    where: WhereOption = None,
+    unit: Unit = None,
+    time_step: TimeStep = None,
     weights: Weights = None,
     constrain: Annotated[
         str | None, text_option("COLUMN", "Effects sum to zero under it. Default: the weights.", "--constrain")
@@ -59,6 +76,7 @@ def command(
     from fwl.present.factor_exports import covariance_table, returns_table, specific_variance_table
     from fwl.present.formats import columns_of
     from fwl.present.plots.canvas import check_picture, new_figure, save_picture
+    from fwl.sample.values import Beforehand
 
     if portfolio and specific is None:
         raise FwlError("--portfolio adds a column to the rows that --specific writes. Add --specific FILE.")
@@ -73,6 +91,7 @@ def command(
         data.file,
         time=time,
         controls=controls,
+        beforehand=Beforehand.of(data.file, where=where, unit=unit, time=time, time_step=time_step),
         weights=weights,
         constrain=constrain,
         long_run=LongRun.of(lags, horizon),

@@ -4,7 +4,21 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fwl.cli.options import Controls, Force, Format, FormatOption, Formula, Input, Level, Threads, Weights, text_option
+from fwl.cli.options import (
+    Controls,
+    Force,
+    Format,
+    FormatOption,
+    Formula,
+    Input,
+    Level,
+    Threads,
+    TimeStep,
+    Unit,
+    Weights,
+    WhereOption,
+    text_option,
+)
 from fwl.cli.output import PrintedTable, show
 from fwl.cli.signal_options import Horizon, Lags, MinSize
 from fwl.data.write import check_table_paths, write_table
@@ -15,6 +29,9 @@ def command(
     formula: Formula,
     time: Annotated[str, text_option("COLUMN", "The column of periods.", "--time")],
     controls: Controls = None,
+    where: WhereOption = None,
+    unit: Unit = None,
+    time_step: TimeStep = None,
     weights: Weights = None,
     lags: Lags = None,
     horizon: Horizon = None,
@@ -49,6 +66,9 @@ def command(
         data.file,
         time=time,
         controls=controls,
+        where=where,
+        unit=unit,
+        time_step=time_step,
         weights=weights,
         lags=lags,
         horizon=horizon,

@@ -4,7 +4,19 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from fwl.cli.options import Cluster, Force, Format, FormatOption, Input, Level, clusters, refuse_without, text_option
+from fwl.cli.options import (
+    Cluster,
+    Force,
+    Format,
+    FormatOption,
+    Input,
+    Level,
+    TimeStep,
+    Unit,
+    clusters,
+    refuse_without,
+    text_option,
+)
 from fwl.cli.output import PrintedTable, show
 from fwl.cli.parameters import Option
 from fwl.cli.signal_options import Lags, PartiallingOptions
@@ -21,6 +33,9 @@ def command(
         text_option("NAMES", 'Names between commas, or a glob such as "sig_*". May be repeated.', "--signals"),
     ],
     partialling: PartiallingOptions,
+    unit: Unit = None,
+    time: Annotated[str | None, text_option("COLUMN", "The time, for lag(). Default: --by.", "--time")] = None,
+    time_step: TimeStep = None,
     transform: Annotated[
         str | None, text_option("KIND", "rank, winsorize, normal_scores or scale, on each signal.", "--transform")
     ] = None,
@@ -68,7 +83,7 @@ def command(
 
     check_table_paths(output, periods, force=force)
     measure = _check_plot(plot, measure, rank_ic=not no_rank_ic, force=force)
-    horizons, model = _parse_horizons(horizon), partialling.model(data)
+    horizons, model = _parse_horizons(horizon), partialling.model(data, unit=unit, time=time, time_step=time_step)
     used = [*model.columns, *(cluster or ())]
     outcomes = choose_columns(data.file, y, beside=used)
     names = choose_columns(data.file, signals, beside=[*used, *outcomes])

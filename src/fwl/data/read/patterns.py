@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -9,6 +10,10 @@ from fwl.data.needs import as_ids
 from fwl.data.read.columns import read_names
 from fwl.data.read.file import WILDCARDS, File
 from fwl.errors import FwlError, listing
+
+# A comma outside brackets, unlike that of lag(x, 2).
+_COMMA = r",(?![^(]*\))"
+_LAG_CALL = re.compile(r"\b(?:lag|lead|diff)\(")
 
 
 def choose_columns(file: File, patterns: Sequence[str], beside: Sequence[str] = ()) -> list[str]:
@@ -22,7 +27,7 @@ def choose_columns(file: File, patterns: Sequence[str], beside: Sequence[str] = 
     for pattern in patterns:
         # A column's own name may hold a comma or a wildcard.
         for item in [pattern] if pattern in names else _items(pattern):
-            if item in names or WILDCARDS.isdisjoint(item):
+            if item in names or WILDCARDS.isdisjoint(item) or _LAG_CALL.search(item):
                 chosen.append(item)
             else:
                 chosen += [name for name in _matching(item, names) if name not in beside]
@@ -30,7 +35,7 @@ def choose_columns(file: File, patterns: Sequence[str], beside: Sequence[str] = 
 
 
 def _items(pattern: str) -> Iterable[str]:
-    return [item.strip() for item in pattern.split(",") if item.strip()]
+    return [item.strip() for item in re.split(_COMMA, pattern) if item.strip()]
 
 
 def _matching(glob: str, names: list[str]) -> list[str]:

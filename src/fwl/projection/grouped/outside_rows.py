@@ -46,7 +46,7 @@ class OutsideRows:
     @property
     def variables(self) -> list[Variable]:
         """What it reads."""
-        return [self.universe, *self.rules.roles]
+        return [self.universe, *self.rules.variables]
 
     def in_partition(self, partition: SamplePartition) -> OutsidePartition:
         """The rows beside a partition's sample rows."""
@@ -54,6 +54,8 @@ class OutsideRows:
 
     def _find(self, values: Values, position: int) -> OutsidePartition:
         outside = ~in_universe(values, self.universe) if values.table.size else np.zeros(0, bool)
+        if outside.any() and (verdict := values.verdict()) is not None:
+            outside &= verdict.true
         if not outside.any():
             return OutsidePartition(0, np.flatnonzero(outside), SamplePartition(values, position, outside, None))
         keep = outside & _usable(values, self.rules)

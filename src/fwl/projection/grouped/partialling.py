@@ -8,6 +8,7 @@ from fwl.formula.spec import Absorbed, Key, Term
 from fwl.formula.variable import Variable
 from fwl.sample.groups import Groups
 from fwl.sample.scan import SampleRules
+from fwl.sample.values import NOTHING_BEFOREHAND, Beforehand
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,7 @@ class Partialling:
     min_size: int
     focal: tuple[Term, ...] = ()  # those of the terms whose slopes are reported
     universe: Variable | None = None  # true in the rows that are fitted on
+    beforehand: Beforehand = NOTHING_BEFOREHAND
 
     @property
     def constant(self) -> bool:
@@ -46,5 +48,5 @@ class Partialling:
         variables = tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
         keys = (self.by, *also.keys) if self.by else also.keys
         groups = Groups(self.by) if self.by else None
-        also = replace(also, universe=self.universe)
+        also = replace(also, universe=self.universe, beforehand=self.beforehand)
         return replace(also, terms=variables, effects=self.crossed, keys=keys, weight=self.weight, groups=groups)

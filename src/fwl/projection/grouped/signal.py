@@ -69,12 +69,12 @@ class Signal(Column):
         return finite if partition.rows is None else finite[partition.rows]
 
 
-def named_signal(name: str) -> Signal:
-    """The signal in a column of the data."""
-    variable = column(name)
+def named_signal(name: str, lag: Variable | None = None) -> Signal:
+    """The signal in a column of the data, or in the lag of that name."""
+    variable = lag or column(name)
 
     def read(partition: SamplePartition) -> Raw:
-        raw = partition.values.table.column(name)
+        raw = partition.values.single(variable)
         if kind_of(raw) != "number":
             partition.values.numbers(variable)  # refuses, with the row and the value
         return raw

@@ -50,7 +50,7 @@ class Windows:
         argument = "halflife=" if rule.halflife and rule.length is None else "window="
         if self.grouped.model.effects:
             raise FwlError(f"{argument} cannot absorb effects. Put a few categories among the controls, as C(name).")
-        for variable in sample.rules.roles:
+        for variable in sample.rules.variables:
             if variable.calls or not variable.row_wise:
                 raise FwlError(
                     f"'{variable.name}' depends on other rows, later ones included, so {argument} cannot use it. "
