@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -17,18 +16,11 @@ import polars as pl
 
 import fwl
 from benchmarks.measure import figure, in_turns, machine, markdown_table
-from benchmarks.signals import SIGNALS, STYLES, panel, with_single_blas
+from benchmarks.signal_peers import SIGNALS, STYLES, by_date, design_of, with_single_blas
+from benchmarks.signals import panel
 
 COLUMNS = ["estimate", "fm_estimate", "ic", "rank_ic"]
 CASES = {"complete": SIGNALS, "gaps": SIGNALS[:10]}
-
-
-def by_date(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Each date's rows, which must be together."""
-    start = 0
-    for size in frame["date"].rle().struct.field("len"):
-        yield frame.slice(start, size)
-        start += size
 
 
 def products(frame: pl.DataFrame, signals: list[str]) -> np.ndarray:
@@ -37,8 +29,7 @@ def products(frame: pl.DataFrame, signals: list[str]) -> np.ndarray:
     ranked = frame.with_columns(pl.col(names).rank().over("date").name.suffix("_rank"))
     found = []
     for rows in by_date(ranked):
-        industries = rows["industry"].to_numpy()
-        design = np.column_stack([rows.select(STYLES).to_numpy(), industries[:, None] == np.unique(industries)])
+        design = design_of(rows)
         values = rows.select(*names, *(f"{name}_rank" for name in names)).to_numpy()
         left = values - design @ np.linalg.solve(design.T @ design, design.T @ values)
         left = left.reshape(len(rows), 2, len(names))

@@ -2,6 +2,11 @@
 
 The panel is the `signals` workload: 100 signals, 10 styles and 60 industries, projected date by date. The tools take
 turns in one process, from a frame in memory. Memory is the resident peak during one call, less the result's own size.
+The screens take no rank IC, as their peer has none; `benchmarks.screening` times it.
+
+With `--routes`, two jobs are timed through polars, pandas, Parquet and the command in place of those above: ranking the
+signals and then neutralising them, beside polars and numpy; and one column on the styles by date, beside polars-ds.
+
 The exit status is 1 if an answer differs.
 """
 
@@ -16,13 +21,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 import fwl
 from benchmarks.measure import figure, in_turns, machine, markdown_table, peak_memory, write_json
+from benchmarks.signal_peers import SIGNALS, STYLES, loop_residualize, with_single_blas
+from benchmarks.signal_routes import ROUTES, time_routes
 from benchmarks.workloads import WORKLOADS
 
-STYLES, SIGNALS = [f"x{j}" for j in range(10)], [f"x{j}" for j in range(10, 110)]
 VARIANTS = ["complete", "gaps", "polars", "polars gaps", "weights", "by stock", "shuffled"]
 
 
@@ -34,19 +39,6 @@ def panel(rows: int, seed: int, variant: str) -> pl.DataFrame:
     if variant == "by stock":
         frame = frame.sort("stock", "date")
     return frame.sample(fraction=1.0, shuffle=True, seed=seed) if variant == "shuffled" else frame.rechunk()
-
-
-def loop_residualize(frame: pl.DataFrame) -> np.ndarray:
-    """For each date, the normal equations of all the signals at once. It assumes sorted rows and no gaps."""
-    out, start = np.empty((len(frame), len(SIGNALS))), 0
-    for size in frame["date"].rle().struct.field("len"):
-        rows = frame.slice(start, size)
-        industries = rows["industry"].to_numpy()
-        design = np.column_stack([rows.select(STYLES).to_numpy(), industries[:, None] == np.unique(industries)])
-        signals = rows.select(SIGNALS).to_numpy()
-        np.subtract(signals, design @ np.linalg.solve(design.T @ design, design.T @ signals), out=out[start:][:size])
-        start += size
-    return out
 
 
 def loop_screen(frame: pl.DataFrame) -> list[float]:
@@ -69,19 +61,9 @@ def linearmodels_fama_macbeth(frame: pl.DataFrame) -> Callable[[], np.ndarray]:
     return lambda: FamaMacBeth(indexed.y, regressors).fit().params.to_numpy()[:1]
 
 
-def with_single_blas(call: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
-    """On matrices this small, BLAS's threads only slow the peers down."""
-
-    def limited() -> np.ndarray:
-        with threadpool_limits(1, user_api="blas"):
-            return call()
-
-    return limited
-
-
 def our_calls(frame: object, weights: str | None) -> dict[str, Callable[[], object]]:
     model = {"controls": STYLES, "absorb": "industry", "weights": weights}
-    screen = partial(fwl.screen, frame, "y", SIGNALS, by="date", **model)
+    screen = partial(fwl.screen, frame, "y", SIGNALS, by="date", rank_ic=False, **model)
 
     def fama_macbeth(formula: str) -> object:
         return fwl.fama_macbeth(formula, frame, time="date", controls=STYLES, weights=weights).coef()
@@ -126,6 +108,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--jobs", nargs="+", default=JOBS, choices=JOBS, metavar="JOB")
     parser.add_argument("--variants", nargs="+", default=VARIANTS[:2], choices=VARIANTS)
+    parser.add_argument("--routes", nargs="*", choices=ROUTES, help="by default all four")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=0)
@@ -133,6 +116,9 @@ def main() -> int:
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
+    if args.routes is not None:
+        frame = panel(args.rows, args.seed, "complete")
+        return time_routes(frame, args.routes or ROUTES, repeats=args.repeats, json=args.json)
 
     lines, results = [], {}
     for variant in args.variants:

@@ -97,7 +97,7 @@ class Trial:
         return 2 * stats.t.sf(abs(row.share / row.std_error), row.df)
 
     def screen(self, **options: int) -> float:
-        return fwl.screen(self.data, "dated", "x", by="period", threads=1, **options).p_value[0]
+        return fwl.screen(self.data, "dated", "x", by="period", rank_ic=False, threads=1, **options).p_value[0]
 
     def macbeth(self, **options: int) -> float:
         return fwl.fama_macbeth("dated ~ x", self.data, time="period", threads=1, **options).pvalue()["x"]

@@ -75,6 +75,7 @@ class Projection:
         )
         rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
         self._panel = prepare_panel(data, model, window=rule, columns=columns, threads=threads)
+        self._panel.sample.exposed = True
 
     def __repr__(self) -> str:
         return f"Projection({self._panel.describe()})"

@@ -81,6 +81,8 @@ def same_content(before: Raw, now: Raw, *, up_to_noise: bool = False) -> bool:
 
     `up_to_noise` allows for the last digits of sums that a query's engine adds up in another order each time.
     """
+    if _memory_of(before) == _memory_of(now):
+        return True
     if isinstance(before, np.ndarray) and isinstance(now, np.ndarray):
         return before.dtype == now.dtype and np.array_equal(before, now, equal_nan=True)
     before, now = to_arrow(before), to_arrow(now)  # a polars column is numpy's only while it is in one chunk
@@ -99,6 +101,20 @@ def same_content(before: Raw, now: Raw, *, up_to_noise: bool = False) -> bool:
     noise = _REORDERING_ULPS * np.finfo(old.dtype).eps
     typical_size = np.abs(old[np.isfinite(old)]).sum() / max(len(old), 1)
     return bool(np.allclose(old, new, rtol=noise, atol=noise * typical_size, equal_nan=True))
+
+
+def _memory_of(raw: Raw) -> object:
+    """Where the values of a column of numbers lie. For any other Arrow column, something that equals nothing else."""
+    if isinstance(raw, np.ndarray):
+        return raw.__array_interface__
+    import pyarrow as pa
+
+    if not (pa.types.is_floating(raw.type) or pa.types.is_integer(raw.type)):
+        return object()
+    return [
+        (raw.type, chunk.offset, len(chunk), [buffer and buffer.address for buffer in chunk.buffers()])
+        for chunk in raw.chunks
+    ]
 
 
 @dataclass(frozen=True)

@@ -36,10 +36,20 @@ def add_shared(shared: ndarray, rows: SortedRows, sums: SumTables, with_gram: bo
     no_list = shared[0]  # of the right type, and never read
     for e in range(len(rows.extents)):
         g, start, stop = rows.extents[e, 0], rows.extents[e, 1], rows.extents[e, 2]
-        for i in range(start, stop):
-            add_scaled(sums.shared, rows.cells[uint64(i)] * width, value_at(rows.weights, i), shared, i * width, width)
-        for i in range(uint64(start), uint64(stop)):
-            sums.shared[rows.cells[i], count + COUNT_LANE] += 1.0
+        if sums.first_cells[g + 1] - sums.first_cells[g] == 1:  # sums in registers need not wait for one another
+            cell = sums.first_cells[g]
+            for lane in range(0, width, LANES):
+                totals = load(VECTOR, sums.shared, cell * width + lane)
+                for i in range(start, stop):
+                    totals = madd(totals, value_at(rows.weights, i), load(VECTOR, shared, i * width + lane))
+                store(sums.shared, cell * width + lane, totals)
+            sums.shared[cell, count + COUNT_LANE] += stop - start
+        else:
+            for i in range(start, stop):
+                at = rows.cells[uint64(i)] * width
+                add_scaled(sums.shared, at, value_at(rows.weights, i), shared, i * width, width)
+            for i in range(uint64(start), uint64(stop)):
+                sums.shared[rows.cells[i], count + COUNT_LANE] += 1.0
         if with_gram:
             for low in range(start, stop, _HOT_ROWS):
                 high = min(low + _HOT_ROWS, stop)

@@ -1,191 +1,24 @@
-"""Sorting and ranking within groups.
-
-Group g has the positions `rows[starts[g] : starts[g + 1]]`. Values that are not finite are left out.
-
-Each value gets a short key that never falls as the value rises. A radix sort orders the keys, and only values that
-share a key are compared. An *item* holds a key in its high half, and in its low half the value's place in `found`.
-"""
+"""Placing values in the distributions of their groups. Values that are not finite are left out, and get NaN."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from numpy import int32, ndarray, uint64
+from numpy import ndarray, uint64
 
 from fwl.kernels.jit import helper, kernel
-
-_HALF_BITS = 32
-_LOW_HALF = (1 << _HALF_BITS) - 1
-# There are about 2 to this power keys for each value, so that few values share one.
-_SPARE_BITS = 8
-_MOST_KEY_BITS = 30
-_MOST_DIGIT_BITS = 11
-MOST_DIGITS = 1 << _MOST_DIGIT_BITS
-# So many of a group's values tell where its middle is, and how far it spreads.
-_PROBES = 7
-_LEAST_SPREAD, _MOST_SPREAD = 1e-300, 1e300
+from fwl.kernels.lanes import double_at
+from fwl.kernels.sorting import SortedGroups
 
 
-class SortSpace(NamedTuple):
-    """Room to sort one group. All but `counts` are as long as the largest group."""
+class GroupSpreads(NamedTuple):
+    """What is known of each group's finite values."""
 
-    found: ndarray  # the finite values
-    positions: ndarray  # where each lies in the column
-    items: ndarray  # uint64
-    spare: ndarray  # uint64
-    counts: ndarray  # uint32, `MOST_DIGITS` long
-
-
-class SortedGroups(NamedTuple):
-    """Each group's finite values in rising order."""
-
-    values: ndarray
-    positions: ndarray  # where each lies in the column
-    starts: ndarray  # group g has those from starts[g] to starts[g + 1]
-
-
-@helper
-def _place(item: Any) -> Any:
-    return uint64(item) & uint64(_LOW_HALF)
-
-
-@helper
-def _key(item: Any) -> Any:
-    return uint64(item) >> uint64(_HALF_BITS)
-
-
-@helper
-def _heap_sort(found: ndarray, items: ndarray, first: int, size: int) -> None:
-    """Put `items[first : first + size]` in the order of their values."""
-    unheaped = size // 2
-    while size > 1:
-        if unheaped:
-            unheaped -= 1
-        else:
-            size -= 1
-            items[first], items[first + size] = items[first + size], items[first]
-        parent, item = unheaped, items[first + unheaped]
-        while 2 * parent + 1 < size:
-            child = 2 * parent + 1
-            if child + 1 < size:
-                child += found[_place(items[first + child + 1])] > found[_place(items[first + child])]
-            if found[_place(items[first + child])] <= found[_place(item)]:
-                break
-            items[first + parent] = items[first + child]
-            parent = child
-        items[first + parent] = item
-
-
-@helper
-def _make_items(found: ndarray, items: ndarray, size: int, key_bits: int) -> None:
-    """Give each value its key. Keys lie closest near the middle of the values, so outliers do not crowd the rest."""
-    probes = min(size, _PROBES)
-    for i in range(probes):
-        items[i] = i * size // probes
-    _heap_sort(found, items, 0, probes)
-    middle = found[items[probes // 2]]
-    spread = found[items[probes - 1 - probes // 4]] - found[items[probes // 4]]
-    if spread == 0:  # most values are tied
-        for i in range(size):
-            spread += abs(found[i] - middle) / size
-    spread = min(max(spread, _LEAST_SPREAD), _MOST_SPREAD)
-    half = float((1 << (key_bits - 1)) - 1)
-    for i in range(uint64(size)):
-        distance = found[i] - middle
-        # Written so that each step is monotone even after rounding.
-        squeezed = math.copysign(1.0 - spread / (abs(distance) + spread), distance)
-        key = int32(half + half * squeezed)
-        items[i] = uint64(key) << uint64(_HALF_BITS) | uint64(i)
-
-
-@helper
-def _sort_by_digit(items: ndarray, target: ndarray, size: int, counts: ndarray, shift: int, bits: int) -> None:
-    """A stable counting sort by so many bits, from bit `shift` up."""
-    mask = uint64((1 << bits) - 1)
-    for digit in range(uint64(1 << bits)):
-        counts[digit] = 0
-    for i in range(uint64(size)):
-        counts[items[i] >> uint64(shift) & mask] += 1
-    total = uint64(0)
-    for digit in range(uint64(1 << bits)):
-        counts[digit], total = total, total + counts[digit]
-    for i in range(uint64(size)):
-        item = items[i]
-        digit = item >> uint64(shift) & mask
-        place = counts[digit]
-        counts[digit] = place + 1
-        target[place] = item
-
-
-@helper
-def _sort_by_key(values: ndarray, rows: ndarray, start: int, stop: int, space: SortSpace) -> tuple[ndarray, int]:
-    """The items of a group's finite values in the order of their keys, and their number."""
-    found, positions, items, spare, counts = space
-    size = 0
-    for i in range(uint64(start), uint64(stop)):
-        value = values[rows[i]]
-        found[uint64(size)], positions[uint64(size)] = value, rows[i]
-        size += abs(value) < math.inf
-    if size:
-        wanted_bits = min(math.frexp(float(size))[1] + _SPARE_BITS, _MOST_KEY_BITS)
-        digits = (wanted_bits + _MOST_DIGIT_BITS - 1) // _MOST_DIGIT_BITS
-        bits = (wanted_bits + digits - 1) // digits
-        _make_items(found, items, size, digits * bits)
-        for digit in range(digits):
-            _sort_by_digit(items, spare, size, counts, _HALF_BITS + digit * bits, bits)
-            items, spare = spare, items
-    return items, size
-
-
-@helper
-def _settle_key(found: ndarray, items: ndarray, first: int, size: int) -> int:
-    """Sort the items that share the key of `items[first]`, and return where they end."""
-    stop, in_order = first + 1, True
-    while stop < size and _key(items[stop]) == _key(items[first]):
-        in_order &= found[_place(items[stop - 1])] <= found[_place(items[stop])]
-        stop += 1
-    if not in_order:
-        _heap_sort(found, items, first, stop - first)
-    return stop
-
-
-@kernel
-def rank_groups(values: ndarray, rows: ndarray, starts: ndarray, space: SortSpace, out: ndarray) -> None:
-    """Put (average rank - 0.5) / n at the position of each finite value. The rest of `out` is left as it is."""
-    found, positions = space.found, space.positions
-    for g in range(len(starts) - 1):
-        items, size = _sort_by_key(values, rows, starts[g], starts[g + 1], space)
-        first = 0
-        while first < size:
-            item = items[uint64(first)]
-            if first + 1 == size or _key(item) != _key(items[uint64(first + 1)]):
-                out[positions[_place(item)]] = (first + 0.5) / size
-                first += 1
-                continue
-            key_stop = _settle_key(found, items, first, size)
-            while first < key_stop:
-                stop = first + 1
-                while stop < key_stop and found[_place(items[stop])] == found[_place(items[first])]:
-                    stop += 1
-                for tied in range(uint64(first), uint64(stop)):
-                    out[positions[_place(items[tied])]] = 0.5 * (first + stop) / size
-                first = stop
-
-
-@kernel
-def sort_groups(values: ndarray, rows: ndarray, starts: ndarray, space: SortSpace, out: SortedGroups) -> None:
-    """Fill `out` from its beginning. `out.starts[0]` must be 0."""
-    for g in range(len(starts) - 1):
-        items, size = _sort_by_key(values, rows, starts[g], starts[g + 1], space)
-        first = 0
-        while first < size:
-            first = _settle_key(space.found, items, first, size)
-        offset = uint64(out.starts[g])
-        for i in range(uint64(size)):
-            out.values[offset + i] = space.found[_place(items[i])]
-            out.positions[offset + i] = space.positions[_place(items[i])]
-        out.starts[g + 1] = out.starts[g] + size
+    sizes: ndarray
+    origins: ndarray  # one of them, so that a large offset subtracts exactly
+    shifts: ndarray  # their mean less the origin
+    squares: ndarray  # about the mean
 
 
 @helper
@@ -223,3 +56,71 @@ def rank_among(asked: SortedGroups, known: ndarray, starts: ndarray, counted: nd
                 out[asked.positions[i]] = (middle - counted[start]) / (counted[stop] - counted[start])
             else:
                 out[asked.positions[i]] = (0.5 * (below + through) - start) / (stop - start)
+
+
+@kernel
+def rank_where_present(
+    ordered: SortedGroups, columns: ndarray, ties: ndarray, counted: ndarray, out: ndarray, sums: ndarray
+) -> None:
+    """Put in `out[c]` the ranks of some sorted values among the rows in which the column at `columns[c]` is not NaN.
+
+    `sums[c]` gets those ranks plus the column. `ties` has two rows and `counted` one, each longer than the largest
+    group; both are scratch space.
+    """
+    tie_starts, tie_stops = ties[0], ties[1]
+    for g in range(len(ordered.starts) - 1):
+        values = ordered.values[ordered.starts[g] : ordered.starts[g + 1]]
+        positions, size = ordered.positions[ordered.starts[g] : ordered.starts[g + 1]], len(values)
+        for i in range(size):
+            tie_starts[i] = tie_starts[i - 1] if i and values[i] == values[i - 1] else i
+        for i in range(size - 1, -1, -1):
+            tie_stops[i] = tie_stops[i + 1] if i + 1 < size and values[i] == values[i + 1] else i + 1
+        for c in range(len(columns)):
+            column, own_ranks, own_sums, present = columns[c], out[c], sums[c], 0
+            counted[0] = 0
+            for i in range(uint64(size)):
+                present += not math.isnan(double_at(column, positions[i]))
+                counted[i + uint64(1)] = present
+            unit = 0.5 / present
+            for i in range(uint64(size)):
+                value = double_at(column, positions[i])
+                rank, nan_if_absent = (counted[tie_starts[i]] + counted[tie_stops[i]]) * unit, value - value
+                own_ranks[positions[i]], own_sums[positions[i]] = rank + nan_if_absent, rank + value
+
+
+@kernel
+def find_spreads(values: ndarray, rows: ndarray, starts: ndarray, out: GroupSpreads) -> None:
+    """Fill `out`. Group g has the positions `rows[starts[g] : starts[g + 1]]`."""
+    for g in range(len(starts) - 1):
+        own = rows[starts[g] : starts[g + 1]]
+        origin = math.nan
+        for row in own:
+            if math.isfinite(values[row]):
+                origin = values[row]
+                break
+        size, total, squares = 0, 0.0, 0.0
+        for row in own:
+            size += math.isfinite(values[row])
+            total += values[row] - origin if math.isfinite(values[row]) else 0.0
+        shift = total / size
+        for row in own:
+            squares += (values[row] - origin - shift) ** 2 if math.isfinite(values[row]) else 0.0
+        out.sizes[g], out.origins[g], out.shifts[g], out.squares[g] = size, origin, shift, squares
+
+
+@kernel
+def standardize(values: ndarray, groups: ndarray, spreads: GroupSpreads, scales: ndarray, out: ndarray) -> None:
+    """out = (values less their group's mean) * scales[group]. A group of -1 gives NaN."""
+    for i in range(len(values)):
+        g = groups[i]
+        is_used = g >= 0 and math.isfinite(values[i])
+        out[i] = (values[i] - spreads.origins[g] - spreads.shifts[g]) * scales[g] if is_used else math.nan
+
+
+@kernel
+def clip(values: ndarray, groups: ndarray, floors: ndarray, ceilings: ndarray, out: ndarray) -> None:
+    """out = the values, kept between their group's floor and ceiling. A group of -1, or a floor of NaN, gives NaN."""
+    for i in range(len(values)):
+        g = groups[i]
+        is_used = g >= 0 and math.isfinite(values[i]) and not math.isnan(floors[g])
+        out[i] = min(max(values[i], floors[g]), ceilings[g]) if is_used else math.nan

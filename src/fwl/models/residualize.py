@@ -92,9 +92,7 @@ def prepare_panel(
         from fwl.projection.grouped.windows import Windows
 
         windows = Windows(sample, grouped, window)
-    outside = OutsideRows.of(sample, grouped)
-    sample.exposed = True
-    return PreparedPanel(sample, grouped, windows, outside)
+    return PreparedPanel(sample, grouped, windows, OutsideRows.of(sample, grouped))
 
 
 def residualize_columns(

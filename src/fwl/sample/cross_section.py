@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from fwl.errors import FwlError
+from fwl.kernels import ranks
 from fwl.linalg.noise import is_constant
-from fwl.sample.ranking import Distribution, GroupedRows, rank_within
+from fwl.sample.ranking import Distribution, GroupedRows, rank_within, readable, spreads_of
 
 # The values of groups that straddle partitions are gathered in one place, up to this many.
 MOST_GATHERED = 100_000_000
@@ -80,8 +81,8 @@ class Winsorizing(CrossSectional):
         unbounded = np.where(known.sizes > 0, np.inf, np.nan)
         floors = known.quantile(self.lower) if self.lower else -unbounded
         ceilings = known.quantile(1 - self.upper) if self.upper else unbounded
-        clipped = np.clip(values, rows.by_row(floors), rows.by_row(ceilings))
-        clipped[np.isinf(values)] = np.nan
+        clipped = np.empty(len(values))
+        ranks.clip(readable(values), rows.groups, floors, ceilings, clipped)
         return clipped
 
 
@@ -101,16 +102,21 @@ class ZScoring(CrossSectional):
 
     keeps_rounding = True
 
-    @np.errstate(all="ignore")
     def against(self, known: Distribution, values: np.ndarray, rows: GroupedRows) -> np.ndarray:
-        groups, sizes, medians = known.groups, known.sizes, known.quantile(0.5)
-        deviations = known.values - medians[groups]  # so that a large offset subtracts exactly
-        shifts = np.bincount(groups, deviations, rows.count) / sizes
-        spreads = np.sqrt(np.bincount(groups, (deviations - shifts[groups]) ** 2, rows.count))
-        units = np.where(is_constant(np.abs(medians) * np.sqrt(sizes), spreads), np.inf, spreads / np.sqrt(sizes - 1))
-        scores = (values - rows.by_row(medians) - rows.by_row(shifts)) / rows.by_row(units)
-        scores[np.isinf(values)] = np.nan
-        return scores
+        in_order = np.arange(len(known.values), dtype=np.uint32)
+        return _z_scores(spreads_of(known.values, in_order, known.starts), values, rows)
+
+    def within(self, values: np.ndarray, rows: GroupedRows, threads: int = 1) -> np.ndarray:
+        return _z_scores(spreads_of(values, rows.rows, rows.starts), values, rows)
+
+
+@np.errstate(all="ignore")
+def _z_scores(spreads: ranks.GroupSpreads, values: np.ndarray, rows: GroupedRows) -> np.ndarray:
+    lengths, scores = np.sqrt(spreads.squares), np.empty(len(values))
+    is_flat = is_constant(np.abs(spreads.origins) * np.sqrt(spreads.sizes), lengths)
+    scales = np.where(is_flat, 0.0, np.sqrt(spreads.sizes - 1) / lengths)
+    ranks.standardize(readable(values), rows.groups, spreads, scales, scores)
+    return scores
 
 
 _WITHOUT_OPTIONS = {"rank": Ranking(), "normal_scores": NormalScoring(), "scale": ZScoring()}

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.kernels import picking, ranks
+from fwl.kernels import picking, ranks, sorting
+from fwl.kernels.layout import address
 from fwl.threads import map_threads, split, useful_threads
 
 
@@ -19,8 +20,8 @@ class GroupedRows:
     """
 
     def __init__(self, groups: np.ndarray, count: int) -> None:
-        self.groups, self.count = groups, count
-        shifted = (groups + 1).astype(np.uint32, copy=False)
+        self.groups, self.count = np.array(groups, np.int32), count
+        shifted = (self.groups + 1).view(np.uint32)
         self.starts = np.bincount(shifted, minlength=count + 1)
         self.starts[0] = 0
         self.starts = self.starts.cumsum()
@@ -31,44 +32,62 @@ class GroupedRows:
         """Each row's entry of an array by group; NaN for a row that is left out."""
         return np.append(by_group, np.nan).take(self.groups)
 
-    def sorted(self, values: np.ndarray) -> ranks.SortedGroups:
+    def sorted(self, values: np.ndarray) -> sorting.SortedGroups:
         """Each group's finite values in rising order."""
-        size = len(self.rows)
-        out = ranks.SortedGroups(np.empty(size), np.empty(size, np.uint32), np.zeros(self.count + 1, np.int64))
-        ranks.sort_groups(_readable(values), self.rows, self.starts, _space_for(self.starts), out)
-        return out._replace(values=out.values[: out.starts[-1]], positions=out.positions[: out.starts[-1]])
+        values = readable(values)
+        return sort_column(address(values), self.rows, self.starts)
 
 
 def rank_within(values: np.ndarray, rows: GroupedRows, threads: int = 1) -> np.ndarray:
     """(average rank - 0.5) / n of each value, among the n finite values of its group."""
-    values, out = _readable(values), np.full(len(values), np.nan)
+    values, out = readable(values), np.empty((1, len(values)))
+    if len(rows.rows) < len(values):
+        out.fill(np.nan)
 
     def rank_run(run: tuple[int, int]) -> None:
         first, stop = run
-        starts = rows.starts[first : stop + 1]
-        ranks.rank_groups(values, rows.rows, starts, _space_for(starts), out)
+        rank_columns(np.array([address(values)]), rows.rows, rows.starts[first : stop + 1], out)
 
     runs = useful_threads(threads, len(rows.rows))
     map_threads(rank_run, split(rows.count, runs), runs)
-    return out
+    return out[0]
 
 
-def _readable(values: np.ndarray) -> np.ndarray:
-    """Doubles of the one array type for which the kernels are compiled."""
-    view = np.ascontiguousarray(values, np.float64).view()
-    view.flags.writeable = False
-    return view
+def rank_columns(columns: np.ndarray, rows: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    """Put in `out[c]` the ranks of the column at `columns[c]`. Group g has `rows[starts[g] : starts[g + 1]]`."""
+    sorting.rank_groups(columns, rows, starts, _space_for(starts), out)
 
 
-def _space_for(starts: np.ndarray) -> ranks.SortSpace:
+def sort_column(column: int, rows: np.ndarray, starts: np.ndarray) -> sorting.SortedGroups:
+    """Each group's finite values in rising order, of the column at an address. The groups are as in `rank_columns`."""
+    out = sorting.SortedGroups(np.empty(len(rows)), np.empty(len(rows), np.uint32), np.zeros(len(starts), np.int64))
+    sorting.sort_groups(column, rows, starts, _space_for(starts), out)
+    return out._replace(values=out.values[: out.starts[-1]], positions=out.positions[: out.starts[-1]])
+
+
+def _space_for(starts: np.ndarray) -> sorting.SortSpace:
     size = int(np.diff(starts).max(initial=0))
-    return ranks.SortSpace(
+    return sorting.SortSpace(
         found=np.empty(size),
         positions=np.empty(size, np.uint32),
         items=np.empty(size, np.uint64),
         spare=np.empty(size, np.uint64),
-        counts=np.empty(ranks.MOST_DIGITS, np.uint32),
+        counts=np.empty(sorting.MOST_DIGITS, np.uint32),
     )
+
+
+def spreads_of(values: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> ranks.GroupSpreads:
+    """The number, mean and squares of each group's finite values. The groups are as in `rank_columns`."""
+    spreads = ranks.GroupSpreads(*np.empty((len(ranks.GroupSpreads._fields), len(starts) - 1)))
+    ranks.find_spreads(readable(values), rows, starts, spreads)
+    return spreads
+
+
+def readable(values: np.ndarray) -> np.ndarray:
+    """Doubles of the one array type for which the kernels are compiled."""
+    view = np.ascontiguousarray(values, np.float64).view()
+    view.flags.writeable = False
+    return view
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +106,6 @@ class Distribution:
         return cls(ordered.values, ordered.starts, counted)
 
     @property
-    def groups(self) -> np.ndarray:
-        """The group of each value."""
-        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
-
-    @property
     def sizes(self) -> np.ndarray:
         """The observations in each group."""
         return np.diff(self.counted[self.starts] if len(self.counted) else self.starts)
@@ -99,7 +113,7 @@ class Distribution:
     def rank(self, values: np.ndarray, rows: GroupedRows) -> np.ndarray:
         """The share of its group's observations that lie below each value, with those that equal it counting half."""
         out = np.full(len(values), np.nan)
-        ranks.rank_among(rows.sorted(values), _readable(self.values), self.starts, self.counted, out)
+        ranks.rank_among(rows.sorted(values), readable(self.values), self.starts, self.counted, out)
         return out
 
     def quantile(self, share: float) -> np.ndarray:

@@ -68,19 +68,28 @@ class GroupedBlock:
         self.picked: np.ndarray | None = None
         if stop - self.start <= _MOST_SPREAD * self.size:
             order = (rows - self.start).astype(np.uint32)
-            self.addresses = self._in_place(source, stop)
+            addresses = self._in_place(source, stop)
         else:
             order, rising = np.arange(self.size, dtype=np.uint32), np.argsort(rows, kind="stable")
             self.picked, self.places = rows.take(rising), rising.astype(np.uint32)
-            self.addresses = self._pick(source, members.take(rising))
-        self.shared_addresses = self.addresses[: len(source.grouped.summed_shared)]
-        self.signal_addresses = self.addresses[len(source.grouped.summed_shared) :]
+            addresses = self._pick(source, members.take(rising))
+        shared = len(source.grouped.summed_shared)
+        self.read_from(addresses[:shared], addresses[shared:])
 
         cells = source.grouped.cell_places.take(source.cells.take(members))
         cells += np.repeat(first_cells[:-1].astype(np.uint32), sizes)
         bounds = starts_of(sizes)
         extents = np.column_stack([np.arange(len(sizes)), bounds[:-1], bounds[1:]])[sizes > 0]
         self.rows = SortedRows(order=order, cells=cells, weights=address(self.weights), extents=extents)
+
+    def read_from(self, shared: np.ndarray, signals: np.ndarray) -> None:
+        """Take the shared columns and the signals from these addresses."""
+        self.shared_addresses, self.signal_addresses = shared, signals
+
+    def hold(self, columns: np.ndarray) -> np.ndarray:
+        """The addresses of the rows of an array, which then lives as long as the block."""
+        self._copies.append(columns)
+        return address(columns) + columns.strides[0] * np.arange(len(columns))
 
     def _in_place(self, source: PartitionColumns, stop: int) -> np.ndarray:
         """The address of each column's values in the partition's rows from `start` to `stop`."""
@@ -95,7 +104,6 @@ class GroupedBlock:
         """The address of a copy of each column's values in the picked rows, sorted by group."""
         is_direct = source.direct != 0
         copies = np.empty((len(is_direct), self.size))
-        self._copies.append(copies)
         # The direct columns come first among the copies.
         slots = np.concatenate([np.flatnonzero(is_direct), np.flatnonzero(~is_direct)])
         if is_direct.any():
@@ -103,8 +111,9 @@ class GroupedBlock:
         for slot in range(np.count_nonzero(is_direct), len(slots)):
             column = source.columns[slots[slot]]
             copies[slot, self.places] = column.at(source.partition, rising_members)
-        return address(copies) + copies.strides[0] * np.argsort(slots)
+        return self.hold(copies)[np.argsort(slots)]
 
     def find_origins(self, origins: np.ndarray) -> None:
         """Fill in those of `origins[column, cell]` that are NaN and that these rows can supply."""
-        picking.find_origins(self.addresses, self.rows, self.first_cells, origins)
+        addresses = np.concatenate([self.shared_addresses, self.signal_addresses])
+        picking.find_origins(addresses, self.rows, self.first_cells, origins)

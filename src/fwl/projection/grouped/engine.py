@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,7 +18,6 @@ import numpy as np
 from fwl import progress
 from fwl.columns.column import variables_of
 from fwl.data.needs import Role
-from fwl.kernels.group_solve import Moments
 from fwl.projection.grouped import sums
 from fwl.projection.grouped.blocks import GroupedBlock, PartitionColumns, sorted_rows, starts_of
 from fwl.projection.grouped.design import GroupedDesign
@@ -87,7 +87,7 @@ class SignalProjector:
     ) -> list[GroupResults]:
         """Project in a partition's local groups, and add to any `scores`. A later result overrides an earlier one."""
         grouped, signals = self.grouped, [signal.tied(partition) for signal in self.signals]
-        local = self._groups_in(partition) & ~self.merged.mask
+        local = self.groups_in(partition) & ~self.merged.mask
         if not local.any():
             return []
         found = self.by_sums(partition, signals, local, out=out, scores=scores, threads=threads) if self.summed else []
@@ -104,7 +104,7 @@ class SignalProjector:
                     writer.write(partition, out, threads)
         return found
 
-    def _groups_in(self, partition: SamplePartition) -> np.ndarray:
+    def groups_in(self, partition: SamplePartition) -> np.ndarray:
         """A mask of the groups that have rows in a partition."""
         sizes = self.grouped.sizes
         if partition.size == sizes.sum():
@@ -123,10 +123,14 @@ class SignalProjector:
         scores: ScoreSums | None,
         threads: int,
         then: Callable[[SolvedBlock], None] | None = None,
+        make_block: Callable[..., GroupedBlock] | None = None,
     ) -> list[GroupResults]:
-        """Sum, solve and write the local groups, a block of whole groups at a time, and give each block to `then`."""
+        """Sum, solve and write the local groups, a block of whole groups at a time, and give each block to `then`.
+
+        `make_block` takes the place of a `GroupedBlock` of the signals' own values, less its first argument.
+        """
         grouped, groups = self.grouped, np.flatnonzero(local)
-        source = PartitionColumns(grouped, signals, partition)
+        new_block = make_block or partial(GroupedBlock, PartitionColumns(grouped, signals, partition))
         rows = sorted_rows(grouped.groups(partition), grouped.sizes * local)
         row_starts = starts_of(grouped.sizes[groups])
         block_of_group = self._group_values[groups].cumsum() // sums.BLOCK_VALUES
@@ -138,7 +142,7 @@ class SignalProjector:
             own, members = groups[first:stop], rows[row_starts[first] : row_starts[stop]]
             totals = sums.GroupSums(grouped, groups=own, signals=np.arange(len(signals)))
             origins = sums.no_origins(grouped, own, len(signals))
-            block = GroupedBlock(source, members, sizes=grouped.sizes[own], first_cells=totals.tables.first_cells)
+            block = new_block(members, sizes=grouped.sizes[own], first_cells=totals.tables.first_cells)
             block.find_origins(origins)
             shared = sums.shared_rows(block, origins)
             totals.add(block, shared, origins)
@@ -210,7 +214,8 @@ def project(
         out = projector.blank(partition) if residuals else None
         scores = ScoreSums(scores_by, len(signals)) if scores_by else None
         local_results = projector.project_local(partition, out, threads=sample.threads, scores=scores)
-    results = _no_results(grouped, len(signals))
+    slopes = len(grouped.controls) if grouped.keep_slopes else None
+    results = GroupResults.zeros(len(grouped.sizes), len(signals), slopes=slopes)
     for some in local_results:
         results.put(some)
 
@@ -231,16 +236,6 @@ def project(
     if in_doubt.any():
         take_in(_by_factors(sample, grouped, projector.signals, in_doubt))
     return Projected(sample=sample, projector=projector, results=results, residuals=out, scores=scores)
-
-
-def _no_results(grouped: GroupedDesign, signals: int) -> GroupResults:
-    groups = len(grouped.sizes)
-    return GroupResults(
-        groups=np.arange(groups),
-        signals=np.arange(signals),
-        moments=Moments.zeros(groups, signals),
-        slopes=np.zeros((groups, signals, len(grouped.controls))) if grouped.keep_slopes else None,
-    )
 
 
 class _FirstPass(NamedTuple):

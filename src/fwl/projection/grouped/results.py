@@ -44,6 +44,16 @@ class GroupResults:
     slopes: np.ndarray | None = None  # by group, signal and control, if the design keeps them
     redundant: dict[int, dict[int, Redundancy]] = field(default_factory=dict)  # by group's number and control
 
+    @classmethod
+    def zeros(cls, groups: int, signals: int, *, slopes: int | None = None) -> GroupResults:
+        """The results of no rows, for all the groups and signals, with room for so many slopes."""
+        return cls(
+            groups=np.arange(groups),
+            signals=np.arange(signals),
+            moments=Moments.zeros(groups, signals),
+            slopes=None if slopes is None else np.zeros((groups, signals, slopes)),
+        )
+
     def put(self, other: GroupResults) -> None:
         """Take in the results for some groups and signals. These must be the results for all of them."""
         where = np.ix_(other.groups, other.signals)
