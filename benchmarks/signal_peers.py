@@ -39,11 +39,11 @@ def design_of(rows: pl.DataFrame) -> np.ndarray:
     return np.column_stack([rows.select(STYLES).to_numpy(), industries[:, None] == np.unique(industries)])
 
 
-def loop_residualize(frame: pl.DataFrame) -> np.ndarray:
+def loop_residualize(frame: pl.DataFrame, names: list[str] = SIGNALS) -> np.ndarray:
     """For each date, the normal equations of all the signals at once. It assumes sorted rows and no gaps."""
-    out, start = np.empty((len(frame), len(SIGNALS))), 0
+    out, start = np.empty((len(frame), len(names))), 0
     for rows in by_date(frame):
-        design, signals = design_of(rows), rows.select(SIGNALS).to_numpy()
+        design, signals = design_of(rows), rows.select(names).to_numpy()
         fitted = design @ np.linalg.solve(design.T @ design, design.T @ signals)
         np.subtract(signals, fitted, out=out[start : start + len(rows)])
         start += len(rows)
@@ -52,8 +52,9 @@ def loop_residualize(frame: pl.DataFrame) -> np.ndarray:
 
 def rank_and_residualize(frame: pl.DataFrame) -> pl.DataFrame:
     """polars ranks within dates, and numpy neutralises."""
-    ranked = frame.with_columns((pl.col(SIGNALS).rank().over("date") - 0.5) / pl.len().over("date"))
-    return pl.from_numpy(with_single_blas(lambda: loop_residualize(ranked))(), SIGNALS)
+    names = [name for name in SIGNALS if name in frame]
+    ranked = frame.with_columns((pl.col(names).rank().over("date") - 0.5) / pl.len().over("date"))
+    return pl.from_numpy(with_single_blas(lambda: loop_residualize(ranked, names))(), names)
 
 
 def one_column(frame: pl.DataFrame) -> pl.DataFrame:

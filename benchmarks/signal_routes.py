@@ -17,6 +17,8 @@ from benchmarks.measure import figure, in_turns, machine, markdown_table, run, w
 from benchmarks.signal_peers import PROGRAMS, SIGNALS, STYLES
 
 ROUTES = ["polars", "pandas", "parquet", "command"]
+# Of the signals. With all of them the peer would take minutes.
+RANKED = 10
 
 
 class Job(NamedTuple):
@@ -28,7 +30,7 @@ class Job(NamedTuple):
 
 
 JOBS = {
-    "rank, neutralise": Job(SIGNALS, {"absorb": "industry", "transform": "rank"}, "polars and numpy"),
+    "rank, neutralise": Job(SIGNALS[:RANKED], {"absorb": "industry", "transform": "rank"}, "polars and numpy"),
     "one column": Job(["y"], {}, "polars-ds"),
 }
 
@@ -76,7 +78,7 @@ def time_routes(frame: pl.DataFrame, routes: Sequence[str], *, repeats: int, jso
             speed_up = figure(times["peer"] / times["fwl"], "x")
             lines.append([f"{name}, {route}", figure(times["fwl"]), job.peer, figure(times["peer"]), speed_up])
     setting = machine(["fwl", "polars", "polars-ds"])
-    print(f"{len(frame):,} rows, best of up to {repeats}. {setting}.\n")
+    print(f"{len(frame):,} rows, {RANKED} signals ranked, best of up to {repeats}. {setting}.\n")
     print(markdown_table(["", "fwl, s", "peer", "peer, s", "speed-up"], lines))
     differing = [name for name, result in results.items() if not result["agree"]]
     if differing:

@@ -4,7 +4,7 @@ The panel is the `signals` workload: 100 signals, 10 styles and 60 industries, p
 turns in one process, from a frame in memory. Memory is the resident peak during one call, less the result's own size.
 The screens take no rank IC, as their peer has none; `benchmarks.screening` times it.
 
-With `--routes`, two jobs are timed through polars, pandas, Parquet and the command in place of those above: ranking the
+With `--routes`, two jobs are timed through polars, pandas, Parquet and the command in place of those above: ranking ten
 signals and then neutralising them, beside polars and numpy; and one column on the styles by date, beside polars-ds.
 
 The exit status is 1 if an answer differs.

@@ -76,7 +76,7 @@ class RankCorrelator:
         # The ranks of what the controls span are not linear in them, and would seem to hold something new.
         varies = (moments.xx > 0) & (moments.yy > 0) & (moments.rows >= grouped.model.min_size)
         has_gaps = (varies & (moments.rows < grouped.sizes[:, None])).any(axis=0)
-        found, unknown = np.full(varies.shape, np.nan), varies.any(axis=0)
+        found, unknown = np.full(varies.shape, np.nan), varies.sum(axis=0) > 0
 
         def unknown_in_sets(columns: int) -> Iterator[tuple[Sequence[int], list[Signal], bool]]:
             columns = min(columns, signals_at_once(len(grouped.sizes)))
