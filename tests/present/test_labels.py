@@ -22,3 +22,12 @@ def test_crowded_labels_keep_apart_and_inside(corner):
     boxes = [Text.get_window_extent(label) for label in (*labels, other)]
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
     assert all(ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max) for box in boxes)
+
+
+def test_a_label_steps_off_a_line():
+    figure = new_figure(5, 4, managed=False)
+    ax = figure.add_subplot(xlim=(0, 1), ylim=(0, 1))
+    (line,) = ax.plot([0, 1], [0.5, 0.5], lw=2)
+    (label,) = place_labels(ax, [0.5], [0.5], ["on the line"])
+    figure.draw_without_rendering()
+    assert not Text.get_window_extent(label).overlaps(line.get_window_extent())

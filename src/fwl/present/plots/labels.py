@@ -11,7 +11,9 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
+from matplotlib.path import Path
 from matplotlib.text import Annotation, Text
+from matplotlib.transforms import Bbox
 
 from fwl.present.plots.canvas import INK, MUTED
 
@@ -23,6 +25,8 @@ _PADDING = 1.5
 _MARKER_RADIUS = 4
 # What a square point of overlap costs, where each point of distance costs one.
 _OVER_TEXT, _OVER_MARKER = 100.0, 1.0
+# Crossing a line costs less than the step to the next distance. Thinner lines than this are grids or contours.
+_OVER_LINE, _THINNEST_LINE = 7.0, 1.2
 
 
 def place_labels(
@@ -30,8 +34,8 @@ def place_labels(
 ) -> list[Annotation]:
     """Name some points, given in data coordinates. Earlier ones get the better places.
 
-    The labels also keep clear of the axes' other texts and legend. Their places are chosen whenever the figure is
-    drawn, so the limits and the layout may still change. Users' names must have passed through `literal`.
+    The labels also keep clear of the axes' other texts, legend and thick lines. Their places are chosen whenever the
+    figure is drawn, so the limits and the layout may still change. Users' names must have passed through `literal`.
     """
     labels = []
     for across, up, text in zip(x, y, texts, strict=True):
@@ -73,12 +77,15 @@ class _LabelPlacer(Artist):
         markers = np.hstack([points - _MARKER_RADIUS, points + _MARKER_RADIUS])
         others = [text for text in (*ax.texts, ax.get_legend()) if text is not None and text not in self._labels]
         taken = np.reshape([other.get_window_extent(renderer).extents / pixels for other in others], (-1, 4))
+        thick = [line for line in ax.lines if line.get_linestyle() != "None" and line.get_linewidth() >= _THINNEST_LINE]
+        lines = [Path(line.get_transform().transform(line.get_xydata()) / pixels) for line in thick]
         for label, point in zip(self._labels, points, strict=True):
             # An annotation's own extent would include its leader.
             half = Text.get_window_extent(label, renderer).size / pixels / 2 + _PADDING
             boxes = _candidates(point, half, frame)
             gaps = np.linalg.norm(np.clip(point, boxes[:, :2], boxes[:, 2:]) - point, axis=1)
             costs = gaps + _OVER_TEXT * _overlap(boxes, taken) + _OVER_MARKER * _overlap(boxes, markers)
+            costs += _OVER_LINE * _is_crossed(boxes, lines)
             best = int(np.argmin(costs.round(3)))  # among equals, the first direction
             across, up = boxes[best, :2] + half - point
             label.set_position((across, up))
@@ -94,6 +101,12 @@ def _candidates(point: np.ndarray, half: np.ndarray, frame: np.ndarray) -> np.nd
     centres = np.vstack([point + distance * directions + sides * half for distance in _DISTANCES])
     centres = np.clip(centres, frame[:2] + half, frame[2:] - half)
     return np.hstack([centres - half, centres + half])
+
+
+def _is_crossed(boxes: np.ndarray, lines: Sequence[Path]) -> np.ndarray:
+    """Which boxes some line runs through."""
+    frames = (Bbox.from_extents(*box) for box in boxes)
+    return np.array([any(line.intersects_bbox(frame, filled=False) for line in lines) for frame in frames])
 
 
 def _overlap(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
