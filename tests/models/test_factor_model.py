@@ -319,6 +319,17 @@ def test_a_period_of_one_stray_row_is_skipped():
     assert_close(model.returns(), fwl.factor_model(FORMULA, frame, time="date").returns())
 
 
+def test_the_plot_shows_dates_in_their_own_time_zone():
+    from matplotlib.figure import Figure
+
+    frame = draw(3)
+    days = pd.Timestamp("2021-01-04", tz="Asia/Tokyo") + pd.to_timedelta(frame.date - frame.date.min(), "D")
+    ax = Figure().add_subplot()
+    fwl.factor_model(FORMULA, frame.assign(date=days), time="date").plot(ax=ax)
+    assert ax.get_xticklabels()[0].get_text() == "04"
+    assert ax.get_xticks()[0] == pytest.approx(ax.get_xlim()[0], abs=1e-6)
+
+
 def test_one_period_and_periods_under_min_size():
     frame = draw(12)
     one = fwl.factor_model(FORMULA, frame[frame.date == 202004], **WEIGHTED)

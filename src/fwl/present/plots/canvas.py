@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 INK, MUTED, GRID = "#1f2933", "#66727f", "#e4e7eb"
 BLUE, ORANGE, SLATE = "#1f6fb2", "#d4591c", "#52606d"
+LINE_COLOURS = (BLUE, ORANGE, "#2a8f6b", "#8a56ac", "#b8860b", "#c2417f", "#1aa3b8", "#7a4b2a")
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 

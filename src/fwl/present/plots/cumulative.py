@@ -5,23 +5,24 @@ from __future__ import annotations
 import datetime
 import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fwl.models.period_means import PeriodMeans
-from fwl.present.plots.canvas import BLUE, GRID, MUTED, ORANGE, SLATE, dress, literal
+from fwl.present.plots.canvas import GRID, LINE_COLOURS, MUTED, SLATE, dress, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_COLOURS = (BLUE, ORANGE, "#2a8f6b", "#8a56ac", SLATE, "#b8860b", "#c2417f", "#1aa3b8", "#7a4b2a", "#111111")
+_COLOURS = (*LINE_COLOURS, SLATE, "#111111")
 MOST_LINES = len(_COLOURS)
 # A line is magnified if it is this many times smaller than others, both in its range and in its steps' spread.
 _FLAT_RATIO = 4
 # With more lines than this, the legend has no room for their means.
 _MOST_WITH_MEANS = 6
+# Labels of more characters than this get fewer ticks.
+_SHORT_LABEL = 6
 
 
 def draw_cumulative(ax: Axes, record: PeriodMeans, terms: Sequence[str], *, of_returns: bool) -> None:
@@ -83,10 +84,11 @@ def _time_axis(ax: Axes, labels: list[Any]) -> Sequence[Any]:
     from matplotlib import dates, ticker
 
     if isinstance(labels[0], datetime.date):
-        locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+        zone = getattr(labels[0], "tzinfo", None)  # matplotlib would label the axis in UTC
+        locator = dates.AutoDateLocator(zone, minticks=3, maxticks=8)
         ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
         return labels
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(8 if isinstance(labels[0], Real) else 5, integer=True))
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(8 if len(str(labels[-1])) <= _SHORT_LABEL else 5, integer=True))
     ax.xaxis.set_major_formatter(lambda at, _: literal(labels[int(at)], 12) if 0 <= at < len(labels) else "")
     return range(len(labels))

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.errors import FwlError, unknown
-from fwl.present.plots.canvas import BLUE, GRID, MUTED, ORANGE, dress, literal
+from fwl.present.plots.canvas import GRID, LINE_COLOURS, MUTED, dress, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MEASURES = {"ic": "IC", "rank_ic": "rank IC"}
 
-_COLOURS = (BLUE, ORANGE, "#2a8f6b", "#8a56ac", "#b8860b", "#c2417f", "#1aa3b8", "#7a4b2a")
 _FAINT = "#c3cad2"
 # Of more signals than there are colours, so many are named.
 _STRONGEST = 5
@@ -90,7 +89,7 @@ def draw_decay(ax: Axes, decay: Decay) -> None:
     others = np.delete(decay.values, named, axis=0)
     ax.axhline(0, color=MUTED, linewidth=0.8)
     handles: list[Any] = []
-    for position, (j, colour) in enumerate(zip(named, _COLOURS, strict=False)):
+    for position, (j, colour) in enumerate(zip(named, LINE_COLOURS, strict=False)):
         inches = _DODGE * (position - (len(named) - 1) / 2) / 72
         aside = ax.transData + ScaledTranslation(inches, 0, ax.figure.dpi_scale_trans)
         handles += ax.plot(places, decay.values[j], "o-", color=colour, linewidth=1.6, markersize=4, transform=aside)
@@ -113,7 +112,7 @@ def draw_decay(ax: Axes, decay: Decay) -> None:
 
 def _named(decay: Decay) -> list[int]:
     """The signals that get a colour: all of a few, or else those that lie most intervals from zero at some horizon."""
-    if len(decay.signals) <= len(_COLOURS):
+    if len(decay.signals) <= len(LINE_COLOURS):
         return list(range(len(decay.signals)))
     widths = decay.high - decay.low
     strengths = np.abs(decay.values)
