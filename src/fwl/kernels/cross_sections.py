@@ -7,7 +7,6 @@ first. Throughout, t is a period.
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 from numba import uint64
@@ -190,33 +189,6 @@ def _add_scattered_products(gram: ndarray, periods: ndarray, tile: Tile) -> None
                 for k in range(LANES):
                     at, factor = (first + k) * width + lane, flat_at(tile.values, i * width + top + k)
                     store(gram, at, madd(load(_VECTOR, gram, at), factor, row))
-
-
-@kernel
-def eliminate(matrices: ndarray, active: ndarray) -> None:
-    """Gauss-Jordan on the columns in `active[t]` of each matrix of cross products, whose rows are whole vectors.
-
-    It leaves their inverse, the slopes of later columns on them, and what is left of those. A pivot that is not
-    positive spreads NaN. The rows and columns of the inactive ones must be zero, and stay so.
-    """
-    _, count, width = matrices.shape
-    for t in range(len(matrices)):
-        matrix = matrices[t]
-        for c in range(active.shape[1]):
-            if not active[t, c]:
-                continue
-            reciprocal = 1 / matrix[c, c] if matrix[c, c] > 0 else math.nan
-            matrix[c, c] = 1.0
-            for lane in range(0, width, LANES):
-                store(matrix, c * width + lane, scale(reciprocal, load(_VECTOR, matrix, c * width + lane)))
-            for other in range(count):
-                factor = flat_at(matrix, other * width + c)
-                if other != c and factor != 0:
-                    for lane in range(0, width, LANES):
-                        at = other * width + lane
-                        pivot_row = load(_VECTOR, matrix, c * width + lane)
-                        store(matrix, at, madd(load(_VECTOR, matrix, at), -factor, pivot_row))
-                    matrix[other, c] = -factor * reciprocal
 
 
 @kernel

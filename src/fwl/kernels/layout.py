@@ -17,8 +17,13 @@ _LINE_BYTES = 64
 def padded(columns: int) -> int:
     """The row length of a table that holds this many columns. Other widths than powers of two are far slower."""
     if columns > WIDEST:
-        return math.ceil(columns / WIDEST) * WIDEST
+        return whole_vectors(columns, WIDEST)
     return max(2, 1 << (columns - 1).bit_length())
+
+
+def whole_vectors(count: int, lanes: int) -> int:
+    """The least multiple of `lanes` that holds so many numbers."""
+    return math.ceil(count / lanes) * lanes
 
 
 def pad(array: np.ndarray) -> np.ndarray:

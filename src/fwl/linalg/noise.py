@@ -22,6 +22,8 @@ SINGLE = 1e-7
 SINGLE_ARITHMETIC = 1e-6
 # The rounding of other columns is never blamed for more than this share of a column's spread.
 MOST_INHERITED = 1e-3
+# The normal equations are trusted only if what survives of each column is this many times its `largest_noise`.
+TRUST_MARGIN = 10.0
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fwl.columns.column import CONSTANT
-from fwl.kernels.cross_sections import eliminate
-from fwl.linalg.noise import DOUBLE
+from fwl.kernels.elimination import eliminate
+from fwl.linalg.noise import DOUBLE, TRUST_MARGIN
 from fwl.linalg.select import select_stack
 from fwl.projection.cross_sections.design import BLOCK_VALUES, CrossSections, PeriodBlock
 from fwl.projection.cross_sections.sums import sum_periods
@@ -24,10 +24,8 @@ from fwl.sample.partition import BlockRange
 from fwl.sample.sample import Sample
 from fwl.threads import map_threads, single_blas, useful_threads
 
-# The normal equations are trusted only if this share of each regressor's sum of squares survives all the others ...
+# The normal equations are trusted only if this share of each regressor's sum of squares survives all the others.
 SURVIVING = 1e-4
-# ... and if what survives is this many times the most noise that it could have.
-_MARGIN = 10.0
 # Periods are solved together up to so many values in their matrices, and up to this number, to stay in cache.
 _BATCH_VALUES = 1 << 17
 _BATCH_PERIODS = 64
@@ -81,7 +79,7 @@ def _by_normal_equations(
     count = design.regressors
     eliminate(products, swept.active)
     noise = noise_bounds([CONSTANT] * design.dummies + list(design.numeric)) * swept.sizes[:, :count]
-    floors = np.sqrt(SURVIVING * swept.squares[:, :count]) + _MARGIN * noise
+    floors = np.sqrt(SURVIVING * swept.squares[:, :count]) + TRUST_MARGIN * noise
     # The inverse's diagonal is one over what all the other regressors leave of each.
     clear = (products.diagonal(axis1=1, axis2=2)[:, :count] * floors**2 < 1).all(axis=1)
     solved, solved_periods = products if clear.all() else products[clear], swept.where(clear)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from fwl.errors import BadValues, FwlError
 from fwl.kernels.cross_sections import LANES, TILE_ROWS, PeriodTables, Tile, add_period_rows
-from fwl.kernels.layout import DOUBLE_BYTES, zeros
+from fwl.kernels.layout import DOUBLE_BYTES, whole_vectors, zeros
 from fwl.projection.cross_sections.design import CrossSections, PeriodBlock
 from fwl.sample.partition import BlockRange
 from fwl.sample.sample import Sample
@@ -20,17 +19,12 @@ from fwl.threads import useful_threads
 MOST_VALUES = 1 << 30
 
 
-def whole_vectors(lanes: int) -> int:
-    """The length of a row that holds so many numbers."""
-    return math.ceil(lanes / LANES) * LANES
-
-
 class PeriodSums:
     """The tables of some rows. The memory of a period in which they have none is never touched, nor pickled."""
 
     def __init__(self, design: CrossSections) -> None:
         self.weight_lane = len(design.columns)
-        periods, levels, width = design.periods.size, design.level_count, whole_vectors(self.weight_lane + 1)
+        periods, levels, width = design.periods.size, design.level_count, whole_vectors(self.weight_lane + 1, LANES)
         self.tables = PeriodTables(
             rows=np.zeros(periods, np.int64),
             origins=zeros(periods, width),
@@ -80,7 +74,7 @@ class PeriodSums:
 
 def sum_periods(sample: Sample, design: CrossSections) -> PeriodSums:
     """Add up all the sample's rows."""
-    width = whole_vectors(len(design.columns) + 1)
+    width = whole_vectors(len(design.columns) + 1, LANES)
     values = design.periods.size * (design.level_count + width) * (design.dummies + width)
     _refuse_too_large(design, values)
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
+from fwl.kernels.group_layout import LANES
+from fwl.kernels.layout import whole_vectors, zeros
 from fwl.linalg.arrays import reciprocal
 from fwl.projection.cross_sections.design import CrossSections
-from fwl.projection.cross_sections.sums import PeriodSums, whole_vectors
+from fwl.projection.cross_sections.sums import PeriodSums
 from fwl.projection.sweep import refuse_overflow
 
 
@@ -26,12 +29,12 @@ class SweptPeriods:
     squares: np.ndarray  # by column, about the origins
     spreads: np.ndarray  # by column: its length about its mean
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         """The weight of each period."""
         return self.level_weights[:, : self.means.shape[1]].sum(axis=1)
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         """By column: about its length about zero, and never less than that about its origin."""
         return np.hypot(np.sqrt(self.squares), self.origins * np.sqrt(self.weights)[:, None])
@@ -51,7 +54,7 @@ def sweep_periods(design: CrossSections, sums: PeriodSums, periods: np.ndarray) 
     level_weights = level_sums[:, :, lane].copy()
     in_use = _dummies_in_use(design, level_weights)
 
-    products = np.zeros((len(periods), count, whole_vectors(count)))
+    products = zeros(len(periods), count, whole_vectors(count, LANES))
     products[:, dummies:, dummies:count] = gram[:, :lane, :lane]
     by_level = level_sums[:, :widest, :lane]
     if dummies:

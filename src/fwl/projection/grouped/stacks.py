@@ -11,14 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.kernels.normal_equations import Solutions, solve_systems
-from fwl.linalg.noise import is_constant, largest_noise
+from fwl.linalg.noise import TRUST_MARGIN, is_constant, largest_noise
 from fwl.linalg.regressions import Regressions
 
 # The normal equations are trusted only if this share of each sum of squares survives, which keeps about ten digits ...
 _SURVIVING = 1e-5
-# ... and if what survives is this many times `linalg.noise.largest_noise` ...
-_MARGIN = 10.0
-# ... and far from underflow.
+# ... and is far from underflow.
 _LEAST_SQUARES = 1e-200
 
 
@@ -75,7 +73,7 @@ def from_products(
     variances = np.einsum("ijn,ijn->in", inverse, inverse)
 
     squared_sizes = totals + weight * means**2
-    least = _SURVIVING * totals + (_MARGIN * largest_noise(single)) ** 2 * squared_sizes + _LEAST_SQUARES
+    least = _SURVIVING * totals + (TRUST_MARGIN * largest_noise(single)) ** 2 * squared_sizes + _LEAST_SQUARES
     independent = variances * least[:count] < 1
     inexact = squares > least[count:] + np.einsum("isn,in->sn", slopes**2, least[:count])
     stack = Stack(

@@ -19,7 +19,6 @@ from fwl.kernels.normal_equations import SYSTEM_LANES
 from fwl.kernels.windows import (
     DECAY,
     FIRST_TAIL,
-    ROW_LANES,
     SQUARED_DECAY,
     TOTALS,
     WEIGHT,
@@ -74,11 +73,6 @@ class WindowFits:
     def effective_rows(self) -> np.ndarray:
         """How many rows of equal weight would give a mean as precise. Without decay, the number of rows."""
         return self.sums.totals[DECAY] ** 2 / self.sums.totals[SQUARED_DECAY]
-
-
-def padded_width(columns: int) -> int:
-    """The length of the rows of values that the kernel takes."""
-    return math.ceil(columns / ROW_LANES) * ROW_LANES
 
 
 def fit_windows(block: WindowBlock, bounds: Bounds, *, with_decay: bool) -> Iterator[WindowFits]:

@@ -12,7 +12,8 @@ from fwl.columns.column import Column, variables_of
 from fwl.data.needs import Role
 from fwl.data.raw import Raw
 from fwl.errors import FwlError, listing, warn
-from fwl.kernels.windows import TimedRows
+from fwl.kernels.layout import whole_vectors
+from fwl.kernels.windows import ROW_LANES, TimedRows
 from fwl.linalg.select import select_stack
 from fwl.projection.grouped.blocks import starts_of
 from fwl.projection.grouped.design import GroupedDesign
@@ -22,7 +23,7 @@ from fwl.projection.grouped.signal import Signal
 from fwl.projection.grouped.stacks import RankDecisions
 from fwl.projection.grouped.window_bounds import Timeline
 from fwl.projection.grouped.window_bounds import WindowRule as WindowRule
-from fwl.projection.grouped.window_fits import WindowBlock, WindowFits, fit_windows, padded_width
+from fwl.projection.grouped.window_fits import WindowBlock, WindowFits, fit_windows
 from fwl.projection.precision import stored_names
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
@@ -154,7 +155,8 @@ def _value_reader(partition: SamplePartition, columns: Sequence[Column]) -> Call
     whole = [None if column.lookups else _all_rows(partition, column) for column in columns]
 
     def read(members: np.ndarray) -> np.ndarray:
-        values, positions = np.zeros((len(members), padded_width(len(columns)))), partition.positions(members)
+        values = np.zeros((len(members), whole_vectors(len(columns), ROW_LANES)))
+        positions = partition.positions(members)
         rising = np.argsort(members) if any(column.lookups for column in columns) else None
         for c, (column, all_rows) in enumerate(zip(columns, whole, strict=True)):
             if all_rows is None:
