@@ -94,7 +94,8 @@ class Projection:
             columns: A name or a list of names, which gives a frame of the data's type with the same rows and index.
                 Or an array, Series or frame with one row per input row, which gives the same kind back.
             transform: What is first done to each column, within each group and on its own usable rows: `"rank"`,
-                `"normal_scores"`, `"scale"`, `"winsorize"` (1% in each tail), or as in `"winsorize(0.05)"`.
+                `"normal_scores"`, `"scale"`, `"winsorize"` (1% in each tail), or as in `"winsorize(0.05)"`. With
+                `fit_on`, the other rows are placed in the distribution of those that are fitted on.
             proportion: The share of the projection to subtract.
             standardize: Give the result mean 0 and standard deviation 1 in each group.
 
