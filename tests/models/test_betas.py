@@ -140,6 +140,23 @@ def test_a_lagged_beta_does_not_wait_for_its_own_row(by, lag):
         assert fwl.betas("s1 ~ a", frame.assign(**{name: frame[name].mask(latest)}), **options).equals(known)
 
 
+@pytest.mark.parametrize("options", [{}, {"window": 8, "lag": 1}], ids=str)
+def test_terms_are_lagged_within_their_group(options):
+    frame = panels.draw(4, dates=28, stocks=3)
+    earlier = frame.assign(date=frame.date + 1).set_index(["stock", "date"]).a.rename("earlier")
+    frame = frame.join(earlier, on=["stock", "date"])
+    expected = fwl.betas("s1 ~ a + earlier", frame, **PANEL, **options)
+    assert expected.earlier.notna().mean() > 0.2
+    assert_close(fwl.betas("s1 ~ a + lag(a)", frame, **PANEL, **options), expected)
+
+
+def test_rows_outside_where_get_no_lagged_beta():
+    frame, options = draw(5), PANEL | {"window": 6, "lag": 1}
+    expected = fwl.betas("s1 ~ a", frame[frame.b > 0], **options).reindex(frame.index)
+    assert expected.a.notna().any()
+    assert_close(fwl.betas("s1 ~ a", frame, where="b > 0", **options), expected)
+
+
 def test_many_terms_and_controls(either_sum):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(70, 10)), columns=[*"abcdefghi", "y"]).assign(t=range(70))
@@ -398,6 +415,7 @@ def test_a_result_of_nothing_says_why(options, message):
         ({"halflife": 5, "by": None}, "more than once"),
         ({"lag": 1}, "window='expanding'"),
         ({"halflife": 5, "formula": "scale(s0) ~ a"}, "later ones included"),
+        ({"window": 9, "formula": "lead(s0) ~ a", "time": "spelt", "time_step": 1}, "reads a later period"),
         ({"window": 9, "formula": "s0 ~ a | sector"}, "cannot absorb"),
         ({"formula": "s0 ~ a | sector + country"}, "at most one effect"),
         ({"formula": "s0 ~ [a ~ b]"}, "no instruments"),

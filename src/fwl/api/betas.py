@@ -22,6 +22,7 @@ def betas(
     lag: int = 0,
     min_size: int | None = None,
     where: Where = None,
+    time_step: float | str | None = None,
     weights: str | None = None,
     controls: str | Iterable[str] | None = None,
     prefix: str = "",
@@ -34,9 +35,9 @@ def betas(
     `r2`, `resid_sd` and, with `halflife`, `effective_nobs`. A term is NaN where it is not identified.
 
     Args:
-        formula, data, controls, where, weights, threads: As for `regress`.
+        formula, data, controls, where, time_step, weights, threads: As for `regress`.
         by: A column, or several, such as the stock. Without it the data is one series.
-        time: The column that puts each group's rows in order.
+        time: The column that puts each group's rows in order, for windows and for terms such as `lag(market)`.
         window: The last so many usable rows of the group, the row itself included; or those within a span, such as
             `"90D"`, `"36M"` or a timedelta; or `"expanding"` for all of them.
         halflife: Weigh earlier rows by half for every so many rows, or for every span, that they lie back.
@@ -56,6 +57,7 @@ def betas(
         lag=lag,
         min_size=min_size,
         where=where,
+        time_step=time_step,
         weights=weights,
         controls=controls,
         prefix=prefix,

@@ -66,6 +66,7 @@ def parse_betas(
     lag: int,
     min_size: int | None,
     where: Where,
+    time_step: float | str | None,
     weights: str | None,
     controls: str | Iterable[str] | None,
     prefix: str,
@@ -85,7 +86,16 @@ def parse_betas(
         raise FwlError("lag= has no effect without window= or halflife=. For all earlier rows, say window='expanding'.")
     rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size) if rolling else None
     grouping = parse_partialling(
-        data, controls=None, absorb=None, weights=weights, by=by, min_size=min_size, where=where
+        data,
+        controls=None,
+        absorb=None,
+        weights=weights,
+        by=by,
+        min_size=min_size,
+        where=where,
+        unit=None if time is None else by,
+        time=time,
+        time_step=time_step,
     )
     partialling = replace(
         grouping, terms=spec.controls + spec.focal, focal=spec.focal, intercept=spec.intercept, effects=spec.effects

@@ -5,7 +5,18 @@ from __future__ import annotations
 from typing import Annotated
 
 from fwl.cli.failures import notice_of_dropped
-from fwl.cli.options import Controls, Force, Formula, Input, Output, Threads, Weights, WhereOption, text_option
+from fwl.cli.options import (
+    Controls,
+    Force,
+    Formula,
+    Input,
+    Output,
+    Threads,
+    TimeStep,
+    Weights,
+    WhereOption,
+    text_option,
+)
 from fwl.cli.parameters import Option
 from fwl.data.needs import as_ids
 from fwl.data.read import read_names
@@ -33,6 +44,7 @@ def command(
     ] = None,
     controls: Controls = None,
     where: WhereOption = None,
+    time_step: TimeStep = None,
     weights: Weights = None,
     prefix: Annotated[
         str | None, text_option("TEXT", "Starts the new columns' names. Default: beta_ beside the input.", "--prefix")
@@ -69,6 +81,7 @@ def command(
         lag=lag,
         min_size=min_size,
         where=where,
+        time_step=time_step,
         weights=weights,
         controls=controls,
         prefix=prefix,

@@ -57,6 +57,10 @@ class Windows:
                     f"'{variable.name}' depends on other rows, later ones included, so {argument} cannot use it. "
                     "Compute the column beforehand."
                 )
+            if any(periods < 0 for _, periods in variable.dated_columns):
+                raise FwlError(
+                    f"'{variable.name}' reads a later period, so {argument} cannot use it. Lag the other variables."
+                )
         if sample.streamed:
             raise FwlError(
                 f"{argument} needs all rows in memory, but this data is streamed. {sample.source.how_to_load}."
