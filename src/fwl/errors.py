@@ -17,7 +17,7 @@ _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u20
 # Stata's i.year and ib2003.year.
 _STATA_FACTOR = re.compile(r"i(?:bn|b(?P<base>\d+))?\.(?P<column>\w+)")
 # Stata's L.x, L2.x, F.x, D.x, S12.x and LD.x.
-_STATA_LAGS = re.compile(r"(?P<operators>(?:[LFDS]\d{0,2}\.?){1,4})\.(?P<column>\w+)", re.IGNORECASE)
+_STATA_LAGS = re.compile(r"(?P<operators>(?:[LFDS]\d{0,2}\.?){1,4}|[lfd]\d{0,2})\.(?P<column>\w+)")
 _STATA_OPERATORS = {"L": "lag", "F": "lead", "S": "diff"}
 
 # In a worker thread, whose own stack holds none of the user's code, the frame from which the user called fwl.
@@ -123,7 +123,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> FwlError:
         return UnknownName(f"There is no column '{name}'. For a dummy for each level, write {call}.")
     if kind == "column" and (stata := _STATA_LAGS.fullmatch(str(name))):
         call = _as_lags(stata["operators"], stata["column"])
-        return UnknownName(f"There is no column '{name}'. Write {call}, and give unit= and time=.")
+        return UnknownName(f"There is no column '{name}'. For Stata's operator write {call}, and give unit= and time=.")
     by_folded = {candidate.strip().casefold(): candidate for candidate in known}
     near = difflib.get_close_matches(str(name).strip().casefold(), by_folded, n=1)
     if near:

@@ -143,6 +143,7 @@ def test_predictions_take_lags_from_the_new_rows_by_the_step_of_the_fit(data, ma
     fit = pickle.loads(pickle.dumps(fwl.regress("y ~ lag(center(x)) + z", data, **BY, where="t < 8")))
     expected = fwl.regress("y ~ x1 + z", made, where="t < 8").predict(made)
     pd.testing.assert_series_equal(fit.predict(data.drop(columns="y")), expected)
+    assert fit.predict(data[:0]).empty
     for step in (None, "observed"):
         assert fwl.regress("y ~ lag(x)", data, **BY, time_step=step).predict(data[data.t % 2 == 0]).isna().all()
 
@@ -234,15 +235,27 @@ def test_fiscal_years_that_end_in_different_months_are_not_taken_for_months(data
         ("y ~ l(x, 1:3)", BY, r"Write lag\(x, \[1, 2, 3\]\),"),
         ("f(y, 2) ~ x", BY, r"Write lead\(y, 2\),"),
         ("y ~ d(log(cap))", BY, r"Write diff\(log\(cap\)\),"),
-        ("y ~ L.x", BY, r"Write lag\(x\),"),
-        ("F.y ~ x", BY, r"Write lead\(y\),"),
-        ("y ~ L2D.x", BY, r"Write lag\(diff\(x\), 2\),"),
-        ("y ~ D2.x", BY, r"Write diff\(diff\(x\)\),"),
+        ("y ~ L(1/3).x", BY, r"as lag\(x, \[1, 2, 3\]\)"),
+        ("y ~ x + csw0(z, cap)", {}, "regress_many"),
+        ("y ~ x | sw(firm, t)", {}, "regress_many"),
+        ("y + z ~ x", {}, "regress_many"),
+        ("c(y, z) ~ x", {}, "regress_many"),
+        ("y ~ L.x", BY, r"write lag\(x\),"),
+        ("F.y ~ x", BY, r"write lead\(y\),"),
+        ("y ~ L2D.x", BY, r"write lag\(diff\(x\), 2\),"),
+        ("y ~ D2.x", BY, r"write diff\(diff\(x\)\),"),
     ],
 )
 def test_a_slip_gets_its_cause(data, formula, options, message):
     with pytest.raises(fwl.FwlError, match=message):
         fwl.regress(formula, data, **options)
+
+
+def test_other_tools_keywords_and_functions(data):
+    for keywords, ours in [({"panel.id": "~firm + t"}, "unit='firm'"), ({"subset": "t > 3"}, "where=")]:
+        with pytest.raises(TypeError, match=ours):
+            fwl.regress("y ~ x", data, **keywords)
+    assert_same(fwl.regress("y ~ log1p(cap)", data), fwl.regress("y ~ np.log(1 + cap)", data))
 
 
 def test_a_step_of_one_is_refused_for_numbers_that_spell_months(data):

@@ -1,5 +1,7 @@
 """`where=` and weights as code: each fit equals that of the rows, or the column, made beforehand."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -26,6 +28,9 @@ def data():
         }
     )
     frame["us_date"] = frame.date.dt.strftime("%m/%d/%Y")
+    frame["quarter"] = "Q" + frame.date.dt.quarter.astype(str) + " " + frame.date.dt.year.astype(str)
+    frame["tenths"] = [Decimal(int(year) - 2000) / 10 for year in frame.year]
+    frame["ages"] = rng.choice(["10-20", "3-5"], size)
     frame["rating"] = pd.Categorical(rng.choice(["low", "mid", "high"], size), ["low", "mid", "high"], ordered=True)
     return frame.assign(**{"in sample": frame.flag})
 
@@ -54,6 +59,9 @@ CONDITIONS = {
     "date <= as.Date('2020-09-30')": lambda d: d.date <= "2020-09-30",
     "date.dt.year == 2021": lambda d: d.date >= "2021",
     "us_date > '2020-10-15'": lambda d: d.date > "2020-10-15",
+    "quarter > '2020Q3'": lambda d: d.date >= "2020-10-01",
+    "tenths <= 0.3": lambda d: d.year <= 2003,
+    "ages == '3-5'": lambda d: d.ages == "3-5",
     "gappy > 1": lambda d: d.gappy > 1,
     "gappy != 1": lambda d: d.gappy > 1,
     "not gappy in [1]": lambda d: d.gappy > 1,

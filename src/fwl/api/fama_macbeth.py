@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fwl.api.keywords import knowing_other_names
 from fwl.api.period_result import PeriodResult
 from fwl.inference.covariance.long_run import LongRun
 from fwl.models.fama_macbeth import fit_fama_macbeth
@@ -37,6 +38,7 @@ class FamaMacBeth(PeriodResult):
         return self._plot(terms, ax, of_returns=False)
 
 
+@knowing_other_names
 def fama_macbeth(
     formula: str,
     data: Any,

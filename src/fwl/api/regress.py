@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fwl.api.fit import Fit
+from fwl.api.keywords import knowing_other_names
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.models.model_sample import SampleOptions
 from fwl.models.regress import fit_regression
 from fwl.sample.row_filter import Where
 
 
+@knowing_other_names
 def regress(
     formula: str,
     data: Any,

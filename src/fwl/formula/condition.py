@@ -75,6 +75,7 @@ _SPELLINGS = (
     (r"~=|<>", "!="),
     (r"!(?!=)", " not "),
     (r"%in%", " in "),
+    (r"%%", "%"),
     (r"(?<=\bin)\s+(-?\d+)\s*:\s*(-?\d+)", r" range(\1, \2 + 1)"),
     (r"\bis\.na\(", "missing("),
     (r"\b(?:as\.Date|pd\.Timestamp|pd\.to_datetime|np\.datetime64)\(", "("),
@@ -95,13 +96,13 @@ def parse_condition(text: str) -> Condition:
         code = outside_quotes(code, lambda part: re.sub(spelling, ours, part))  # noqa: B023
     try:
         tree = tree_of(code)
-    except FwlError as error:
-        raise FwlError(f"Cannot read where={text!r}. {_advice(text) or str(error).rpartition(': ')[2]}") from None
+    except FwlError:
+        raise FwlError(f"Cannot read where={text!r}. {_advice(text)}") from None
     return _Reader(text).condition(tree)
 
 
 def _advice(text: str) -> str:
-    """What to do about the usual slips; "" for others."""
+    """What to do about the usual slips."""
     code = re.sub(r"""`[^`]*`|"[^"]*"|'[^']*'""", "x", text)
     if re.search(r"(?<![=!<>~])=(?!=)", code):
         return "To compare, write == and not a single =, as in year == 2003. The others are !=, <, <=, > and >=."
@@ -109,7 +110,7 @@ def _advice(text: str) -> str:
         return 'Python\'s variables are not in reach. Put the value into the text, as in f"year > {start}".'
     if re.search(r"\d{4}-\d\d?-\d|\bt[dmq]\(", code):
         return "Put a date in quotes, as in date >= '2020-01-31'."
-    return ""
+    return "Write it as in year > 2003 and (state in ['CA', 'NY'] or not missing(x))."
 
 
 def operands(condition: Condition) -> list[tuple[Variable, tuple[Operand, ...]]]:

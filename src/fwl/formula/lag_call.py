@@ -16,6 +16,7 @@ _PERIOD_KEYWORDS = ("k", "n", "periods", "lag", "lead")
 _MOST_LISTED = 1000
 _CALL = re.compile(rf"(?<![\w.])(?:{'|'.join([*LAGS, *_FIXEST_NAMES])})\s*\(")
 _RUN = re.compile(r"(?<=[,=])\s*(-?\d+)\s*:\s*(-?\d+)(?=\s*\))")
+_STATA_RUN = re.compile(r"\b([LlFf])\((\d+) ?/ ?(\d+)\)\.(\w+)")
 _USAGE = "Write it as in lag(x), lead(x, 2), diff(np.log(x)) or lag(x, [1, 2, 3])."
 _BY = "The ids go in the arguments unit= and time=."
 
@@ -41,7 +42,10 @@ def with_runs_listed(code: str) -> str:
 
 
 def refuse_other_spelling(call: ast.Call, text: str) -> None:
-    """Refuse fixest's l(), f() and d(), with the call as it is written here."""
+    """Refuse fixest's l(), f() and d() and Stata's L(1/3).x, with the call as it is written here."""
+    if stata := _STATA_RUN.search(text):
+        periods = list(range(int(stata[2]), int(stata[3]) + 1)[:_MOST_LISTED])
+        raise FwlError(f"Write Stata's {stata[0]} as {_FIXEST_NAMES[stata[1]]}({stata[4]}, {periods}). {_BY}")
     if isinstance(call.func, ast.Name) and call.func.id in _FIXEST_NAMES and call.args:
         periods = periods_of(call, text)
         count = "" if periods == [1] else f", {periods[0] if len(periods) == 1 else periods}"

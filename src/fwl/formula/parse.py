@@ -31,6 +31,11 @@ def _parse_model(formula: str, controls: str | tuple[str, ...]) -> Spec:
     sides = split_outside(model, "~")
     if len(sides) != 2 or not all(sides):
         raise FwlError(f"Cannot read '{formula}': it needs one outcome, one ~ and some terms. {_SHAPE}")
+    if re.search(r"[+,]|^c?[(\[]_*[)\]]$", outline(sides[0])) and re.search("[+,]", sides[0]):
+        raise FwlError(
+            f"The outcome must be one column or one call, not '{sides[0]}'. For several outcomes, use "
+            "fwl.regress_many('y1 + y2 ~ ...'); for their sum, write I(y1 + y2)."
+        )
     exogenous, stages = _without_bracketed_stages(sides[1])
     if rest and "~" in outline(_unwrapped(rest[-1])):  # as fixest writes instruments, after the last bar
         stages.append(_unwrapped(rest.pop()))

@@ -14,7 +14,18 @@ from fwl.errors import FwlError
 from fwl.formula.lag_call import is_lag_call, mentions_lags, periods_of, refuse_other_spelling, with_runs_listed
 from fwl.formula.reach import reach_of
 from fwl.formula.trees import call_of, function_name
-from fwl.formula.vocabulary import CHOICES, FILLS, MODULES, QUANTILES, STATEFUL, SUMMARIES, TABLES, TESTS, is_ufunc
+from fwl.formula.vocabulary import (
+    CHOICES,
+    FILLS,
+    MISPLACED,
+    MODULES,
+    QUANTILES,
+    STATEFUL,
+    SUMMARIES,
+    TABLES,
+    TESTS,
+    is_ufunc,
+)
 
 Node = TypeVar("Node", ast.expr, ast.keyword)
 # A level as a formula names it. None stands for a missing value.
@@ -325,10 +336,8 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node.func, ast.Name):
             if name == "Q" and node.args and isinstance(node.args[0], ast.Constant):
                 return self._column(str(node.args[0].value))
-            if name == "i":
-                raise FwlError(f"In '{self.text}': i() is a term of its own, right of the ~ and left of any bar.")
-            if name == "ib":
-                raise FwlError(f"In '{self.text}': write Stata's ib(2003).year as i(year, ref=2003).")
+            if name in MISPLACED:
+                raise FwlError(f"In '{self.text}': {MISPLACED[name]}")
             if name.startswith("_"):
                 raise FwlError(f"In '{self.text}': There is no function '{name}'.")
             refuse_other_spelling(node, self.text)

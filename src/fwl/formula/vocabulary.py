@@ -60,6 +60,18 @@ FAIR_RANKS = _names("average min max dense")
 # The functions that need no np. before them.
 BARE = _names("I log log2 log10 exp exp2 exp10 sqrt abs round log1p expm1 int float str bool hashed") | STATEFUL | LAGS
 
+# Calls that belong elsewhere or to another tool, with what to do instead.
+MISPLACED = {
+    "i": "i() is a term of its own, right of the ~ and left of any bar.",
+    "ib": "write Stata's ib(2003).year as i(year, ref=2003).",
+    "ln": "write log(x).",
+    "factor": "write C(g).",
+    **dict.fromkeys(
+        _names("sw sw0 csw csw0 mvsw"),
+        "steps make several models. Fit them with fwl.regress_many, which takes the same formula.",
+    ),
+}
+
 # These only choose the words of a refusal.
 ORDER_READERS = (
     _names("lag lead diff shift pct_change rolling expanding ewm ffill bfill pad backfill interpolate roll flip sort")

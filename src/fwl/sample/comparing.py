@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _OPERATORS = {"==": operator.eq, "<": operator.lt, "<=": operator.le}
-_DATE_LIKE = re.compile(r"\d+\D+\d|[A-Za-z]{3}\W*\d")
-_WHOLE_DATE = re.compile(r"\d{1,4}[-/. ]?(\d\d?[-/.]|[A-Za-z]{3}[-/. ]?)\d{1,4}")
+_DATE_LIKE = re.compile(
+    r"\d+[-/ a-z]+\d|\d+\.\d+\.\d|(q[1-4]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d", re.IGNORECASE
+)
+_FULL_YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
 # Text that names a stretch of time, and how long that is, as pandas calls it.
 _SPANS = ((r"\d{4}", "Y"), (r"\d{4}\W?[Qq]\d", "Q"), (r"\d{4}[-/Mm]\d\d?|[A-Za-z]+\W*\d{4}", "M"), (r"[^:]*", "D"))
 
@@ -135,12 +137,12 @@ def _comparable(left: Side, right: Side, dayfirst: bool | None, *, in_order: boo
         return _in_one_zone(_times(left, dayfirst), _times(right, dayfirst))
     first, second = (np.array(to_list(side.plain), object) for side in (left, right))
     examples = (str(first[0]), str(second[0]))
-    needs_dates = in_order and any(map(_WHOLE_DATE.match, examples))  # as text, 1/2/2021 is before 9/2/2020
-    if needs_dates or all(map(_DATE_LIKE.match, examples)):
+    if (any if in_order else all)(map(_DATE_LIKE.match, examples)):
         try:
             return _in_one_zone(_times(left, dayfirst), _times(right, dayfirst))
         except FwlError:
-            if needs_dates:
+            # As text, 1/2/2021 is before 9/2/2020 and differs from 2021-01-02. Codes such as 10-20 are no dates.
+            if in_order or (all(map(_FULL_YEAR.search, examples)) and set(first).isdisjoint(second)):
                 raise
     if in_order and right.typed is not None and kind_of(left.entries) == "category":
         return np.arange(len(first)), _position(right, left)
@@ -166,14 +168,19 @@ def _numbers(side: Side) -> np.ndarray:
         return entries
     if kind_of(entries) == "number":
         is_plain = str(entries.type).startswith(("int", "uint", "float", "double"))
+        if str(entries.type).startswith("decimal"):  # by way of text, as Arrow's own cast misses 0.3 by a bit
+            entries = entries.cast("string").cast("double")
         return np.concatenate(NumericView(entries).arrays) if is_plain else NumericView(entries).at(None)
     labels = to_list(entries)
     try:
         return np.array([int(label) if label.isdigit() else float(label) for label in labels])
     except ValueError as error:
         word = str(error).rpartition(": ")[2]
-        cause = f"'{side.name}' holds text such as {word}" if side.typed is None else f"{word} is text"
-        raise FwlError(f"In where=, {cause}, and is compared with numbers. Text and dates go in quotes.") from None
+        if side.typed is not None:
+            raise FwlError(f"In where=, {word} is compared with a column of numbers. Write it as a number.") from None
+        raise FwlError(
+            f"In where=, '{side.name}' holds text such as {word}, and is compared with numbers. Put text in quotes."
+        ) from None
 
 
 def _times(side: Side, dayfirst: bool | None) -> pd.DatetimeIndex:

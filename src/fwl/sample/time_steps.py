@@ -38,6 +38,7 @@ _TRIED = ("month", "week", "weekday", "day", "second", "nanosecond")
 _MONDAY = np.datetime64("1970-01-05")
 # Fractional times, such as 2001.083 for February, may be off by this share of a period.
 _SLACK = 0.02
+_MOST_PERIODS = 2**53  # that a double can count
 _YEARS = range(1000, 3000)
 
 
@@ -181,7 +182,7 @@ def _counted_numbers(times: Times, size: float) -> tuple[np.ndarray, int]:
         return times.values, int(size)
     periods = (times.values - times.values[0]) / size
     whole = np.rint(periods)
-    if (off := np.abs(periods - whole) > _SLACK).any():
+    if (off := (np.abs(periods - whole) > _SLACK) | (whole > _MOST_PERIODS)).any():
         raise FwlError(
             f"'{times.name}' has {times.text(0)} and {times.text(int(off.argmax()))}, which are not a whole number of "
             f"steps of {size:g} apart. Pass another time_step, or 'observed'."

@@ -104,7 +104,7 @@ class Values:
     def _lagged(self, lag: Lag) -> dict[str, Raw]:
         """A lag's columns. They are missing where what they are taken from would have dropped its row."""
         columns, lacking = self.raw(lag.of), self._remember("lacking", lag.of, lambda: self._lacking(lag.of))
-        if lag.periods:
+        if lag.periods and self.table.size:
             assert self.beforehand.index is not None
             rows = self.beforehand.index.finder(self).rows(lag.periods)
         elif lacking is None:
