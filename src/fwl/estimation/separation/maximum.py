@@ -10,7 +10,7 @@ import numpy as np
 from fwl.errors import FwlError
 from fwl.estimation.likelihood.newton import Maximum, maximise
 from fwl.estimation.likelihood.problem import Problem
-from fwl.estimation.separation.levels import without_constant_levels
+from fwl.estimation.separation.levels import without_separated_levels
 from fwl.estimation.separation.search import without_separated
 from fwl.estimation.separation.terms import carried_over
 from fwl.formula.variable import Variable
@@ -29,7 +29,7 @@ def finite_maximum(sample: Sample, problem: Problem, outcome: Variable, *, drop_
     """
     whole, regressors, binary = sample, problem.regressors, problem.family.binary
     while True:
-        sample = without_constant_levels(sample, outcome, binary=binary, drop_singletons=drop_singletons)
+        sample = without_separated_levels(sample, outcome, binary=binary, drop_singletons=drop_singletons)
         if sample is not whole:
             problem = replace(problem, regressors=tuple(carried_over(regressors, sample)))
         maximum = None

@@ -12,18 +12,17 @@ Either answer thus comes with its proof, and neither depends on units.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from fwl.columns.column import Column, as_stored
+from fwl.columns.held import Held, by_partition
 from fwl.errors import NotEstimable
 from fwl.estimation.design import design_of
 from fwl.estimation.separation.rows import require_rows
 from fwl.estimation.solve import solve
 from fwl.formula.variable import Variable
 from fwl.projection.sweep import rows_of
-from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SEPARATED
 
@@ -42,22 +41,6 @@ _FULL_STEPS, _LONGEST_STEP = 12, 1e6
 _MOST_STEPS = 1000
 
 
-@dataclass(frozen=True, eq=False)
-class _Held(Column):
-    """A column whose values are kept, an array for each partition."""
-
-    name: str
-    parts: Sequence[np.ndarray]
-    centre: float = 0.0
-
-    @property
-    def variables(self) -> list[Variable]:
-        return []
-
-    def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
-        return self.parts[partition.position][start:stop]
-
-
 class _Span:
     """All combinations of some columns and the sample's effects. Its vectors have a value for each sample row."""
 
@@ -68,28 +51,15 @@ class _Span:
             columns = [columns[j] for j in design.factor.select(range(len(columns))).kept]
         self.columns = as_stored(columns)
 
-    def split(self, values: np.ndarray) -> list[np.ndarray]:
-        """A vector, by partition."""
-        return np.split(values, np.cumsum([scan.size for scan in self.sample.scans[:-1]], dtype=np.int64))
-
     def residuals(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """What weighted least squares leaves of a vector."""
-        sample = self.sample.with_weights(self._column("weights", weights))
+        sample = self.sample.with_weights(Held.of("weights", self.sample, weights))
         count = len(self.columns)
-        design = design_of(sample, [*self.columns, self._column("margins", target)], sample.rules.effects)
+        design = design_of(sample, [*self.columns, Held.of("margins", sample, target)], sample.rules.effects)
         reader, threads = design.swept.reader, 1 if sample.streamed else sample.threads
         combination = solve(design, count, range(count), []).residual
         parts = sample.map(lambda partition: rows_of(reader, partition, combination, threads), reader.variables)
         return np.concatenate(parts)
-
-    def _column(self, name: str, values: np.ndarray) -> Column:
-        parts = []
-        for scan, part in zip(self.sample.scans, self.split(values), strict=True):
-            mask = scan.mask()
-            parts.append(part if mask is None else np.ones(scan.rows))
-            if mask is not None:
-                parts[-1][mask] = part
-        return _Held(name, parts)
 
 
 def without_separated(sample: Sample, columns: Sequence[Column], outcome: Variable, *, binary: bool) -> Sample:
@@ -102,7 +72,7 @@ def without_separated(sample: Sample, columns: Sequence[Column], outcome: Variab
     separated = _search(span, signs=np.where(positive, 1.0, -1.0), is_open=~positive | binary)
     if not separated.any():
         return sample
-    stays = span.split(~separated)
+    stays = by_partition(sample, ~separated)
     smaller = sample.where(lambda partition: stays[partition.position], (), reason=SEPARATED)
     return require_rows(smaller, outcome.name)
 
