@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fwl.api.fama_macbeth import FamaMacBeth as FamaMacBeth
     from fwl.api.fama_macbeth import fama_macbeth as fama_macbeth
     from fwl.api.fit import Fit as Fit
+    from fwl.api.fits import Fits as Fits
     from fwl.api.likelihood import logit as logit
     from fwl.api.likelihood import poisson as poisson
     from fwl.api.likelihood import probit as probit
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from fwl.api.projection import Projection as Projection
     from fwl.api.projection import residualize as residualize
     from fwl.api.regress import regress as regress
+    from fwl.api.regress_many import regress_many as regress_many
     from fwl.api.screen import plot_decay as plot_decay
     from fwl.api.screen import screen as screen
     from fwl.api.screen import screen_periods as screen_periods
@@ -42,6 +44,7 @@ _HOMES = {
     "FamaMacBeth": "api.fama_macbeth",
     "File": "data.read",
     "Fit": "api.fit",
+    "Fits": "api.fits",
     "FwlError": "errors",
     "FwlWarning": "errors",
     "LikelihoodFit": "api.likelihood_fit",
@@ -59,6 +62,7 @@ _HOMES = {
     "poisson": "api.likelihood",
     "probit": "api.likelihood",
     "regress": "api.regress",
+    "regress_many": "api.regress_many",
     "residualize": "api.projection",
     "screen": "api.screen",
     "screen_periods": "api.screen",

@@ -6,7 +6,8 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any
@@ -22,6 +23,7 @@ _STATA_OPERATORS = {"L": "lag", "F": "lead", "S": "diff"}
 
 # In a worker thread, whose own stack holds none of the user's code, the frame from which the user called fwl.
 worker_caller: ContextVar[FrameType | None] = ContextVar("worker_caller", default=None)
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 def printable(text: str) -> str:
@@ -86,6 +88,9 @@ def calling_frame() -> FrameType:
 
 def warn(message: str) -> None:
     """Issue a notice that points at the caller's line, however deep in fwl and on whichever thread it arises."""
+    if (held := _held.get()) is not None:
+        held.append(message)
+        return
     caller = calling_frame()
     warnings.warn_explicit(
         printable(message),
@@ -95,6 +100,16 @@ def warn(message: str) -> None:
         module=caller.f_globals.get("__name__", "<unknown>"),
         registry=caller.f_globals.setdefault("__warningregistry__", {}),
     )
+
+
+@contextmanager
+def notices_into(held: list[str]) -> Iterator[None]:
+    """Keep this thread's notices in a list, for a caller who can say better what they are about."""
+    token = _held.set(held)
+    try:
+        yield
+    finally:
+        _held.reset(token)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

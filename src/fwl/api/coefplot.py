@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from fwl.api.coefficients import CoefficientResult, Results, named_results
+from fwl.api.fits import Fits
 from fwl.checks import described, flag, whole_number
 from fwl.errors import FwlError
 from fwl.present.plots.canvas import figure_of, panel
@@ -49,7 +50,8 @@ def coefplot(
         raise FwlError("The first argument of a coefficient plot names the terms. Give the axes as ax=.")
     if ax is not None and not isinstance(ax, Axes):
         raise FwlError(f"ax must be one of matplotlib's Axes, not {described(ax)}.")
-    results, labeller = named_results(fits, "coefplot", second=terms), Labeller.of(labels)
+    results = named_results(fits._for_legend() if isinstance(fits, Fits) else fits, "coefplot", second=terms)
+    labeller = Labeller.of(labels)
     series = _series(results, terms, drop, level, simultaneous, seed)
     outcomes = {result._table_column().outcome for _, result in results}
     ax = panel(ax, *figure_size(series))

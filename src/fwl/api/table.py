@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from fwl.api.coefficients import Results, named_results
+from fwl.api.coefficients import CoefficientResult, Results, named_results
+from fwl.api.fits import Fits
 from fwl.checks import described, flag, is_names
 from fwl.data.read import PathLike
 from fwl.data.write import check_writable
@@ -21,6 +22,7 @@ from fwl.data.write.atomic import atomic_file
 from fwl.errors import FwlError, unknown
 from fwl.inference.distributions import check_share
 from fwl.present.summary import Summary
+from fwl.present.tables.column import TableContents
 from fwl.present.tables.latex import as_latex
 from fwl.present.tables.layouts import as_csv, as_html, as_markdown, as_text, as_workbook
 from fwl.present.tables.numbers import Rounding
@@ -76,7 +78,7 @@ def table(
     """Several results side by side, as a string that a notebook shows as a table.
 
     Args:
-        fits: Any results with coefficients; a dict gives each column a heading.
+        fits: Any results with coefficients; a dict gives each column a heading. Or what `regress_many` gives.
         format: `"text"`, `"markdown"`, `"latex"`, `"html"` or `"csv"`. By default that of `path`, or else text.
         labels: Text to show for terms, their variables and levels, outcomes, effects and the table's own titles.
         latex_labels: Labels that only LaTeX uses, and takes as they are, as in `{"x": r"$\\beta_1$"}`.
@@ -98,10 +100,11 @@ def table(
     if keep is not None and terms is not None:
         raise FwlError("keep and terms mean the same. Give only one of them.")
     results = named_results(fits, "table", second=format)
+    about = fits._for_table() if isinstance(fits, Fits) else _side_by_side(results)
     format, force = _format_of(format, path), flag(force, "force")
     if path is not None:
         check_writable(path, force)
-    columns = [result._table_column() for _, result in results]
+    columns = about.columns
     options = TableOptions(
         keep=terms if keep is None else keep,
         drop=drop,
@@ -110,18 +113,22 @@ def table(
         rounding=Rounding.of(digits),
         stars=_star_levels(stars),
         statistics=chosen_statistics(stats, columns),
-        rows=_own_rows(rows, len(columns)),
-        notes=_notes(notes),
+        rows=about.rows | _own_rows(rows, len(columns)),
+        notes=about.notes + _notes(notes),
         caption=_text(caption, "caption"),
         anchor=_anchor(label),
     )
-    whole = side_by_side([heading for heading, _ in results], columns, options)
+    whole = side_by_side(about.headings, columns, options)
     text = Summary(_LAYOUTS[format](whole))
     text.html = f"<pre>{html.escape(text)}</pre>" if format in ("markdown", "latex", "csv") else as_html(whole)
     if path is not None:
         with atomic_file(path, force) as stream:
             stream.write(_file_content(whole, text, format))
     return text
+
+
+def _side_by_side(results: list[tuple[str, CoefficientResult]]) -> TableContents:
+    return TableContents([heading for heading, _ in results], [result._table_column() for _, result in results], {}, [])
 
 
 def _file_content(whole: SideBySide, text: str, format: str) -> bytes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from fwl.columns.column import CONSTANT, Column
 from fwl.formula.spec import Absorbed
 from fwl.kernels.layout import pad, padded
 from fwl.projection.factor import Factor, factorise, total_weight
-from fwl.projection.reader import Block
+from fwl.projection.reader import Block, Reader
 from fwl.projection.sweep import Swept, sweep_columns
 from fwl.sample.sample import Sample
 
@@ -69,23 +70,8 @@ class Design:
 
     def only(self, columns: Sequence[int]) -> Design:
         """The design of some of these columns, in this order. No row is read. The constant must stay first."""
-        swept, reader, kept = self.swept, self.swept.reader, list(columns)
-        centres = reader.centres[kept]
-        if reader.layout is not None:
-            centres = np.pad(centres, (0, padded(len(kept)) - len(kept)))
-        reader = replace(
-            reader,
-            columns=tuple(self.columns[column] for column in kept),
-            centres=centres,
-            table=None if reader.table is None else pad(reader.table[:, kept]),
-        )
-        swept = replace(
-            swept,
-            reader=reader,
-            totals=None if swept.totals is None else swept.totals[kept],
-            squares=None if swept.squares is None else swept.squares[kept],
-            gram=None if swept.gram is None else swept.gram[np.ix_(kept, kept)],
-        )
+        kept = list(columns)
+        swept = some_of(self.swept, kept, [self.columns[column] for column in kept])
         r = np.asarray(np.linalg.qr(self.factor.r[:, kept], mode="r"))
         return replace(self, factor=replace(self.factor, swept=swept, r=r, noise=self.factor.noise[kept]))
 
@@ -106,9 +92,50 @@ class Design:
 
 def design_of(sample: Sample, columns: Sequence[Column], effects: Sequence[Absorbed]) -> Design:
     """Sweep any of a sample's effects out of any columns, and factor what is left. `CONSTANT` may only come first."""
+    return Design(factorise(swept_of(sample, columns, effects)), tuple(effects))
+
+
+def swept_of(sample: Sample, columns: Sequence[Column], effects: Sequence[Absorbed]) -> Swept:
+    """Some columns net of any of a sample's effects."""
     projection = None
     if effects:
         from fwl.projection.structure import effects_of  # imports numba
 
         projection = effects_of(sample, effects)
-    return Design(factorise(sweep_columns(sample, columns, projection)), tuple(effects))
+    return sweep_columns(sample, columns, projection)
+
+
+def some_of(swept: Swept, places: list[int], columns: Sequence[Column]) -> Swept:
+    """The swept columns at some places, which `columns` name anew. No row is read."""
+    whole = swept.reader
+    centres = whole.centres[places]
+    if whole.layout is not None:
+        centres = np.pad(centres, (0, padded(len(places)) - len(places)))
+    reader = _ReaderOfSome(tuple(columns), centres, whole.layout, by_entries=whole.by_entries)
+    reader.take_table(whole.table, places)
+    return replace(
+        swept,
+        reader=reader,
+        totals=None if swept.totals is None else swept.totals[places],
+        squares=None if swept.squares is None else swept.squares[places],
+        gram=None if swept.gram is None else swept.gram[np.ix_(places, places)],
+    )
+
+
+class _ReaderOfSome(Reader):
+    """A reader of some of another's columns. Their effects are copied when first needed, which for many is never."""
+
+    _whole: tuple[np.ndarray | None, list[int]]
+
+    def take_table(self, table: np.ndarray | None, places: list[int]) -> None:
+        """Let `table` be some columns of a wider one."""
+        del vars(self)["table"]
+        vars(self)["_whole"] = table, places
+
+    @cached_property
+    def table(self) -> np.ndarray | None:
+        whole, places = self._whole
+        return None if whole is None else pad(whole[:, places])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_whole"} | {"table": self.table}

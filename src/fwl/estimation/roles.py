@@ -33,6 +33,12 @@ class Roles:
 
 def build_design(spec: Spec, sample: Sample) -> tuple[Design, Roles]:
     """Expand a model's terms to columns, sweep out its effects and factor."""
+    columns, roles = model_columns(spec, sample)
+    return design_of(sample, columns, spec.effects), roles
+
+
+def model_columns(spec: Spec, sample: Sample) -> tuple[list[Column], Roles]:
+    """A model's columns in the order of its design, and the part that each plays."""
     check_missing_levels(sample)
     has_constant = spec.intercept or span_constant(spec.effects)
     expanded = expand(
@@ -42,7 +48,7 @@ def build_design(spec: Spec, sample: Sample) -> tuple[Design, Roles]:
     def columns_of(terms: Sequence[Term]) -> list[Column]:
         return [column for term in terms for column in expanded[term]]
 
-    return design_with_roles(
+    return _placed(
         sample,
         spec.effects,
         intercept=spec.intercept,
@@ -66,6 +72,30 @@ def design_with_roles(
     outcome: Column,
 ) -> tuple[Design, Roles]:
     """The design of these columns, in this order. Effects with intercepts take the place of the model's own."""
+    columns, roles = _placed(
+        sample,
+        effects,
+        intercept=intercept,
+        controls=controls,
+        focal=focal,
+        instruments=instruments,
+        endogenous=endogenous,
+        outcome=outcome,
+    )
+    return design_of(sample, columns, effects), roles
+
+
+def _placed(
+    sample: Sample,
+    effects: Sequence[Absorbed],
+    *,
+    intercept: bool,
+    controls: Sequence[Column],
+    focal: Sequence[Column],
+    instruments: Sequence[Column],
+    endogenous: Sequence[Column],
+    outcome: Column,
+) -> tuple[list[Column], Roles]:
     for effect in sample.rules.effects:
         if not effect.intercepts and effect not in effects:
             raise FwlError(
@@ -87,4 +117,4 @@ def design_with_roles(
         endogenous=placed(endogenous),
         outcome=placed([outcome])[0],
     )
-    return design_of(sample, columns, effects), roles
+    return columns, roles

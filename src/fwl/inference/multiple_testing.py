@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
+
 import numpy as np
 
 from fwl.errors import unknown
@@ -13,13 +16,20 @@ METHODS = {
     "bonferroni": "Bonferroni",
     "none": "not adjusted",
 }
+ROMANO_WOLF = "romano-wolf"
+# Where the estimates' scores are at hand.
+METHODS_WITH_SCORES = {ROMANO_WOLF: "Romano-Wolf"} | METHODS
+_SPELLINGS = {"fdr": "bh", "bonf": "bonferroni"} | dict.fromkeys(("rw", "rwolf", "romanowolf"), ROMANO_WOLF)
+_VALUES_AT_ONCE = 1_000_000
 
 
-def adjustment(name: str | None) -> str:
-    """The key in `METHODS` that the user means."""
-    method = str(name).lower().removeprefix("fdr_")
-    if method not in METHODS:
-        raise unknown("adjustment", name, METHODS)
+def adjustment(name: str | None, methods: Mapping[str, str] = METHODS) -> str:
+    """The key in `methods` that the user means."""
+    typed = re.sub(r"[-_ ]", "", str(name).lower().removeprefix("fdr_"))
+    in_full = {title.lower().replace("-", ""): method for method, title in methods.items()}
+    method = (in_full | _SPELLINGS).get(typed, typed)
+    if method not in methods:
+        raise unknown("adjustment", name, methods)
     return method
 
 
@@ -37,4 +47,31 @@ def adjusted(pvalues: np.ndarray, method: str) -> np.ndarray:
         rising = rising * count
     result = np.full(len(pvalues), np.nan)
     result[order] = np.minimum(rising, 1.0)
+    return result
+
+
+def romano_wolf(pvalues: np.ndarray, correlations: np.ndarray, *, reps: int, seed: int | None) -> np.ndarray:
+    """Romano and Wolf's step-down p-values, from draws of normal statistics that have these correlations.
+
+    Each draw is turned into p-values and compared with the tests' own. So the draws supply only the dependence, and
+    each test keeps its own standard error and degrees of freedom. None of the p-values may be NaN.
+    """
+    from scipy import special
+
+    order, count = np.argsort(pvalues, kind="stable"), len(pvalues)
+    values, vectors = np.linalg.eigh(correlations)
+    # The symmetric root does not depend on the signs that the eigenvectors happen to get.
+    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    root = (root / np.linalg.norm(root, axis=0))[:, order]
+    sizes = -special.ndtri(pvalues[order] / 2)
+    random, at_once = np.random.default_rng(seed), max(_VALUES_AT_ONCE // count, 1)
+    exceeded = np.zeros(count)
+    for start in range(0, reps, at_once):
+        draws = np.abs(random.standard_normal((min(at_once, reps - start), count)) @ root)
+        # At each step, the largest among the hypotheses that earlier steps have not rejected.
+        exceeded += (np.maximum.accumulate(draws[:, ::-1], axis=1)[:, ::-1] >= sizes).sum(axis=0)
+    # Whatever the draws say, each step's chance lies between that of one test and Bonferroni's bound.
+    steps = np.clip((exceeded + 1) / (reps + 1), pvalues[order], pvalues[order] * np.arange(count, 0, -1))
+    result = np.empty(count)
+    result[order] = np.maximum.accumulate(steps)
     return result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,8 +30,10 @@ from fwl.inference.hypotheses.level_ranges import name_level_ranges
 from fwl.inference.hypotheses.restrictions import parse_restrictions, restrictions_text
 from fwl.inference.hypotheses.test import Test
 from fwl.inference.hypotheses.wald import restriction_test
+from fwl.inference.shared_covariances import Precomputed
 from fwl.inference.table import CoefficientTable
 from fwl.models.model_sample import SampleOptions, model_sample
+from fwl.sample.sample import Sample
 from fwl.threads import single_blas
 
 
@@ -148,9 +151,9 @@ class Regression:
         return float(1 - self.estimate.rss / total) if varies else np.nan
 
 
-def infer(spec: Spec, model: ModelEstimate, estimator: Estimator) -> Regression:
-    """Add a covariance to a model, and tell the user what it has to say."""
-    covariance = covariance_of(model.estimate, estimator)
+def infer(spec: Spec, model: ModelEstimate, estimator: Estimator, computed: Covariance | None = None) -> Regression:
+    """Add a covariance to a model, and tell the user what it has to say. The estimator may have `computed` it."""
+    covariance = covariance_of(model.estimate, estimator if computed is None else Precomputed(estimator, computed))
     for note in covariance.notes:
         warn(note)
     return Regression(spec, model, estimator, covariance)
@@ -167,14 +170,24 @@ def fit_regression(
     """Parse the formula, fix the sample, sweep and factor the columns, solve, and compute the covariance."""
     spec = parse_model(formula, as_literal(controls, data))
     sample = model_sample(spec, data, estimator, options)
-    # Several effects give BLAS matrices by level, which wake it however few the rows are.
-    values = np.inf if len(spec.effects) > 1 else sample.size * (1 + len(sample.rules.terms))
-    with single_blas(values):
+    with blas_for(sample):
         model = estimate_with_levels(*build_design(spec, sample))
+    return finished(spec, model, estimator)
+
+
+def blas_for(sample: Sample) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread while a sample's columns are swept, if they are enough to wake it."""
+    rules = sample.rules
+    # Several effects give BLAS matrices by level, which wake it however few the rows are.
+    return single_blas(np.inf if len(rules.effects) > 1 else sample.size * (len(rules.numbers) + len(rules.terms)))
+
+
+def finished(spec: Spec, model: ModelEstimate, estimator: Estimator, computed: Covariance | None = None) -> Regression:
+    """The last steps of a fit, after which the caller has control of the data again."""
     _warn_of_dropped_terms(model)
-    regression = infer(spec, model, estimator)
+    regression = infer(spec, model, estimator, computed)
     has_constant(model.estimate)  # this may read rows, which a summary must never need to
-    sample.exposed = True
+    model.estimate.design.sample.exposed = True
     return regression
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from fwl.estimation.solve import Estimate
 from fwl.formula.parse import parse_model
@@ -34,6 +34,16 @@ class TableColumn:
     statistics: Mapping[str, Statistic] = field(default_factory=dict)  # by the names that `stats=` takes
     owners: Mapping[str, str] = field(default_factory=dict)  # the term of the formula that gave each coefficient
     variables: Sequence[str] = ()  # the formula's variables, whose names are not taken apart
+    adjusted: Mapping[str, float] = field(default_factory=dict)  # by term, p-values adjusted for multiple testing
+
+
+class TableContents(NamedTuple):
+    """Some results' columns under their headings, with the rows and notes that they have together."""
+
+    headings: list[str]
+    columns: list[TableColumn]
+    rows: dict[str, list[Any]]
+    notes: list[str]
 
 
 def regression_column(regression: Regression) -> TableColumn:

@@ -65,8 +65,8 @@ def _cell(cell: Cell, widest_whole: str, widest_fraction: str) -> str:
     """Numbers are padded to one width, so that their points line up in a centred column."""
     if not isinstance(cell, Numeral):
         return "" if cell is None else cell.latex
-    before = ("(" if cell.bracketed else "") + ("$-$" if cell.negative else "")
-    after = ")" * cell.bracketed + (f"$^{{{'*' * cell.stars}}}$" if cell.stars else "")
+    before = cell.brackets[:1] + ("$-$" if cell.negative else "")
+    after = cell.brackets[1:] + (f"$^{{{'*' * cell.stars}}}$" if cell.stars else "")
     digits = escape(cell.whole + cell.fraction, "latex")
     if cell.power is not None:
         digits += rf"${{\times}}10^{{{cell.power}}}$"
@@ -102,7 +102,7 @@ def _outcome_lines(outcomes: Sequence[Cell]) -> list[str]:
 def _note_lines(table: SideBySide, rows: Sequence[TableRow]) -> list[str]:
     letters = max((len(row.title) for row in rows), default=0)
     for heading, cells in zip(table.headings, _by_column(rows, len(table.headings)), strict=True):
-        letters += _GAP_LETTERS + max(len(str(cell or "").strip("(*)")) for cell in (heading, *cells))
+        letters += _GAP_LETTERS + max(len(str(cell or "").strip("([*])")) for cell in (heading, *cells))
     width = max(letters, _LEAST_NOTE_LETTERS)
     lines = (line for note in table.notes for line in textwrap.wrap(note, width, break_long_words=False))
     span = len(table.headings) + 1

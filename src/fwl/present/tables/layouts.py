@@ -75,6 +75,8 @@ def as_csv(table: SideBySide) -> str:
         rows.append([term.title, "estimate", *(_number(cell) for cell in term.estimates)])
         rows.append([term.title, "std_error", *(_number(cell) for cell in term.errors)])
         rows.append([term.title, "p_value", *term.pvalues])
+        if any(term.adjusted):
+            rows.append([term.title, "p_adjusted", *(_number(cell) for cell in term.adjusted)])
     for row in (*table.model, *table.statistics):
         rows.append([row.title, "", *(cell.value if isinstance(cell, Numeral) else cell for cell in row.cells)])
     return csv_text(rows)
@@ -133,7 +135,7 @@ def _html_cell(cell: Cell, tag: str, most_fraction: int) -> str:
     """Cells are set to the right, and a number is padded by the decimals that it lacks."""
     text, padding = escape(str(cell or ""), "html"), float(_HANGING_ROOM)
     if isinstance(cell, Numeral):
-        digits = text.rstrip(")*")
+        digits = text.rstrip(")]*")
         hanging = text.removeprefix(digits)
         text = digits + (hanging and f'<span style="display: inline-block; width: 0">{hanging}</span>')
         if cell.power is None and not cell.is_count and most_fraction:

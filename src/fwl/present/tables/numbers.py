@@ -31,20 +31,20 @@ class Numeral:
     fraction: str = ""  # the point and the digits after it
     power: int | None = None  # of ten
     negative: bool = False
-    bracketed: bool = False
+    brackets: str = ""  # the opening and the closing one
     stars: int = 0
     is_count: bool = False  # a count is centred, since lining millions up at the point would widen the column
 
     @property
     def before_point(self) -> str:
         """The plain text to the left of the decimal point."""
-        return ("(" if self.bracketed else "") + ("-" if self.negative else "") + self.whole
+        return self.brackets[:1] + ("-" if self.negative else "") + self.whole
 
     @property
     def from_point(self) -> str:
         """The rest of the plain text."""
         power = "" if self.power is None else "\N{MULTIPLICATION SIGN}10" + str(self.power).translate(_SUPERSCRIPTS)
-        return self.fraction + power + ")" * self.bracketed + "*" * self.stars
+        return self.fraction + power + self.brackets[1:] + "*" * self.stars
 
     def __str__(self) -> str:
         return self.before_point + self.from_point

@@ -10,7 +10,7 @@ import numpy as np
 
 from fwl.errors import FwlError
 from fwl.present.tables.column import TableColumn
-from fwl.present.tables.numbers import Numeral, Rounding, count
+from fwl.present.tables.numbers import Numeral, Rounding, count, fixed
 from fwl.present.tables.statistics import TITLES, statistic_rows
 from fwl.present.term_names import INTERCEPT, Choice, Label, Labeller, choose
 
@@ -18,6 +18,8 @@ Cell = Numeral | Label | None
 
 # More controls, effects or instruments than this are counted instead of listed.
 _MOST_LISTED = 8
+_NO_CELLS = (None, None, math.nan, None)
+_PVALUE_DECIMALS = 3
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,13 @@ class TermRows:
     estimates: Sequence[Cell]
     errors: Sequence[Cell]
     pvalues: Sequence[float]
+    adjusted: Sequence[Cell]  # p-values, of which there are none unless the term is in a family of tests
 
     @property
     def rows(self) -> list[TableRow]:
-        """The estimates over their standard errors."""
-        return [TableRow(self.title, self.estimates), TableRow(Label.of(""), self.errors)]
+        """The estimates over their standard errors and any adjusted p-values."""
+        below = [self.errors, self.adjusted] if any(self.adjusted) else [self.errors]
+        return [TableRow(self.title, self.estimates), *(TableRow(Label.of(""), cells) for cells in below)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,25 +126,28 @@ def _term_rows(columns: Sequence[TableColumn], variables: set[str], options: Tab
     by_term = []
     for column in columns:
         table = column.coefficients
-        by_term.append(
-            dict(zip(table.terms, zip(table.estimates, table.errors, table.pvalues, strict=True), strict=True))
-        )
+        figures = zip(table.estimates, table.errors, table.pvalues, map(column.adjusted.get, table.terms), strict=True)
+        by_term.append(dict(zip(table.terms, figures, strict=True)))
     terms = []
     for term in _shown_terms(columns, options):
-        cells = [_coefficient_cells(*own[term], options) if term in own else (None, None, math.nan) for own in by_term]
-        estimates, errors, pvalues = zip(*cells, strict=True)
+        cells = [_coefficient_cells(*own[term], options) if term in own else _NO_CELLS for own in by_term]
+        estimates, errors, pvalues, adjusted = zip(*cells, strict=True)
         title = options.labeller.term(term, variables)
-        terms.append(TermRows(title=title, estimates=estimates, errors=errors, pvalues=pvalues))
+        terms.append(TermRows(title=title, estimates=estimates, errors=errors, pvalues=pvalues, adjusted=adjusted))
     return terms
 
 
-def _coefficient_cells(estimate: float, error: float, pvalue: float, options: TableOptions) -> tuple[Cell, Cell, float]:
+def _coefficient_cells(
+    estimate: float, error: float, pvalue: float, adjusted: float | None, options: TableOptions
+) -> tuple[Cell, Cell, float, Cell]:
+    """The estimate, its standard error, its p-value, and the adjusted one, which the stars then go by."""
     if math.isnan(estimate):
-        return options.labeller.name("dropped"), None, math.nan
-    stars = sum(bool(pvalue < size) for size in options.stars)
+        return options.labeller.name("dropped"), None, math.nan, None
+    stars = sum(bool((pvalue if adjusted is None else adjusted) < size) for size in options.stars)
     above = replace(options.rounding.numeral(float(estimate)), stars=stars)
-    below = None if math.isnan(error) else replace(options.rounding.numeral(float(error)), bracketed=True)
-    return above, below, float(pvalue)
+    below = None if math.isnan(error) else replace(options.rounding.numeral(float(error)), brackets="()")
+    in_family = None if adjusted is None else replace(fixed(adjusted, _PVALUE_DECIMALS), brackets="[]")
+    return above, below, float(pvalue), in_family
 
 
 def _model_rows(columns: Sequence[TableColumn], variables: set[str], labeller: Labeller) -> list[TableRow]:

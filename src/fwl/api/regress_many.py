@@ -1,0 +1,75 @@
+"""`regress_many`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fwl.api.fit import Fit
+from fwl.api.fits import Fits
+from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
+from fwl.inference.scores import Scores
+from fwl.models.many import ManyOptions, fit_many
+from fwl.models.model_sample import SampleOptions
+from fwl.models.regress_together import regress_together
+from fwl.sample.row_filter import Where
+
+
+def regress_many(
+    formula: str | Iterable[str],
+    data: Any,
+    *,
+    split: str | Sequence[str] | None = None,
+    full_sample: bool = False,
+    common_sample: bool = False,
+    controls: str | Iterable[str] | None = None,
+    where: Where = None,
+    unit: str | Sequence[str] | None = None,
+    time: str | None = None,
+    time_step: float | str | None = None,
+    weights: str | None = None,
+    weight_kind: str = "analytic",
+    vcov: Vcov = None,
+    cluster: Cluster = None,
+    singletons: str = "drop",
+    threads: int | None = None,
+) -> Fits[Fit]:
+    """Fit up to 1,000 models in one call. Each equals its own `regress`, and those on the same rows share the work.
+
+    Args:
+        formula: As for `regress`, or a list of such. `y1 + y2` or `c(y1, y2)` left of the ~ are several outcomes.
+            Among terms, effects, instruments and `controls`, `sw(a, b)` is a model with each, `csw(a, b)` adds them
+            one by one, `sw0` and `csw0` start with neither, and `mvsw` is every subset.
+        data: As for `regress`. A file is read once.
+        split: A column, cells `"a^b"` or a list of columns. Every model is fitted on the rows of each level.
+        full_sample: With `split`, fit every model on all the rows too, and put those first.
+        common_sample: Fit all the models on the rows that every one of them can use.
+        controls, where, unit, time, time_step, weights, weight_kind, vcov, cluster, singletons, threads: As for
+            `regress`.
+
+    Returns:
+        The fits by label. A model that its rows cannot support is warned of, and listed in `failed` with the reason.
+
+    Raises:
+        FwlError: If the call itself is at fault, or no model can be fitted.
+    """
+    options = SampleOptions(
+        weights=weights,
+        weight_kind=weight_kind,
+        singletons=singletons,
+        threads=threads,
+        where=where,
+        unit=unit,
+        time=time,
+        time_step=time_step,
+    )
+    many = ManyOptions(split=split, full_sample=full_sample, common_sample=common_sample)
+    estimator = choose_estimator(vcov, cluster, data)
+    models = fit_many(formula, data, estimator, options, many, controls=controls, fit_together=regress_together)
+    return Fits(replace(models, results=[Fit(regression) for regression in models.results]), estimator, _scores)
+
+
+def _scores(fit: Fit, terms: Sequence[str]) -> Scores:
+    regression = fit._regression
+    return Scores.of(regression.estimate.only([regression.position(term) for term in terms]))

@@ -1,0 +1,69 @@
+"""Several fits as one summary, and as the contents of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from fwl.errors import listing
+from fwl.inference.family import AdjustedFamily
+from fwl.models.many_record import ManyModels
+from fwl.present.formats import Columns
+from fwl.present.summary import Summary, dropped_rows_line
+from fwl.present.tables.column import TableColumn, TableContents
+
+_MOST_LINES = 12  # on single models, beneath a summary
+
+
+def summarise_many(columns: Columns, about: Mapping[str, Any], level: float) -> Summary:
+    """The rows of `tidy()` under headings for reading, and what `to_dict()` says besides."""
+    labels, models = columns["model"], about["models"]
+    headings = {
+        "term": "term",
+        "estimate": "estimate",
+        "std_error": "std error",
+        "statistic": "t",
+        "p_value": "p",
+        "p_adjusted": "adjusted p",
+        "conf_low": f"{50 * (1 - level):g}%",
+        "conf_high": f"{50 * (1 + level):g}%",
+    }
+    starts = [row == 0 or label != labels[row - 1] for row, label in enumerate(labels)]
+    shown: dict[str, Any] = {"model": [label if start else "" for label, start in zip(labels, starts, strict=True)]}
+    shown |= {heading: columns[name] for name, heading in headings.items() if name in columns}
+    shown["observations"] = [f"{nobs:,}" if start else "" for nobs, start in zip(columns["nobs"], starts, strict=True)]
+    formulas = {model["formula"].partition("~")[2] for model in models}
+    title = f"{len(models):,} model{'s' * (len(models) > 1)}"
+    if len(formulas) == 1:
+        outcomes = dict.fromkeys(columns["outcome"])
+        title += f": {' + '.join(outcomes) if len(outcomes) <= 3 else 'each outcome'} ~{formulas.pop()}"
+    return Summary.of(shown, title, [*_lines_on_models(models), *about["notes"]])
+
+
+def _lines_on_models(models: list[Mapping[str, Any]]) -> list[str]:
+    """Each thing that is to be said of single models, once, with the models that it is true of."""
+    true_of: dict[str, list[str]] = {}
+    for model in models:
+        lines = [f"Standard errors: {model['vcov']}", *dropped_rows_line(model["dropped_rows"])]
+        if model["dropped_terms"]:
+            lines.append(f"Dropped as collinear: {listing(model['dropped_terms'], 3)}")
+        for line in (*lines, *model["notes"]):
+            true_of.setdefault(line, []).append(model["label"])
+    lines = [line if len(own) == len(models) else f"In {listing(own, 2)}: {line}" for line, own in true_of.items()]
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [f"And {len(lines) - _MOST_LINES:,} more such lines: see each fit's own summary."]
+    return lines
+
+
+def table_contents(models: ManyModels, columns: list[TableColumn], family: AdjustedFamily | None) -> TableContents:
+    """Subsamples head the columns if nothing else differs. Otherwise they have a row, under numbered columns."""
+    samples = [name.sample for name in models.names]
+    notes = [*models.failure_notes, *models.split_notes]
+    if models.differing_rows(lambda name: name.sample):
+        notes.append("The models do not all use the same rows.")
+    if family is not None:
+        notes.append(f"Adjusted p-values in square brackets, which their stars follow: {family.described}.")
+    if [name.label for name in models.names] == samples:
+        return TableContents(samples, columns, {}, notes)
+    numbers = [f"({place})" for place in range(1, len(columns) + 1)]
+    return TableContents(numbers, columns, {"Sample": samples} if any(samples) else {}, notes)
