@@ -16,12 +16,11 @@ from benchmarks.measure import markdown_table
 
 OUTCOMES = 8
 SIZE = 0.05
-REPS = 999
 
 
 @dataclass(frozen=True)
 class NullDesign:
-    """Outcomes with no slope on x. Half of the variance of x and of the errors is the cluster's."""
+    """Outcomes with no slope on x. x and the errors have a shock for each cluster, as large as each row's."""
 
     name: str
     clusters: int | None  # None for independent rows and HC1
@@ -29,21 +28,26 @@ class NullDesign:
     rows: int = 300
     uneven: bool = False  # whether the clusters' sizes differ widely
     gaps: bool = False  # whether each of two outcomes lacks a fifth of the rows
+    two_way: bool = False  # whether as many further clusters cross the first, with shocks of their own
 
     def data(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """One draw."""
         count = self.clusters or self.rows
         cluster = (count * np.linspace(0, 1, self.rows, endpoint=False) ** (3 if self.uneven else 1)).astype(int)
         draws = rng.normal(size=(OUTCOMES + 2, count))[:, cluster] + rng.normal(size=(OUTCOMES + 2, self.rows))
+        crossing = np.arange(self.rows) % count
+        if self.two_way:
+            draws += rng.normal(size=(OUTCOMES + 2, count))[:, crossing]
         outcomes = np.sqrt(self.correlation) * draws[1] + np.sqrt(1 - self.correlation) * draws[2:]
         if self.gaps:
             outcomes[:2][rng.random((2, self.rows)) < 0.2] = np.nan
-        return {"g": cluster, "x": draws[0]} | {f"y{j}": outcome for j, outcome in enumerate(outcomes)}
+        return {"g": cluster, "h": crossing, "x": draws[0]} | {f"y{j}": outcome for j, outcome in enumerate(outcomes)}
 
 
 DESIGNS = (
     NullDesign("Rows, HC1", None, 0.8, rows=1000),
     NullDesign("50 clusters, gaps", 50, 0.8, gaps=True),
+    NullDesign("20 by 20 clusters", 20, 0.8, rows=400, two_way=True),
     NullDesign("20 uneven clusters", 20, 0.8, uneven=True),
     NullDesign("10 clusters", 10, 0.8),
     NullDesign("10 clusters", 10, 0.0),
@@ -54,12 +58,14 @@ DESIGNS = (
 
 def rejections(design: NullDesign, rng: np.random.Generator) -> list[float]:
     """The share of single tests that reject, and whether any does: unadjusted, under Holm, and under Romano-Wolf."""
-    errors = {"cluster": "g"} if design.clusters else {"vcov": "hc1"}
+    errors = {"cluster": ["g", "h"] if design.two_way else "g"} if design.clusters else {"vcov": "hc1"}
     formula = f"{' + '.join(f'y{j}' for j in range(OUTCOMES))} ~ x"
     fits = fwl.regress_many(formula, design.data(rng), threads=1, **errors)
-    tests = fits.adjust("romano-wolf", reps=REPS).tidy().dropna()
-    least, single = tests.p_value.min(), (tests.p_value < SIZE).mean()
-    return [single, least < SIZE, least * len(tests) < SIZE, tests.p_adjusted.min() < SIZE]
+    pvalues = np.array([fit.pvalue()["x"] for fit in fits.values()])
+    rejects = bool((pvalues < SIZE).any())
+    # No adjustment rejects unless some test does by itself.
+    adjusted = [rejects and fits.tidy(adjust=method).p_adjusted.min() < SIZE for method in ("holm", "romano-wolf")]
+    return [(pvalues < SIZE).mean(), rejects, *adjusted]
 
 
 def main() -> None:

@@ -143,3 +143,11 @@ def test_refused_adjustments(outcomes):
         outcomes.adjust(reps=5)
     with pytest.raises(fwl.FwlError, match="dependence over time"):
         fwl.regress_many("y1 + y2 ~ x", panel(), vcov=fwl.DriscollKraay("t")).adjust()
+
+
+def test_few_clusters_do_not_pass_for_dependence():
+    """Among five clusters twenty independent outcomes seem correlated, but must cost as much as Šidák says."""
+    rng = np.random.default_rng(0)
+    data = {f"y{j}": rng.normal(size=100) for j in range(20)} | {"x": rng.normal(size=100), "g": np.arange(100) % 5}
+    tests = fwl.regress_many(f"{' + '.join(list(data)[:20])} ~ x", data, cluster="g").tidy(adjust="rw").dropna()
+    assert tests.p_adjusted.min() > 0.92 * (1 - (1 - tests.p_value.min()) ** 20)

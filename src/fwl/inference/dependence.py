@@ -49,8 +49,7 @@ def score_correlations(models: Sequence[Scores], estimator: Estimator) -> np.nda
                 "space that these standard errors allow for. Use 'holm', which holds under any dependence."
             )
     errors = np.sqrt(products.diagonal())
-    correlations = np.clip(products / errors / errors[:, None], -1.0, 1.0)
-    return correlations
+    return np.clip(products / errors / errors[:, None], -1.0, 1.0)
 
 
 def _multiway_products(models: Sequence[Scores], ways: Sequence[Key]) -> np.ndarray:

@@ -19,6 +19,8 @@ from fwl.inference.table import CoefficientTable
 MOST_TESTS = 2000
 MOST_DRAWS = 1_000_000
 _FEWEST_DRAWS = 99
+# Chosen by simulation: with none, six clusters give a 5% family a size of about 8.5%.
+_DF_LOST = 2
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,25 @@ def adjust_family(
     if method == ROMANO_WOLF:
         _refuse_beyond_limits(len(pvalues), reps)
         scores = [scores_of(place, list(own)) for place, own in enumerate(tests) if own]
-        found = romano_wolf(pvalues, score_correlations(scores, estimator), reps=reps, seed=seed)
+        df = np.concatenate([table.select(list(own)).df for table, own in zip(tables, tests, strict=True)])
+        found = romano_wolf(pvalues, _shrunk(score_correlations(scores, estimator), df), reps=reps, seed=seed)
         title += f" with {reps:,} draws"
     else:
         found = adjusted(pvalues, method)
     remaining = iter(found.tolist())
     family = f"{len(pvalues):,} test{'s' * (len(pvalues) > 1)} of {listing(terms, 3)}"
     return AdjustedFamily(method, [{term: next(remaining) for term in own} for own in tests], f"{title}, over {family}")
+
+
+def _shrunk(correlations: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Correlations moved towards zero, the more so the fewer degrees of freedom their tests have.
+
+    Among a few clusters even independent estimates seem correlated, which would pass for fewer tests than there are.
+    """
+    kept = np.sqrt(np.maximum(1 - _DF_LOST / df, 0.0))
+    shrunk = correlations * kept * kept[:, None]
+    np.fill_diagonal(shrunk, 1.0)
+    return shrunk
 
 
 def _refuse_beyond_limits(tests: int, reps: int) -> None:
