@@ -79,6 +79,11 @@ def coefplot_data(
     return pd.concat([pd.DataFrame(points.columns()) for points in series], ignore_index=True)
 
 
+def coefplot_size(fits: Results, terms: Choice | None) -> tuple[float, float]:
+    """The width and the height in inches of the figure that `coefplot` would make."""
+    return figure_size(_series(named_results(fits, "coefplot"), terms, None, 0.95, False, None))
+
+
 def _series(
     results: list[tuple[str, CoefficientResult]],
     terms: Choice | None,

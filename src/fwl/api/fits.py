@@ -199,7 +199,9 @@ class Fits(Summarised, Mapping[str, R]):
         return table_contents(self._models, columns, self._family)
 
     def _for_legend(self) -> dict[str, R]:
-        return {name.legend: fit for name, fit in zip(self._models.names, self.values(), strict=True)}
+        from fwl.present.many import legends
+
+        return dict(zip(legends(self._models), self.values(), strict=True))
 
     def _side_by_side(self, values: Callable[[R], pd.Series]) -> pd.DataFrame:
         import pandas as pd

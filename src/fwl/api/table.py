@@ -127,6 +127,12 @@ def table(
     return text
 
 
+def check_table_file(path: PathLike, *, force: bool) -> None:
+    """Refuse, before any long work, a file that `table` could not write."""
+    _format_of(None, path)
+    check_writable(path, force)
+
+
 def _side_by_side(results: list[tuple[str, CoefficientResult]]) -> TableContents:
     return TableContents([heading for heading, _ in results], [result._table_column() for _, result in results], {}, [])
 

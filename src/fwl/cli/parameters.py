@@ -15,6 +15,8 @@ from typing import Any, get_args, get_origin
 
 import click
 
+_SUFFIXES = {"tex": "latex", "md": "markdown"}
+
 
 class Option:
     """How an option is typed and described. The parameter gives its type and default; a list may be repeated."""
@@ -27,7 +29,7 @@ class Option:
 
 
 class Argument:
-    """How a positional argument is named and described."""
+    """How a positional argument is named and described. A list takes all that are left."""
 
     def __init__(self, *, metavar: str, help: str) -> None:
         self.metavar = metavar
@@ -37,9 +39,21 @@ class Argument:
 class DescribedArgument(click.Argument):
     """An argument that keeps its line of help."""
 
-    def __init__(self, name: str, about: Argument, *, required: bool) -> None:
-        super().__init__([name], required=required, metavar=about.metavar if required else f"[{about.metavar}]")
+    def __init__(self, name: str, about: Argument, *, required: bool, repeated: bool) -> None:
+        metavar = about.metavar if required else f"[{about.metavar}]"
+        super().__init__([name], required=required, metavar=metavar, nargs=-1 if repeated else 1)
         self.help_row = (about.metavar, about.help)
+
+    def get_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [piece + "..." * (self.nargs < 0) for piece in super().get_usage_pieces(ctx)]
+
+
+class _Words(click.Choice):
+    """One of some words, or the suffix of a file that stands for one."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        meant = _SUFFIXES.get(str(value).lower())
+        return super().convert(meant if meant in self.choices else value, param, ctx)
 
 
 def click_parameters(function: Any) -> list[click.Parameter]:
@@ -74,7 +88,7 @@ def _click_parameter(parameter: inspect.Parameter) -> click.Parameter:
     kind, about = get_args(parameter.annotation)
     required = parameter.default is parameter.empty
     if isinstance(about, Argument):
-        return DescribedArgument(parameter.name, about, required=required)
+        return DescribedArgument(parameter.name, about, required=required, repeated=get_origin(kind) is list)
     if isinstance(kind, UnionType):
         kind, _none = get_args(kind)
     # click takes even a default of None to satisfy a required option.
@@ -84,7 +98,7 @@ def _click_parameter(parameter: inspect.Parameter) -> click.Parameter:
     elif get_origin(kind) is list:
         settings["multiple"] = True
     elif issubclass(kind, StrEnum):
-        settings["type"] = click.Choice([member.value for member in kind], case_sensitive=False)
+        settings["type"] = _Words([member.value for member in kind], case_sensitive=False)
         settings["default"] = parameter.default.value
         settings["callback"] = lambda _context, _option, value: kind(value)
     else:

@@ -162,7 +162,7 @@ def _gathered(names: list[ModelName], ended: list[_Ended], notes: list[str]) -> 
     refused = {name.label: one.refusal for name, one in zip(names, ended, strict=True) if one.refusal}
     if len(refused) == len(names):
         (label, error), *others = refused.items()
-        if any(str(other) != str(error) for _, other in others):
+        if others:
             error.args = (f"No model can be fitted. In '{label}': {error}",)
         raise error
     fitted = [(name, one) for name, one in zip(names, ended, strict=True) if not one.refusal]

@@ -57,7 +57,7 @@ _LATEX_MINUS = re.compile(r"(?:^|(?<=[ (:]))-(?=\d)")
 
 
 def render(columns: Columns, format: str = "table", *, title: str = "", notes: Iterable[str] = ()) -> str:
-    """The table in one of `FORMATS` (`"text"` is `"table"`), without a final line end.
+    """The table in one of `FORMATS` (`"text"` is `"table"`, and `"tex"` is `"latex"`), without a final line end.
 
     CSV and JSON hold the rows alone, at full precision. The others round, and show the title and notes.
     """
@@ -65,7 +65,7 @@ def render(columns: Columns, format: str = "table", *, title: str = "", notes: I
         return to_json(records_of(columns))
     if format == "csv":
         return csv_text([list(columns), *zip(*columns.values(), strict=True)])
-    format = "table" if format == "text" else format
+    format = {"text": "table", "tex": "latex"}.get(format, format)
     if format not in _LAYOUTS:
         raise unknown("format", format, FORMATS)
     cells = [[escape(format_value(value), format) for value in (name, *values)] for name, values in columns.items()]

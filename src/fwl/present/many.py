@@ -11,7 +11,9 @@ from fwl.models.many_record import ManyModels
 from fwl.present.formats import Columns
 from fwl.present.summary import Summary, dropped_rows_line
 from fwl.present.tables.column import TableColumn, TableContents
+from fwl.sample.scan import EXCLUDED
 
+_LEGEND_LETTERS = 29
 _MOST_LINES = 12  # on single models, beneath a summary
 
 
@@ -40,11 +42,24 @@ def summarise_many(columns: Columns, about: Mapping[str, Any], level: float) -> 
     return Summary.of(shown, title, [*_lines_on_models(models), *about["notes"]])
 
 
+def rows_lost(dropped: Mapping[str, int]) -> dict[str, int]:
+    """The rows that a model dropped, less those of other subsamples and those that a condition left out."""
+    return {reason: count for reason, count in dropped.items() if reason != EXCLUDED}
+
+
+def legends(models: ManyModels) -> list[str]:
+    """What each fit is called in a plot, numbered as in the table if the legend would cut off what differs."""
+    names = [name.legend for name in models.names]
+    if len({name[:_LEGEND_LETTERS] for name in names}) == len(names):
+        return names
+    return [f"({place}) {name}" for place, name in enumerate(names, 1)]
+
+
 def _lines_on_models(models: list[Mapping[str, Any]]) -> list[str]:
     """Each thing that is to be said of single models, once, with the models that it is true of."""
     true_of: dict[str, list[str]] = {}
     for model in models:
-        lines = [f"Standard errors: {model['vcov']}", *dropped_rows_line(model["dropped_rows"])]
+        lines = [f"Standard errors: {model['vcov']}", *dropped_rows_line(rows_lost(model["dropped_rows"]))]
         if model["dropped_terms"]:
             lines.append(f"Dropped as collinear: {listing(model['dropped_terms'], 3)}")
         for line in (*lines, *model["notes"]):

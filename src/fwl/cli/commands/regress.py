@@ -2,175 +2,120 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass, replace
-from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Any
+import os
+from typing import TYPE_CHECKING, Annotated
 
-from fwl.cli.options import (
-    Force,
-    Format,
-    FormatOption,
-    Formula,
-    Input,
-    Level,
-    ModelOptions,
-    Output,
-    refuse_without,
-    text_option,
-)
+from fwl.cli.fit_tests import TestOptions, printed_tests
+from fwl.cli.many_options import FamilyOptions, notices_of_dropped
+from fwl.cli.options import Format, FormatOption, Input, Level, ModelOptions, refuse_without
 from fwl.cli.output import PrintedTable, show
-from fwl.cli.parameters import Option
-from fwl.data.write import check_table_paths, write_beside, write_table
+from fwl.cli.parameters import Argument
+from fwl.cli.plot_options import PlotOptions
+from fwl.cli.row_outputs import OutputOptions
+from fwl.cli.table_options import SideBySideOptions
+from fwl.errors import FwlError
 
 if TYPE_CHECKING:
-    from fwl.api.fit import Fit
-    from fwl.inference.hypotheses.test import Test
+    from fwl.api.coefficients import Results
 
-# A name in backticks, or a bare one.
-_WORD = re.compile(r"(?<=`)[^`]+(?=`)|\w+")
-
-
-@dataclass(frozen=True)
-class TestOptions:
-    """Tests to run on the fit."""
-
-    test: Annotated[
-        list[str] | None, text_option("NULL", 'Wald test, as in "x = 0, z = 2*w". May be repeated.', "--test")
-    ] = None
-    overid: Annotated[bool, Option("--overid", help="Test the overidentifying instruments.")] = False
-    anderson_rubin: Annotated[
-        bool, Option("--anderson-rubin", help="Test and confidence set that hold with weak instruments.")
-    ] = False
-    bootstrap: Annotated[
-        list[str] | None, text_option("TERM", "Wild cluster bootstrap of a term. May be repeated.", "--bootstrap")
-    ] = None
-    reps: Annotated[int | None, text_option("N", "Bootstrap draws. Default: 9999.", "--reps")] = None
-    seed: Annotated[int | None, text_option("N", "Seed of the bootstrap. Default: 0.", "--seed")] = None
-    bootstrap_weights: Annotated[
-        str | None, text_option("KIND", "rademacher (default) or webb.", "--bootstrap-weights")
-    ] = None
-
-    def check(self) -> None:
-        """Refuse options that would be ignored."""
-        if not self.bootstrap:
-            refuse_without("--bootstrap", reps=self.reps, seed=self.seed, bootstrap_weights=self.bootstrap_weights)
-
-    def run(self, fit: Fit, level: float) -> dict[str, list[dict[str, Any]]]:
-        """The rows of each kind of test that was asked for."""
-        given = {"reps": self.reps, "seed": self.seed, "weights": self.bootstrap_weights}
-        settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-        results: dict[str, list[dict[str, Any]]] = {}
-        if self.test:
-            results["tests"] = [_test_row(fit.test(null)) for null in self.test]
-        if self.overid:
-            results["overid"] = [_test_row(fit.overid())]
-        if self.anderson_rubin:
-            test = fit.anderson_rubin(level=level)
-            results["anderson_rubin"] = [_test_row(test) | {"conf_set": test.conf_set}]
-        for term in self.bootstrap or ():
-            drawn = fit.wild_bootstrap(term, level=level, **settings)
-            low, high = drawn.conf_int
-            row = {"p_value": drawn.pvalue, "conf_low": low, "conf_high": high}
-            results.setdefault("bootstrap", []).append({"term": term, **row})
-        return results
-
-
-@dataclass(frozen=True)
-class OutputOptions:
-    """Files to write from the fit."""
-
-    output: Output = None
-    leverage: Annotated[bool, Option("--leverage", help="Add each row's leverage to the output.")] = False
-    predict: Annotated[
-        str | None, text_option("FILE", "Output this file's rows, with predictions, instead.", "--predict")
-    ] = None
-    fixef: Annotated[str | None, text_option("FILE", "Write the absorbed effects to this file.", "--fixef")] = None
-    force: Force = False
-
-    @property
-    def rows_path(self) -> str | None:
-        """Where the rows go. Predictions go to standard output unless told otherwise."""
-        return "-" if self.output is None and self.predict is not None else self.output
-
-    def check(self, data: Input) -> None:
-        """Refuse before the fit what would fail after it."""
-        if self.output is None or self.predict is not None:
-            refuse_without("-o, and none with --predict", leverage=self.leverage)
-        if self.predict is not None:
-            replace(data, path=self.predict).file.paths()
-        check_table_paths(self.rows_path, self.fixef, force=self.force)
-
-    def write(self, fit: Fit, data: Input) -> None:
-        """Write the files. The effects are found first, so that their refusal leaves nothing written."""
-        words = _WORD.findall(fit.formula)  # they help to find a text file's header
-        effects = {} if self.fixef is None else fit.fixef()
-        if self.predict is not None:
-            other = replace(data, path=self.predict, sheet=None, table=None, stream=None, scheduler=None)
-            new = (data if self.predict == data.path else other).file
-            write_beside(new, {"predicted": fit.predict(new)}, self.rows_path or "-", force=self.force, used=words)
-        elif self.output is not None:
-            # Leverage is found only for data in memory, whose rows are a single batch.
-            more = {"leverage": fit.leverage()} if self.leverage else {}
-            added = (batch | more for batch in fit.row_batches())
-            write_beside(data.file, added, self.output, force=self.force, used=words)
-        if self.fixef is not None:
-            from fwl.present.exports import effects_table
-
-            write_table([effects_table(effects)], self.fixef, force=self.force)
-
-
-_TITLES = {
-    "tests": "Wald tests",
-    "overid": "Overidentification",
-    "anderson_rubin": "Anderson-Rubin",
-    "bootstrap": "Wild cluster bootstrap",
-}
+Formulas = Annotated[
+    list[str],
+    Argument(metavar="FORMULA", help='"outcome ~ terms | absorbed effects". Several, or a stepwise one, make a table.'),
+]
+_DATA_FORMATS = (Format.JSON, Format.CSV)
 
 
 def command(
     data: Input,
-    formula: Formula,
+    formulas: Formulas,
     model: ModelOptions,
+    family: FamilyOptions,
     tests: TestOptions,
+    table: SideBySideOptions,
+    plot: PlotOptions,
     outputs: OutputOptions,
     level: Level = 0.95,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Fit a regression, net of controls and absorbed effects.
+    """Fit a regression or several, net of controls and absorbed effects.
 
     \b
     Examples:
       fwl regress panel.csv "ret ~ score | sector + date" --controls "size + beta" --cluster date
       fwl regress panel.csv "ret ~ score | stock" --vcov dk --time date --format json
       fwl regress plots.csv "crop ~ rain" --vcov conley --lat lat --lon lon --cutoff-km 100
-      fwl regress wages.dta "np.log(wage) ~ age + [school ~ distance] | state" --vcov hc1
+      fwl regress wages.dta "np.log(wage) ~ age + [school ~ distance] | state" --vcov hc1 --first-stage
       fwl regress panel.csv "ret ~ score | sector" -o with_residuals.parquet
+      fwl regress wages.dta "wage ~ school + csw0(age, union) | state" --split sex --save-table wages.tex
+      fwl regress trial.csv "income + savings + debt ~ treated" --cluster village --adjust romano-wolf
+      fwl regress states.csv "y ~ i(rel, ref=-1) | state + year" --cluster state --plot event.png --simultaneous
 
     -o writes the input's rows with the columns `fitted` and `resid` added.
+
+    y1 + y2 are several outcomes. sw(a, b) is a model with each, csw(a, b) adds them one by one, and sw0 and csw0 start
+    with neither. Several models print side by side; as CSV, with a row for each model and term.
     """
+    from fwl.formula.stepwise import stands_for_several
     from fwl.present.formats import columns_of
 
-    tests.check()
+    _refuse_stray_words(formulas)
+    several = len(formulas) > 1 or stands_for_several(formulas[0], model.controls)
+    family.check(several=several)
+    _refuse_idle_options(family, tests, table, plot, format)
+    if several or family.split is not None:
+        outputs.refuse_for_several()
     outputs.check(data)
-    fit = model.fit(formula, data)
-    about = fit.to_dict(level=level)
-    tested = tests.run(fit, level)
-    outputs.write(fit, data)
+    table.check(force=outputs.force)
+    plot.check(force=outputs.force)
+    _refuse_one_file_twice(outputs.output, outputs.fixef, table.save_table, plot.plot)
+
+    results: Results
+    if several or family.split is not None or family.adjust is not None:
+        fits = family.fit(formulas, data, model, tests.draws)
+        results, by_label, about = fits, dict(fits), fits.to_dict(level)
+        tested = tests.run_on_each(fits, level)
+        main = PrintedTable(fits._columns(level))
+    else:
+        fit = model.fit(formulas[0], data)
+        results, by_label, about = [fit], {fit.formula: fit}, fit.to_dict(level)
+        tested = tests.run(fit, level)
+        main = PrintedTable(columns_of(about["coefficients"]), text=fit.summary(level))
+    if main.text is None or table.asked_for:
+        laid_out = table.text(results, Format.TABLE if format in _DATA_FORMATS else format)
+        if format not in _DATA_FORMATS:
+            notices_of_dropped(by_label)
+            main = PrintedTable({}, laid_out=laid_out)
+    figure = plot.draw(results, labels=table.labels_by_name, level=level, seed=tests.seed)
+
+    # Whatever may still be refused has come before the first file is written.
+    outputs.write(next(iter(by_label.values())), data)
+    table.write(results, force=outputs.force)
+    plot.write(figure, force=outputs.force)
     if "-" not in (outputs.rows_path, outputs.fixef):
-        main = PrintedTable(columns_of(about["coefficients"]), text=fit.summary(level=level))
-        show(format, about | tested, main, *(_test_table(kind, rows) for kind, rows in tested.items()))
+        show(format, about | tested, main, *printed_tests(tested))
 
 
-def _test_row(test: Test) -> dict[str, Any]:
-    figures = {"statistic": test.statistic, "df_num": test.df_num, "df_den": test.df_den, "p_value": test.pvalue}
-    return {"null": test.null, **figures, "method": test.method, "notes": test.notes}
+def _refuse_stray_words(formulas: list[str]) -> None:
+    if len(formulas) > 1 and (stray := [word for word in formulas if "~" not in word]):
+        raise FwlError(f"'{stray[0]}' is no formula. Give one file, and put each formula in quotes, as in \"y ~ x\".")
 
 
-def _test_table(kind: str, rows: list[dict[str, Any]]) -> PrintedTable:
-    from fwl.present.formats import columns_of
+def _refuse_idle_options(
+    family: FamilyOptions, tests: TestOptions, table: SideBySideOptions, plot: PlotOptions, format: Format
+) -> None:
+    """Refuse an option that nothing else in the call would use."""
+    draws = family.draws
+    if not tests.bootstrap:
+        refuse_without("--bootstrap", bootstrap_weights=tests.bootstrap_weights)
+        refuse_without("--bootstrap or --adjust romano-wolf", reps=None if draws else tests.reps)
+        if not draws and not plot.simultaneous:
+            refuse_without("--bootstrap, --adjust romano-wolf or --simultaneous", seed=tests.seed)
+    if format in _DATA_FORMATS and table.save_table is None:
+        unused = vars(table) | {"labels": None, "label": None if plot.plot else table.labels}
+        refuse_without(f"--save-table, since --format {format} prints every number in full", **unused)
 
-    columns = columns_of(rows)
-    notes = [*columns.pop("method", ()), *chain.from_iterable(columns.pop("notes", ()))]
-    columns.pop("conf_set", None)  # the notes spell it out
-    return PrintedTable(columns, _TITLES[kind], list(dict.fromkeys(notes)))
+
+def _refuse_one_file_twice(*paths: str | None) -> None:
+    files = [os.path.realpath(path) for path in paths if path is not None and path != "-"]
+    if len(set(files)) < len(files):
+        raise FwlError(f"Two outputs would go to '{max(files, key=files.count)}'. Give each a file of its own.")
