@@ -8,6 +8,10 @@ from numba import uint64
 from numpy import ndarray
 
 from fwl.kernels.jit import kernel
+from fwl.kernels.lanes import double_at, fetch_ahead
+
+# How many rows ahead a read is announced.
+_AHEAD = 64
 
 
 @kernel
@@ -28,8 +32,9 @@ def find_rows(units: ndarray, times: ndarray, periods: ndarray, table: ndarray, 
 
 
 @kernel
-def gather(values: ndarray, rows: ndarray, out: ndarray) -> None:
-    """out = values[rows], with NaN for no row."""
+def gather(values: int, rows: ndarray, out: ndarray) -> None:
+    """out = values[rows] of the doubles at an address, with NaN for no row."""
     for i in range(len(rows)):
-        value = values[uint64(max(rows[i], 0))]
+        fetch_ahead(values, max(rows[uint64(min(i + _AHEAD, len(rows) - 1))], 0))
+        value = double_at(values, max(rows[i], 0))
         out[i] = value if rows[i] >= 0 else math.nan

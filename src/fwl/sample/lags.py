@@ -211,7 +211,5 @@ def taken(raw: Raw, rows: np.ndarray) -> Raw:
     else:
         from fwl.kernels.lags import gather
 
-        numbers = numbers.view()
-        numbers.flags.writeable = False  # so that one version of the kernel serves all
-        gather(numbers, rows.astype(np.int32, copy=False), found := np.empty(len(rows)))
+        gather(numbers.ctypes.data, rows.astype(np.int32, copy=False), found := np.empty(len(rows)))
     return found.astype(np.float32) if kind in ("float32", "float") else found  # its precision says what is noise
