@@ -56,15 +56,17 @@ def main() -> None:
     data, rows = panel(arguments.units, arguments.seed), []
     shuffled = data.sample(frac=1, random_state=arguments.seed, ignore_index=True)
     for order, frame in (("Sorted", data), ("Shuffled", shuffled)):
-        calls = {"ready": partial(ours, "ready", frame), "fwl": partial(ours, "lag(x)", frame)}
+        calls = {"fwl": partial(ours, "lag(x)", frame)}
+        alone = in_turns({"lag": calls["fwl"], "ready": partial(ours, "ready", frame)}, repeats=7)
         calls |= {peer: partial(theirs, peer, frame, is_sorted=frame is data) for peer in PEERS}
         first, *others = (call() for call in calls.values())
         np.testing.assert_allclose(others, first, atol=AGREEMENT)
         times = in_turns(dict(calls), repeats=7, budget=3)
         ratio = min(times[peer] for peer in PEERS) / times["fwl"]
-        rows.append([order, *(figure(seconds, " s") for seconds in times.values()), figure(ratio, "x")])
+        share = f"{1 - alone['ready'] / alone['lag']:.0%}"
+        rows.append([order, *(figure(seconds, " s") for seconds in times.values()), figure(ratio, "x"), share])
     print(machine(("fwl", *PEERS)))
-    print(markdown_table(["Rows", "fwl, column ready made", "fwl, `lag(x)`", *PEERS, "Ratio"], rows))
+    print(markdown_table(["Rows", "fwl", *PEERS, "Ratio", "The lag's share of fwl's time"], rows))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ import pytest
 
 from fwl import FwlError
 from fwl.data.table import Table
-from fwl.formula.variable import column, expression
+from fwl.formula.expression import expression
+from fwl.formula.variable import column
 from fwl.sample.evaluation import Evaluation
 from fwl.sample.groups import Groups
 from fwl.sample.values import Values

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fwl.data.table import Table
+from fwl.formula.expression import expression
 from fwl.formula.parse import parse_effects
-from fwl.formula.variable import expression
 from fwl.sample.values import Values
 
 

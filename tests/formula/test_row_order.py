@@ -8,7 +8,7 @@ from checks import assert_close
 
 import fwl
 from fwl.data.table import Table
-from fwl.formula.variable import expression
+from fwl.formula.expression import expression
 from fwl.sample.values import Values
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -51,10 +51,17 @@ def test_regressions_by_period(data, kept, streamed, model):
     np.testing.assert_allclose(found.tidy().statistic, expected.tidy().statistic)
 
 
-def test_a_transform_in_where_goes_by_group(data):
-    for where, keep in [("rank(x) > 0.5", data["rank"] > 0.5), ("x > x.median()", data["rank"] > 0.5)]:
-        found = fwl.fama_macbeth("ret ~ z", data, time="t", where=where)
-        assert_frame_equal(found.tidy(), fwl.fama_macbeth("ret ~ z", data[keep], time="t").tidy())
+def test_a_transform_in_where_goes_by_group(data, streamed):
+    expected = fwl.fama_macbeth("ret ~ z", data[data["rank"] > 0.5], time="t").tidy()
+    for where, source in [("rank(x) > 0.5", data), ("rank(x) > 0.5", streamed), ("x > x.median()", data)]:
+        assert_frame_equal(fwl.fama_macbeth("ret ~ z", source, time="t", where=where).tidy(), expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_transforms_inside_lags_may_lack_different_periods(data):
+    made = data.assign(centred=data.z1 - data.groupby("t").z1.transform("mean"))
+    found = fwl.fama_macbeth("ret ~ lag(rank(x)) + lag(center(lag(z)), 0)", data, time="t", unit="stock")
+    np.testing.assert_allclose(found.coef(), fwl.fama_macbeth("ret ~ rank1 + centred", made, time="t").coef())
 
 
 def test_screen(data, kept, streamed):

@@ -129,7 +129,7 @@ def test_truth_values_may_be_given(data):
     keep = data.year > 2003
     for where in (keep, keep.to_numpy(), keep.tolist(), pl.Series(keep), keep.astype("boolean").where(keep)):
         assert_same(fwl.regress("y ~ x", data, where=where), fwl.regress("y ~ x", data[keep]))
-    for wrong, message in [(keep[::-1], "another index"), (keep[1:], "399 values"), (data.year, "holds 20")]:
+    for wrong, message in [(keep[::-1], "another index"), (keep[1:], "399 values"), (data.year, "it is 20")]:
         with pytest.raises(fwl.FwlError, match=message):
             fwl.regress("y ~ x", data, where=wrong)
 

@@ -11,10 +11,12 @@ from itertools import pairwise
 from typing import Any
 
 from fwl.errors import FwlError
+from fwl.formula.code_text import outside_quotes, tree_of
+from fwl.formula.expression import expression
 from fwl.formula.reach import Form, reach_of
 from fwl.formula.running import run_code
 from fwl.formula.trees import function_name, is_module
-from fwl.formula.variable import Variable, column, expression, outside_quotes, tree_of
+from fwl.formula.variable import Variable, column
 
 # A variable, or a value: a number, text or a truth value.
 Operand = Any

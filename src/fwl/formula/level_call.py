@@ -8,20 +8,12 @@ import re
 from dataclasses import replace
 
 from fwl.errors import FwlError
+from fwl.formula.code_text import respaced, tree_of
+from fwl.formula.expression import expression
 from fwl.formula.spec import MOST_COLUMNS
 from fwl.formula.syntax import outline
 from fwl.formula.trees import function_name
-from fwl.formula.variable import (
-    NO_OPTIONS,
-    KeptGaps,
-    LevelOptions,
-    TypedLevel,
-    Variable,
-    column,
-    expression,
-    respaced,
-    tree_of,
-)
+from fwl.formula.variable import NO_OPTIONS, KeptGaps, LevelOptions, TypedLevel, Variable, column
 
 _USAGE = "Write it as in i(rel, ref=-1), i(rel, ref=[-1, -1000], bin=(-5, 5)) or i(year, treat, ref=2003)."
 # The names that fixest and pyfixest give the arguments, and ours.

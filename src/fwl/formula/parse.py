@@ -9,11 +9,12 @@ from functools import lru_cache
 from fwl.checks import formula_or_names, name_list
 from fwl.errors import FwlError
 from fwl.formula.exogeneity import refuse_hidden_endogeneity
+from fwl.formula.expression import expression
 from fwl.formula.level_call import is_level_call
 from fwl.formula.spec import Absorbed, Key, Spec, Term
 from fwl.formula.syntax import VARIABLE, bare_name, is_in_brackets, outline, split_outside
 from fwl.formula.terms import parse_terms
-from fwl.formula.variable import NO_OPTIONS, Variable, column, expression
+from fwl.formula.variable import NO_OPTIONS, Variable, column
 
 _SHAPE = "A formula reads 'outcome ~ terms | absorbed effects', as in 'y ~ x + z | firm + year'."
 

@@ -6,11 +6,13 @@ import math
 import re
 
 from fwl.errors import FwlError
+from fwl.formula.code_text import as_typed, respaced, tree_of
+from fwl.formula.expression import expression
 from fwl.formula.lag_call import each_period, mentions_lags
 from fwl.formula.level_call import is_level_call, parse_level_call
 from fwl.formula.spec import MOST_COLUMNS, Term
 from fwl.formula.syntax import VARIABLE, bare_name, is_in_brackets, outline, split_outside
-from fwl.formula.variable import Variable, as_typed, column, expression, respaced, tree_of
+from fwl.formula.variable import Variable, column
 
 # formulaic raises a sum of n terms to the power k by listing all n**k products.
 _MOST_PRODUCTS = 200_000

@@ -12,9 +12,10 @@ from fwl.checks import flag, name_list
 from fwl.data.sources.opening import column_names
 from fwl.data.sources.source import Source
 from fwl.errors import BadValues
+from fwl.formula.expression import expression
 from fwl.formula.lag_call import mentions_lags
 from fwl.formula.terms import listed_lags
-from fwl.formula.variable import Lag, column, expression
+from fwl.formula.variable import Lag, column
 from fwl.kernels.group_solve import Moments
 from fwl.models.panel import build_panel_sample, open_panel
 from fwl.models.screen_clusters import SignalScores

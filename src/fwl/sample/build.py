@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from fwl.checks import column_name, one_of
+from fwl.data.ids import locate
 from fwl.data.raw import Raw
 from fwl.data.sources.opening import column_names
 from fwl.data.sources.source import MemorySource, Partitions, Source
 from fwl.errors import BadValues, FwlError, NotEstimable, listing, warn
+from fwl.formula.code_text import tree_of
+from fwl.formula.expression import expression
 from fwl.formula.spec import Key
-from fwl.formula.variable import Variable, column, expression, tree_of
+from fwl.formula.variable import Variable, column
 from fwl.sample.groups import Groups
 from fwl.sample.level_union import LevelUnion, merge_unions
 from fwl.sample.partition import SamplePartition
@@ -175,15 +178,15 @@ def _with_states_beforehand(source: Source, rules: SampleRules, threads: int) ->
     before = rules.beforehand
     lagged = [one for variable in rules.variables for one in variable.lagged]
     unfiltered = [one for one in (*lagged, *(variable for variable, _ in before.roles)) if one.reads_other_rows]
-    if rules.groups is not None and before.groups is None and unfiltered:
-        before = replace(before, groups=Groups(rules.groups.key))
+    keys = () if rules.groups is None else (rules.groups.key,)
+    if keys and before.groups is None and unfiltered:
+        (levels,) = _scan(source, SampleRules(keys=keys), threads, with_levels=True).levels(keys)
+        before = replace(before, groups=Groups(levels.key, levels.labels))
     for variable in unfiltered:
         if variable.calls and variable not in before.states:
-            groups = before.groups
-            keys = () if groups is None else (groups.key,)
-            alone = SampleRules(terms=(variable,), keys=keys, groups=groups, beforehand=replace(before, where=None))
-            learnt = _with_states(source, alone, threads)
-            before = replace(before, states={**before.states, **learnt.states}, groups=learnt.groups)
+            alone = SampleRules(terms=(variable,), keys=keys, groups=before.groups)
+            learnt = _with_states(source, replace(alone, beforehand=replace(before, where=None, signals=())), threads)
+            before = replace(before, states={**before.states, **learnt.states})
     return rules if before is rules.beforehand else replace(rules, beforehand=before)
 
 
@@ -194,11 +197,14 @@ def _with_states(source: Source, rules: SampleRules, threads: int) -> SampleRule
     stateful = list(dict.fromkeys(variable.plain for variable in rules.roles if variable.calls))
     refuse_wide_splines(stateful)
     sample = _scan(source, before_learning(rules), threads, with_levels=False)
-    groups = rules.groups
+    groups, empty = rules.groups, []
     if groups is not None:
         (levels,) = sample.levels([groups.key])
-        groups = Groups(groups.key, levels.labels)
-    states = {variable: learn(variable, sample, groups) for variable in stateful}
+        if groups.labels is None:
+            groups = Groups(groups.key, levels.labels)
+        else:  # the numbers of the groups must stay those under which other transforms were learnt
+            empty = np.flatnonzero(locate(groups.labels, levels.labels, levels.name) < 0).tolist()
+    states = {variable: learn(variable, sample, groups, empty) for variable in stateful}
     return replace(rules, states=states, groups=groups)
 
 

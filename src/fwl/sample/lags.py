@@ -210,6 +210,7 @@ def taken(raw: Raw, rows: np.ndarray) -> Raw:
         found = np.where(rows < 0, np.nan, numbers[rows])
     else:
         from fwl.kernels.lags import gather
+        from fwl.kernels.layout import address
 
-        gather(numbers.ctypes.data, rows.astype(np.int32, copy=False), found := np.empty(len(rows)))
+        gather(address(numbers), rows.astype(np.int32, copy=False), found := np.empty(len(rows)))
     return found.astype(np.float32) if kind in ("float32", "float") else found  # its precision says what is noise

@@ -10,9 +10,10 @@ import numpy as np
 
 from fwl.checks import described
 from fwl.data.needs import Role
-from fwl.data.numbers import NumericView
+from fwl.data.numbers import doubles
 from fwl.data.raw import Raw, is_from, kind_of, to_raw
 from fwl.data.sources.opening import column_names
+from fwl.data.table import Table
 from fwl.errors import BadValues, FwlError
 from fwl.formula.condition import AllOf, Among, Comparison, Condition, Flag, IsMissing, Not, operands, parse_condition
 from fwl.formula.variable import Variable, column
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 # Text, or a truth value for each row.
 Where = Any
+
+_NEEDS_TRUTH = "where needs a comparison, or true and false, or 1 and 0, but"
 
 
 class Verdict(NamedTuple):
@@ -78,7 +81,7 @@ class RowFilter:
             raise FwlError(f"where has {len(self.given):,} values, but the data has {table.size:,} rows.")
         if self.index is not None and table.index is not None and not table.index.equals(self.index):
             raise FwlError("where has another index than the data. Align it first, with where.reindex(data.index).")
-        return _of_flags(self.given, "it", values)
+        return truth_of(self.given, "where", table, f"{_NEEDS_TRUTH} it")
 
 
 def _judge(condition: Condition, values: Values) -> Verdict:
@@ -111,7 +114,8 @@ def _holds(condition: Comparison | Among | Flag, values: Values) -> np.ndarray:
         return compare(side(condition.left), condition.operator, side(condition.right), dayfirst)
     if isinstance(condition, Among):
         return among(side(condition.variable), condition.choices, dayfirst)
-    return _of_flags(values.single(condition.variable), f"'{condition.variable.name}'", values).true
+    name = condition.variable.name
+    return truth_of(values.single(condition.variable), name, values.table, f"{_NEEDS_TRUTH} '{name}'").true
 
 
 def _missing(variable: Variable, values: Values) -> np.ndarray:
@@ -119,15 +123,16 @@ def _missing(variable: Variable, values: Values) -> np.ndarray:
     return np.logical_or.reduce([missing_rows(values.single(one)) for one in {variable, *variable.inputs}])
 
 
-def _of_flags(raw: Raw, name: str, values: Values) -> Verdict:
-    rule = f"where needs true and false, or 1 and 0, but {name}"
+def truth_of(raw: Raw, name: str, table: Table, rule: str) -> Verdict:
+    """A column of truth values, or of ones and zeros. `rule` starts the refusal of any other."""
     if kind_of(raw) != "number":
-        raise BadValues(f"{rule} holds {kind_of(raw)} values. Compare it with one.", column=name.strip("'"))
-    flags = NumericView(raw).at(None)
+        if missing_rows(raw).all():  # a column of nulls may have any type
+            return Verdict(np.zeros(len(raw), bool), np.zeros(len(raw), bool))
+        raise BadValues(f"{rule} holds {kind_of(raw)} values. Compare it first.", column=name)
+    flags = doubles(raw)
     verdict = Verdict(flags == 1, flags == 0)
     wrong = ~(verdict.true | verdict.false | np.isnan(flags))
     if wrong.any():
         row = int(wrong.argmax())
-        found = f"holds {flags[row]:g} at {values.table.place(row)}"
-        raise BadValues(f"{rule} {found}. Compare it with a value.", column=name.strip("'"))
+        raise BadValues(f"{rule} is {flags[row]:g} at {table.place(row)}.", column=name)
     return verdict

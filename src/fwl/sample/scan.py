@@ -17,6 +17,7 @@ from fwl.sample.fingerprints import Fingerprints, Reading, fingerprints_of, insp
 from fwl.sample.groups import Groups
 from fwl.sample.lags import PanelIndex
 from fwl.sample.partition import SamplePartition, Selection, Weight, require_positive
+from fwl.sample.row_filter import truth_of
 from fwl.sample.shape import TYPICAL_ROWS, Shape, shape_of
 from fwl.sample.values import NOTHING_BEFOREHAND, Beforehand, States, Values
 
@@ -213,17 +214,7 @@ def _candidates(values: Values, rules: SampleRules) -> tuple[np.ndarray | None, 
 def in_universe(values: Values, universe: Variable) -> np.ndarray:
     """The rows in which a column of truth values, or of ones and zeros, is true. A missing value is false."""
     rule = f"fit_on must name a column of true and false, or of 1 and 0, but '{universe.name}'"
-    if values.kind(universe) != "number":
-        if (values.ids(universe).codes < 0).all():  # a column of nulls may have any type
-            return np.zeros(values.table.size, bool)
-        raise BadValues(f"{rule} holds {values.kind(universe)} values. Compare it first.", column=universe.name)
-    flags = values.number(universe).at(None)
-    inside = flags == 1
-    wrong = ~(inside | (flags == 0) | np.isnan(flags))
-    if wrong.any():
-        row = int(wrong.argmax())
-        raise BadValues(f"{rule} is {flags[row]:g} at {values.table.place(row)}.", column=universe.name)
-    return inside
+    return truth_of(values.single(universe), universe.name, values.table, rule).true
 
 
 def scan_at_hand(partition: SamplePartition, rules: SampleRules) -> PartitionScan:

@@ -48,8 +48,10 @@ def refuse_wide_splines(variables: Iterable[Variable]) -> None:
             )
 
 
-def learn(variable: Variable, sample: Sample, groups: Groups | None) -> tuple[Transform | ByPartition, ...]:
-    """The fixed form of each stateful call in a variable, innermost first."""
+def learn(
+    variable: Variable, sample: Sample, groups: Groups | None, empty: Iterable[int] = ()
+) -> tuple[Transform | ByPartition, ...]:
+    """The fixed form of each stateful call in a variable, innermost first. The groups in `empty` have no rows."""
     learnt: tuple[Transform | ByPartition, ...] = ()
     failures: dict[int, str] = {}
     for call in variable.calls:
@@ -65,6 +67,8 @@ def learn(variable: Variable, sample: Sample, groups: Groups | None) -> tuple[Tr
                 learnt += (_LEARNERS[call.function](training, *args, **keywords),)
         if len(failures) == argument.group_count:
             raise NotEstimable(f"Cannot learn '{variable.name}': {failures[min(failures)]}")
+    for group in empty:
+        failures.pop(group, None)
     if failures and groups is not None and groups.labels is not None:
         group = min(failures)
         warn(

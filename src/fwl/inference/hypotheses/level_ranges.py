@@ -11,8 +11,8 @@ from typing import Any
 from fwl.columns.level_terms import LevelTerm, TermLevel
 from fwl.columns.level_values import Place, place_of
 from fwl.errors import FwlError, listing
+from fwl.formula.code_text import respaced
 from fwl.formula.level_call import parse_level_call
-from fwl.formula.variable import respaced
 
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
