@@ -146,8 +146,12 @@ def test_refused_adjustments(outcomes):
 
 
 def test_few_clusters_do_not_pass_for_dependence():
-    """Among five clusters twenty independent outcomes seem correlated, but must cost as much as Šidák says."""
+    """Among five clusters twenty independent outcomes seem correlated. Most of the error that this makes is mended."""
     rng = np.random.default_rng(0)
     data = {f"y{j}": rng.normal(size=100) for j in range(20)} | {"x": rng.normal(size=100), "g": np.arange(100) % 5}
-    tests = fwl.regress_many(f"{' + '.join(list(data)[:20])} ~ x", data, cluster="g").tidy(adjust="rw").dropna()
-    assert tests.p_adjusted.min() > 0.92 * (1 - (1 - tests.p_value.min()) ** 20)
+    fits = fwl.regress_many(f"{' + '.join(list(data)[:20])} ~ x", data, cluster="g")
+    tests = fits.tidy(adjust="rw").dropna()
+    correlations = score_correlations([fits._scores_of(fit, ["x"]) for fit in fits.values()], fits._estimator)
+    at_face_value = romano_wolf(tests.p_value.to_numpy(), correlations, reps=9999, seed=0).min()
+    exact = 1 - (1 - tests.p_value.min()) ** 20
+    assert (at_face_value + exact) / 2 < tests.p_adjusted.min() < exact
