@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from fwl.api.coefplot import coefplot as coefplot
     from fwl.api.coefplot import coefplot_data as coefplot_data
     from fwl.api.compare import compare as compare
+    from fwl.api.did import DiD as DiD
+    from fwl.api.did import did as did
     from fwl.api.factor_model import FactorModel as FactorModel
     from fwl.api.factor_model import factor_model as factor_model
     from fwl.api.fama_macbeth import FamaMacBeth as FamaMacBeth
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Conley": "inference.covariance.spatial",
+    "DiD": "api.did",
     "DriscollKraay": "inference.covariance.serial",
     "FactorModel": "api.factor_model",
     "FamaMacBeth": "api.fama_macbeth",
@@ -55,6 +58,7 @@ _HOMES = {
     "coefplot": "api.coefplot",
     "coefplot_data": "api.coefplot",
     "compare": "api.compare",
+    "did": "api.did",
     "factor_model": "api.factor_model",
     "fama_macbeth": "api.fama_macbeth",
     "logit": "api.likelihood",

@@ -17,6 +17,7 @@ _COMMANDS = [
     "binscatter",
     "compare",
     "report",
+    "did",
     "residualize",
     "screen",
     "fama-macbeth",

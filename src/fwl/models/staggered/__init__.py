@@ -1,0 +1,1 @@
+"""Differences in differences where units adopt a treatment at different times."""
