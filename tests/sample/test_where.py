@@ -58,6 +58,7 @@ CONDITIONS = {
     "date < '2021'": lambda d: d.date < "2021",
     "date <= as.Date('2020-09-30')": lambda d: d.date <= "2020-09-30",
     "date.dt.year == 2021": lambda d: d.date >= "2021",
+    "us_date.dt.month > 3": lambda d: d.date.dt.month > 3,
     "us_date > '2020-10-15'": lambda d: d.date > "2020-10-15",
     "quarter > '2020Q3'": lambda d: d.date >= "2020-10-01",
     "tenths <= 0.3": lambda d: d.year <= 2003,

@@ -102,7 +102,7 @@ class _Rewriter(ast.NodeTransformer):
         if more:
             raise FwlError(
                 f"'{self.text}' gives several columns where one is needed. A list of periods goes among the terms; "
-                "for several outcomes, use fwl.regress_many."
+                "for several outcomes, write each out in fwl.regress_many('lead(y, 1) + lead(y, 2) ~ x', ...)."
             )
         of = expression(as_typed(node.args[0]))
         if of.contrasts is not None:
@@ -135,6 +135,8 @@ class _Rewriter(ast.NodeTransformer):
             return node
         if all(word.isidentifier() and word not in _ACCESSORS for word in dotted):
             return self._column(".".join(dotted))  # a name as R writes them, such as Sepal.Length
+        if node.attr == "dt":
+            return ast.Attribute(call_of("_dates", self.visit(node.value)), "dt")
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:

@@ -13,8 +13,8 @@ def _names(text: str) -> frozenset[str]:
 
 
 MODULES = _names("np contr")
-# What `variable.py` wraps round operands, and `running.py` defines.
-ARITHMETIC = _names("_real _number _product _bits")
+# What `expression.py` wraps round operands. They are defined where code is run.
+ARITHMETIC = _names("_real _number _product _bits _dates")
 
 # Learnt from all the rows, or from all those of a group, and then applied to each row.
 SPLINES = _names("bs cr cs cc")

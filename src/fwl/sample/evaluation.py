@@ -12,6 +12,7 @@ import numpy as np
 
 from fwl.data.numbers import NumericView
 from fwl.data.raw import Raw, kind_of, to_arrow, to_raw
+from fwl.data.read import parse_times
 from fwl.data.table import Table
 from fwl.errors import FwlError
 from fwl.formula.running import CodeFailed, run_code
@@ -109,7 +110,14 @@ class Evaluation:
         def learnt(position: int, argument: Result, function: str) -> Result:
             return self._transforms[position](argument, groups)
 
-        return run_code(self._variable, code, _column=read, _learnt=learnt, **names)
+        return run_code(self._variable, code, _column=read, _learnt=learnt, _dates=self._dates, **names)
+
+    def _dates(self, values: Result) -> Result:
+        """Text as the dates that it spells, since a CSV has no type for them. Anything else stays as it is."""
+        if getattr(values, "ndim", 0) != 1 or kind_of(raw := to_raw(values, self._variable.name)) != "text":
+            return values
+        dates = parse_times(raw, self._variable.columns[0], self._table.dayfirst)
+        return dates.to_pandas(date_as_object=False).set_axis(values.index)
 
     def _series(self, name: str, periods: int | None = None) -> pd.Series:
         """A column or lag in a form that depends on its kind alone, not on the frame's library or on a narrow type."""
