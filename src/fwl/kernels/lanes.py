@@ -82,6 +82,17 @@ def load(_: Any, lanes: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_at(_: Any, lanes: Any, address: Any, index: Any) -> Any:
+    """The vector that starts at an element of the float64 array at `address`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.gep(builder.inttoptr(args[1], _DOUBLE.as_pointer()), [args[2]])
+        return builder.load(builder.bitcast(pointer, ir.VectorType(_DOUBLE, len(lanes)).as_pointer()), align=8)
+
+    return Vector(len(lanes))(lanes, types.int64, types.int64), build
+
+
+@intrinsic
 def flat_at(_: Any, array: Any, index: Any) -> Any:
     """The number at a flat index."""
 

@@ -76,8 +76,9 @@ class GroupedBlock:
         shared = len(source.grouped.summed_shared)
         self.read_from(addresses[:shared], addresses[shared:])
 
-        cells = source.grouped.cell_places.take(source.cells.take(members))
-        cells += np.repeat(first_cells[:-1].astype(np.uint32), sizes)
+        cells = np.repeat(first_cells[:-1].astype(np.uint32), sizes)
+        if not source.grouped.cells_are_groups:
+            cells += source.grouped.cell_places.take(source.cells.take(members))
         bounds = starts_of(sizes)
         extents = np.column_stack([np.arange(len(sizes)), bounds[:-1], bounds[1:]])[sizes > 0]
         self.rows = SortedRows(order=order, cells=cells, weights=address(self.weights), extents=extents)
@@ -85,6 +86,7 @@ class GroupedBlock:
     def read_from(self, shared: np.ndarray, signals: np.ndarray) -> None:
         """Take the shared columns and the signals from these addresses."""
         self.shared_addresses, self.signal_addresses = shared, signals
+        self.addresses = np.concatenate([shared, signals])
 
     def hold(self, columns: np.ndarray) -> np.ndarray:
         """The addresses of the rows of an array, which then lives as long as the block."""
@@ -115,5 +117,4 @@ class GroupedBlock:
 
     def find_origins(self, origins: np.ndarray) -> None:
         """Fill in those of `origins[column, cell]` that are NaN and that these rows can supply."""
-        addresses = np.concatenate([self.shared_addresses, self.signal_addresses])
-        picking.find_origins(addresses, self.rows, self.first_cells, origins)
+        picking.find_origins(self.addresses, self.rows, self.first_cells, origins)

@@ -64,6 +64,11 @@ class GroupedDesign:
         return self.summed_controls + self.outcome
 
     @property
+    def cells_are_groups(self) -> bool:
+        """Whether each group has just one cell."""
+        return len(self.cell_places) == len(self.sizes)
+
+    @property
     def summable(self) -> bool:
         """Whether the model comes to some controls and one intercept for each cell, as the grouped sums need."""
         if self.category is not None:

@@ -133,7 +133,9 @@ class SignalProjector:
         new_block = make_block or partial(GroupedBlock, PartitionColumns(grouped, signals, partition))
         rows = sorted_rows(grouped.groups(partition), grouped.sizes * local)
         row_starts = starts_of(grouped.sizes[groups])
-        block_of_group = self._group_values[groups].cumsum() // sums.BLOCK_VALUES
+        by_columns = scores is None and sums.goes_by_columns(grouped, len(signals))
+        block_values = sums.BLOCK_VALUES * (sums.LONGER_BY_COLUMNS if by_columns else 1)
+        block_of_group = self._group_values[groups].cumsum() // block_values
         block_starts = np.flatnonzero(np.diff(block_of_group)) + 1
         blocks = list(pairwise([0, *block_starts, len(groups)]))
 
@@ -144,12 +146,12 @@ class SignalProjector:
             origins = sums.no_origins(grouped, own, len(signals))
             block = new_block(members, sizes=grouped.sizes[own], first_cells=totals.tables.first_cells)
             block.find_origins(origins)
-            shared = sums.shared_rows(block, origins)
+            shared = None if by_columns else sums.shared_rows(block, origins)
             totals.add(block, shared, origins)
             results, coefficients = totals.solve(grouped, signals, origins, scored=bool(run_scores))
             if out is not None:
                 coefficients.write(block, shared, out)
-            if run_scores and coefficients.scored:
+            if run_scores and coefficients.scored and shared is not None:
                 run_scores.add(block, shared, coefficients.scored)
             if then:
                 then(SolvedBlock(own, origins, coefficients))

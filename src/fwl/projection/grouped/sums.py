@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.kernels import group_sums, picking
+from fwl.kernels import group_columns, group_sums, picking
 from fwl.kernels.group_layout import COUNT_LANE, EXTRA_LANES, LANES, SumTables
 from fwl.kernels.group_residuals import TILE_ROWS, SignalFits, write_residuals
 from fwl.kernels.group_solve import Moments, OutcomeFits, SummedColumns, Workspace, solve_groups
@@ -30,6 +30,10 @@ BLOCK_VALUES = 1 << 22
 _LEAST_ROW_VALUES = 128
 # Beyond this many shared columns, BLAS forms their cross products faster than the kernel.
 _MOST_BY_KERNEL = 30
+# Up to so many signals are summed column by column, in groups that have on average at least so many rows.
+_MOST_BY_COLUMNS, _LEAST_ROWS_BY_COLUMNS = 4, 100
+# A block that is not laid out row by row can be so many times as long.
+LONGER_BY_COLUMNS = 2
 
 
 def _width(shared_columns: int) -> int:
@@ -61,6 +65,20 @@ def group_values(grouped: GroupedDesign, signals: int) -> np.ndarray:
     shared = shared_table_values(grouped)
     tables = shared + signals * (signal_table_values(grouped) + shared)
     return grouped.sizes * _row_values(grouped, signals) + tables
+
+
+def goes_by_columns(grouped: GroupedDesign, signals: int) -> bool:
+    """Whether whole groups are quicker to sum column by column, without their `shared_rows`."""
+    is_narrow = signals <= _MOST_BY_COLUMNS and len(grouped.summed_shared) <= _MOST_BY_KERNEL
+    return is_narrow and grouped.cells_are_groups and bool(grouped.sizes.mean() >= _LEAST_ROWS_BY_COLUMNS)
+
+
+def _column_space(block: GroupedBlock) -> group_columns.ColumnSpace:
+    count = 1 + len(block.addresses) + group_columns.PARTNERS
+    all_rows = np.arange(block.size, dtype=np.uint32)
+    return group_columns.ColumnSpace(
+        zeros(count, TILE_ROWS), np.empty((count, count)), all_rows, np.empty_like(all_rows)
+    )
 
 
 def no_origins(grouped: GroupedDesign, groups: np.ndarray, signals: int) -> np.ndarray:
@@ -108,8 +126,11 @@ class GroupSums:
                     own += theirs
         return self
 
-    def add(self, block: GroupedBlock, shared: np.ndarray, origins: np.ndarray) -> None:
-        """Take in a block, whose `shared_rows` are `shared`."""
+    def add(self, block: GroupedBlock, shared: np.ndarray | None, origins: np.ndarray) -> None:
+        """Take in a block, whose `shared_rows` are `shared`. Without them it `goes_by_columns`, and is the only one."""
+        if shared is None:
+            group_columns.add_columns(block.addresses, origins, block.rows, _column_space(block), self.tables)
+            return
         count = len(block.shared_addresses)
         by_kernel = count <= _MOST_BY_KERNEL
         group_sums.add_shared(shared, block.rows, self.tables, by_kernel)
@@ -158,7 +179,7 @@ class GroupSums:
             observed = fits._replace(effects=np.where(self._observed_cells(grouped, moments), fits.effects, np.nan))
             scored_fits = ScoredFits(observed, outcome, gaps=tables.gaps, cells_are_levels=grouped.category is None)
         return results, GroupCoefficients(
-            signals=self.signals, controls=controls, fits=fits, scored=scored_fits, full_rank=full_rank
+            signals=self.signals, control_origins=origins[:controls], fits=fits, scored=scored_fits, full_rank=full_rank
         )
 
     @property
@@ -200,18 +221,22 @@ class GroupCoefficients:
     """What turns a block's rows into the residuals of some signals."""
 
     signals: np.ndarray  # their numbers
-    controls: int
+    control_origins: np.ndarray
     fits: SignalFits
     scored: ScoredFits | None
     full_rank: np.ndarray  # by group and signal: whether the cells and the other controls clearly span no control
 
-    def write(self, block: GroupedBlock, shared: np.ndarray, out: np.ndarray) -> None:
+    def write(self, block: GroupedBlock, shared: np.ndarray | None, out: np.ndarray) -> None:
         """Put a block's residuals in `out[signals]`, which has a column for each of the partition's rows."""
         if block.picked is None:
             target, starts = out, self.signals * out.shape[1] + block.start
         else:
             target, starts = np.empty((len(self.signals), block.size)), np.arange(len(self.signals)) * block.size
-        tile = zeros(self.controls + 1, TILE_ROWS)
-        write_residuals(block.signal_addresses, shared, block.rows, self.fits, tile, starts, target.reshape(-1))
+        origins, signals, flat = self.control_origins, block.signal_addresses, target.reshape(-1)
+        if shared is None:
+            controls, space = block.shared_addresses[: len(origins)], _column_space(block)
+            group_columns.write_columns(controls, origins, signals, block.rows, self.fits, space, starts, flat)
+        else:
+            write_residuals(signals, shared, block.rows, self.fits, zeros(len(origins) + 1, TILE_ROWS), starts, flat)
         if block.picked is not None:
             picking.put_back(target, block.picked, block.places, self.signals, address(out), out)
