@@ -54,6 +54,10 @@ class NotEstimable(FwlError):
     """A sound request that these rows cannot answer: too few are left, or they do not vary enough."""
 
 
+class Unsolvable(FwlError):
+    """Absorbed effects that double precision cannot solve for."""
+
+
 class BadValues(FwlError):
     """A column whose values cannot serve as asked, such as text where numbers are needed. Other columns may be fine."""
 

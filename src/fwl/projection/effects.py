@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.errors import FwlError, listing
+from fwl.errors import Unsolvable, listing
 from fwl.kernels.layout import pad, padded, unpad, zeros
 from fwl.linalg.arrays import reciprocal
 from fwl.linalg.cg import Goal
@@ -41,10 +41,6 @@ _ROW_TOLERANCE, _ROW_TOLERANCE_IF_ROUNDED = 1e-6, 1e-4
 # The rounding error of a squared length of about one that is found from the reduced system.
 _SQUARES_NOISE = 1e-14
 _FREE_DIRECTIONS = 2
-
-
-class Unsolvable(FwlError):
-    """Absorbed effects that double precision cannot solve for."""
 
 
 class Effects:
@@ -152,8 +148,12 @@ class Effects:
     @property
     def accuracy(self) -> float:
         """The error of one solve, as a share of the column."""
-        iterative = len(self.effects) > 1 and not self.solver.direct
-        return max(self.structure.noise, TOLERANCE if iterative else 0.0)
+        return max(self.structure.noise, TOLERANCE if self.iterative else 0.0)
+
+    @property
+    def iterative(self) -> bool:
+        """Whether a solve is only as accurate as its tolerance."""
+        return len(self.effects) > 1 and not self.solver.direct
 
     @cached_property
     def solver(self) -> ReducedSolver:

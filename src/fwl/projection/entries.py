@@ -14,7 +14,7 @@ import numpy as np
 from fwl.columns.column import Column, Indicator
 from fwl.kernels.layout import DOUBLE_BYTES, Component, Dummies, address
 from fwl.sample import sample as samples
-from fwl.sample.partition import BlockRange
+from fwl.sample.partition import BlockRange, SamplePartition
 
 # With no more columns than this, writing them all out is as fast.
 _FEW_COLUMNS = 8
@@ -29,6 +29,12 @@ class _Family:
     first: Indicator
     positions: np.ndarray  # for each value of the index, the position of its column
     present: np.ndarray  # for each value of the index, 1 if it has a column and else 0
+
+    def times(self, coefficients: np.ndarray, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
+        """Its part of `columns @ coefficients`, in a range of the partition's rows."""
+        by_index = coefficients.take(self.positions) * self.present
+        part, value = by_index.take(self.first.index(partition, start, stop)), self.first.value(partition, start, stop)
+        return part if value is None else part * value
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +78,6 @@ class RowEntries:
         self._all = Dummies([*families, *(Component(first, *one) for one in zip(ordinary, positions, strict=True))])
         self.index = self._all.index
         self._families = len(families)
-
-    def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """X @ coefficients."""
-        total = coefficients[self._positions] @ self._ordinary
-        for positions, values, _ in self._all.components[: self._families]:
-            total += coefficients.take(positions) * values
-        return total
 
     def add_level_sums(self, sums: np.ndarray, dummies: Dummies, start: int, weights: np.ndarray | None) -> None:
         """sums += dummies[start:]' W X."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -50,9 +50,20 @@ class EffectsLayout:
 
     def unrotate(self, table: np.ndarray) -> np.ndarray:
         """A vector of effects, as that of `unrotated` which adds up to the same in every row."""
+        return self._by_effect(Basis.unrotate, table)
+
+    def rotate(self, table: np.ndarray) -> np.ndarray:
+        """The reverse of `unrotate`."""
+        return self._by_effect(Basis.rotate, table)
+
+    def _by_effect(
+        self, change: Callable[[Basis, list[np.ndarray]], list[np.ndarray]], table: np.ndarray
+    ) -> np.ndarray:
+        if not any(effect.slopes for effect in self.absorbed):
+            return table
         parts = []
         for effect, basis in zip(self.absorbed, self.bases, strict=True):
-            parts += basis.unrotate(np.split(table[self.rows(effect)], len(basis.masses)))
+            parts += change(basis, np.split(table[self.rows(effect)], len(basis.masses)))
         return np.concatenate(parts)
 
     def followed_by(self, other: EffectsLayout) -> EffectsLayout:

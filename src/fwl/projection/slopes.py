@@ -72,6 +72,14 @@ class Basis:
                 plain[r] -= loading * plain[s + 1]
         return plain
 
+    def rotate(self, plain: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The reverse of `unrotate`."""
+        coefficients = [values.copy() for values in plain]
+        for s, loadings in enumerate(self.loadings):
+            for r, loading in enumerate(loadings):
+                coefficients[r] += loading * plain[s + 1]
+        return coefficients
+
 
 @dataclass(frozen=True)
 class RoundedSlope:

@@ -162,10 +162,23 @@ class Swept:
         return sums, half + half.T
 
 
-def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | None) -> Swept:
-    """Solve for the effects of some columns. Columns are centred if the effects or the constant make that free."""
+def sweep_columns(
+    sample: Sample,
+    columns: Sequence[Column],
+    effects: Effects | None,
+    *,
+    start: np.ndarray | None = None,
+    tolerance: float = 0.0,
+) -> Swept:
+    """Solve for the effects of some columns. Columns are centred if the effects or the constant make that free.
+
+    A step of an iteration gives `start`, a padded table that is overwritten, and may allow a looser `tolerance`. It
+    must see to light rows itself.
+    """
     if effects is None:
         return _without_effects(sample, tuple(columns))
+    from fwl.projection.effects import TOLERANCE
+
     count = len(columns)
     with_intercepts = effects.structure.with_intercepts
     centres = centres_of(columns) * (bool(with_intercepts) or CONSTANT in columns)
@@ -183,12 +196,13 @@ def sweep_columns(sample: Sample, columns: Sequence[Column], effects: Effects | 
         totals = sums[effects.layout.rows(last.absorbed)][: last.size, :count].sum(axis=0)
     else:
         totals = _totals(sample, Reader(tuple(columns), centres))
-    table = effects.solve_padded(sums, squares)
+    tolerance = max(tolerance, TOLERANCE) if products is None else TOLERANCE
+    table = effects.solve_padded(sums, squares, start=start, tolerance=tolerance)
     if products is not None:
         gram = (products - _explained_products(effects, sums, table))[:count, :count]
         np.fill_diagonal(gram, np.maximum(gram.diagonal(), 0.0))  # rounding may take a spanned column below zero
     swept = Swept(sample, effects, replace(unswept.reader, table=table), totals, squares[:count], gram)
-    for _ in range(effects.sweeps - 1):
+    for _ in range(effects.sweeps - 1 if start is None else 0):
         swept = swept.refined()
     return swept
 

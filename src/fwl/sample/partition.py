@@ -262,6 +262,13 @@ class BlockRange:
         rows = self.partition.rows
         return (self.start, self.stop) if rows is None else (int(rows[self.start]), int(rows[self.stop - 1]) + 1)
 
+    def pick(self, window: np.ndarray) -> np.ndarray:
+        """Values in these rows, from those in all of their `window`."""
+        rows = self.partition.rows
+        if rows is None or len(window) == self.stop - self.start:
+            return window
+        return window.take(rows[self.start : self.stop] - rows[self.start], mode="wrap")  # the mode that checks least
+
     @property
     def weights(self) -> np.ndarray | None:
         """The weight of each of these rows; None if the fit has no weights."""

@@ -9,6 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+# The exponential of this, and its inverse, are still numbers.
+_MOST_EXPONENT = 700.0
+# No probability starts nearer to a bound than about this.
+_LEAST_START = 1e-3
 # From this count on, Stirling's series gives the log of its factorial to double precision.
 _STIRLING = 1000
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_STIRLING + 1)])
@@ -62,6 +66,10 @@ class Family(ABC):
         """Which outcomes it does not take."""
 
     @abstractmethod
+    def halfway(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """An index about halfway from this one to a perfect fit, from which a first step does best."""
+
+    @abstractmethod
     def shift(self, score: np.ndarray, curvature: np.ndarray) -> np.ndarray:
         """A safe step to add to the index of all rows of a level, from their sums."""
 
@@ -110,6 +118,9 @@ class Poisson(Family):
     def impossible(self, y: np.ndarray) -> np.ndarray:
         return y < 0
 
+    def halfway(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return np.log((y + np.exp(np.clip(eta, -_MOST_EXPONENT, _MOST_EXPONENT))) / 2)
+
     def shift(self, score: np.ndarray, curvature: np.ndarray) -> np.ndarray:
         # The exact solution, log(outcomes / means), as far as the difference of the two still shows it.
         return np.log1p(np.maximum(score / curvature, 1e-8 - 1))
@@ -133,6 +144,9 @@ class _Binary(Family):
     def impossible(self, y: np.ndarray) -> np.ndarray:
         return (y != 0) & (y != 1)
 
+    def halfway(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return self.link((y + np.clip(self.mean(eta), _LEAST_START, 1 - _LEAST_START)) / 2)
+
     def shift(self, score: np.ndarray, curvature: np.ndarray) -> np.ndarray:
         # The logit's curvature changes by at most exp(|step|), under which bound this step is the best.
         return np.copysign(np.log1p(np.abs(score) / curvature), score)
@@ -153,7 +167,7 @@ class Logit(_Binary):
         # In terms of the odds against what happened, so that neither tail loses digits.
         sign = 2 * y - 1
         against = -sign * eta
-        bounded = np.minimum(against, 700.0)
+        bounded = np.minimum(against, _MOST_EXPONENT)
         odds = np.exp(bounded)
         happened = 1 / (1 + odds)
         missed = odds * happened

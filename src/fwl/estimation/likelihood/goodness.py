@@ -9,7 +9,8 @@ import numpy as np
 
 from fwl.columns.column import CONSTANT
 from fwl.estimation.likelihood.index import LinearIndex
-from fwl.estimation.likelihood.newton import maximise
+from fwl.estimation.likelihood.newton import NotConverged, maximise
+from fwl.estimation.likelihood.point import flat_index
 from fwl.estimation.likelihood.problem import Problem, in_block, over_blocks, weighted_sum
 from fwl.sample.partition import BlockRange
 from fwl.sample.sample import Sample
@@ -34,17 +35,20 @@ def goodness_of(sample: Sample, problem: Problem, index: LinearIndex) -> Goodnes
     """The likelihood and deviance at an index."""
     family = problem.family
     intercept_only = replace(problem, regressors=(CONSTANT,), effects=())
-    null = maximise(sample, intercept_only, patient=True).index
+    null, mean = flat_index(sample, intercept_only)
+    if family.binary and problem.offset is not None:
+        try:
+            null = maximise(sample, intercept_only, patient=True).index
+        except NotConverged:  # an offset that only the terms make up for
+            null = replace(null, constant=np.nan)
 
     def work(blocks: Iterator[BlockRange]) -> np.ndarray:
-        sums = np.zeros(5)
+        sums = np.zeros(3)
         for block in blocks:
             y = in_block(problem.outcome, block)
             deviances = [family.deviance(y, one.in_block(block)) for one in (index, null)]
-            sums += [weighted_sum(values, block) for values in (*deviances, family.best_loglik(y), y, np.ones(len(y)))]
+            sums += [weighted_sum(values, block) for values in (*deviances, family.best_loglik(y))]
         return sums
 
-    deviance, null_deviance, best, total, weight = over_blocks(sample, work, problem.variables).tolist()
-    return Goodness(
-        loglik=best - deviance / 2, deviance=deviance, null_deviance=null_deviance, outcome_mean=total / weight
-    )
+    deviance, null_deviance, best = over_blocks(sample, work, problem.variables).tolist()
+    return Goodness(loglik=best - deviance / 2, deviance=deviance, null_deviance=null_deviance, outcome_mean=mean)

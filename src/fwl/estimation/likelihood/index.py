@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.columns.column import Column
+from fwl.columns.column import CONSTANT, Column
 from fwl.estimation.likelihood.problem import BLOCK_ROWS, Problem, in_block
 from fwl.estimation.solve import Estimate
-from fwl.projection.dummies import times_table
+from fwl.kernels.layout import DOUBLE_BYTES, address
 from fwl.projection.entries import Entries, all_entries
 from fwl.projection.sweep import centres_of
 from fwl.sample.partition import BlockRange, SamplePartition
 
 if TYPE_CHECKING:
     from fwl.projection.layout import EffectsLayout
+
+# Columns that must be computed are made this many at a time, which bounds their memory.
+_COLUMNS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,22 +57,30 @@ class LinearIndex:
         constant = float(reader.centres[count])
         return replace(self, constant=constant, coefficients=-estimate.residual[:count], effects=effects)
 
-    def towards(self, other: LinearIndex, share: float) -> LinearIndex:
-        """The index that lies a share of the way to another."""
+    def less(self, other: LinearIndex) -> LinearIndex:
+        """The step that leads here from another index."""
+        return replace(self.plus(other, -1.0), offset=None)
+
+    def plus(self, step: LinearIndex, share: float) -> LinearIndex:
+        """This index after a share of a step."""
         return replace(
             self,
-            constant=self.constant + share * (other.constant - self.constant),
-            coefficients=self.coefficients + share * (other.coefficients - self.coefficients),
-            effects=self.effects + share * (other.effects - self.effects),
+            constant=self.constant + share * step.constant,
+            coefficients=self.coefficients + share * step.coefficients,
+            effects=self.effects + share * step.effects,
         )
 
     def in_block(self, block: BlockRange) -> np.ndarray:
         """The index in a block's rows."""
-        eta = self.regressors.rows(block, self.centres).times(self.coefficients)
-        eta += self.constant
+        partition, (start, stop) = block.partition, block.window
+        eta = np.full(stop - start, self._intercept)
+        with np.errstate(all="ignore"):  # rows outside the sample hold anything
+            self._add_regressors(partition, start, stop, eta)
+        eta = block.pick(eta)
         if self.layout is not None:
-            dummies = self.layout.dummies(block.partition)
-            eta += times_table(dummies.at(slice(block.start, block.stop)), self.effects)
+            from fwl.kernels.index import add_fitted_effects
+
+            add_fitted_effects(self.layout.dummies(partition).unrolled, block.start, self.effects, eta)
         if self.offset is not None:
             eta += in_block(self.offset, block)
         return eta
@@ -79,3 +91,38 @@ class LinearIndex:
         for block in partition.block_ranges(BLOCK_ROWS):
             eta[block.start : block.stop] = self.in_block(block)
         return eta
+
+    @cached_property
+    def _intercept(self) -> float:
+        is_constant = [column is CONSTANT for column in self.regressors.columns]
+        return self.constant + float(self.coefficients[is_constant].sum())
+
+    @cached_property
+    def _panels(self) -> list[tuple[tuple[Column, ...], np.ndarray, np.ndarray]]:
+        """The ordinary columns that add anything, a few at a time, with their centres and coefficients."""
+        columns = self.regressors.columns
+        used = [j for j in self.regressors.ordinary if self.coefficients[j] and columns[j] is not CONSTANT]
+        runs = [used[first : first + _COLUMNS_AT_ONCE] for first in range(0, len(used), _COLUMNS_AT_ONCE)]
+        return [(tuple(columns[j] for j in run), self.centres[run], self.coefficients[run]) for run in runs]
+
+    def _add_regressors(self, partition: SamplePartition, start: int, stop: int, out: np.ndarray) -> None:
+        for family in self.regressors.families:
+            out += family.times(self.coefficients, partition, start, stop)
+        for columns, centres, coefficients in self._panels:
+            if self.layout is None:  # nothing else would need numba
+                for column, centre, coefficient in zip(columns, centres, coefficients, strict=True):
+                    out += coefficient * (column.window(partition, start, stop) - centre)
+                continue
+            from fwl.kernels.index import add_columns
+
+            direct, computed = _where_columns_lie(columns, partition)
+            windows = [columns[j].window(partition, start, stop) for j in computed]
+            addresses = direct + DOUBLE_BYTES * start
+            addresses[computed] = [address(window) for window in windows]
+            add_columns(addresses, centres, coefficients, out)
+
+
+def _where_columns_lie(columns: tuple[Column, ...], partition: SamplePartition) -> tuple[np.ndarray, list[int]]:
+    """The address of each column that lies in memory as it is, and the positions of the others."""
+    arrays = partition.remember(columns, lambda: [column.direct(partition) for column in columns], any_weights=True)
+    return np.array([address(array) for array in arrays]), [j for j, array in enumerate(arrays) if array is None]

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.errors import NotEstimable
-from fwl.estimation.design import Design, design_of
+from fwl.errors import NotEstimable, Unsolvable
+from fwl.estimation.design import Design
 from fwl.estimation.likelihood.index import LinearIndex
-from fwl.estimation.likelihood.problem import Problem, in_block, over_blocks, weighted_sum
-from fwl.estimation.likelihood.working import working_data
+from fwl.estimation.likelihood.point import Point, evaluate, flat_index, shifted
+from fwl.estimation.likelihood.problem import Problem
+from fwl.estimation.likelihood.working import working_design
 from fwl.estimation.solve import solve
-from fwl.sample.partition import BlockRange
 from fwl.sample.sample import Sample
 
-_TOLERANCE = 1e-8
-_MOST_STEPS = 100
-_MOST_HALVINGS = 40
-_MOST_STALLS = 3
+# The last step moves the index by less than these: on average, and in any row or level. No unit changes them.
+_MEAN_MOVE, _MOST_MOVE = 3e-8, 1e-5
+# Steps that have stopped shrinking within this multiple of those are rounding error.
+_IF_STUCK = 30
+# A solve's error, as a share of the columns: at most, and times the fourth power of the last step's mean move.
+_LOOSEST, _OF_MOVE = 1e-3, 1e-2
+# A step that moves no row by more than this lowers the loss, though rounding may hide that.
+_SURE_MOVE = 0.2
+# Any other may raise the loss by this share, which is its rounding.
+_ROUNDING = 1e-12
+# After a step that fails, the next try moves no row further than this.
+_SAFE_MOVE = 10.0
+_MOST_STEPS, _MOST_HALVINGS = 200, 40
+# Rows seem separated once, so many times running, the fit has all but settled and some row still moves as before.
+_MOST_STALLS, _SETTLED, _AS_BEFORE = 3, 0.02, 0.7
 
 
 class NotConverged(NotEstimable):
@@ -37,60 +47,73 @@ class Maximum:
     steps: int
 
 
-def maximise(sample: Sample, problem: Problem, *, patient: bool = False) -> Maximum:
-    """The maximum, or `NotConverged`. Unless `patient`, it gives up as soon as some rows seem to be separated."""
-    index, typical = _flat_index(sample, problem)
-    loss, _ = _evaluate(sample, problem, index, index)
-    last_move, stalls = np.inf, 0
-    count = len(problem.regressors)
-    for step in range(1, _MOST_STEPS + 1):
-        weighted, outcome = working_data(sample, problem, index, typical=typical)
-        design = design_of(weighted, [*problem.regressors, outcome], problem.effects)
-        proposal = index.fitted_by(solve(design, count, range(count), []))
-        for halvings in range(_MOST_HALVINGS):
-            trial = index.towards(proposal, 0.5**halvings)
-            new_loss, move = _evaluate(sample, problem, trial, index)
-            if new_loss <= loss + 1e-11 * abs(loss):
-                break
-        else:
-            break
-        if move <= _TOLERANCE and not halvings:
-            return Maximum(problem=problem, sample=sample, index=trial, design=design, steps=step)
-        stalls = stalls + 1 if move > last_move / 2 and loss - new_loss < 1e-3 * abs(loss) else 0
+def maximise(sample: Sample, problem: Problem, *, patient: bool = False, start: LinearIndex | None = None) -> Maximum:
+    """The maximum, or `NotConverged`. Unless `patient`, it gives up as soon as some rows seem to be separated.
+
+    `start` is an index of this problem that lies near the maximum.
+    """
+    flat, mean = flat_index(sample, problem)
+    problem = replace(problem, typical=mean)
+    index = start or (flat if problem.has_constant else replace(flat, constant=0.0))
+    try:
+        return _iterate(sample, problem, evaluate(sample, problem, index), first=start is None, patient=patient)
+    except Unsolvable as error:
+        raise _failure(problem, "its absorbed effects could not be solved accurately") from error
+
+
+def _iterate(sample: Sample, problem: Problem, point: Point, *, first: bool, patient: bool) -> Maximum:
+    count, tolerance, stalls, table = len(problem.regressors), _LOOSEST, 0, None
+    for steps in range(1, _MOST_STEPS + 1):
+        index = point.index if first and problem.family.binary else shifted(sample, problem, point)
+        last = point
+        design, exact = working_design(sample, problem, index, first=first, table=table, tolerance=tolerance)
+        step = index.fitted_by(solve(design, count, range(count), [])).less(index)
+        point = evaluate(sample, problem, index.plus(step, 1.0), step)
+        if exact and not first and _has_converged(point, last):
+            return Maximum(problem=problem, sample=sample, index=point.index, design=design, steps=steps)
+        table = design.swept.reader.table
+        del design  # so that two steps' rows are never in memory together
+        is_stalled = point.mean_move < _SETTLED and point.most_move > max(_AS_BEFORE * last.most_move, _MOST_MOVE)
+        stalls = stalls + 1 if is_stalled else 0
         if stalls >= _MOST_STALLS and not patient:
             break
-        index, loss, last_move = trial, new_loss, move
-    raise NotConverged(f"The {problem.family.name} model did not converge in {step} steps.")
+        if _is_no_worse(point, last) or (point.most_move < _SURE_MOVE and not first):
+            tolerance = min(tolerance, _OF_MOVE * min(point.mean_move, 1.0) ** 4)
+        else:  # only an exact step of Newton's is sure to lead downhill
+            point = _shorter_step(sample, problem, index, step, point, halve=exact and not first)
+            tolerance, table = 0.0, None
+        first = False
+    raise _failure(problem, f"it still moves after {steps} steps")
 
 
-def _flat_index(sample: Sample, problem: Problem) -> tuple[LinearIndex, float]:
-    def work(blocks: Iterator[BlockRange]) -> np.ndarray:
-        sums = np.zeros(3)
-        for block in blocks:
-            y = in_block(problem.outcome, block)
-            offset = 0.0 if problem.offset is None else weighted_sum(in_block(problem.offset, block), block)
-            sums += [weighted_sum(np.ones(len(y)), block), weighted_sum(y, block), offset]
-        return sums
-
-    weight, total, offsets = over_blocks(sample, work, problem.variables)
-    eta = problem.family.link(np.array(total / weight))
-    layout = None
-    if problem.effects:
-        from fwl.projection.structure import effects_of
-
-        layout = effects_of(sample, problem.effects).layout
-    constant = float(eta - offsets / weight) if problem.has_constant else 0.0
-    return LinearIndex.flat(problem, layout, constant), float(problem.family.variance(eta))
+def _has_converged(point: Point, last: Point) -> bool:
+    """Whether the step, which is the scores in the metric of the information, and each level's own score are zero."""
+    slack = _IF_STUCK if point.mean_move > last.mean_move / 2 > 0 else 1
+    most_move = np.max([point.most_move, *point.level_moves()])
+    return bool(point.mean_move <= slack * _MEAN_MOVE and most_move <= slack * _MOST_MOVE)
 
 
-def _evaluate(sample: Sample, problem: Problem, index: LinearIndex, before: LinearIndex) -> tuple[float, float]:
-    def work(blocks: Iterator[BlockRange]) -> tuple[float, float]:
-        loss = move = 0.0
-        for block in blocks:
-            eta = index.in_block(block)
-            with np.errstate(all="ignore"):
-                loss += weighted_sum(problem.family.derivatives(in_block(problem.outcome, block), eta).loss, block)
-            move = max(move, (np.abs(eta - before.in_block(block)) / (1 + np.abs(eta))).max())
-        return loss, move
+def _is_no_worse(point: Point, other: Point) -> bool:
+    return bool(point.loss <= other.loss + _ROUNDING * abs(other.loss) and np.isfinite(point.loss))
 
-    return over_blocks(sample, work, problem.variables, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
+
+def _shorter_step(
+    sample: Sample, problem: Problem, index: LinearIndex, step: LinearIndex, failed: Point, *, halve: bool
+) -> Point:
+    """The first of ever shorter steps from an index that does not raise the loss, or else the index itself."""
+    origin = evaluate(sample, problem, index)
+    share = min(0.5, _SAFE_MOVE / max(failed.most_move, 1.0))
+    for _ in range(_MOST_HALVINGS if halve else 0):
+        point = evaluate(sample, problem, index.plus(step, share))
+        if _is_no_worse(point, origin):
+            return point
+        share /= 2
+    return origin
+
+
+def _failure(problem: Problem, cause: str) -> NotConverged:
+    return NotConverged(
+        f"The {problem.family.name} model of '{problem.outcome.name}' did not converge: {cause}. Some fitted values "
+        "lie too near a bound, or too far below the others, for double precision. Look for outliers in the outcome, "
+        "the terms and any offset, and for terms that all but predict the outcome."
+    )

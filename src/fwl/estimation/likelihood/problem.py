@@ -10,7 +10,7 @@ import numpy as np
 
 from fwl.columns.column import CONSTANT, Column, variables_of
 from fwl.errors import BadValues
-from fwl.estimation.likelihood.families import Family
+from fwl.estimation.likelihood.families import Derivatives, Family
 from fwl.formula.spec import Absorbed, span_constant
 from fwl.formula.variable import Variable
 from fwl.sample.partition import BlockRange, SamplePartition
@@ -19,10 +19,15 @@ from fwl.threads import useful_threads
 
 T = TypeVar("T")
 
-# A dozen arrays of this many rows stay in a core's cache.
-BLOCK_ROWS = 16_384
+# A few arrays of this many rows stay in a core's cache.
+BLOCK_ROWS = 32_768
 # The work on a row, as a number of the values that `useful_threads` counts.
 _ROW_WORK = 10
+# A row that the index all but rules out has a score so many times its curvature that other rows would be lost beside
+# it. Its curvature is raised to keep the ratio below this, which leaves its score, and so the maximum, as they are.
+_MOST_RESIDUAL = 1e8
+# A curvature that underflows is raised to this share of a typical one.
+_LEAST_CURVATURE = 1e-100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,6 +39,7 @@ class Problem:
     offset: Column | None
     regressors: tuple[Column, ...]  # `CONSTANT` may only come first; there may be none
     effects: tuple[Absorbed, ...]
+    typical: float = 1.0  # a row's curvature, in order of magnitude
 
     @property
     def has_constant(self) -> bool:
@@ -41,10 +47,23 @@ class Problem:
         return CONSTANT in self.regressors or span_constant(self.effects)
 
     @property
+    def fixed_variables(self) -> list[Variable]:
+        """What the outcome and the offset read."""
+        return variables_of([self.outcome] if self.offset is None else [self.outcome, self.offset])
+
+    @property
     def variables(self) -> list[Variable]:
         """What a pass reads."""
-        columns = [self.outcome, *self.regressors, *([] if self.offset is None else [self.offset])]
-        return variables_of(columns) + [one for effect in self.effects for one in (*effect.key, *effect.slopes)]
+        of_effects = [variable for effect in self.effects for variable in (*effect.key, *effect.slopes)]
+        return self.fixed_variables + variables_of(self.regressors) + of_effects
+
+    def derivatives(self, block: BlockRange, eta: np.ndarray) -> Derivatives:
+        """The family's, in a block's rows, with curvatures that can serve as weights."""
+        found = self.family.derivatives(in_block(self.outcome, block), eta)
+        least = _LEAST_CURVATURE * self.typical
+        if found.curvature.min() < max(found.score.max(), -found.score.min()) / _MOST_RESIDUAL + least:
+            np.maximum(found.curvature, np.abs(found.score) / _MOST_RESIDUAL + least, out=found.curvature)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +88,7 @@ class Offset(Column):
 
 def in_block(column: Column, block: BlockRange) -> np.ndarray:
     """A column in a block's rows. Do not write to it."""
-    partition, (start, stop) = block.partition, block.window
-    values = column.window(partition, start, stop)
-    return values if partition.rows is None else values.take(partition.rows[block.start : block.stop] - start)
+    return block.pick(column.window(block.partition, *block.window))
 
 
 def weighted_sum(values: np.ndarray, block: BlockRange) -> float:

@@ -8,17 +8,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fwl.columns.column import Column
+from fwl.estimation.design import Design
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.problem import BLOCK_ROWS, Problem, in_block, over_blocks
 from fwl.formula.variable import Variable
+from fwl.kernels.layout import padded, zeros
+from fwl.projection.factor import factorise
+from fwl.projection.sweep import sweep_columns
 from fwl.sample.partition import BlockRange, Reweighting, SamplePartition
 from fwl.sample.sample import Sample
-
-# A row that the index all but rules out would have a working residual so large that all others are lost beside it.
-# Its weight is raised to keep the residual below this, which leaves its score, and so the solution, as they are.
-_MOST_RESIDUAL = 1e8
-# A weight that underflows is raised to this share of a typical one.
-_LEAST_WEIGHT = 1e-100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,7 +28,7 @@ class WorkingWeights(Reweighting):
     prior: Variable | None
     centre: float
     first: bool = False  # whether to start from halfway to the outcome, as a first step does best
-    held: list[np.ndarray] = field(default_factory=list, repr=False)  # in memory: the weights and the working outcome
+    held: list[np.ndarray] = field(default_factory=list, repr=False)  # in memory: what `arrays` gives
 
     @property
     def name(self) -> str:
@@ -45,25 +43,25 @@ class WorkingWeights(Reweighting):
 
     def arrays(self, partition: SamplePartition) -> list[np.ndarray]:
         """The weight of each sample row, and the working outcome in all of the partition's rows."""
-        return partition.remember(self, lambda: self._make(partition))
-
-    def _make(self, partition: SamplePartition) -> list[np.ndarray]:
         if self.held and len(self.held[0]) == partition.size:
             return self.held
-        arrays = _room(partition)
-        self.fill(partition.with_weights(self.prior).block_ranges(BLOCK_ROWS), *arrays)
-        return arrays
+
+        def make() -> list[np.ndarray]:
+            arrays = _room(partition)
+            self.fill(partition.with_weights(self.prior).block_ranges(BLOCK_ROWS), *arrays)
+            return arrays
+
+        return partition.remember(self, make)
 
     def fill(self, blocks: Iterable[BlockRange], weights: np.ndarray, outcome: np.ndarray) -> None:
         """Write the blocks' part of `arrays`."""
-        problem, family = self.problem, self.problem.family
+        problem = self.problem
         for block in blocks:
-            y, eta = in_block(problem.outcome, block), self.index.in_block(block)
+            eta = self.index.in_block(block)
             if self.first:
-                eta = family.link((y + family.mean(eta)) / 2 + _LEAST_WEIGHT * self.centre)
-            _, score, curvature = family.derivatives(y, eta)
-            np.maximum(curvature, np.abs(score) / _MOST_RESIDUAL + _LEAST_WEIGHT * self.centre, out=curvature)
-            eta += score / curvature
+                eta = problem.family.halfway(in_block(problem.outcome, block), eta)
+            _, score, curvature = problem.derivatives(block, eta)
+            eta += np.divide(score, curvature, out=score)
             if problem.offset is not None:
                 eta -= in_block(problem.offset, block)
             own, rows = slice(block.start, block.stop), block.partition.rows
@@ -91,12 +89,13 @@ class WorkingOutcome(Column):
 
 
 def working_data(
-    sample: Sample, problem: Problem, index: LinearIndex, *, typical: float, first: bool = False
+    sample: Sample, problem: Problem, index: LinearIndex, *, typical: float = 1.0, first: bool = False
 ) -> tuple[Sample, WorkingOutcome]:
     """The sample under the working weights at an index, and the working outcome. `typical` is a row's curvature."""
     prior = sample.rules.weight
     assert prior is None or isinstance(prior, Variable)
-    weights = WorkingWeights(problem=problem, index=index, prior=prior, centre=typical, first=first)
+    centre = typical * sample.typical_weight
+    weights = WorkingWeights(problem=problem, index=index, prior=prior, centre=centre, first=first)
     if not sample.streamed:
         arrays = _room(sample.partition())
 
@@ -106,8 +105,31 @@ def working_data(
 
         over_blocks(sample, work, ())
         weights.held.extend(arrays)
-    outcome = WorkingOutcome(f"working {problem.outcome.name}", weights, centre=index.constant)
-    return sample.with_weights(weights), outcome
+    return sample.with_weights(weights), WorkingOutcome(f"working {problem.outcome.name}", weights, index.constant)
+
+
+def working_design(
+    sample: Sample, problem: Problem, index: LinearIndex, *, first: bool, table: np.ndarray | None, tolerance: float
+) -> tuple[Design, bool]:
+    """The design of the working regression, and whether its effects were solved exactly despite `tolerance`.
+
+    `table` is that of the last step's design. The solve starts from it, and overwrites it.
+    """
+    weighted, outcome = working_data(sample, problem, index, typical=problem.typical, first=first)
+    columns = [*problem.regressors, outcome]
+    if not problem.effects:
+        return Design(factorise(sweep_columns(weighted, columns, None)), ()), True
+    from fwl.projection.effects import TOLERANCE
+    from fwl.projection.structure import effects_of
+
+    effects, count = effects_of(weighted, problem.effects), len(problem.regressors)
+    if table is None:
+        table = zeros(effects.layout.height, padded(len(columns)))
+    # From this start, a level too light for the solver to see stays where the index has it.
+    table[:, count] = effects.layout.rotate(index.effects) + table[:, :count] @ index.coefficients
+    tolerance = max(tolerance, TOLERANCE)
+    swept = sweep_columns(weighted, columns, effects, start=table, tolerance=tolerance)
+    return Design(factorise(swept), problem.effects), tolerance == TOLERANCE or not effects.iterative
 
 
 def _room(partition: SamplePartition) -> list[np.ndarray]:
