@@ -1,8 +1,12 @@
 """A panel with counts and choices, and statsmodels' fit of it with every dummy written out."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
+
+import fwl
 
 FAMILIES = {
     "poisson": sm.families.Poisson(),
@@ -26,6 +30,16 @@ def choice_panel(units=24, periods=30, seed=0):
     frame["count"] = rng.poisson(np.exp(index + 0.5))
     frame["chose"] = (index + rng.logistic(size=rows) > 0).astype(int)
     return frame
+
+
+PANEL = choice_panel()
+close = partial(np.testing.assert_allclose, rtol=1e-7)
+
+
+def fit(family, formula, data=PANEL, **options):
+    """fwl's plain maximum likelihood."""
+    plain = {"correction": "none"} if "correction" in getattr(fwl, family).__kwdefaults__ else {}
+    return getattr(fwl, family)(f"{OUTCOMES[family]} ~ {formula}", data, **plain, **options)
 
 
 def written_out(family, formula, frame, *, outcome=None, cov_type="nonrobust", cov_kwds=None, **model):

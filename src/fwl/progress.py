@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 DELAY = 2.0
@@ -31,6 +32,7 @@ class _State:
 
 
 _state = _State()
+_stage: ContextVar[str] = ContextVar("stage", default="")
 
 
 @contextmanager
@@ -41,6 +43,16 @@ def everywhere() -> Iterator[None]:
         yield
     finally:
         _state.everywhere = before
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Put a name before those of the passes inside, such as that of an iteration's step."""
+    token = _stage.set(f"{name}: ")
+    try:
+        yield
+    finally:
+        _stage.reset(token)
 
 
 @contextmanager
@@ -55,7 +67,7 @@ def track(description: str, total: float | None, *, streamed: bool = False) -> I
     if not wanted:
         yield lambda amount: None
         return
-    bar = _Bar(description, total, _state.began + DELAY)
+    bar = _Bar(_stage.get() + description, total, _state.began + DELAY)
     try:
         yield bar.advance
     finally:

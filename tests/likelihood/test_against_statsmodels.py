@@ -1,15 +1,9 @@
 """Estimates, errors and fit statistics against statsmodels with every dummy written out."""
 
-from functools import partial
-
 import numpy as np
 import pytest
-from choices import FAMILIES, OUTCOMES, choice_panel, written_out
+from choices import FAMILIES, PANEL, close, fit, written_out
 
-import fwl
-
-close = partial(np.testing.assert_allclose, rtol=1e-7)
-PANEL = choice_panel()
 TERMS = ["x", "z"]
 # Each model as fwl and as statsmodels take it.
 MODELS = {
@@ -23,11 +17,6 @@ MODELS = {
     "x + z + i(period, ref=0) | unit": "x + z + C(period) + C(unit)",
 }
 every_family = pytest.mark.parametrize("family", FAMILIES)
-
-
-def fit(family, formula, frame=PANEL, **options):
-    plain = {"correction": "none"} if "correction" in getattr(fwl, family).__kwdefaults__ else {}
-    return getattr(fwl, family)(f"{OUTCOMES[family]} ~ {formula}", frame, **plain, **options)
 
 
 def assert_same(ours, theirs, factor=1.0):

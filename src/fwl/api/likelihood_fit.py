@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -124,6 +125,10 @@ class LikelihoodFit(FormulaResult):
     def fitted(self, scale: str = "response") -> Any:
         """Each input row's expected outcome, or with `scale="link"` its linear index, effects and offset included."""
         return rows.fitted_values(self._likelihood.maximum, scale)
+
+    def row_batches(self) -> Iterator[dict[str, np.ndarray]]:
+        """`fitted` and `resid` for consecutive runs of input rows, for data too large to hold them all."""
+        return rows.row_batches(self._likelihood.maximum)
 
     def predict(self, data: Any = None, scale: str = "response") -> Any:
         """`fitted` for the rows of `data`, which needs any offset or exposure. It is NaN where `Fit.predict` is."""

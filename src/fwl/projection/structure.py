@@ -33,7 +33,7 @@ def structure_of(sample: Sample, absorbed: Sequence[Absorbed]) -> EffectsStructu
 
     def own() -> EffectsStructure:
         shared = sample.remember(key, build, any_weights=True)
-        # Streamed cells are gathered again under new weights, and may then be merged in another order.
+        # Streamed cells that were merged are gathered again under new weights, perhaps in another order.
         return shared if not sample.streamed or shared.has_cells(cells_of(sample)) else build()
 
     return sample.remember(key, own)

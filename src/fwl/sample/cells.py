@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,7 +52,29 @@ class Cells:
 
 def cells_of(sample: Sample) -> Cells:
     """The cells of all the effects that the sample was fixed for."""
-    return sample.remember(Cells, lambda: _gather(sample))
+
+    def make() -> Cells:
+        if not sample.streamed:
+            return _gather(sample)
+        gathered = sample.remember((Cells, "a row each"), list[Cells], any_weights=True)
+        if gathered:
+            return _weighed_again(gathered[0], sample)
+        cells = _gather(sample)
+        if all(len(effect.codes) == sample.size for effect in cells.effects.values()):
+            gathered.append(replace(cells, weights=None, counts=None))
+        return cells
+
+    return sample.remember(Cells, make)
+
+
+def _weighed_again(cells: Cells, sample: Sample) -> Cells:
+    """Streamed cells that are the sample's rows, under its weights. No id is read."""
+    if sample.rules.weight is None:
+        return cells
+    frequency = sample.rules.frequency
+    parts = sample.map(lambda partition: (partition.weights, partition.counts if frequency else None), ())
+    weights, counts = zip(*parts, strict=True)
+    return replace(cells, weights=np.concatenate(weights), counts=np.concatenate(counts) if frequency else None)
 
 
 def _gather(sample: Sample) -> Cells:

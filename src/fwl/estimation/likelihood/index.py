@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -124,5 +124,6 @@ class LinearIndex:
 
 def _where_columns_lie(columns: tuple[Column, ...], partition: SamplePartition) -> tuple[np.ndarray, list[int]]:
     """The address of each column that lies in memory as it is, and the positions of the others."""
-    arrays = partition.remember(columns, lambda: [column.direct(partition) for column in columns], any_weights=True)
+    key: Any = (LinearIndex, *columns)
+    arrays = partition.remember(key, lambda: [column.direct(partition) for column in columns], any_weights=True)
     return np.array([address(array) for array in arrays]), [j for j, array in enumerate(arrays) if array is None]

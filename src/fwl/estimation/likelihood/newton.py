@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fwl import progress
 from fwl.errors import NotEstimable, Unsolvable
 from fwl.estimation.design import Design
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.point import Point, evaluate, flat_index, shifted
 from fwl.estimation.likelihood.problem import Problem
+from fwl.estimation.likelihood.small import small_start
 from fwl.estimation.likelihood.working import working_design
 from fwl.estimation.solve import solve
 from fwl.sample.sample import Sample
@@ -54,22 +56,43 @@ def maximise(sample: Sample, problem: Problem, *, patient: bool = False, start: 
     """
     flat, mean = flat_index(sample, problem)
     problem = replace(problem, typical=mean)
-    index = start or (flat if problem.has_constant else replace(flat, constant=0.0))
+    flat = flat if problem.has_constant else replace(flat, constant=0.0)
+    near = small_start(sample, problem, start or flat, first=start is None)
     try:
-        return _iterate(sample, problem, evaluate(sample, problem, index), first=start is None, patient=patient)
+        if near is not None and (found := _confirmed(sample, problem, near)):
+            return found
+        point = evaluate(sample, problem, start or flat)
+        return _iterate(sample, problem, point, first=start is None, patient=patient)
     except Unsolvable as error:
         raise _failure(problem, "its absorbed effects could not be solved accurately") from error
 
 
+def _confirmed(sample: Sample, problem: Problem, index: LinearIndex) -> Maximum | None:
+    """The maximum, if one exact step from an index shows it to be there."""
+    design, _ = working_design(sample, problem, index, first=False, table=None, tolerance=0.0)
+    _, point = _step(sample, problem, index, design)
+    if not _has_converged(point, slack=1):
+        return None
+    return Maximum(problem=problem, sample=sample, index=point.index, design=design, steps=1)
+
+
+def _step(sample: Sample, problem: Problem, index: LinearIndex, design: Design) -> tuple[LinearIndex, Point]:
+    """Newton's step from an index whose working regression has this design, and the point that it leads to."""
+    count = len(problem.regressors)
+    step = index.fitted_by(solve(design, count, range(count), [])).less(index)
+    return step, evaluate(sample, problem, index.plus(step, 1.0), step)
+
+
 def _iterate(sample: Sample, problem: Problem, point: Point, *, first: bool, patient: bool) -> Maximum:
-    count, tolerance, stalls, table = len(problem.regressors), _LOOSEST, 0, None
+    tolerance, stalls, table = _LOOSEST, 0, None
     for steps in range(1, _MOST_STEPS + 1):
         index = point.index if first and problem.family.binary else shifted(sample, problem, point)
         last = point
-        design, exact = working_design(sample, problem, index, first=first, table=table, tolerance=tolerance)
-        step = index.fitted_by(solve(design, count, range(count), [])).less(index)
-        point = evaluate(sample, problem, index.plus(step, 1.0), step)
-        if exact and not first and _has_converged(point, last):
+        with progress.stage(f"{problem.family.name}, step {steps}"):
+            design, exact = working_design(sample, problem, index, first=first, table=table, tolerance=tolerance)
+            step, point = _step(sample, problem, index, design)
+        is_stuck = point.mean_move > last.mean_move / 2 > 0
+        if exact and not first and _has_converged(point, slack=_IF_STUCK if is_stuck else 1):
             return Maximum(problem=problem, sample=sample, index=point.index, design=design, steps=steps)
         table = design.swept.reader.table
         del design  # so that two steps' rows are never in memory together
@@ -86,9 +109,8 @@ def _iterate(sample: Sample, problem: Problem, point: Point, *, first: bool, pat
     raise _failure(problem, f"it still moves after {steps} steps")
 
 
-def _has_converged(point: Point, last: Point) -> bool:
+def _has_converged(point: Point, *, slack: float) -> bool:
     """Whether the step, which is the scores in the metric of the information, and each level's own score are zero."""
-    slack = _IF_STUCK if point.mean_move > last.mean_move / 2 > 0 else 1
     most_move = np.max([point.most_move, *point.level_moves()])
     return bool(point.mean_move <= slack * _MEAN_MOVE and most_move <= slack * _MOST_MOVE)
 
