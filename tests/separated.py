@@ -59,7 +59,7 @@ def random_design(seed, binary, most_rows=120):
 
 def plain_fit(family, formula, frame, **options):
     """Maximum likelihood with no correction."""
-    return getattr(fwl, family)(formula, frame, **options)
+    return getattr(fwl, family)(formula, frame, **options, **({} if family == "poisson" else {"correction": "none"}))
 
 
 def verdict_on(family, seed):

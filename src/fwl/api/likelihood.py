@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fwl.api.likelihood_fit import LikelihoodFit
-from fwl.checks import column_name
+from fwl.checks import column_name, one_of, whole_number
 from fwl.estimation.likelihood.families import LOGIT, POISSON, PROBIT, Family
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
@@ -55,6 +55,8 @@ def logit(
     data: Any,
     *,
     offset: str | None = None,
+    correction: str = "analytic",
+    correction_lags: int | None = None,
     controls: str | Iterable[str] | None = None,
     where: Where = None,
     unit: str | Sequence[str] | None = None,
@@ -70,6 +72,12 @@ def logit(
     """Fit the log odds of an outcome of 0 and 1, net of absorbed effects. The arguments are those of `poisson`.
 
     `vcov` is by default `"iid"`, the inverse information, and under analytic weights `"hc1"`.
+
+    Args:
+        correction: `"analytic"` removes the bias that one or two absorbed effects give the coefficients, by
+            Fernandez-Val and Weidner's formula. `"none"` is plain maximum likelihood.
+        correction_lags: How many of a unit's earlier outcomes the correction lets the regressors depend on. By
+            default 1 if the lagged outcome is a regressor, and else 0.
     """
     return _fit(LOGIT, **locals())
 
@@ -79,6 +87,8 @@ def probit(
     data: Any,
     *,
     offset: str | None = None,
+    correction: str = "analytic",
+    correction_lags: int | None = None,
     controls: str | Iterable[str] | None = None,
     where: Where = None,
     unit: str | Sequence[str] | None = None,
@@ -105,6 +115,8 @@ def _fit(
     *,
     offset: str | None,
     exposure: str | None = None,
+    correction: str = "none",
+    correction_lags: int | None = None,
     controls: str | Iterable[str] | None,
     vcov: Vcov,
     cluster: Cluster,
@@ -112,7 +124,11 @@ def _fit(
 ) -> LikelihoodFit:
     rows = SampleOptions(**choice_of_rows)
     options = LikelihoodOptions(
-        family=family, offset=_variable(offset, "offset", data), exposure=_variable(exposure, "exposure", data)
+        family=family,
+        offset=_variable(offset, "offset", data),
+        exposure=_variable(exposure, "exposure", data),
+        corrects_bias=one_of(correction, "correction", ("analytic", "none")) == "analytic",
+        correction_lags=None if correction_lags is None else whole_number(correction_lags, "correction_lags", least=0),
     )
     # The information is the variance of the scores only in a true likelihood, whose weights count observations.
     is_true_likelihood = family.binary and (rows.weights is None or str(rows.weight_kind).lower() == "frequency")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,14 +10,14 @@ import numpy as np
 
 from fwl.api.fit import Fit
 from fwl.api.formula_result import FormulaResult
-from fwl.checks import flag
+from fwl.checks import flag, name_list
 from fwl.errors import FwlError
 from fwl.estimation.likelihood import rows
 from fwl.estimation.likelihood.families import PROBIT
 from fwl.estimation.separation.rows import separated_rows
 from fwl.inference.covariance.information import for_likelihood
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
-from fwl.models.likelihood import Likelihood
+from fwl.models.likelihood import Likelihood, uncorrected
 from fwl.models.regress import Regression
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from fwl.analysis.names import Names
     from fwl.api.analyses import Partial
+    from fwl.api.marginal_effects import MarginalEffects
     from fwl.present.summary import Summary
     from fwl.present.tables.column import TableColumn
 
@@ -145,14 +146,27 @@ class LikelihoodFit(FormulaResult):
         regression = Fit(self._regression).with_vcov(vcov, cluster)._regression
         return LikelihoodFit(replace(self._likelihood, regression=regression))
 
+    def marginal_effects(self, variables: str | Iterable[str] | None = None) -> MarginalEffects:
+        """How each variable moves the expected outcome, averaged over the rows, under the fit's covariance.
+
+        A number has its derivative through all the terms that it is in, a dummy its change from 0 to 1, and a category
+        each level's change from the base. By default they are the variables of the reported terms.
+        """
+        from fwl.analysis.marginal.effects import average_effects
+        from fwl.api.marginal_effects import MarginalEffects
+
+        names = None if variables is None else name_list(variables, "variables")
+        return MarginalEffects(self._likelihood, average_effects(self._likelihood, names))
+
     def partial(self, terms: Names) -> Partial:
         """`Fit.partial` of the last working regression, whose slopes are the maximum likelihood estimates.
 
         Its outcome is the linear index plus the working residual, and its weights are each row's information.
+        The estimates are those before any correction of their bias.
         """
         from fwl.api.analyses import Partial
 
-        return Partial(self._regression, terms)
+        return Partial(uncorrected(self._likelihood), terms)
 
     def _table_column(self) -> TableColumn:
         from fwl.present.likelihood import table_column

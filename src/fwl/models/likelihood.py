@@ -12,13 +12,16 @@ from fwl.columns.expansion import expand, numeric_column
 from fwl.data.sources.opening import as_literal
 from fwl.errors import FwlError
 from fwl.estimation.comparison_group import check_missing_levels
+from fwl.estimation.incidental.correction import Correction, at_index, corrected, why_no_correction
 from fwl.estimation.likelihood.families import Family
 from fwl.estimation.likelihood.goodness import Goodness, goodness_of
 from fwl.estimation.likelihood.newton import Maximum
 from fwl.estimation.likelihood.problem import Offset, Problem, check_values
+from fwl.estimation.likelihood.refit import design_at
 from fwl.estimation.roles import Roles
 from fwl.estimation.separation.maximum import finite_maximum
 from fwl.estimation.separation.terms import estimate_finite, separating_columns
+from fwl.estimation.solve import solve
 from fwl.estimation.variation import has_constant
 from fwl.formula.parse import parse_model
 from fwl.formula.spec import Spec, span_constant
@@ -38,6 +41,8 @@ class LikelihoodOptions:
     family: Family
     offset: Variable | None = None
     exposure: Variable | None = None
+    corrects_bias: bool = False  # where a correction is known
+    correction_lags: int | None = None  # None to go by the regressors
 
     @property
     def numbers(self) -> list[Variable]:
@@ -53,6 +58,7 @@ class Likelihood:
     maximum: Maximum
     regression: Regression  # the last working regression, whose coefficients and covariance are the model's
     goodness: Goodness
+    correction: Correction | None  # with one, all else is at the corrected coefficients
 
 
 def fit_likelihood(
@@ -87,12 +93,27 @@ def fit_on_sample(
         maximum = finite_maximum(sample, problem, spec.outcome, drop_singletons=drop_singletons)
         separating = separating_columns(maximum.design, sample, problem.regressors)
         model = estimate_finite(maximum.design, roles, separating)
+        correction = None
+        if options.corrects_bias and spec.effects and problem.regressors and not why_no_correction(maximum):
+            maximum, correction = corrected(maximum, model, options.correction_lags)
+            model = at_index(estimate_finite(maximum.design, roles, separating), maximum.index)
         goodness = goodness_of(maximum.sample, maximum.problem, maximum.index)
     _warn_of_dropped_terms(model)
     regression = infer(spec, model, for_likelihood(estimator))
     has_constant(model.estimate)  # this may read rows, which a table must never need to
     maximum.sample.exposed = maximum.design.sample.exposed = True
-    return Likelihood(options=options, maximum=maximum, regression=regression, goodness=goodness)
+    return Likelihood(options=options, maximum=maximum, regression=regression, goodness=goodness, correction=correction)
+
+
+def uncorrected(likelihood: Likelihood) -> Regression:
+    """The working regression at the maximum of the likelihood. After a correction it is made again."""
+    regression, correction = likelihood.regression, likelihood.correction
+    if correction is None:
+        return regression
+    with likelihood.maximum.sample.checked():
+        design = design_at(likelihood.maximum, correction.plain)
+        estimate = solve(design, regression.roles.outcome, regression.roles.exogenous, regression.estimate.reported)
+        return infer(regression.spec, replace(regression.model, estimate=estimate), regression.estimator)
 
 
 def problem_of(spec: Spec, sample: Sample, options: LikelihoodOptions) -> tuple[Problem, Roles]:

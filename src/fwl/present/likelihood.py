@@ -7,6 +7,7 @@ from typing import Any
 
 from fwl.models.likelihood import Likelihood
 from fwl.present import summary
+from fwl.present.correction import correction_figures, correction_lines, plain_estimates
 from fwl.present.formats import format_value
 from fwl.present.summary import Summary
 from fwl.present.tables.column import TableColumn, regression_column
@@ -23,7 +24,10 @@ def summarise(likelihood: Likelihood, level: float = 0.95) -> Summary:
         figures.append(f"Offset: {problem.offset.name}")
     errors, counts, *rest = summary.describe(regression, shares={})
     title = f"{problem.family.name}: {regression.spec.formula}"
-    return Summary.of(summary.summary_columns(regression, level), title, [errors, counts, *figures, *rest])
+    columns = summary.summary_columns(regression, level)
+    if likelihood.correction is not None:
+        columns["uncorrected"] = plain_estimates(likelihood)
+    return Summary.of(columns, title, [*correction_lines(likelihood), errors, counts, *figures, *rest])
 
 
 def statistics(likelihood: Likelihood) -> dict[str, float]:
@@ -41,6 +45,7 @@ def as_dict(likelihood: Likelihood, level: float = 0.95) -> dict[str, Any]:
         **statistics(likelihood),
         "null_deviance": likelihood.goodness.null_deviance,
         "iterations": maximum.steps,
+        **correction_figures(likelihood),
     }
     return summary.as_dict(likelihood.regression, level, figures=figures)
 
@@ -51,6 +56,7 @@ def table_column(likelihood: Likelihood) -> TableColumn:
     shared = {name: column.statistics[name] for name in ("nobs", "df_resid", "clusters")}
     figures = shared | statistics(likelihood) | {"mean": likelihood.goodness.outcome_mean}
     weight = likelihood.maximum.sample.rules.weight
+    method = likelihood.options.family.name + (", corrected" if likelihood.correction else "")
     return replace(
-        column, method=likelihood.options.family.name, weights=weight.name if weight else "", statistics=figures
+        column, method=method, weights=weight.name if weight else "", statistics=figures
     )

@@ -27,13 +27,19 @@ def require_rows(sample: Sample, outcome: str) -> Sample:
     )
 
 
+def separated_positions(partition: SamplePartition, scan: PartitionScan, outcome: Variable, *, binary: bool) -> np.ndarray:
+    """Where a partition's separated rows are: those that were dropped as fitted exactly, and are at a bound."""
+    if scan.singletons is None:
+        return np.zeros(0, np.intp)
+    return scan.singletons if binary else scan.singletons[partition.values.number(outcome).at(scan.singletons) == 0]
+
+
 def separated_rows(sample: Sample, outcome: Variable, *, binary: bool) -> Any:
-    """For each input row, whether it is separated: it was dropped as fitted exactly, and is at a bound."""
+    """For each input row, whether it is separated."""
 
     def compute(partition: SamplePartition, scan: PartitionScan) -> np.ndarray:
         separated = np.zeros(scan.rows, bool)
-        if scan.singletons is not None:
-            separated[scan.singletons] = binary or partition.values.number(outcome).at(scan.singletons) == 0
+        separated[separated_positions(partition, scan, outcome, binary=binary)] = True
         return separated
 
     return sample.per_row(compute, SEPARATED, [outcome])

@@ -1,0 +1,138 @@
+"""How the error of the estimated effects bears on each row, to first order in one over the levels' sizes.
+
+With S for a level's expected information and Q for the variance of its score, the error of its effect has variance
+Q / S². Q equals S unless there are analytic weights. The errors of two effects add.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.columns.column import Column
+from fwl.estimation.design import Design, design_of
+from fwl.estimation.incidental.curves import bend, both_scores
+from fwl.estimation.incidental.history import History, earlier_scores
+from fwl.estimation.likelihood.families import Family, Logit
+from fwl.estimation.likelihood.index import LinearIndex
+from fwl.estimation.likelihood.newton import Maximum
+from fwl.estimation.likelihood.problem import Problem, in_block, over_blocks
+from fwl.formula.variable import Variable
+from fwl.sample.partition import BlockRange, Levels, Reweighting, SamplePartition
+
+# Information that underflows is raised to this.
+_LEAST_INFORMATION = 1e-100
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _ExpectedInformation(Reweighting):
+    """Weights of each row's expected information at an index."""
+
+    problem: Problem
+    index: LinearIndex
+    prior: Variable | None
+    centre: float
+
+    @property
+    def name(self) -> str:
+        return "expected information"
+
+    @property
+    def variables(self) -> list[Variable]:
+        return self.problem.variables + ([] if self.prior is None else [self.prior])
+
+    def of(self, partition: SamplePartition) -> np.ndarray:
+        one, zero = both_scores(self.problem.family, self.index.rows(partition))
+        information = np.maximum(-one * zero, _LEAST_INFORMATION)
+        return information if partition.counts is None else information * partition.counts
+
+
+def expected_design(maximum: Maximum) -> Design:
+    """A design that starts with the regressors, under the expected information. A logit's is the observed one."""
+    sample, problem = maximum.sample, maximum.problem
+    if isinstance(problem.family, Logit):
+        return maximum.design
+    prior = sample.rules.weight
+    assert prior is None or isinstance(prior, Variable)
+    weights = _ExpectedInformation(problem=problem, index=maximum.index, prior=prior, centre=sample.typical_weight)
+    return design_of(sample.with_weights(weights), problem.regressors, problem.effects)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EffectNoise:
+    """It takes blocks of the expected design's sample, and can be sent to a worker."""
+
+    family: Family
+    index: LinearIndex
+    levels: Sequence[Levels]
+    inverses: Sequence[np.ndarray]  # for each effect, 1 / S by level
+    variances: Sequence[np.ndarray]  # and Q / S²; the same object if there are no analytic weights
+    earlier: tuple[int, Column] | None  # the position of the units' effect, and `earlier_scores`
+
+    def variance(self, block: BlockRange) -> np.ndarray:
+        """The variance of the error of each row's effects."""
+        return self._summed(self.variances, block)
+
+    def feedback(self, block: BlockRange) -> np.ndarray | float:
+        """The part of each row's error that its unit's earlier outcomes made, which its regressors may depend on."""
+        if self.earlier is None:
+            return 0.0
+        unit, scores = self.earlier
+        return in_block(scores, block) * self.inverses[unit].take(block.codes(self.levels[unit]))
+
+    def pull(self, block: BlockRange) -> np.ndarray:
+        """The column whose regression on the design, under the expected information, is minus the index's bias."""
+        eta, variance = self.index.in_block(block), self.variance(block)
+        bends = bend(self.family, eta)
+        pull = bends * variance / 2 + self.feedback(block)
+        if self.variances is not self.inverses and not isinstance(self.family, Logit):
+            # A probit's observed information moves with its score. That cancels only if a level's weights are equal.
+            one, zero = both_scores(self.family, eta)
+            pull += (bends - one - zero) * (variance - block.counts * self._summed(self.inverses, block))
+        return pull
+
+    def _summed(self, tables: Sequence[np.ndarray], block: BlockRange) -> np.ndarray:
+        first, *others = (table.take(block.codes(one)) for one, table in zip(self.levels, tables, strict=True))
+        return sum(others, first)
+
+
+def effect_noise(maximum: Maximum, design: Design, history: History | None) -> EffectNoise:
+    """The noise of one or two effects with no slopes. `design` is the maximum's `expected_design`."""
+    effects, rules = design.swept.effects, maximum.sample.rules
+    assert effects is not None
+    levels, masses = effects.layout.levels, [basis.weights for basis in effects.layout.bases]
+    inverses = [1 / mass for mass in masses]
+    if len(levels) == 2:  # each connected set beyond the first takes up a level of the second effect
+        inverses[1] *= (effects.rank.value - levels[0].size) / (levels[1].size - 1)
+    variances = inverses
+    if rules.weight is not None and not rules.frequency:
+        variances = [own * q / mass for own, q, mass in zip(inverses, _score_variances(design), masses, strict=True)]
+    earlier = None
+    if history is not None:
+        earlier = effects.layout.absorbed.index(history.unit), earlier_scores(maximum, history)
+    return EffectNoise(
+        family=maximum.problem.family,
+        index=maximum.index,
+        levels=levels,
+        inverses=inverses,
+        variances=variances,
+        earlier=earlier,
+    )
+
+
+def _score_variances(design: Design) -> list[np.ndarray]:
+    """For each effect, Q by level under analytic weights."""
+    layout = design.swept.reader.layout
+    assert layout is not None
+
+    def work(blocks: Iterator[BlockRange]) -> list[np.ndarray]:
+        sums = [np.zeros(one.size) for one in layout.levels]
+        for block in blocks:
+            assert block.weights is not None
+            for own, one in zip(sums, layout.levels, strict=True):
+                np.add.at(own, block.codes(one), block.weights * block.counts)
+        return sums
+
+    return over_blocks(design.sample, work, layout.variables)

@@ -1,0 +1,42 @@
+"""Corrected coefficients and average marginal effects against values frozen from R's alpaca 0.3.5."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fwl
+from reference.freeze_alpaca import CASES, FROZEN, dynamic_panel
+
+EXPECTED = json.loads(FROZEN.read_text())
+PANEL = dynamic_panel()
+pytestmark = [pytest.mark.parametrize("case", CASES), pytest.mark.parametrize("family", EXPECTED)]
+
+
+@cache
+def fitted(family, case, correction="analytic"):
+    formula, lags = CASES[case]
+    lags = lags if lags > 1 else None  # one lag is found without being asked for
+    return getattr(fwl, family)(formula, PANEL, correction=correction, correction_lags=lags)
+
+
+def test_coefficients(family, case):
+    fit, expected = fitted(family, case), EXPECTED[family][case]
+    assert [fit.nobs] == expected["nobs"] and fit.nobs < len(PANEL)
+    assert_allclose(list(fit.to_dict()["uncorrected"].values()), expected["plain"], rtol=1e-6)
+    assert_allclose(fit.coef(), expected["coef"], rtol=1e-6)
+    if family == "logit":  # alpaca's probit has the expected information
+        assert_allclose(fit.se(), expected["se"], rtol=1e-6)
+
+
+def test_marginal_effects(family, case):
+    fit, expected = fitted(family, case), EXPECTED[family][case]
+    assert_allclose(fitted(family, case, "none").marginal_effects().coef(), expected["plain_effects"], rtol=1e-6)
+    # alpaca averages the effects over all rows, but their bias over only those that are not separated.
+    bias = np.array(expected["effects_bias"])
+    effects = fit.with_vcov("hc0").marginal_effects()
+    assert_allclose(effects.coef(), expected["effects"] + bias * (1 - fit.nobs / len(PANEL)), rtol=1e-6)
+    if family == "logit":
+        assert_allclose(effects.se(), expected["effects_se"], rtol=1e-6)
