@@ -5,12 +5,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
-
-import fwl
 import sources
 from choices import written_out
+from numpy.testing import assert_allclose
 from reference.freeze_alpaca import dynamic_panel
+
+import fwl
 
 PANEL = dynamic_panel(units=60)
 PANEL["times"], PANEL["w"] = np.arange(len(PANEL)) % 3 + 1, np.linspace(0.5, 2, len(PANEL)) % 0.37 + 0.2
@@ -50,11 +50,13 @@ def test_the_plain_estimate_is_shown_and_is_that_of_partial():
     assert fit.to_dict()["uncorrected"] == pytest.approx(plain.coef().to_dict())
     assert "uncorrected" in fit.summary() and "Bias correction: none." in plain.summary()
     assert "Logit, corrected" in fwl.table([fit, plain])
-    assert_allclose(fit.partial("x").coef(), plain.coef()["x"], rtol=1e-6)
+    assert_allclose(fit.partial("x").table().slope, plain.coef()["x"], rtol=1e-6)
     assert pickle.loads(pickle.dumps(fit)).summary() == fit.summary()
 
 
-@pytest.mark.parametrize(("effects", "obstacle"), [("unit + period + times", "more than two"), ("period[w]", "varying")])
+@pytest.mark.parametrize(
+    ("effects", "obstacle"), [("unit + period + times", "more than two"), ("period[w]", "varying")]
+)
 def test_none_is_known(effects, obstacle):
     fit, plain = (fwl.logit(f"y ~ x | {effects}", PANEL, correction=kind) for kind in ("analytic", "none"))
     assert f"none is known for {obstacle}" in fit.summary() and fit.coef().equals(plain.coef())
@@ -72,7 +74,9 @@ def test_frequencies_count_as_rows_and_other_weights_have_no_unit(family):
     repeated = fit(formula, PANEL.loc[PANEL.index.repeat(PANEL.times)])
     counted = fit(formula, PANEL, weights="times", weight_kind="frequency")
     assert_allclose(counted.coef(), repeated.coef(), rtol=1e-6)
-    assert_allclose(counted.marginal_effects().tidy().iloc[:, 1:3], repeated.marginal_effects().tidy().iloc[:, 1:3], rtol=1e-6)
+    assert_allclose(
+        counted.marginal_effects().tidy().iloc[:, 1:3], repeated.marginal_effects().tidy().iloc[:, 1:3], rtol=1e-6
+    )
     assert_allclose(fit(formula, PANEL.assign(w=1e5), weights="w").coef(), fit(formula, PANEL).coef(), rtol=1e-6)
     assert_allclose(fit(formula, PANEL, weights="w").coef(), fit(formula, PANEL, weights="w * 1e-9").coef(), rtol=1e-6)
 

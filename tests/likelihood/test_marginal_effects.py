@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from choices import OUTCOMES, choice_panel, written_out
 from numpy.testing import assert_allclose
+from separated import plain_fit
 
 import fwl
-from choices import OUTCOMES, choice_panel, written_out
 from fwl.errors import NotEstimable
-from separated import plain_fit
 
 PANEL = choice_panel()
 PANEL["d"], PANEL["even"] = 1 * (PANEL.w > 1.2), PANEL.unit % 2
@@ -21,7 +21,9 @@ PANEL["d"], PANEL["even"] = 1 * (PANEL.w > 1.2), PANEL.unit % 2
 def test_against_get_margeff(family, effects, errors):
     formula = f"{OUTCOMES[family]} ~ x + np.log(t) + d"
     dummies = "".join(f" + C({name})" for name in effects)
-    theirs = getattr(smf, family)(formula + dummies, PANEL).fit(disp=0, tol=1e-12, cov_type={"iid": "nonrobust", "hc0": "HC0"}[errors])
+    theirs = getattr(smf, family)(formula + dummies, PANEL).fit(
+        disp=0, tol=1e-12, cov_type={"iid": "nonrobust", "hc0": "HC0"}[errors]
+    )
     expected = theirs.get_margeff(dummy=True).summary_frame().loc[["x", "np.log(t)", "d"]]
     found = plain_fit(family, formula + (" | unit + half" if effects else ""), PANEL, vcov=errors).marginal_effects()
     assert found.coef().index.tolist() == expected.index.tolist()
@@ -31,7 +33,10 @@ def test_against_get_margeff(family, effects, errors):
 
 def by_delta_method(fit, frame, high, low, scale, weights=None):
     """The mean difference of two predictions over `scale`, and its standard error."""
-    link, stacked = fit.model.family.link, pd.concat([frame, frame.assign(**high), frame.assign(**low)], ignore_index=True)
+    link, stacked = (
+        fit.model.family.link,
+        pd.concat([frame, frame.assign(**high), frame.assign(**low)], ignore_index=True),
+    )
     _, high, low = np.split(smf.ols(fit.model.formula, stacked).exog, 3)
     slopes = [link.inverse_deriv(matrix @ fit.params.values)[:, None] * matrix for matrix in (high, low)]
     gradient = np.average(slopes[0] - slopes[1], axis=0, weights=weights) / scale
@@ -57,9 +62,13 @@ D, KIND = ({"d": 1}, {"d": 0}, 1), ({"kind": 2}, {"kind": 0}, 1)
 )
 def test_a_variable_in_several_terms_has_its_whole_effect(family, terms, theirs, changes):
     expected = written_out(family, f"{theirs or terms} + C(unit) + C(unit):z", PANEL, var_weights=PANEL.w)
-    found = plain_fit(family, f"{OUTCOMES[family]} ~ {terms} | unit[z]", PANEL, weights="w", vcov="iid").marginal_effects()
+    found = plain_fit(
+        family, f"{OUTCOMES[family]} ~ {terms} | unit[z]", PANEL, weights="w", vcov="iid"
+    ).marginal_effects()
     for name, change in changes.items():
-        assert_allclose([found.coef()[name], found.se()[name]], by_delta_method(expected, PANEL, *change, PANEL.w), rtol=1e-6)
+        assert_allclose(
+            [found.coef()[name], found.se()[name]], by_delta_method(expected, PANEL, *change, PANEL.w), rtol=1e-6
+        )
 
 
 def test_controls_count_and_are_shown_only_if_asked_for():
@@ -70,12 +79,16 @@ def test_controls_count_and_are_shown_only_if_asked_for():
 
 
 def test_a_spline_has_the_derivative_of_the_polynomial_that_it_is():
-    spline, cubic = (fwl.poisson(f"count ~ {term} | unit", PANEL).marginal_effects() for term in ("bs(x, df=3)", "poly(x, 3)"))
+    spline, cubic = (
+        fwl.poisson(f"count ~ {term} | unit", PANEL).marginal_effects() for term in ("bs(x, df=3)", "poly(x, 3)")
+    )
     assert_allclose([spline.coef(), spline.se()], [cubic.coef(), cubic.se()], rtol=1e-6)
 
 
 def test_clusters_that_hold_no_effect_match_the_delta_method():
-    expected = written_out("poisson", "x + C(unit)", PANEL, cov_type="cluster", cov_kwds={"groups": PANEL.period, "use_correction": False})
+    expected = written_out(
+        "poisson", "x + C(unit)", PANEL, cov_type="cluster", cov_kwds={"groups": PANEL.period, "use_correction": False}
+    )
     found = fwl.poisson("count ~ x | unit", PANEL, cluster="period", vcov="cr0").marginal_effects()
     assert_allclose([found.coef()["x"], found.se()["x"]], by_delta_method(expected, PANEL, *X), rtol=1e-6)
 
@@ -90,7 +103,10 @@ def test_clusters_that_hold_an_effect_still_count_its_noise():
 @pytest.mark.parametrize("family", ["poisson", "logit"])
 def test_separated_rows_count_as_no_effect(family):
     frame = PANEL.assign(**{OUTCOMES[family]: PANEL[OUTCOMES[family]] * (PANEL.unit > 5)})
-    whole, part = (plain_fit(family, f"{OUTCOMES[family]} ~ x + d | unit", rows, weights="w").marginal_effects() for rows in (frame, frame[frame.unit > 5]))
+    whole, part = (
+        plain_fit(family, f"{OUTCOMES[family]} ~ x + d | unit", rows, weights="w").marginal_effects()
+        for rows in (frame, frame[frame.unit > 5])
+    )
     share = frame.w[frame.unit > 5].sum() / frame.w.sum()
     assert_allclose([whole.coef(), whole.se()], [share * part.coef(), share * part.se()], rtol=1e-7)
 

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from reference.freeze_alpaca import CASES, FROZEN, dynamic_panel
 
 import fwl
-from reference.freeze_alpaca import CASES, FROZEN, dynamic_panel
 
 EXPECTED = json.loads(FROZEN.read_text())
 PANEL = dynamic_panel()

@@ -57,6 +57,4 @@ def table_column(likelihood: Likelihood) -> TableColumn:
     figures = shared | statistics(likelihood) | {"mean": likelihood.goodness.outcome_mean}
     weight = likelihood.maximum.sample.rules.weight
     method = likelihood.options.family.name + (", corrected" if likelihood.correction else "")
-    return replace(
-        column, method=method, weights=weight.name if weight else "", statistics=figures
-    )
+    return replace(column, method=method, weights=weight.name if weight else "", statistics=figures)

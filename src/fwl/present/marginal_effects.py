@@ -17,7 +17,9 @@ def summarise(likelihood: Likelihood, effects: AverageEffects, level: float) -> 
     columns = headed(effects.table, level)
     if math.isinf(covariance.df):
         columns = {"z" if name == "t" else name: values for name, values in columns.items()}
-    columns["change"] = [None if term in effects.dropped else effects.discrete.get(term, "derivative") for term in effects.table.terms]
+    columns["change"] = [
+        None if term in effects.dropped else effects.discrete.get(term, "derivative") for term in effects.table.terms
+    ]
     rows = f"Averaged over {regression.estimate.nobs:,} observations"
     if effects.separated_share:
         rows += f" and the separated rows, {effects.separated_share:.1%} of all, in which every effect is zero"

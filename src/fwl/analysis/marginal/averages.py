@@ -60,7 +60,9 @@ def sums_of(likelihood: Likelihood, changes: Sequence[Change]) -> Sums:
                 scatter(pad(slopes), dummies, by_level, factors=None, start=block.range.start)
         return [totals, gradients, by_level[:, :count], moved]
 
-    (effects, spread), gradients, by_level, moved = swept.reduce(work, weighted=False, also=problem.variables, levels=height)
+    (effects, spread), gradients, by_level, moved = swept.reduce(
+        work, weighted=False, also=problem.variables, levels=height
+    )
     if expected is not None and noise is not None:
         effects -= spread - _fitted_pull(expected.swept, noise, problem) @ by_level
     return Sums(effects, gradients, by_level, moved)
@@ -145,7 +147,9 @@ def scores_of(estimate: Estimate, sums: Sums) -> tuple[Scores, Scores | None]:
 
     def with_influence(through_coefficients: np.ndarray, bread: np.ndarray) -> Scores:
         product = ScoreProduct(residual, np.vstack([through_coefficients, np.eye(count)]))
-        return replace(scores, swept=Swept(swept.sample, swept.effects, wider), products=(product,), bread=(bread + bread.T) / 2)
+        return replace(
+            scores, swept=Swept(swept.sample, swept.effects, wider), products=(product,), bread=(bread + bread.T) / 2
+        )
 
     return with_influence(influence, bread + own_bread), with_influence(0 * influence, own_bread)
 

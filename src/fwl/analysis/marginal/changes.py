@@ -7,7 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwl.analysis.marginal.settings import Recomputed, Setting, extent_of, is_continuous, others_in, value_at, with_factor
+from fwl.analysis.marginal.settings import (
+    Recomputed,
+    Setting,
+    extent_of,
+    is_continuous,
+    others_in,
+    value_at,
+    with_factor,
+)
 from fwl.columns.column import Column, Product
 from fwl.data.ids import label_order
 from fwl.errors import NotEstimable

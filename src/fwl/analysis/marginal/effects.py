@@ -54,7 +54,9 @@ def average_effects(likelihood: Likelihood, variables: Sequence[str] | None) -> 
     if dropped:
         warn(f"No marginal effect, so reported as NaN: {_causes(dropped)}.")
     names, is_found = [change.name for change in found], [change.name not in dropped for change in changes]
-    table = CoefficientTable(terms=names, estimates=sums.effects, errors=np.sqrt(covariance.matrix.diagonal()), df=covariance.each_df)
+    table = CoefficientTable(
+        terms=names, estimates=sums.effects, errors=np.sqrt(covariance.matrix.diagonal()), df=covariance.each_df
+    )
     matrix = np.full((len(changes), len(changes)), np.nan)
     matrix[np.ix_(is_found, is_found)] = covariance.matrix
     return AverageEffects(
@@ -72,7 +74,11 @@ def _chosen(changes: Sequence[Change], variables: Sequence[str]) -> list[Change]
     chosen: dict[str, Change] = {}
     for name in variables:
         typed = name.replace(" ", "")
-        own = [one for one in changes if typed in (text.replace(" ", "") for text in (one.name, one.variable, f"C({one.variable})"))]
+        own = [
+            one
+            for one in changes
+            if typed in (text.replace(" ", "") for text in (one.name, one.variable, f"C({one.variable})"))
+        ]
         if not own:
             raise unknown("variable with a marginal effect", name, dict.fromkeys(one.variable for one in changes))
         chosen |= {change.name: change for change in own}

@@ -95,4 +95,6 @@ def at_index(model: ModelEstimate, index: LinearIndex) -> ModelEstimate:
     """A working regression with the coefficients of its own index, in place of those of a step from there."""
     estimate = model.estimate
     residual = np.append(-index.coefficients, 1.0)
-    return replace(model, estimate=replace(estimate, coefficients=index.coefficients[estimate.reported], residual=residual))
+    return replace(
+        model, estimate=replace(estimate, coefficients=index.coefficients[estimate.reported], residual=residual)
+    )

@@ -27,7 +27,9 @@ def require_rows(sample: Sample, outcome: str) -> Sample:
     )
 
 
-def separated_positions(partition: SamplePartition, scan: PartitionScan, outcome: Variable, *, binary: bool) -> np.ndarray:
+def separated_positions(
+    partition: SamplePartition, scan: PartitionScan, outcome: Variable, *, binary: bool
+) -> np.ndarray:
     """Where a partition's separated rows are: those that were dropped as fitted exactly, and are at a bound."""
     if scan.singletons is None:
         return np.zeros(0, np.intp)
