@@ -233,9 +233,15 @@ def present(raw: pa.ChunkedArray) -> np.ndarray | None:
     """Which rows of an Arrow column are not null; None if all."""
     if not raw.null_count:
         return None
-    # Arrow's to_numpy would import pandas, which is a quarter of a small command's time.
-    flags = raw.is_valid().cast("uint8")
-    return np.concatenate([shared_values(chunk) for chunk in getattr(flags, "chunks", [flags])]).view(bool)
+    flags = raw.is_valid()
+    return np.concatenate([_truths(chunk) for chunk in getattr(flags, "chunks", [flags]) if len(chunk)])
+
+
+def _truths(flags: pa.BooleanArray) -> np.ndarray:
+    """Arrow's bits as numpy's bytes. Its own cast is far slower, and its to_numpy would import pandas."""
+    first_byte, skipped = divmod(flags.offset, 8)
+    packed = np.frombuffer(flags.buffers()[1], np.uint8, offset=first_byte)
+    return np.unpackbits(packed, count=skipped + len(flags), bitorder="little")[skipped:].view(bool)
 
 
 def take(raw: Raw, positions: np.ndarray) -> Raw:
