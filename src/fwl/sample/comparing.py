@@ -13,8 +13,8 @@ import numpy as np
 from fwl.data.ids import factorize
 from fwl.data.numbers import NumericView
 from fwl.data.raw import Raw, decoded, kind_of, to_arrow, to_list, to_raw
-from fwl.data.read import parse_times
 from fwl.errors import FwlError, listing
+from fwl.sample.time_values import time_values
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ _OPERATORS = {"==": operator.eq, "<": operator.lt, "<=": operator.le}
 _DATE_LIKE = re.compile(
     r"\d+[-/ a-z]+\d|\d+\.\d+\.\d|(q[1-4]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d", re.IGNORECASE
 )
-_FULL_YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
+_WITH_YEAR = re.compile(r".*(?<!\d)(19|20)\d\d(?!\d)")
 # Text that names a stretch of time, and how long that is, as pandas calls it.
 _SPANS = ((r"\d{4}", "Y"), (r"\d{4}\W?[Qq]\d", "Q"), (r"\d{4}[-/Mm]\d\d?|[A-Za-z]+\W*\d{4}", "M"), (r"[^:]*", "D"))
 
@@ -136,19 +136,23 @@ def _comparable(left: Side, right: Side, dayfirst: bool | None, *, in_order: boo
     if "time" in kinds:
         return _in_one_zone(_times(left, dayfirst), _times(right, dayfirst))
     first, second = (np.array(to_list(side.plain), object) for side in (left, right))
-    examples = (str(first[0]), str(second[0]))
-    if (any if in_order else all)(map(_DATE_LIKE.match, examples)):
+    if (any if in_order else all)(_some_match(_DATE_LIKE, labels) for labels in (second, first)):
         try:
             return _in_one_zone(_times(left, dayfirst), _times(right, dayfirst))
         except FwlError:
             # As text, 1/2/2021 is before 9/2/2020 and differs from 2021-01-02. Codes such as 10-20 are no dates.
-            if in_order or (all(map(_FULL_YEAR.search, examples)) and set(first).isdisjoint(second)):
+            have_years = _some_match(_WITH_YEAR, first) and _some_match(_WITH_YEAR, second)
+            if in_order or (have_years and set(first).isdisjoint(second)):
                 raise
     if in_order and right.typed is not None and kind_of(left.entries) == "category":
         return np.arange(len(first)), _position(right, left)
     if in_order and left.typed is not None and kind_of(right.entries) == "category":
         return _position(left, right), np.arange(len(second))
     return first, second
+
+
+def _some_match(pattern: re.Pattern[str], labels: np.ndarray) -> bool:
+    return any(pattern.match(str(label)) for label in labels)
 
 
 def _position(value: Side, categories: Side) -> np.ndarray:
@@ -191,7 +195,7 @@ def _times(side: Side, dayfirst: bool | None) -> pd.DatetimeIndex:
         is_year = side.typed is not None and re.fullmatch(r"\d{4}(\d{4})?", side.name)
         if is_year:
             return pd.DatetimeIndex([pd.Timestamp(side.name)])
-        entries = parse_times(entries, side.name if side.typed is None else "where=", dayfirst)
+        entries = to_arrow(time_values(entries, side.name if side.typed is None else "where=", dayfirst))
     if not str(entries.type).startswith(("date", "timestamp")):
         raise FwlError(f"In where=, '{side.name}' is compared as a date, but is none. Write one as in '2020-01-31'.")
     return pd.DatetimeIndex(entries.to_pandas(date_as_object=False))
