@@ -46,7 +46,6 @@ def test_against_fixest(case):
     [
         {},
         {"cluster": "f", "weights": "w"},
-        {"vcov": "hc0", "weights": "w"},
         {"cluster": "g", "vcov": "cr0", "singletons": "keep"},
         {"cluster": ["f", "t"], "weights": "w", "weight_kind": "frequency"},
         {"cluster": ["g", "region"], "where": "t > 1"},
@@ -69,6 +68,7 @@ def test_covariances_with_passes_of_their_own(arguments):
     ("formula", "count"),
     [
         ("y1 + y2 ~ x | csw0(f, g[a])", 6),
+        (["y1 ~ x + z | g[[a]]", "y1 ~ x+z | g[[a]]", "y2 ~ x | g[[a]] | d ~ z"], 2),
         (["y1 ~ x", "y1 ~ 0 + x", "y1 ~ 0 + kind + x", "y1 ~ kind*x", "y1 ~ kind:x", "x ~ y1"], 6),
         ("y1 ~ sw(kind, C(kind, contr.sum), i(kind, ref='q'), C(t)) + sw0(b) | f", 8),
         ("y1 + y2 ~ sw0(x) | f | d ~ csw(z, a)", 8),
@@ -180,6 +180,12 @@ def test_streaming(kind, cluster, tmp_path, monkeypatch):
     assert found[0]._regression.design.sample.streamed
     pd.testing.assert_frame_equal(found.adjust().tidy(), expected.tidy(), rtol=1e-7)
     np.testing.assert_allclose(sources.to_pandas(found[1].resid()), expected[1].resid(), atol=1e-9)
+
+
+@pytest.mark.parametrize(("vcov", "kind"), [("hc0", "analytic"), ("hc1", "frequency")])
+def test_streamed_rows_share_the_pass_without_clusters(vcov, kind, tmp_path, monkeypatch):
+    data = sources.build("parquet", panel(), tmp_path, monkeypatch, [100, 260])
+    assert_each_equals_its_own("y1 + y2 ~ csw(x, a)", data, 4, vcov=vcov, weights="w", weight_kind=kind)
 
 
 def test_a_split_is_a_where():

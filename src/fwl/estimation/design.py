@@ -11,7 +11,7 @@ import numpy as np
 
 from fwl.columns.column import CONSTANT, Column
 from fwl.formula.spec import Absorbed
-from fwl.kernels.layout import pad, padded
+from fwl.kernels.layout import pad
 from fwl.projection.factor import Factor, factorise, total_weight
 from fwl.projection.reader import Block, Reader
 from fwl.projection.sweep import Swept, sweep_columns
@@ -108,10 +108,7 @@ def swept_of(sample: Sample, columns: Sequence[Column], effects: Sequence[Absorb
 def some_of(swept: Swept, places: list[int], columns: Sequence[Column]) -> Swept:
     """The swept columns at some places, which `columns` name anew. No row is read."""
     whole = swept.reader
-    centres = whole.centres[places]
-    if whole.layout is not None:
-        centres = np.pad(centres, (0, padded(len(places)) - len(places)))
-    reader = _ReaderOfSome(tuple(columns), centres, whole.layout, by_entries=whole.by_entries)
+    reader = _ReaderOfSome(tuple(columns), whole.centres[places], whole.layout, by_entries=whole.by_entries)
     reader.take_table(whole.table, places)
     return replace(
         swept,

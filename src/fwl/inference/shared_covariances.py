@@ -81,7 +81,8 @@ def shared_covariances(swept: Swept, models: Mapping[K, Placed], estimator: Esti
     models = {key: model for key, model in models.items() if model.estimate.reported}
     if len(models) < 2 or (sample.size < FEWEST_ROWS and not sample.streamed):
         return {}
-    if isinstance(estimator, Hetero) and estimator is estimator.without_leverage:
+    # Without clusters nearly all the work is each model's own, so only the reading of streamed rows is saved.
+    if isinstance(estimator, Hetero) and estimator is estimator.without_leverage and sample.streamed:
         totals = _totals_by_model(swept, models, [None], repeats=True)
         return {key: _hetero(estimator, models[key].estimate, own[None].meat) for key, own in totals.items()}
     if not isinstance(estimator, Clustered):

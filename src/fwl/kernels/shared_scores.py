@@ -18,7 +18,7 @@ TILE_ROWS = 64
 # For rows that come in order, the places of the sums of a block's first cluster, its last, and any between.
 FIRST, LAST, INNER = 0, 1, 2
 # How many rows ahead a cluster's sums are fetched: shuffled rows miss the cache on every one.
-_AHEAD = 6
+_AHEAD = 16
 
 
 @helper

@@ -83,6 +83,8 @@ def fit_many(
 ) -> ManyModels:
     """Expand the formulas, find the models that have the same rows, and fit each such group in each subsample."""
     written = written_models(formulas, as_literal(controls, data))
+    # One model may have been spelt in two ways.
+    written = [alike[0] for alike in grouped(written, lambda model: replace(parse_model(*model), formula=""))]
     specs = [parse_model(*model) for model in written]
     key, common = _split_key(many.split, data), flag(many.common_sample, "common_sample")
     if flag(many.full_sample, "full_sample") and not key:
