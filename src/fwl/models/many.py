@@ -153,8 +153,8 @@ def _fit_group(
         fit_together(runs, sample, estimator)
         for member, run in zip(members, runs, strict=True):
             # A notice on the group's sample that starts with a variable's name is about the models that have it.
-            own = tuple(f"'{variable.name}'" for variable in run.sample.missing)
-            notices = [notice for notice in group.notices if notice.startswith(own) or not notice.startswith("'")]
+            others = tuple(f"'{variable.name}'" for variable in sample.missing.keys() - run.sample.missing.keys())
+            notices = [notice for notice in group.notices if not notice.startswith(others)]
             ended[member] = _Ended(run.result, run.refusal, notices + run.notices, rows, sample.nobs)
     return ended
 
