@@ -58,6 +58,10 @@ class Unsolvable(FwlError):
     """Absorbed effects that double precision cannot solve for."""
 
 
+class TooLarge(FwlError):
+    """A sound request that is past a limit of size. A slower way, or one on less data, may still answer it."""
+
+
 class BadValues(FwlError):
     """A column whose values cannot serve as asked, such as text where numbers are needed. Other columns may be fine."""
 

@@ -58,7 +58,7 @@ def test_the_report_is_self_contained_and_escaped(odd_fit, tmp_path):
     parser.handle_starttag, parser.handle_data = lambda tag, attrs: tags.append((tag, dict(attrs))), texts.append
     parser.feed(path.read_text("utf-8"))
     assert not {"script", "link", "iframe"} & {tag for tag, _ in tags}
-    assert [attrs["src"][:5] for tag, attrs in tags if tag == "img"] == ["data:"] * 5
+    assert [attrs["src"][:5] for tag, attrs in tags if tag == "img"] == ["data:"] * 9
     assert OTHER in texts and not plt.get_fignums()
     with pytest.raises(fwl.FwlError, match="already exists"):
         odd_fit.report(OTHER, path)

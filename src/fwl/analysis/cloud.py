@@ -8,10 +8,9 @@ from itertools import accumulate
 
 import numpy as np
 
+from fwl.analysis.names import levels_named
 from fwl.checks import whole_number
-from fwl.errors import FwlError, IncompleteIds
 from fwl.estimation.design import Design
-from fwl.formula.parse import parse_keys
 from fwl.projection.reader import Block
 from fwl.sample.partition import BlockRange, Levels
 
@@ -72,7 +71,7 @@ def cloud_of(
     Without `bins`, only rows that are too many to draw are binned.
     """
     count = BINS if bins is None else whole_number(bins, "bins", least=2)
-    sample, levels = design.sample, _label_levels(design, label)
+    sample, levels = design.sample, None if label is None else levels_named(design.sample, label, "label")
     binned, frequency = bins is not None or sample.size > MOST_POINTS, sample.rules.frequency
     keep, pair = movers if binned else MOST_POINTS, np.stack([line.x, line.y])
     spread = np.sqrt(squares / _total_weight(design))
@@ -115,17 +114,6 @@ def _total_weight(design: Design) -> float:
     """The factor knows it, unless the model has no constant."""
     known = design.total_weight
     return known or sum(design.sample.map(lambda c: c.size if c.weights is None else c.weights.sum(), ()))
-
-
-def _label_levels(design: Design, label: str | None) -> Levels | None:
-    if label is None:
-        return None
-    key = tuple(variable for key in parse_keys(label, argument="label") for variable in key)
-    try:
-        return design.sample.levels([key])[0]
-    except FwlError as error:
-        cause = "It needs a value in every row used: fill in its gaps." if isinstance(error, IncompleteIds) else error
-        raise FwlError(f"Cannot label the rows by '{label}'. {cause}") from None
 
 
 def _labels(block_range: BlockRange, rows: np.ndarray, starts: list[int], levels: Levels | None) -> list[object]:

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 from fwl.checks import described, is_names, name_list
 from fwl.columns.level_terms import level_terms_of
-from fwl.errors import FwlError, listing, unknown
-from fwl.formula.parse import parse_effects, parse_terms, split_outside
-from fwl.formula.spec import Absorbed
+from fwl.errors import FwlError, IncompleteIds, listing, unknown
+from fwl.formula.parse import parse_effects, parse_keys, parse_terms, split_outside
+from fwl.formula.spec import Absorbed, Key, key_name
 from fwl.inference.hypotheses.level_ranges import name_level_ranges
 from fwl.models.regress import Regression
+from fwl.sample.partition import Levels
+from fwl.sample.sample import Sample
 
 # One name, names joined by +, or a list of these.
 Names = str | Sequence[str]
@@ -35,6 +37,26 @@ def joined(groups: Iterable[Group], name: str | None = None) -> Group:
         tuple(dict.fromkeys(column for group in groups for column in group.columns)),
         tuple(dict.fromkeys(effect for group in groups for effect in group.effects)),
     )
+
+
+def key_named(sample: Sample, names: Names, argument: str) -> Key:
+    """The columns of the data that an argument names, as in `"firm"`, `"firm + year"` or a list, taken together."""
+    keys = parse_keys(names, lambda: sample.source.names({}), argument=argument)
+    if not keys:
+        raise FwlError(f"{argument} is empty. Name at least one column.")
+    return tuple(dict.fromkeys(variable for key in keys for variable in key))
+
+
+def levels_named(sample: Sample, names: Names, argument: str) -> Levels:
+    """The combinations of those columns' values in the sample."""
+    key = key_named(sample, names, argument)
+    try:
+        return sample.levels([key])[0]
+    except FwlError as error:
+        cause = "It needs a value in every row used: fill in its gaps." if isinstance(error, IncompleteIds) else error
+        raise FwlError(
+            f"Cannot {'label' if argument == 'label' else 'group'} the rows by '{key_name(key)}'. {cause}"
+        ) from None
 
 
 def require_least_squares(regression: Regression, what: str) -> None:

@@ -160,7 +160,8 @@ class PartialRegression:
     def influential(self, count: int = 5, *, term: str | None = None, label: str | None = None) -> pd.DataFrame:
         """The rows that move the slope most: `rx`, `ry` and `pull`, the slope less the slope without that point.
 
-        The other points stay where they are, so `pull` leaves out the row's effect on the controls' coefficients.
+        The other points stay where they are, so `pull` leaves out the row's effect on the controls' coefficients
+        and the absorbed effects. `Fit.influence` gives the exact coefficient without each row.
         Rows are named by the pandas index, by position, or by the column or columns in `label`.
         """
         import pandas as pd

@@ -33,13 +33,14 @@ if TYPE_CHECKING:
 _MOST_PANELS = 12
 
 
-def _frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
+def indexed_frame(columns: dict[str, list[Any]]) -> pd.DataFrame:
+    """Columns as a frame whose index is the first of them."""
     import pandas as pd
 
     return pd.DataFrame(columns).set_index(next(iter(columns)))
 
 
-class _Analysis(Summarised):
+class Analysis(Summarised):
     """A result whose summary is a list of tables with sentences beneath."""
 
     @abstractmethod
@@ -51,7 +52,7 @@ class _Analysis(Summarised):
         return words.summary_of(self.sections())
 
 
-class Partial(_Analysis, PartialRegression):
+class Partial(Analysis, PartialRegression):
     """The outcome and some terms net of the rest of the model. Get one from `Fit.partial`."""
 
     def sections(self) -> list[Section]:
@@ -59,7 +60,7 @@ class Partial(_Analysis, PartialRegression):
 
     def table(self) -> pd.DataFrame:
         """A row per term: `slope, std_error, surviving, vif, vif_within`."""
-        return _frame(self.columns_of_table())
+        return indexed_frame(self.columns_of_table())
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain Python data."""
@@ -99,7 +100,7 @@ class Partial(_Analysis, PartialRegression):
         return figure_of(axes[0])
 
 
-class Binscatter(_Analysis, BinnedOutcome):
+class Binscatter(Analysis, BinnedOutcome):
     """The outcome by bins of one variable, net of the rest of the model. Get one from `Fit.binscatter`."""
 
     def sections(self) -> list[Section]:
@@ -111,7 +112,7 @@ class Binscatter(_Analysis, BinnedOutcome):
         `estimate` is the dot. `corrected` allows for a slope in each bin, and the error and the interval are its own.
         `fitted` is the mean of the fit's curve in the bin.
         """
-        return _frame(self.columns_of_table())
+        return indexed_frame(self.columns_of_table())
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain Python data."""
@@ -127,7 +128,7 @@ class Binscatter(_Analysis, BinnedOutcome):
         return figure_of(ax)
 
 
-class Explanation(_Analysis, Routes):
+class Explanation(Analysis, Routes):
     """The right and wrong routes to one coefficient. Get one from `Fit.explain`."""
 
     def sections(self) -> list[Section]:
@@ -136,11 +137,11 @@ class Explanation(_Analysis, Routes):
 
     def table(self) -> pd.DataFrame:
         """A row per route: `slope, std_error, df, same_slope, same_residuals, intercept`."""
-        return _frame(self.columns_of_table())
+        return indexed_frame(self.columns_of_table())
 
     def robust_table(self) -> pd.DataFrame:
         """HC0 to HC3 of the `full` and of the `residualised` regression. HC2 and HC3 are NaN on streamed data."""
-        return _frame(self.robust_errors(("hc0", "hc1", "hc2", "hc3")))
+        return indexed_frame(self.robust_errors(("hc0", "hc1", "hc2", "hc3")))
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain Python data."""
@@ -167,7 +168,7 @@ class Explanation(_Analysis, Routes):
         return figure
 
 
-class NestedTest(_Analysis, NestedF):
+class NestedTest(Analysis, NestedF):
     """The test of nested models, a `Test`. Get one from `Fit.f_test` or `compare`.
 
     It follows the fit's covariance: `classical` under iid errors, and otherwise `robust`, the Wald test. Where there is
@@ -184,7 +185,7 @@ class NestedTest(_Analysis, NestedF):
 
     def table(self) -> pd.DataFrame:
         """A row per term of both models: `short, long, shift, variance_inflation`."""
-        return _frame(self.costs)
+        return indexed_frame(self.costs)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain Python data."""
@@ -199,7 +200,7 @@ class NestedTest(_Analysis, NestedF):
         return figures(self) | own | both | {"costs": records_of(self.costs), "notes": list(self.notes)}
 
 
-class OmittedBias(_Analysis, Omission):
+class OmittedBias(Analysis, Omission):
     """The `short` and `long` coefficients and the `bias` between them. Get one from `Fit.omitted_bias`."""
 
     @property
@@ -215,7 +216,7 @@ class OmittedBias(_Analysis, Omission):
 
         For a single column, `share` is the product of `slope_on_term` and `coefficient`.
         """
-        return _frame(self.columns_of_table())
+        return indexed_frame(self.columns_of_table())
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain Python data."""
@@ -229,7 +230,7 @@ class OmittedBias(_Analysis, Omission):
         return figure_of(ax)
 
 
-class Sensitivity(_Analysis, Confounding):
+class Sensitivity(Analysis, Confounding):
     """How strong an unobserved confounder would have to be. Get one from `Fit.sensitivity`."""
 
     def sections(self) -> list[Section]:
@@ -237,7 +238,7 @@ class Sensitivity(_Analysis, Confounding):
 
     def table(self) -> pd.DataFrame:
         """A row per benchmark and multiple: `r2_term, r2_outcome, estimate, std_error, conf_low, conf_high`."""
-        return _frame(self.columns_of_table())
+        return indexed_frame(self.columns_of_table())
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain Python data."""

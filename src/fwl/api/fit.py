@@ -180,6 +180,8 @@ class Fit(FormulaResult):
 
     partial = understanding.partial
     binscatter = understanding.binscatter
+    implied_weights = understanding.implied_weights
+    influence = understanding.influence
     explain = understanding.explain
     f_test = understanding.f_test
     omitted_bias = understanding.omitted_bias

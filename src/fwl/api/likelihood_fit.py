@@ -41,6 +41,8 @@ _ONLY_LEAST_SQUARES = {
     "omitted_bias": "leaving a term out changes the weights too, so the bias is no product of two slopes",
     "sensitivity": "its bounds rest on the omitted-variable formula, which does not hold under a link",
     "binscatter": "it takes the rest of the model out by subtraction. Use partial(term).bins(), or i(x, bin=)",
+    "implied_weights": "under a link a coefficient is no weighted mean of effects. See partial()",
+    "influence": "leaving rows out changes the weights too, so no formula gives the refit. Refit with where=",
     "leverage": "the fitted values are not linear in the outcome",
     "wild_bootstrap": "it flips the signs of residuals, which gives outcomes that the model cannot have",
     "report": "its analyses rest on the algebra of least squares. Use summary() and partial()",

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fwl.analysis.names import Names
     from fwl.analysis.sensitivity import Benchmarks, Multiples
     from fwl.api.analyses import Binscatter, Explanation, NestedTest, OmittedBias, Partial, Sensitivity
+    from fwl.api.drivers import ImpliedWeights, Influence
     from fwl.api.fit import Fit
     from fwl.data.read import PathLike
 
@@ -45,6 +46,38 @@ def binscatter(fit: Fit, term: str, bins: Bins = 20, *, level: float = 0.95) -> 
 
     with fit._regression.design.sample.checked():
         return Binscatter(fit._regression, term, bins, level)
+
+
+def implied_weights(fit: Fit, term: str, *, unit: Names | None = None, time: str | None = None) -> ImpliedWeights:
+    """Whose effects a coefficient averages: the effective sample, and for a treatment of 0 and 1, negative weights.
+
+    It has `rows`, `effective`, `negative`, `table(by=)`, `means()` and `plot()`.
+
+    Args:
+        term: A term or control.
+        unit, time: The cells in which a binary term's weights are counted. By default the fit's own `unit` and `time`,
+            or else two of its absorbed ids; failing those, rows are counted.
+    """
+    from fwl.api.drivers import ImpliedWeights
+
+    with fit._regression.design.sample.checked():
+        return ImpliedWeights(fit._regression, term, unit, time)
+
+
+def influence(fit: Fit, term: str, by: Names | None = None, *, label: Names | None = None) -> Influence:
+    """The exact coefficient without each row or each group, with the rest of the model estimated again.
+
+    It has `table()`, `plot()` and `overturn()`. Columns keep the values that they have in the fit.
+
+    Args:
+        term: A term or control.
+        by: A column whose groups are left out one at a time, or several as in `"state + year"`. By default, rows are.
+        label: Columns that name the rows. By default the index or position.
+    """
+    from fwl.api.drivers import Influence
+
+    with fit._regression.design.sample.checked():
+        return Influence(fit._regression, term, by, label)
 
 
 def explain(fit: Fit, term: str) -> Explanation:
@@ -116,16 +149,18 @@ def report(
     benchmark: Benchmarks = None,
     multiples: Multiples = (1, 2, 3),
     level: float = 0.95,
+    by: Names | None = None,
     label: str | None = None,
     force: bool = False,
 ) -> Path:
     """Write all of these analyses of one coefficient as one self-contained HTML page, and return its path.
 
     `omit`, `benchmark` and `multiples` are those of `omitted_bias` and `sensitivity`; the default benchmark is
-    the term with the largest share of the bias. `label` names rows in the plots. `force` replaces a file.
+    the term with the largest share of the bias. `by` gives the groups for weights and influence: by default the
+    clusters, or else the largest absorbed effect. `label` names rows. `force` replaces a file.
     """
     from fwl.present.report import ReportOptions, write_report
 
     with fit._regression.design.sample.checked():
-        choices = ReportOptions(omit, benchmark, multiples, level, label)
+        choices = ReportOptions(omit, benchmark, multiples, level, by, label)
         return write_report(fit._regression, term, choices, path, flag(force, "force"))

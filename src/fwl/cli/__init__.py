@@ -15,6 +15,8 @@ _COMMANDS = [
     "regress",
     "explain",
     "binscatter",
+    "weights",
+    "influence",
     "compare",
     "report",
     "did",

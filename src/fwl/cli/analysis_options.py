@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fwl.cli.failures import notice_of_dropped
@@ -12,6 +12,7 @@ from fwl.errors import FwlError, listing
 
 if TYPE_CHECKING:
     from fwl.api.fit import Fit
+    from fwl.present.sections import Section
 
 Term = Annotated[str | None, text_option("TERM", "The term or control. Default: the formula's only term.", "--term")]
 Omit = Annotated[str | None, text_option("TERMS", 'Terms and effects to leave out, as in "z + firm".', "--omit")]
@@ -21,7 +22,8 @@ Benchmark = Annotated[
 Multiples = Annotated[
     str | None, text_option("K,K", "A confounder's strength in benchmarks. Default: 1,2,3.", "--multiples")
 ]
-Label = Annotated[str | None, text_option("COLUMN", "The column that names the rows in plots.", "--label")]
+Label = Annotated[str | None, text_option("COLUMN", "The column that names the rows.", "--label")]
+Plot = Annotated[str | None, text_option("FILE", "Draw the picture to .png, .svg or .pdf.", "--plot")]
 
 
 def fit_of(model: ModelOptions, formula: str, data: Input) -> Fit:
@@ -50,10 +52,26 @@ def multiples_of(text: str | None) -> list[float]:
         raise FwlError(f"--multiples takes numbers between commas, as in 0.5,1,2, not '{text}'.") from None
 
 
+def save_plot(draw: Callable[[Any], object], height: float, path: str, force: bool) -> None:
+    """Write a picture of one panel, which `draw` puts on the axes that it is given."""
+    from fwl.present.plots.canvas import new_figure, save_picture
+
+    figure = new_figure(6.4, height, managed=False)
+    draw(figure.add_subplot())
+    save_picture(figure, path, force)
+
+
 def show_sections(format: str, data: Mapping[str, Any], analyses: Iterable[Any]) -> None:
-    """Print analyses. CSV holds one table, the first, so that it can be read back."""
+    """Print analyses."""
+    show_tables(format, data, [section for analysis in analyses for section in analysis.sections()])
+
+
+def show_tables(format: str, data: Mapping[str, Any], sections: Sequence[Section]) -> None:
+    """Print sections. CSV holds one table, the first, so that it can be read back."""
     from fwl.present.sections import summary_of
 
-    sections = [section for analysis in analyses for section in analysis.sections()]
-    tables = [PrintedTable(one.columns, one.title, one.notes, summary_of([one])) for one in sections]
-    show(format, data, *(tables[:1] if format == "csv" else tables))
+    tables = [
+        PrintedTable(one.columns, one.title, one.notes, summary_of([one]) if format == "table" else None)
+        for one in (sections[:1] if format == "csv" else sections)
+    ]
+    show(format, data, *tables)

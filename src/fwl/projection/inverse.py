@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.errors import FwlError
+from fwl.errors import TooLarge
 from fwl.kernels import inverse as kernels
 from fwl.kernels.inverse import Inverse
 from fwl.kernels.schur import Csr
@@ -63,9 +63,9 @@ def times_inverse(inverse: Inverse, table: Csr, threads: int = 1) -> np.ndarray:
     return out
 
 
-def too_entangled(levels: int) -> FwlError:
+def too_entangled(levels: int) -> TooLarge:
     """The refusal of effects whose exact leverage does not fit in memory."""
-    return FwlError(
+    return TooLarge(
         f"Exact leverage needs a dense inverse over {levels:,} linked levels of the absorbed effects, and the limit "
         f"is {MOST_CORE_LEVELS:,}. Use vcov='hc1' or a clustered covariance, which need no leverage."
     )

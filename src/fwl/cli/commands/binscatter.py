@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fwl.cli.analysis_options import Term, chosen_term, fit_of
+from fwl.cli.analysis_options import Plot, Term, chosen_term, fit_of, save_plot
 from fwl.cli.options import Force, Format, FormatOption, Formula, Input, Level, ModelOptions, text_option
 from fwl.cli.output import PrintedTable, show
 from fwl.errors import FwlError
@@ -12,7 +12,6 @@ from fwl.errors import FwlError
 Bins = Annotated[
     str | None, text_option("N|EDGES", "How many bins, or their edges as in 0,10,25. Default: 20.", "--bins")
 ]
-Plot = Annotated[str | None, text_option("FILE", "Draw the picture to .png, .svg or .pdf.", "--plot")]
 
 
 def command(
@@ -33,7 +32,7 @@ def command(
       fwl binscatter data.csv "y ~ x + z | firm" --term x --plot bins.png
       fwl binscatter data.csv "wage ~ age" --bins 18,25,35,50,65 --format csv
     """
-    from fwl.present.plots.canvas import check_picture, new_figure, save_picture
+    from fwl.present.plots.canvas import check_picture
 
     if plot is not None:
         check_picture(plot, force)
@@ -41,7 +40,7 @@ def command(
     fit = fit_of(model, formula, data)
     binned = fit.binscatter(chosen_term(fit, term), count_or_edges, level=level)
     if plot is not None:
-        save_picture(binned.plot(new_figure(6.4, 4.4, managed=False).add_subplot()), plot, force)
+        save_plot(binned.plot, 4.4, plot, force)
     (section,) = binned.sections()
     show(
         format,

@@ -8,6 +8,10 @@ from fwl.cli.analysis_options import Benchmark, Label, Multiples, Omit, Term, ch
 from fwl.cli.failures import notice
 from fwl.cli.options import Force, Formula, Input, Level, ModelOptions, text_option
 
+By = Annotated[
+    str | None, text_option("COLUMN", "The groups for weights and influence. Default: the clusters.", "--by")
+]
+
 
 def command(
     data: Input,
@@ -18,6 +22,7 @@ def command(
     omit: Omit = None,
     benchmark: Benchmark = None,
     multiples: Multiples = None,
+    by: By = None,
     label: Label = None,
     level: Level = 0.95,
     force: Force = False,
@@ -34,5 +39,7 @@ def command(
     strengths = multiples_of(multiples)
     fit = fit_of(model, formula, data)
     term, benchmark = chosen_term(fit, term), benchmark or None
-    fit.report(term, output, omit=omit, benchmark=benchmark, multiples=strengths, level=level, label=label, force=force)
+    fit.report(
+        term, output, omit=omit, benchmark=benchmark, multiples=strengths, level=level, by=by, label=label, force=force
+    )
     notice(f"Wrote {output}")

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
 
-from fwl.errors import FwlError
+from fwl.errors import TooLarge
 from fwl.estimation.solve import Estimate
 from fwl.formula.spec import Key
 from fwl.inference.covariance.clustered import Clustered, nested_effects
@@ -149,7 +149,7 @@ class Hat:
     def require(self, values: float) -> None:
         """Refuse before making an array that is too large."""
         if values > MOST_VALUES:
-            raise FwlError(
+            raise TooLarge(
                 f"Exact {self._name} would need a table of {values * 8e-9:,.1f} GB for this model, and the limit is "
                 f"{MOST_VALUES * 8e-9:g} GB. Use vcov='cr1', with wild_bootstrap if the clusters are few."
             )
@@ -173,7 +173,7 @@ class Hat:
             self._sparse_units = np.sqrt(reciprocal(effects.masses[: widest.width])).reshape(-1, widest.size)
         width = sum(effect.width for effect in rest)
         if width > MOST_DENSE_COLUMNS:
-            raise FwlError(
+            raise TooLarge(
                 f"Exact {self._name} can take one absorbed effect of any size, or any that are nested in "
                 f"'{cluster.name}', and {MOST_DENSE_COLUMNS:,} further levels; this model has {width:,}. "
                 "Use vcov='cr1', with wild_bootstrap if the clusters are few."

@@ -14,7 +14,7 @@ Action = Callable[[np.ndarray], np.ndarray]
 
 _TOLERANCE = 1e-11
 # An eigenvalue of I - E below this is zero, and its direction is left out, as in a pseudo-inverse.
-_NULL = 1e-9
+NULL = 1e-9
 _MOST_DENSE_ROWS, _MOST_STEPS = 100, 600
 # The series is given up after this many terms, or when a term's squares are more than this share of the last one's.
 _MOST_TERMS, _SLOWEST_DECAY = 60, 0.3
@@ -57,7 +57,7 @@ def _series(times: Action, vectors: np.ndarray, power: float) -> np.ndarray | No
 
 def _by_eigenvalues(matrices: np.ndarray, vectors: np.ndarray, power: float) -> np.ndarray:
     values, directions = np.linalg.eigh(matrices)
-    factors = np.where(values > _NULL, values, np.inf) ** -power
+    factors = np.where(values > NULL, values, np.inf) ** -power
     return directions @ (factors[..., None] * (directions.mT @ vectors))
 
 

@@ -77,7 +77,7 @@ def _draw_cloud(ax: Axes, cloud: Cloud, colour: str) -> np.ndarray:
     ax.scatter(points.x, points.y, sizes, SLATE, alpha=0.9 if few or cloud.binned else 0.45, lw=0, zorder=3, label=name)
     movers = _within_reach(_named(cloud.movers), points) if cloud.binned else _named(cloud.movers)
     if len(movers.x):
-        name = f"row{'s' * (len(movers.x) > 1)} that move{'s' * (len(movers.x) == 1)} the slope most"
+        name = f"row{'s' * (len(movers.x) > 1)} with the most pull; influence() is exact"
         ax.scatter(movers.x, movers.y, 120, facecolors="none", edgecolors=ORANGE, lw=1.4, zorder=4, label=name)
     shown = np.concatenate([points.x, movers.x])
     ends = np.array([shown.min(), shown.max()])

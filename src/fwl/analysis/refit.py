@@ -1,0 +1,77 @@
+"""One coefficient of a fit, estimated again from the start on fewer of its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fwl.columns.column import CONSTANT, Column, NumericFactor
+from fwl.estimation.design import design_of
+from fwl.estimation.solve import Estimate, solve
+from fwl.formula.variable import Variable
+from fwl.models.regress import Regression
+from fwl.sample.partition import SamplePartition
+from fwl.sample.sample import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class _AsFitted(Column):
+    """A column with the values that it has in a larger sample, so that no category changes its base."""
+
+    name: str
+    column: Column
+    larger: SamplePartition
+    numbers: tuple[NumericFactor, ...]
+    centre: float
+    single_precision: bool
+    at_face_value: bool
+
+    @classmethod
+    def of(cls, column: Column, larger: SamplePartition) -> Column:
+        if column is CONSTANT:
+            return column
+        return cls(
+            column.name, column, larger, column.numbers, column.centre, column.single_precision, column.at_face_value
+        )
+
+    @property
+    def variables(self) -> list[Variable]:
+        return self.column.variables
+
+    def direct(self, partition: SamplePartition) -> np.ndarray | None:
+        return self.column.direct(self.larger)
+
+    def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
+        return self.column.window(self.larger, start, stop)
+
+
+def refit(regression: Regression, column: int, keep: np.ndarray) -> Estimate | None:
+    """The regression in the sample rows of a mask, reporting one column; None if they do not identify it.
+
+    Rows that this leaves alone in a level are dropped too, unless the fit kept such rows.
+    """
+    design, whole = regression.design, regression.estimate
+    partition = design.sample.partition()
+    if not keep.any():
+        return None
+    sample = design.sample.keeping([partition.select(keep)], reason="left out")
+    if design.effects and _has_no_singletons(design.sample):
+        sample = _without_singletons(sample)
+    if not sample.size:
+        return None
+    smaller = design_of(sample, [_AsFitted.of(one, partition) for one in design.columns], design.effects)
+    smaller = replace(smaller, removed_rank=design.removed_rank)
+    estimate = solve(smaller, whole.outcome, whole.regressors, [column], whole.instruments)
+    tied = any(column in parts for parts in estimate.dependent.values())
+    return estimate if estimate.reported and not tied else None
+
+
+def _without_singletons(sample: Sample) -> Sample:
+    from fwl.sample.singletons import without_singletons  # imports numba
+
+    return without_singletons(sample)
+
+
+def _has_no_singletons(sample: Sample) -> bool:
+    return sample.remember("no singletons", lambda: _without_singletons(sample).size == sample.size)

@@ -1,0 +1,82 @@
+"""`fwl influence`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from fwl.cli.analysis_options import Label, Plot, Term, chosen_term, fit_of, save_plot, show_tables
+from fwl.cli.options import (
+    Force,
+    Format,
+    FormatOption,
+    Formula,
+    Input,
+    ModelOptions,
+    Output,
+    refuse_without,
+    text_option,
+)
+from fwl.cli.parameters import Option
+from fwl.data.write import check_table_paths, write_table
+
+By = Annotated[str | None, text_option("COLUMN", 'Leave out the groups of a column, or of "a + b", not rows.', "--by")]
+Overturn = Annotated[
+    bool, Option("--overturn", help="Search for a few whose removal changes the sign or the significance.")
+]
+Alpha = Annotated[float | None, text_option("P", "The size of the test, for --overturn. Default: 0.05.", "--alpha")]
+Most = Annotated[
+    float | None, text_option("N|SHARE", "The most that --overturn may remove. Default: 0.1, a tenth.", "--most")
+]
+
+
+def command(
+    data: Input,
+    formula: Formula,
+    model: ModelOptions,
+    term: Term = None,
+    by: By = None,
+    label: Label = None,
+    overturn: Overturn = False,
+    alpha: Alpha = None,
+    most: Most = None,
+    plot: Plot = None,
+    output: Output = None,
+    force: Force = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Give the exact coefficient without each row or group, and search for a few that overturn it.
+
+    \b
+    Examples:
+      fwl influence panel.csv "y ~ x | state + year" --cluster state --by state --overturn
+      fwl influence panel.csv "y ~ x + z | firm" --term x --label "firm + year" -o rows.csv
+
+    It prints those that matter most. -o and --format csv hold every row or group.
+    """
+    from fwl.present.drivers import influence_sections
+    from fwl.present.exports import labelled_table
+    from fwl.present.plots.canvas import check_picture
+    from fwl.present.plots.drivers import influence_height
+
+    if not overturn:
+        refuse_without("--overturn", alpha=alpha, most=most)
+    check_table_paths(output, force=force)
+    if plot is not None:
+        check_picture(plot, force)
+    fit = fit_of(model, formula, data)
+    found = fit.influence(chosen_term(fit, term), by, label=label)
+    sections = (
+        influence_sections(found, found.cases.count) if format == Format.CSV and not overturn else found.sections()
+    )
+    about = found.to_dict() if format == Format.JSON else {}
+    if overturn:
+        limits = {"alpha": alpha, "most": int(most) if most is not None and most.is_integer() else most}
+        search = found.overturn(None, **{name: value for name, value in limits.items() if value is not None})
+        sections, about["overturn"] = search.sections() + sections, search.to_dict()
+    if plot is not None:
+        save_plot(found.plot, influence_height(found), plot, force)
+    if output is not None:
+        order = found.cases.in_order
+        write_table([labelled_table(found.cases.label_columns(order), found.figures(order))], output, force=force)
+    if output != "-":
+        show_tables(format, about, sections)

@@ -1,0 +1,89 @@
+"""`fwl weights`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from fwl.cli.analysis_options import Plot, Term, chosen_term, fit_of, save_plot, show_tables
+from fwl.cli.options import (
+    Force,
+    Format,
+    FormatOption,
+    Formula,
+    Input,
+    ModelOptions,
+    Output,
+    refuse_without,
+    text_option,
+)
+from fwl.data.write import check_table_paths, write_beside
+
+By = Annotated[str | None, text_option("COLUMN", 'Compare the two samples by a column, or by "a + b".', "--by")]
+Bins = Annotated[int | None, text_option("N", "Pool the numbers of --by into this many bins.", "--bins")]
+Means = Annotated[str | None, text_option("COLUMNS", 'Compare the means of columns, as in "age + size".', "--means")]
+
+
+def command(
+    data: Input,
+    formula: Formula,
+    model: ModelOptions,
+    term: Term = None,
+    by: By = None,
+    bins: Bins = None,
+    means: Means = None,
+    plot: Plot = None,
+    output: Output = None,
+    force: Force = False,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show whose effects a coefficient averages, and any negative weights.
+
+    \b
+    Examples:
+      fwl weights panel.csv "y ~ treated | state + year" --plot cells.png
+      fwl weights panel.csv "y ~ x + z | firm" --term x --by industry -o weights.csv
+
+    -o writes the input's rows with implied_weight and effective_share. --unit and --time name the cells of a
+    treatment of 0 and 1, if the absorbed effects do not.
+    """
+    from fwl.analysis.effective_sample import group_shares, sample_means
+    from fwl.present import drivers as words
+    from fwl.present.formats import records_of
+    from fwl.present.plots import drivers as plots
+    from fwl.present.plots.canvas import check_picture
+
+    if by is None:
+        refuse_without("--by", bins=bins)
+    check_table_paths(output, force=force)
+    if plot is not None:
+        check_picture(plot, force)
+    cells = {} if _reads_time(model, formula) else {"unit": model.unit, "time": model.time}
+    fit = fit_of(replace(model, unit=None, time=None) if cells else model, formula, data)
+    weights = fit.implied_weights(chosen_term(fit, term), **cells)
+    about: dict[str, Any] = weights.to_dict()
+    sections = weights.sections()
+    if means is not None:
+        sections.insert(0, words.means_section(weights.term, sample_means(weights, means)))
+        about["means"] = records_of(sections[0].columns)
+    shares = None if by is None else group_shares(weights, by, bins)
+    if shares is not None:
+        whole = format in (Format.CSV, Format.JSON)
+        sections.insert(0, words.shares_section(weights.term, shares, None if whole else words.SHOWN_ROWS))
+        about |= {"by": shares.name, "groups": records_of(sections[0].columns)}
+    if plot is not None and shares is not None:
+        save_plot(lambda ax: plots.draw_shares(ax, weights.term, shares), plots.shares_height(shares), plot, force)
+    elif plot is not None:
+        save_plot(weights.plot, plots.WEIGHTS_HEIGHT, plot, force)
+    if output is not None:
+        write_beside(data.file, weights.row_batches(), output, force=force, used=list(weights.sample.rules.needs))
+    if output != "-":
+        show_tables(format, about, sections)
+
+
+def _reads_time(model: ModelOptions, formula: str) -> bool:
+    """Whether the fit itself has a use for --unit and --time. It then lends them to the cells."""
+    from fwl.formula.lag_call import mentions_lags
+
+    has_lags = any(mentions_lags(text or "") for text in (formula, model.controls, model.where, model.weights))
+    return has_lags or not (model.vcov or "iid").lower().startswith(("iid", "hc", "cr"))
