@@ -167,7 +167,7 @@ def test_a_forgotten_horizon_is_found():
     assert [row.p_value, found.pvalue()["s"], row.fm_statistic] == pytest.approx(
         [told.p_value] * 2 + [told.statistic], rel=1e-9
     )
-    assert f"overlap by about {row.overlap} periods" in found.summary()
+    assert f"persist for about {row.overlap} periods" in found.summary()
     assert fwl.screen(panel, "ret", "s", by="date", horizon=1).overlap[0] == 1
 
 

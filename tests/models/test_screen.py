@@ -200,4 +200,4 @@ def test_the_label_counts_the_signals_whose_slopes_overlap():
     model = parse_partialling(panels.draw(0), controls=None, absorb=None, weights=None, by="date", min_size=None)
     errors = choose_errors(panels.draw(0), model, vcov=None, cluster=None, long_run=LongRun.of(None, None))
     assert errors.label(overlapping=0) == "CR1 clustered by date"
-    assert errors.label(overlapping=2) == "CR1 clustered by date; equal-weighted cosine for 2 whose slopes overlap"
+    assert errors.label(overlapping=2) == "CR1 clustered by date; equal-weighted cosine for 2 whose slopes persist"

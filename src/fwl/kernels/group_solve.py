@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from fwl.kernels.elimination import pivot_on
 from fwl.kernels.group_layout import COUNT_LANE, LANES, SQUARES_LANE, VECTOR, WEIGHT_LANE, SumTables, add_scaled, clear
 from fwl.kernels.jit import helper, kernel
 from fwl.kernels.lanes import load, madd, scale, splat, store, total
@@ -217,13 +218,7 @@ def _eliminate(work: Workspace, gram: ndarray, controls: int, room: float) -> in
                 matrix[other, c] = 0.0
         elif pivot > floors[c] ** 2:
             rank += 1
-            _set_scaled(matrix, c * width, 1 / pivot, matrix, c * width, width)
-            for other in range(count):
-                if other != c:
-                    factor = matrix[other, c]
-                    add_scaled(matrix, other * width, -factor, matrix, c * width, width)
-                    matrix[other, c] = -factor / pivot
-            matrix[c, c] = 1 / pivot
+            pivot_on(matrix, c)
         else:
             return _IN_DOUBT
     # The inverse's diagonal is one over what all the other controls leave of each.

@@ -42,7 +42,7 @@ class ScreenErrors:
             return "Driscoll-Kraay" if estimator.lags is None else f"Driscoll-Kraay, {estimator.lags} lags"
         label = _name_of(estimator)
         if overlapping:
-            label += f"; equal-weighted cosine for {overlapping:,} whose slopes overlap"
+            label += f"; equal-weighted cosine for {overlapping:,} whose slopes persist"
         return label
 
 

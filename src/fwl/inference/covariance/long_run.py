@@ -84,7 +84,7 @@ class LongRun:
         overlap = self.overlap_in(scores)
         if overlap > 1:
             terms = cosine_terms(count, overlap)
-            source = f"horizon {overlap}" if self.overlaps else f"slopes overlap by about {overlap} periods"
+            source = f"horizon {overlap}" if self.overlaps else f"slopes persist for about {overlap} periods"
             label = f"equal-weighted cosine, {terms} term{'s' * (terms > 1)} ({source})"
             return SumError(cosine_variance(scores, terms) ** 0.5, terms, overlap, label)
         lags = min(default_lags(count), count // _PERIODS_PER_LAG) if self.lags is None else self.lags
