@@ -31,6 +31,7 @@ class Panel:
     missing: float = 0.0
     weighted: bool = False
     repeats: int = 1  # rows for each unit and period
+    stratum: int = 0  # so many neighbouring units have period effects of their own
 
 
 DESIGNS = {
@@ -44,6 +45,7 @@ DESIGNS = {
     "A fifth missing": Panel((4, 6, 8, NEVER) * 25, missing=0.2),
     "Skewed weights": Panel((4, 6, 8, NEVER) * 15, weighted=True),
     "Cross-sections": Panel((4, 6, 8, NEVER) * 10, repeats=5),
+    "One comparison in each stratum": Panel((4, 6, 6, 8, NEVER) * 20, stratum=5),
 }
 
 
@@ -76,8 +78,9 @@ def outcomes(design: Panel, method: str, rng: np.random.Generator) -> list[float
         truth = np.average(data["effect"][rows], weights=data["weight"][rows])
         return np.nan if np.isnan(row["conf_low"]) else row["conf_low"] <= truth <= row["conf_high"]
 
-    result = fwl.did(FORMULA, data, method=method, weights="weight")
-    textbook = fwl.did(FORMULA, data, method=method, weights="weight", vcov="cr0" if method == METHODS[0] else "cr1")
+    formula = FORMULA + f" + I(unit // {design.stratum})^time" * bool(design.stratum)
+    result = fwl.did(formula, data, method=method, weights="weight")
+    textbook = fwl.did(formula, data, method=method, weights="weight", vcov="cr0" if method == METHODS[0] else "cr1")
     found = [covers(one.to_dict()["coefficients"][0], used) for one in (result, textbook)]
     second = result.by_event(leads=0, lags=1).to_dict()["coefficients"][1]
     found.append(covers(second, used & (data["time"] - data["first"] == 1)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fwl.api.did_results import AverageEffects, Bacon, EffectsBy
 from fwl.checks import flag, whole_number
-from fwl.errors import warn
+from fwl.errors import NotEstimable, warn
 from fwl.inference.covariance.named import Cluster, Vcov
 from fwl.models.model_sample import SampleOptions
 from fwl.models.staggered import events
@@ -94,7 +94,11 @@ class DiD(AverageEffects):
         with record.reading():
             if flag(two_way, "two_way"):
                 shown = events.USUAL_LEADS if leads is None and record.method == IMPUTATION else leads
-                paths.append(events.two_way_by_event(record.main, record.step, leads=shown, lags=lags))
+                try:
+                    _ = record.two_way
+                    paths.append(events.two_way_by_event(record.main, record.step, leads=shown, lags=lags))
+                except NotEstimable:
+                    warn("The two-way event study is not identified in these rows, so it is not drawn.")
             ax = panel(ax, 7.6, 4.8)
             draw_event_study(ax, record, paths, level=level, simultaneous=simultaneous)
         return figure_of(ax)

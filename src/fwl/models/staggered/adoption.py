@@ -29,7 +29,7 @@ class Adoption:
     periods: np.ndarray  # likewise
     starts: np.ndarray  # by unit, the first period in which it is known to be treated
     stops: np.ndarray  # by unit, the first period in which it is untreated again
-    is_dated: np.ndarray  # by unit, whether it is known to be untreated just before its start
+    is_dated: np.ndarray  # by unit, false if it adopts at some time in a gap between its rows
 
     @property
     def never(self) -> int:
@@ -142,7 +142,8 @@ def _from_treatment(study: Study, treatment: np.ndarray, rows: _PanelRows) -> tu
         in_gap = rows.outside & (rows.periods > last_off.take(rows.units))
         starts = np.minimum(starts, rows.first(on & in_gap))
         last_off = np.maximum(last_off, rows.last(off & in_gap & (rows.periods < starts.take(rows.units))))
-    return starts, stops, (last_off == starts - 1) | (starts == rows.never)
+    in_no_gap = (last_off == starts - 1) | (last_off < 0) | (starts == rows.never)
+    return starts, stops, in_no_gap
 
 
 def _refuse_misread_panel(study: Study, on: np.ndarray, off: np.ndarray, rows: _PanelRows, mixed: np.ndarray) -> None:

@@ -56,6 +56,10 @@ class Counterfactual:
         """A combination of the columns, less their effects without treatment."""
         return rows_of(self.design.swept.reader, self.untreated, combination, self.design.sample.threads)
 
+    def noise_in_row(self, combination: np.ndarray) -> float:
+        """The rounding error of a combination of the columns in a typical row."""
+        return float(self.design.factor.noise @ np.abs(combination) / np.sqrt(self.design.total_weight))
+
     @cached_property
     def gaps(self) -> np.ndarray:
         """Each row's outcome less its untreated outcome. In a comparison row that is the residual."""
@@ -73,8 +77,7 @@ class Counterfactual:
         # A control that was left out as collinear must be collinear in the same way in every row.
         for control in self.estimate.dependent:
             relation = solve(design, control, self.estimate.regressors, []).residual
-            noise = design.factor.noise @ np.abs(relation) / np.sqrt(design.total_weight)
-            found |= np.abs(self.swept(relation)) > _BROKEN_OVER_NOISE * noise
+            found |= np.abs(self.swept(relation)) > _BROKEN_OVER_NOISE * self.noise_in_row(relation)
         return found
 
 
