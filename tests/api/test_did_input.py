@@ -1,5 +1,7 @@
 """The ways in which users write a staggered study, and wrong ones."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -16,6 +18,11 @@ MONTHS = pd.Series(pd.date_range("2019-07-31", periods=10, freq="ME"))
 
 def numbers(result):
     return np.concatenate([part.tidy()[["estimate", "std_error"]] for part in (result, result.by_event())])
+
+
+@cache
+def plain_numbers(method):
+    return numbers(fwl.did(FORMULA, FRAME, method=method))
 
 
 def with_times(convert, never=np.nan):
@@ -35,6 +42,7 @@ def with_times(convert, never=np.nan):
         (FORMULA, pl.from_pandas(FRAME.assign(d=FRAME.d == 1, unit="u" + FRAME.unit.astype(str))), {}),
         ("y ~ d | a^b + time", FRAME.assign(a=FRAME.unit // 5, b=FRAME.unit % 5), {}),
         (FORMULA, FRAME.set_index(["unit", "time"]), {}),
+        ("y ~ 1 + d | C(unit) + C(time)", FRAME, {}),
         ("y ~ d", FRAME, {"unit": "unit", "time": "time"}),
         ("y ~ d | time + unit", FRAME, {"time": "time"}),
         ("y ~ sunab(first, time) | time + unit", FRAME, {}),
@@ -52,8 +60,9 @@ def with_times(convert, never=np.nan):
     ],
 )
 def test_spellings_of_one_study(method, formula, data, options):
-    expected = numbers(fwl.did(FORMULA, FRAME, method=method))
-    np.testing.assert_allclose(numbers(fwl.did(formula, data, method=method, **options)), expected, rtol=1e-8)
+    np.testing.assert_allclose(
+        numbers(fwl.did(formula, data, method=method, **options)), plain_numbers(method), rtol=1e-8
+    )
 
 
 def test_further_terms_are_controls_and_may_lag():

@@ -162,6 +162,19 @@ def test_cohorts_of_one_unit_get_errors_of_the_right_size(method):
     assert textbook < 0.5
 
 
+def test_a_stratums_only_comparison_counts_in_the_error():
+    formula, effects = "y ~ d | unit + time + stratum^time", ["unit", "time", "stratum^time"]
+    frames = [staggered(seed, firsts=(6, 6, 6, 6, np.inf), units=60, periods=6) for seed in range(12)]
+    frames = [frame.assign(stratum=frame.unit // 5) for frame in frames]
+    true_variance = np.square(by_dummies(frames[0], "imputation", absorb=effects, influence=True)).sum()
+    assert 0.7 < np.mean([fwl.did(formula, frame).se().d ** 2 for frame in frames]) / true_variance < 1.3
+
+
+def test_leads_and_imputed_effects_have_no_joint_error():
+    with pytest.warns(FwlWarning, match="two regressions"):
+        assert fwl.did(FORMULA, staggered()).by_event().combine("event::0 - event::-1").std_error.isna().all()
+
+
 def test_what_rests_on_one_cluster_has_no_standard_error():
     frame = staggered(firsts=(4, *[np.inf] * 19), units=20)
     with pytest.warns(FwlWarning, match="No standard error for 'd'"):
@@ -239,6 +252,8 @@ def test_results_go_into_tables_plots_and_combinations(method):
     for expected in (events.coef()[-7:], usual.coef()[-7:]):
         assert any(len(points) > 7 and np.allclose(points[-7:], expected) for points in drawn)
     assert sum(len(line.get_xdata()) for line in result.bacon().plot().axes[0].lines[:3]) == 9
+    with pytest.raises(FwlError, match="takes no terms"):
+        result.plot("treated")
     plt.close("all")
 
 

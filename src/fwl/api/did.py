@@ -86,8 +86,8 @@ class DiD(AverageEffects):
 
         `leads` and `lags` are as for `by_event`, and `simultaneous` as for `fwl.coefplot`.
         """
-        from fwl.present.plots.canvas import figure_of, panel
-        from fwl.present.plots.staggered import draw_event_study
+        from fwl.present.plots.canvas import figure_of
+        from fwl.present.plots.staggered import axes_for, draw_event_study
 
         record, paths = self._record, [self.by_event(leads=leads, lags=lags)._path]
         simultaneous = flag(simultaneous, "simultaneous")
@@ -99,7 +99,7 @@ class DiD(AverageEffects):
                     paths.append(events.two_way_by_event(record.main, record.step, leads=shown, lags=lags))
                 except NotEstimable:
                     warn("The two-way event study is not identified in these rows, so it is not drawn.")
-            ax = panel(ax, 7.6, 4.8)
+            ax = axes_for(ax)
             draw_event_study(ax, record, paths, level=level, simultaneous=simultaneous)
         return figure_of(ax)
 

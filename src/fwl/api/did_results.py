@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fwl.api.coefficients import CoefficientResult, Summarised
 from fwl.data.raw import to_list
+from fwl.errors import NotEstimable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from fwl.columns.level_terms import LevelTerm
+    from fwl.inference.combinations import SumSpread
     from fwl.inference.table import CoefficientTable
     from fwl.models.staggered.comparison import Averages
     from fwl.models.staggered.did import StaggeredEffect
@@ -84,6 +88,12 @@ class EffectsBy(AverageEffects):
     def _level_terms(self) -> Sequence[LevelTerm]:
         return [self._path.levels]
 
+    def _error_of_sum(self, weights: np.ndarray, name: str) -> SumSpread:
+        spread = super()._error_of_sum(weights, name)
+        if np.isnan(spread.error) and not np.isnan(self._table.errors[weights != 0]).any():
+            raise NotEstimable("Under imputation, leads and later effects come from two regressions.")
+        return spread
+
 
 class Bacon(Summarised):
     """The two-way estimate as a weighted mean of comparisons of two cohorts."""
@@ -126,10 +136,10 @@ class Bacon(Summarised):
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Each comparison's estimate against its weight."""
-        from fwl.present.plots.canvas import figure_of, panel
-        from fwl.present.plots.staggered import draw_decomposition
+        from fwl.present.plots.canvas import figure_of
+        from fwl.present.plots.staggered import axes_for, draw_decomposition
 
-        ax = panel(ax, 7.6, 4.8)
+        ax = axes_for(ax)
         draw_decomposition(ax, self._record.decomposition, self._record.whole.study.spec.outcome.name)
         return figure_of(ax)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,13 +84,15 @@ def table_column(record: StaggeredEffect, averages: Averages) -> TableColumn:
     """How `fwl.table` shows some averages."""
     panel = record.main.panel
     weight = panel.sample.rules.weight
-    return general_column(
+    column = general_column(
         averages.table,
         as_dict(record, averages, 0.95),
         method=METHOD_NAMES[record.method],
         spec=panel.study.spec,
         weights=weight.name if weight else None,
     )
+    clusters = {levels.name: levels.size for levels in record.main.clusters}
+    return replace(column, statistics={**column.statistics, "clusters": clusters})
 
 
 def comparison_columns(record: StaggeredEffect, labels: list[Any]) -> dict[str, list[Any]]:

@@ -101,7 +101,9 @@ def command(
         threads=threads,
     )
     if plot is not None:
-        ax = new_figure(7.6, 4.8, managed=False).add_subplot()
+        from fwl.present.plots.staggered import INCHES
+
+        ax = new_figure(*INCHES, managed=False).add_subplot()
         if view is View.BACON:
             figure = result.bacon().plot(ax)
         elif view is View.COHORT:

@@ -60,6 +60,11 @@ class Comparison:
     peers: np.ndarray
     estimator: Clustered
 
+    @property
+    def fits_targets(self) -> bool:
+        """Whether the regression holds the targets too, with effects of their own. Otherwise it imputes them."""
+        return self.fit.fitted is None
+
     @cached_property
     def clusters(self) -> list[Levels]:
         """The clusters of each way."""
@@ -124,7 +129,7 @@ class Comparison:
         if self.estimator.kind != "cr1":
             return 0
         estimate = self.fit.estimate
-        means = 0 if self.fit.fitted is None else len(np.unique(self.peers[self.targets]))
+        means = 0 if self.fits_targets else len(np.unique(self.peers[self.targets]))
         return counted_parameters(Scores.of(estimate), estimate.design.sample.levels(self.estimator.keys)) + means
 
     @cached_property

@@ -60,7 +60,7 @@ def by_event(main: Comparison, step: Step | None, *, leads: int | None, lags: in
     panel, events = main.panel, event_times(main.panel, step)
     shown = _dated(panel, main.targets) & _within(events, leads, lags)
     averages, levels = _event_averages(main, events, shown)
-    if main.fit.fitted is None:
+    if main.fits_targets:
         bases = np.unique(events[panel.is_base & _within(events, leads, lags)])
         levels += [_level(EVENT, int(event), is_base=True) for event in np.setdiff1d(bases, events[shown])]
     elif (before := _leads_among_untreated(main, step, USUAL_LEADS if leads is None else leads)) is not None:
@@ -79,7 +79,7 @@ def two_way_by_event(main: Comparison, step: Step | None, *, leads: int | None, 
 
 def pretrend(main: Comparison, step: Step | None, *, leads: int) -> Test:
     """The test that the nearest leads have no effect."""
-    comparison = main if main.fit.fitted is None else _leads_among_untreated(main, step, leads)
+    comparison = main if main.fits_targets else _leads_among_untreated(main, step, leads)
     if comparison is None or not (comparison.targets & ~comparison.panel.treated).any():
         raise NotEstimable("There is no test of trends: it needs units with at least two periods before they adopt.")
     events = event_times(comparison.panel, step)

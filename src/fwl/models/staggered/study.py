@@ -54,7 +54,7 @@ def parse_study(formula: str, controls: str | Iterable[str] | None, *, unit: str
         raise FwlError(f"did takes no instruments. {SHAPE}")
     treatment = cohort = None
     if call is None:
-        treatment = _treatment(summands[0])
+        treatment = _treatment(next((text for text in summands if text not in ("0", "1")), "1"))
     else:
         cohort, period = _cohort_arguments(call)
         time = time or period

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from matplotlib.axes import Axes
 
+from fwl.checks import described
+from fwl.errors import FwlError
 from fwl.models.staggered.bacon import KINDS, Decomposition
 from fwl.models.staggered.did import StaggeredEffect
 from fwl.models.staggered.events import EffectPath
 from fwl.present.formats import format_value
-from fwl.present.plots.canvas import BLUE, GRID, INK, MUTED, ORANGE, SLATE, dress, literal
+from fwl.present.plots.canvas import BLUE, GRID, INK, MUTED, ORANGE, SLATE, dress, literal, panel
 from fwl.present.plots.coefficients import draw_coefficients
 from fwl.present.plotted import PlotSource, plotted_series
 from fwl.present.staggered import METHOD_NAMES
 from fwl.present.term_names import Labeller
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
+INCHES = (7.6, 4.8)
 # The colour and the marker of each of `KINDS`. Those that compare with treated units are orange.
 _STYLES = ((BLUE, "o"), (SLATE, "s"), (ORANGE, "^"), (ORANGE, "x"))
+
+
+def axes_for(ax: Axes | None) -> Axes:
+    """The caller's axes, or those of a new figure."""
+    if not isinstance(ax, Axes | None):
+        raise FwlError(f"This plot takes no terms: its first argument is matplotlib's Axes, not {described(ax)}.")
+    return panel(ax, *INCHES)
 
 
 def draw_event_study(
