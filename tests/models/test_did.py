@@ -206,6 +206,15 @@ def test_frequency_weights_equal_repeated_rows(method):
     assert weighted.nobs == repeated.nobs
 
 
+@quiet
+def test_many_cohorts_in_many_blocks_and_threads(split_finely):
+    frame = staggered(firsts=(*range(4, 40), *[np.inf] * 12), units=96, periods=40)
+    whole = fwl.did(FORMULA, frame, method="sun-abraham", controls="x").by_event()
+    split_finely(1 << 14)
+    split = fwl.did(FORMULA, frame, method="sun-abraham", controls="x", threads=2).by_event()
+    pd.testing.assert_frame_equal(split.tidy(), whole.tidy())
+
+
 def test_two_ways_of_clustering_add_up():
     frame = staggered(units=60).assign(a=lambda f: f.unit % 7, b=lambda f: f.unit % 5)
     a, b, cells, both = (

@@ -8,7 +8,8 @@ of the effects for all the averages, after which a row's weights are a few rows 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,11 +18,14 @@ from fwl.inference.scores import ScoreProduct, Scores
 from fwl.kernels.layout import Component, Dummies, address, lanes_of, pad, padded, zeros
 from fwl.linalg.arrays import reciprocal
 from fwl.models.staggered.counterfactual import Counterfactual
+from fwl.projection.entries import Entries
 from fwl.projection.reader import Block, Reader
 from fwl.projection.sweep import Swept
 from fwl.sample.partition import BlockRange, SamplePartition
 from fwl.sample.sample import Sample
 
+# The error allowed in the outcomes' weights, as a share of the least size that they can have. Theirs may be far more.
+_TOLERANCE = 1e-9
 _NO_ENTRIES, _NO_MATRIX = Dummies([]).index, np.empty((0, 0))
 
 
@@ -35,9 +39,14 @@ class _InfluenceReader(Reader):
     slopes: np.ndarray | None  # on the swept controls, padded
     fitted: np.ndarray | None
 
-    @property
-    def compiled(self) -> bool:
-        return True
+    @cached_property
+    def entries(self) -> Entries:
+        """None of the columns is read from the data, so every combination of them can be had from the tables."""
+        return Entries(self.columns, ordinary=[], families=[])
+
+    def combined(self, combinations: np.ndarray, threads: int) -> Reader:
+        slopes = None if self.slopes is None else self.slopes[:, : len(self.columns)] @ pad(combinations)
+        return replace(super().combined(combinations, threads), slopes=slopes)  # type: ignore[call-arg]
 
     @property
     def block_rows(self) -> int:
@@ -91,7 +100,8 @@ def scores_of_averages(
     table = zeros(height + count + 2, padded(count + 1))
     if len(effects.effects) > 1:
         effects.solver.prepare_for(padded(count))
-    table[:height, :count] = effects.solve(sums, reciprocal(effects.masses) @ np.square(sums))
+    least_sizes = 1 / totals + reciprocal(effects.masses) @ np.square(sums)
+    table[:height, :count] = effects.solve(sums, least_sizes, tolerance=_TOLERANCE)
     table[height + 1 + np.arange(count), np.arange(count)] = -1 / totals
     table[-1, count] = -1.0
     fitted = None if fit.fitted is None else fit.fitted.astype(np.float64)
