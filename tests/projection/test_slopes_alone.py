@@ -110,3 +110,12 @@ def test_a_slope_far_from_zero(panel, offset):
 def test_misspelt(panel, effect):
     with pytest.raises(fwl.FwlError, match="slope"):
         fwl.regress(f"y ~ x | {effect}", panel)
+
+
+@pytest.mark.parametrize(("small", "big"), [("state[[t]]", "state[t]"), ("state[[t]] + year", "state[t, s] + year")])
+def test_comparing_them_with_slopes_that_have_intercepts(panel, small, big):
+    test = fwl.compare(*(fwl.regress(f"y ~ x | {effects}", panel) for effects in (small, big)))
+    inner, outer = (oracle.fit(panel, "y", ["x"], absorb=effects.split(" + ")) for effects in (small, big))
+    restrictions = inner.df_resid - outer.df_resid
+    assert test.df_num == restrictions
+    assert_close([test.statistic], [(inner.rss - outer.rss) / restrictions / (outer.rss / outer.df_resid)])

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from fwl.columns.column import CONSTANT, Column, as_stored
 from fwl.columns.expansion import expand, numeric_column
-from fwl.errors import FwlError
 from fwl.estimation.comparison_group import check_missing_levels
 from fwl.estimation.design import Design, design_of
 from fwl.formula.spec import Absorbed, Spec, Term, span_constant
@@ -49,7 +48,6 @@ def model_columns(spec: Spec, sample: Sample) -> tuple[list[Column], Roles]:
         return [column for term in terms for column in expanded[term]]
 
     return _placed(
-        sample,
         spec.effects,
         intercept=spec.intercept,
         controls=as_stored(columns_of(spec.controls)),
@@ -73,7 +71,6 @@ def design_with_roles(
 ) -> tuple[Design, Roles]:
     """The design of these columns, in this order. Effects with intercepts take the place of the model's own."""
     columns, roles = _placed(
-        sample,
         effects,
         intercept=intercept,
         controls=controls,
@@ -86,7 +83,6 @@ def design_with_roles(
 
 
 def _placed(
-    sample: Sample,
     effects: Sequence[Absorbed],
     *,
     intercept: bool,
@@ -96,12 +92,6 @@ def _placed(
     endogenous: Sequence[Column],
     outcome: Column,
 ) -> tuple[list[Column], Roles]:
-    for effect in sample.rules.effects:
-        if not effect.intercepts and effect not in effects:
-            raise FwlError(
-                f"This needs the model without '{effect.name}', and slopes without intercepts cannot be left out. "
-                "Write them among the controls, as in C(g):t."
-            )
     needs_constant = intercept and not span_constant(effects) and CONSTANT not in controls
     columns: list[Column] = []
 

@@ -17,7 +17,7 @@ from fwl.inference.covariance.cluster_sums import cluster_sums
 from fwl.inference.covariance.clustered import Clustered
 from fwl.inference.covariance.estimator import Estimator, Iid
 from fwl.inference.covariance.hetero import Hetero
-from fwl.inference.scores import ScoreProduct, Scores, _block_scores
+from fwl.inference.scores import ScoreProduct, Scores, block_scores
 from fwl.projection.reader import Reader
 from fwl.sample.cells import one_row_each
 from fwl.sample.fingerprints import LEAVE_UNCHANGED
@@ -105,7 +105,7 @@ class _RowScores:
             rows, weights = block.range, block.range.weights
             factors = 1 / np.sqrt(weights) if self.repeats and weights is not None else 1.0
             places = partition.positions(np.arange(rows.start, rows.stop)) - start
-            found[:, places] = _block_scores(block, self.products, factors)
+            found[:, places] = block_scores(block, self.products, factors)
         return found / self.units[:, None]
 
 

@@ -90,7 +90,7 @@ class Scores:
                 if repeats and block_range.counts is not None:
                     factors = factors / np.sqrt(block_range.counts)
                 if combine_first:
-                    scores = _block_scores(block, products, factors)
+                    scores = block_scores(block, products, factors)
                     total += scores @ scores.T
                 else:
                     total += block.gram(block.times(residual) * factors)
@@ -105,14 +105,14 @@ class Scores:
 
         def work(blocks: Iterator[Block]) -> int:
             for block in blocks:
-                scores[block.range.start : block.range.stop] = _block_scores(block, self.products).T
+                scores[block.range.start : block.range.stop] = block_scores(block, self.products).T
             return 0
 
         self.swept.reduce(work)
         return scores
 
 
-def _block_scores(block: Block, products: tuple[ScoreProduct, ...], factors: np.ndarray | float = 1.0) -> np.ndarray:
+def block_scores(block: Block, products: tuple[ScoreProduct, ...], factors: np.ndarray | float = 1.0) -> np.ndarray:
     """A row per estimate and a column per row of the block."""
 
     def part(product: ScoreProduct) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance.cluster_sums import ClusterTotals
-from fwl.inference.covariance.clustered import Clustered, _cells, cluster_levels, counted_parameters
+from fwl.inference.covariance.clustered import Clustered, cluster_levels, counted_parameters, overlap_cells
 from fwl.inference.covariance.estimator import Covariance, Estimator
 from fwl.inference.covariance.hetero import Hetero
 from fwl.inference.scores import Scores
@@ -71,7 +71,7 @@ def signed_groupings(sample: Sample, clusters: Sequence[Levels]) -> list[tuple[i
     None stands for cells of one row each.
     """
     crossed = (subset for size in range(2, len(clusters) + 1) for subset in combinations(clusters, size))
-    overlaps = [((-1) ** (len(subset) + 1), _cells(sample, subset)) for subset in crossed]
+    overlaps = [((-1) ** (len(subset) + 1), overlap_cells(sample, subset)) for subset in crossed]
     return [*((1, levels) for levels in clusters), *overlaps]
 
 

@@ -11,13 +11,11 @@ from fwl.data.sources.opening import open_source
 from fwl.data.sources.source import Source
 from fwl.errors import DataChanged, FwlError, NotEstimable, notices_into
 from fwl.formula.spec import Key, Spec
+from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
-from fwl.models.model_sample import SampleOptions, model_sample
-from fwl.sample.build import weighting
+from fwl.models.model_sample import SampleOptions, model_rules, model_sample
 from fwl.sample.sample import Sample
-from fwl.sample.scan import SampleRules
 from fwl.sample.shared_rows import own_rules, rows_under, variables_read
-from fwl.sample.values import Beforehand
 
 T = TypeVar("T")
 
@@ -41,18 +39,19 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 def open_once(specs: Sequence[Spec], data: Any, estimator: Estimator, options: SampleOptions, split: Key) -> Source:
     """The data with every column that any of the models reads, so that a file is read once."""
-    rules = SampleRules(
-        numbers=tuple(spec.outcome for spec in specs),
-        terms=tuple(variable for spec in specs for term in spec.terms for variable in term.variables),
-        effects=tuple(effect for spec in specs for effect in spec.effects),
-        keys=(*estimator.keys, split),
-        times=estimator.times,
-        weight=weighting(options.weights, options.weight_kind, data=data)[0],
-        beforehand=Beforehand.of(
-            data, where=options.where, unit=options.unit, time=options.time, time_step=options.time_step
-        ),
+    whole, others = _as_one(specs)
+    rules = model_rules(whole, data, estimator, options, others)
+    return open_source(data, replace(rules, keys=(*rules.keys, split)).needs)
+
+
+def _as_one(specs: Sequence[Spec]) -> tuple[Spec, list[Variable]]:
+    """The first model with the terms and effects of all, and the other outcomes."""
+    whole = replace(
+        specs[0],
+        focal=tuple(term for spec in specs for term in spec.terms),
+        effects=tuple(dict.fromkeys(effect for spec in specs for effect in spec.effects)),
     )
-    return open_source(data, rules.needs)
+    return whole, list(dict.fromkeys(spec.outcome for spec in specs))[1:]
 
 
 @dataclass(frozen=True)
@@ -112,13 +111,7 @@ class Grouper:
 
     def _together(self, members: list[int]) -> ModelGroup:
         """The rows that all of some models can use."""
-        specs = [self.specs[member] for member in members]
-        whole = replace(
-            specs[0],
-            focal=tuple(term for spec in specs for term in spec.terms),
-            effects=tuple(dict.fromkeys(effect for spec in specs for effect in spec.effects)),
-        )
-        others = list(dict.fromkeys(spec.outcome for spec in specs))[1:]
+        whole, others = _as_one([self.specs[member] for member in members])
         return attempt(members, partial(model_sample, whole, self.source, self.estimator, self.options, numbers=others))
 
 

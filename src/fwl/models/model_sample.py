@@ -33,13 +33,12 @@ class SampleOptions:
     time_step: float | str | None = None
 
 
-def model_sample(
-    spec: Spec, data: Any, estimator: Estimator, options: SampleOptions, *, numbers: Sequence[Variable] = ()
-) -> Sample:
-    """The rows that have all that the model and its covariance read, and further `numbers`, such as an offset."""
-    singletons = one_of(options.singletons, "singletons", ("drop", "keep"))
+def model_rules(
+    spec: Spec, data: Any, estimator: Estimator, options: SampleOptions, numbers: Sequence[Variable]
+) -> SampleRules:
+    """What a row must have for a model and its covariance, with further `numbers`."""
     weight, frequency = weighting(options.weights, options.weight_kind, data=data)
-    rules = SampleRules(
+    return SampleRules(
         numbers=(spec.outcome, *numbers),
         terms=tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables)),
         effects=spec.effects,
@@ -51,6 +50,14 @@ def model_sample(
             data, where=options.where, unit=options.unit, time=options.time, time_step=options.time_step
         ),
     )
+
+
+def model_sample(
+    spec: Spec, data: Any, estimator: Estimator, options: SampleOptions, *, numbers: Sequence[Variable] = ()
+) -> Sample:
+    """The rows that have all that the model and its covariance read, and further `numbers`, such as an offset."""
+    singletons = one_of(options.singletons, "singletons", ("drop", "keep"))
+    rules = model_rules(spec, data, estimator, options, numbers)
     source = open_source(data, rules.needs)
     if estimator.unstreamable:
         require_memory(source, estimator.unstreamable)

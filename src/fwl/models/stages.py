@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from fwl.columns.column import Column
 from fwl.errors import FwlError, listing, unknown
-from fwl.estimation.design import Design
 from fwl.estimation.level_checks import estimate_with_levels
 from fwl.estimation.roles import Roles
 from fwl.estimation.variation import has_constant
@@ -52,17 +51,11 @@ def _on_instruments(regression: Regression, column: int, outcome: Variable) -> R
     )
     own_spec = replace(spec, outcome=outcome, focal=spec.focal + spec.instruments, endogenous=(), instruments=())
     own_spec = replace(own_spec, formula=_formula_of(own_spec))
-    design = _unpadded(regression.design.only([*regressors, column]))
+    design = regression.design.only([*regressors, column])
     with design.sample.checked():
         model = estimate_with_levels(design, own_roles)
         has_constant(model.estimate)  # this may read rows, which a summary must never need to
         return infer(own_spec, model, regression.estimator)
-
-
-def _unpadded(design: Design) -> Design:
-    """With exactly one centre for each column, which an intercept beside `g[[t]]` needs."""
-    reader = replace(design.swept.reader, centres=design.swept.reader.centres[: len(design.columns)])
-    return replace(design, factor=replace(design.factor, swept=replace(design.swept, reader=reader)))
 
 
 def _as_variable(column: Column) -> Variable:

@@ -181,7 +181,7 @@ def _inside(sample: Sample, key: Key, cluster: Levels) -> bool:
 def _totals_and_overlap(scores: Scores, clusters: Sequence[Levels]) -> tuple[list[ClusterTotals], np.ndarray | None]:
     """Each way's totals, and the inclusion-exclusion correction for the overlap of several ways."""
     subsets = [subset for size in range(2, len(clusters) + 1) for subset in combinations(clusters, size)]
-    cells = [_cells(scores.sample, subset) for subset in subsets]
+    cells = [overlap_cells(scores.sample, subset) for subset in subsets]
     groupings = list(dict.fromkeys([*clusters, *filter(None, cells)]))
     totals = dict(zip(groupings, cluster_totals(scores, groupings), strict=True))
     overlap = np.zeros_like(scores.bread) if subsets else None
@@ -191,7 +191,7 @@ def _totals_and_overlap(scores: Scores, clusters: Sequence[Levels]) -> tuple[lis
     return [totals[levels] for levels in clusters], overlap
 
 
-def _cells(sample: Sample, crossed: Sequence[Levels]) -> Levels | None:
+def overlap_cells(sample: Sample, crossed: Sequence[Levels]) -> Levels | None:
     """The cells of several ways of clustering; None if each row is its own, when no table of sums is needed."""
     if one_row_each(sample, crossed):
         return None
