@@ -9,6 +9,7 @@ import sources
 from choices import written_out
 from numpy.testing import assert_allclose
 from reference.freeze_alpaca import dynamic_panel
+from separated import random_design
 
 import fwl
 
@@ -114,3 +115,10 @@ def test_streamed_data(tmp_path, monkeypatch):
 def test_bad_options(options):
     with pytest.raises(fwl.FwlError, match="correction"):
         fwl.logit("y ~ x | unit", PANEL, **options)
+
+
+@pytest.mark.parametrize("family", BINARY)
+def test_a_coefficient_that_rests_on_few_rows_is_shrunk_but_keeps_its_sign(family):
+    formula, frame, _ = random_design(90, binary=True)
+    fit = getattr(fwl, family)(formula, frame)
+    assert (fit.coef() / pd.Series(fit.to_dict()["uncorrected"])).between(0, 1.2).all()

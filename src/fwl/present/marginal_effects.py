@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from fwl.analysis.marginal.effects import AverageEffects
+from fwl.analysis.marginal.effects import FEW_ROWS, AverageEffects
 from fwl.models.likelihood import Likelihood
 from fwl.present.correction import correction_lines
 from fwl.present.summary import Summary, coefficient_records, headed
@@ -27,6 +27,7 @@ def summarise(likelihood: Likelihood, effects: AverageEffects, level: float) -> 
         *correction_lines(likelihood),
         f"Standard errors: {covariance.label}",
         rows,
+        *([FEW_ROWS] if likelihood.correction and likelihood.correction.iterated else []),
         *(f"No effect of '{name}': it is {reason}" for name, reason in effects.dropped.items()),
         *(f"Some effects have no standard error: {reason}" for _, reason in covariance.withheld),
     ]

@@ -18,6 +18,10 @@ from fwl.models.likelihood import Likelihood
 from fwl.models.regress import Regression
 from fwl.threads import single_blas
 
+FEW_ROWS = (
+    "With so few rows in each absorbed level, the data says little about the levels whose outcome never varies. Their "
+    "effects count as zero, so the averages may be too small by a quarter or more, which the intervals do not show."
+)
 _MOST_CAUSES = 3  # named in a message
 
 
@@ -51,6 +55,8 @@ def average_effects(likelihood: Likelihood, variables: Sequence[str] | None) -> 
         used, separated = total_weight(likelihood)
         sums = Sums(*(part / (used + separated) for part in sums))
         covariance = _covariance(regression, sums)
+    if likelihood.correction is not None and likelihood.correction.iterated:
+        warn(FEW_ROWS)
     if dropped:
         warn(f"No marginal effect, so reported as NaN: {_causes(dropped)}.")
     names, is_found = [change.name for change in found], [change.name not in dropped for change in changes]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,15 +13,21 @@ from fwl.estimation.identify import ModelEstimate
 from fwl.estimation.incidental.history import History, history_of
 from fwl.estimation.incidental.noise import effect_noise, expected_design
 from fwl.estimation.likelihood.index import LinearIndex
-from fwl.estimation.likelihood.newton import Maximum
+from fwl.estimation.likelihood.newton import Maximum, NotConverged
 from fwl.estimation.likelihood.refit import at_coefficients
 from fwl.projection.reader import Block
 
 # The bias is estimated at the plain coefficients while it is below this share of them. A larger one, as in a panel of
 # few periods, is overstated there, even so far as to turn their sign, and is estimated at the corrected ones.
 _ONE_STEP = 0.25
-# Those are found to this share of the bias.
+# Likewise if it takes from any one coefficient this share of its size and its standard error.
+_OF_ONE = 0.5
+# The corrected coefficients are then found to this share of their size.
 _TOLERANCE, _MOST_STEPS = 1e-7, 100
+# A step is at least this share of the last, and is cut to it if it fails.
+_LESS = 0.1
+# It moves no row's index by more than this share of its size, to which this is added.
+_MOST_MOVE, _NEAR = 0.5, 4.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,34 +51,64 @@ def why_no_correction(maximum: Maximum) -> str | None:
 def corrected(maximum: Maximum, model: ModelEstimate, lags: int | None) -> tuple[Maximum, Correction]:
     """The fit at the corrected coefficients, with its effects fitted again. `model` is that of the plain maximum."""
     history = history_of(maximum, lags)
-    plain, root = maximum.index.coefficients, maximum.design.factor.r[:, :-1].copy()
     step = _minus_bias(maximum, history)
-
-    def length(coefficients: np.ndarray) -> float:
-        return float(np.linalg.norm(root @ coefficients))
-
-    size = length(step)
     correction = Correction(
         plain=maximum.index,
         estimates=dict(zip(model.estimate.names, model.estimate.coefficients.tolist(), strict=True)),
         history=history,
-        iterated=size > _ONE_STEP * length(plain),
+        iterated=_is_large(step, maximum),
     )
     if not correction.iterated:
-        return at_coefficients(maximum, plain + step), correction
-    share = length(plain) / (length(plain) + size)
+        with suppress(NotConverged):
+            return at_coefficients(maximum, maximum.index.coefficients + step), correction
+    return _iterated(maximum, step, history), replace(correction, iterated=True)
+
+
+def _is_large(step: np.ndarray, maximum: Maximum) -> bool:
+    """Whether a correction is large beside all the coefficients together, or beside one and its standard error."""
+    plain, factor, sample = maximum.index.coefficients, maximum.design.factor, maximum.sample
+    if np.linalg.norm(factor.r[:, :-1] @ step) > _ONE_STEP * np.linalg.norm(factor.r[:, :-1] @ plain):
+        return True
+    chosen = factor.select(range(len(plain)))
+    errors = np.linalg.norm(chosen.inverse, axis=1) * np.sqrt(1 if sample.rules.frequency else sample.typical_weight)
+    shrinkage = (-step * np.sign(plain))[chosen.kept]
+    return bool((shrinkage > _OF_ONE * (np.abs(plain[chosen.kept]) + errors)).any())
+
+
+def _iterated(maximum: Maximum, step: np.ndarray, history: History | None) -> Maximum:
+    """The fit whose coefficients, with the bias that is estimated there, are the plain ones."""
+    plain, root = maximum.index.coefficients, maximum.design.factor.r[:, :-1].copy()
+    size, plain_size = np.linalg.norm(root @ step), np.linalg.norm(root @ plain)
+    share = max(plain_size / (plain_size + size), _LESS)
     for _ in range(_MOST_STEPS):
-        maximum = at_coefficients(maximum, maximum.index.coefficients + share * step)
-        last, step = step, plain + _minus_bias(maximum, history) - maximum.index.coefficients
-        if length(step) <= _TOLERANCE * max(size, length(plain)):
-            return maximum, correction
-        # By the secant, the share of the last step that would have been best. The bias grows with the coefficients.
-        change = root @ (last - step)
-        share = float(np.clip(share * (root @ last) @ change / (change @ change), share / 10, 1.0))
+        share = min(share, _safe_share(maximum, step))
+        try:
+            maximum = at_coefficients(maximum, maximum.index.coefficients + share * step)
+        except NotConverged:
+            share *= _LESS
+            continue
+        last, step = root @ step, plain + _minus_bias(maximum, history) - maximum.index.coefficients
+        if np.linalg.norm(root @ step) <= _TOLERANCE * max(size, plain_size):
+            return maximum
+        # By the secant, the share of the last step that would have been best.
+        change = last - root @ step
+        share = np.clip(share * (last @ change) / (change @ change), share * _LESS, 1.0)
     raise NotEstimable(
         "The correction of the coefficients' bias did not converge: the absorbed levels have too few rows for it. "
         "Absorb coarser effects, or pass correction='none' for the plain, biased estimates."
     )
+
+
+def _safe_share(maximum: Maximum, step: np.ndarray) -> float:
+    """The share of a step that, to first order, throws no row's index far from where it is."""
+    index, combination = maximum.index, np.append(step, 0.0)
+
+    def work(blocks: Iterator[Block]) -> float:
+        moves = (np.abs(block.times(combination)) / (_NEAR + np.abs(index.in_block(block.range))) for block in blocks)
+        return max((move.max() for move in moves), default=0.0)
+
+    most = maximum.design.swept.reduce(work, merge=max, weighted=False, also=maximum.problem.variables)
+    return _MOST_MOVE / max(most, _MOST_MOVE)
 
 
 def _minus_bias(maximum: Maximum, history: History | None) -> np.ndarray:
