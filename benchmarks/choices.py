@@ -50,7 +50,11 @@ class Panel:
         frame = pd.DataFrame({"unit": unit, "period": period, "y": y[:, 1:].ravel(), "x": x[:, 1:].ravel()})
         frame["before"], frame["w"] = y[:, :-1].ravel(), rng.uniform(0.2, 2, len(frame)) ** self.weighted
         index = static[:, 1:].ravel()
-        by_row = mean(index + self.persistence) - mean(index) if self.persistence else SLOPES[self.family](index) * self.slope
+        by_row = (
+            mean(index + self.persistence) - mean(index)
+            if self.persistence
+            else SLOPES[self.family](index) * self.slope
+        )
         return frame, float(np.average(by_row, weights=frame.w))
 
     def judged(self, rng: np.random.Generator) -> list[float]:
@@ -92,7 +96,9 @@ def main() -> None:
     rows = []
     for panel in PANELS:
         rng = np.random.default_rng(arguments.seed)
-        plain, default, covered, effect, effect_covered = np.mean([panel.judged(rng) for _ in range(arguments.draws)], axis=0)
+        plain, default, covered, effect, effect_covered = np.mean(
+            [panel.judged(rng) for _ in range(arguments.draws)], axis=0
+        )
         figures = [f"{plain:.3f}", f"{default:.3f}", f"{covered:.0%}", f"{effect:.2f}", f"{effect_covered:.0%}"]
         rows.append([panel.name, f"{panel.persistence or panel.slope:g}", *figures])
     print(markdown_table(["Panel", "Truth", "Plain", "Default", "Covers", "Marginal effect / truth", "Covers"], rows))
