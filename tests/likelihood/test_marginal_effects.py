@@ -134,6 +134,19 @@ def test_what_has_no_whole_effect_is_refused(terms, name, reason):
         fit.marginal_effects(name)
 
 
+def test_a_lag_is_a_variable_of_its_own():
+    frame = PANEL.assign(before=PANEL.groupby("unit").x.shift())
+    expected = fwl.poisson("count ~ before + x + I(x**2) | unit", frame).marginal_effects().coef()
+    fit = fwl.poisson("count ~ lag(x) + x + I(x**2) | unit", frame, unit="unit", time="period")
+    assert_allclose(fit.marginal_effects().coef(), expected)
+
+
+@pytest.mark.filterwarnings("ignore::fwl.errors.FwlWarning")
+def test_a_variable_that_is_only_in_a_separated_term_has_no_effect():
+    frame = PANEL.assign(rare=(PANEL["count"] == 0) & (PANEL.period == 3))
+    assert list(fwl.poisson("count ~ x + rare:t | unit", frame).marginal_effects().dropped_terms) == ["rare", "t"]
+
+
 def test_summary_table_and_combinations():
     fit = fwl.logit("chose ~ x + d + C(kind) | unit", PANEL)
     effects = fit.marginal_effects()

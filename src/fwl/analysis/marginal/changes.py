@@ -47,7 +47,7 @@ def changes_of(maximum: Maximum, focal: Sequence[int]) -> list[Change]:
     subjects: dict[tuple[Variable, bool], None] = {}
     for position in focal:
         for variable in model.columns[position].variables:
-            if model.moves_alone(variable):
+            if variable.lags or model.moves_alone(variable):
                 subjects[variable, False] = None
             else:
                 subjects |= {(column(name), True): None for name in variable.columns}
@@ -88,7 +88,9 @@ class _Model:
         return bool(variable.dated_columns.difference(*(one.dated_columns for one in uses)))
 
     def own_changes(self, variable: Variable) -> list[Change]:
-        """The changes of a variable that moves alone."""
+        """The changes of a variable as it is written."""
+        if not self.moves_alone(variable):
+            raise NotEstimable("a lag that several variables share. Make it a column of the data beforehand")
         columns = self._columns_with([variable])
         if variable not in self.numeric:
             (levels,) = (one for one in self.categories if one.key == (variable,))
@@ -102,14 +104,14 @@ class _Model:
     def source_changes(self, source: Variable) -> list[Change]:
         """The change of a column of the data that several variables read."""
         for other, use in self.others:
-            if source.name in other.columns:
+            if (source.name, 0) in other.dated_columns:
                 raise NotEstimable(f"a part of {use}, which cannot be moved along with the terms")
-        readers = [variable for variable in self.numeric if source.name in variable.columns]
+        readers = [variable for variable in self.numeric if (source.name, 0) in variable.dated_columns]
         for reader in readers:
             if reader.lags or not reader.row_wise:
                 raise NotEstimable(f"in several variables, of which '{reader.name}' reads other rows")
         sample = self.maximum.sample
-        if sample.shape(source) is None and source not in self.numeric:
+        if source not in self.numeric:
             (kind, *_) = (one for one in sample.map(lambda one: one.size and one.values.kind(source), [source]) if one)
             if kind != "number":
                 raise NotEstimable("no number, and in several variables. Make one category of it")

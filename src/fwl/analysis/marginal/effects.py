@@ -104,7 +104,8 @@ def _unidentified(regression: Regression, changes: Sequence[Change], sums: Sums)
     """Why some changes have no effect after all: they move a regressor that has no coefficient, or are not finite."""
     lost, columns, reasons = regression.model.dropped, regression.design.columns, {}
     for k, change in enumerate(changes):
-        names = [columns[j].name for j in np.flatnonzero(sums.moved[:, k]) if columns[j].name in lost]
+        moved = np.flatnonzero(sums.moved[:, k]).tolist() or change.columns
+        names = [columns[j].name for j in moved if columns[j].name in lost]
         if names:
             reasons[change.name] = ("" if names[0] == change.name else f"in '{names[0]}', which is ") + lost[names[0]]
         elif not np.isfinite(sums.effects[k]):

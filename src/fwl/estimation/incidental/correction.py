@@ -78,7 +78,7 @@ def _is_large(step: np.ndarray, maximum: Maximum) -> bool:
 def _iterated(maximum: Maximum, step: np.ndarray, history: History | None) -> Maximum:
     """The fit whose coefficients, with the bias that is estimated there, are the plain ones."""
     plain, root = maximum.index.coefficients, maximum.design.factor.r[:, :-1].copy()
-    size, plain_size = np.linalg.norm(root @ step), np.linalg.norm(root @ plain)
+    size, plain_size = (float(np.linalg.norm(root @ one)) for one in (step, plain))
     share = max(plain_size / (plain_size + size), _LESS)
     for _ in range(_MOST_STEPS):
         share = min(share, _safe_share(maximum, step))
