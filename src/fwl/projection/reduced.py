@@ -134,10 +134,12 @@ class _ThinGraph:
         self._corner = _pseudo_inverse(self._columns[border:], inverse_mass[border:])
         # With one large effect and no slopes, its Laplacian and the border are all of S, and smaller than the cells.
         explicit = plain and self._laplacian is not None and border == others[0].width
-        self.multiply = self._multiply if explicit else schur.multiply
+        self._implicit = None if explicit else schur.multiply
 
-    def _multiply(self, effects: np.ndarray) -> np.ndarray:
-        """S times a padded table, from the Laplacian and the border."""
+    def multiply(self, effects: np.ndarray) -> np.ndarray:
+        """S times a padded table; from the Laplacian and the border, if they are all of it."""
+        if self._implicit is not None:
+            return self._implicit(effects)
         assert self._laplacian is not None
         border = self._border
         product = self._columns @ effects[border:]

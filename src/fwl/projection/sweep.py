@@ -11,7 +11,7 @@ import numpy as np
 from fwl.columns.column import CONSTANT, Column, Indicator
 from fwl.errors import BadValues
 from fwl.formula.variable import Variable
-from fwl.kernels.layout import padded
+from fwl.kernels.layout import padded, zeros
 from fwl.linalg.noise import SINGLE_ARITHMETIC
 from fwl.linalg.tall import tall_cross
 from fwl.projection.entries import Entries
@@ -172,8 +172,8 @@ def sweep_columns(
 ) -> Swept:
     """Solve for the effects of some columns. Columns are centred if the effects or the constant make that free.
 
-    A step of an iteration gives `start`, a padded table that is overwritten, and may allow a looser `tolerance`. It
-    must see to light rows itself.
+    A step of an iteration gives `start`, a padded table of the effects after the widest, and may allow a looser
+    `tolerance`. It must see to light rows itself.
     """
     if effects is None:
         return _without_effects(sample, tuple(columns))
@@ -197,7 +197,11 @@ def sweep_columns(
     else:
         totals = _totals(sample, Reader(tuple(columns), centres))
     tolerance = max(tolerance, TOLERANCE) if products is None else TOLERANCE
-    table = effects.solve_padded(sums, squares, start=start, tolerance=tolerance)
+    table = None
+    if start is not None and len(start):
+        table = zeros(*sums.shape)
+        table[-len(start) :] = start
+    table = effects.solve_padded(sums, squares, start=table, tolerance=tolerance)
     if products is not None:
         gram = (products - _explained_products(effects, sums, table))[:count, :count]
         np.fill_diagonal(gram, np.maximum(gram.diagonal(), 0.0))  # rounding may take a spanned column below zero

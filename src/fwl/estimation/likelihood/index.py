@@ -61,7 +61,7 @@ class LinearIndex:
         """The step that leads here from another index."""
         return replace(self.plus(other, -1.0), offset=None)
 
-    def plus(self, step: LinearIndex, share: float) -> LinearIndex:
+    def plus(self, step: LinearIndex, share: float = 1.0) -> LinearIndex:
         """This index after a share of a step."""
         return replace(
             self,

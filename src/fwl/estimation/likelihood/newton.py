@@ -13,14 +13,17 @@ from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.point import Point, evaluate, flat_index, shifted
 from fwl.estimation.likelihood.problem import Problem
 from fwl.estimation.likelihood.small import small_start
-from fwl.estimation.likelihood.working import working_design
+from fwl.estimation.likelihood.working import start_from, working_design
 from fwl.estimation.solve import solve
 from fwl.sample.sample import Sample
 
 # The last step moves the index by less than these: on average, and in any row or level. No unit changes them.
 _MEAN_MOVE, _MOST_MOVE = 3e-8, 1e-5
-# Steps that have stopped shrinking within this multiple of those are rounding error.
+# Steps that have stopped shrinking within this multiple of those are rounding error, which in the lightest
+# rows of a thin graph may reach `_NEAR_IN_ALL`.
 _IF_STUCK = 30
+# Only after a step that moves the index less than these, on average and at most, can the next be the last.
+_NEAR, _NEAR_IN_ALL = 1e-3, 1e-2
 # A solve's error, as a share of the columns: at most, and times the fourth power of the last step's mean move.
 _LOOSEST, _OF_MOVE = 1e-3, 1e-2
 # A step that moves no row by more than this lowers the loss, though rounding may hide that.
@@ -61,73 +64,79 @@ def maximise(sample: Sample, problem: Problem, *, patient: bool = False, start: 
     try:
         if near is not None and (found := _confirmed(sample, problem, near)):
             return found
-        point = evaluate(sample, problem, start or flat)
-        return _iterate(sample, problem, point, first=start is None, patient=patient)
+        return _iterate(sample, problem, start or flat, first=start is None, patient=patient)
     except Unsolvable as error:
         raise _failure(problem, "its absorbed effects could not be solved accurately") from error
 
 
 def _confirmed(sample: Sample, problem: Problem, index: LinearIndex) -> Maximum | None:
     """The maximum, if one exact step from an index shows it to be there."""
-    design, _ = working_design(sample, problem, index, first=False, table=None, tolerance=0.0)
-    _, point = _step(sample, problem, index, design)
-    if not _has_converged(point, slack=1):
+    design = working_design(sample, problem, index)
+    step = _step(index, design)
+    point = evaluate(sample, problem, index.plus(step), step)
+    if not _has_converged(point, stuck=False):
         return None
     return Maximum(problem=problem, sample=sample, index=point.index, design=design, steps=1)
 
 
-def _step(sample: Sample, problem: Problem, index: LinearIndex, design: Design) -> tuple[LinearIndex, Point]:
-    """Newton's step from an index whose working regression has this design, and the point that it leads to."""
-    count = len(problem.regressors)
-    step = index.fitted_by(solve(design, count, range(count), [])).less(index)
-    return step, evaluate(sample, problem, index.plus(step, 1.0), step)
-
-
-def _iterate(sample: Sample, problem: Problem, point: Point, *, first: bool, patient: bool) -> Maximum:
-    tolerance, stalls, table = _LOOSEST, 0, None
+def _iterate(sample: Sample, problem: Problem, index: LinearIndex, *, first: bool, patient: bool) -> Maximum:
+    point = evaluate(sample, problem, index, far=True)
+    move, most_move = (np.inf if first else 0.0), np.inf  # of the last step; `move` is 0 if the next must be exact
+    stalls, start = 0, None
     for steps in range(1, _MOST_STEPS + 1):
-        index = point.index if first and problem.family.binary else shifted(sample, problem, point)
-        last = point
+        index, loss = point.index if first and problem.family.binary else shifted(sample, problem, point), point.loss
+        far = move > _NEAR or max([point.most_move, *point.level_moves()]) > _NEAR_IN_ALL
+        tolerance = min(_LOOSEST, _OF_MOVE * min(move, 1.0) ** 4)
         with progress.stage(f"{problem.family.name}, step {steps}"):
-            design, exact = working_design(sample, problem, index, first=first, table=table, tolerance=tolerance)
-            step, point = _step(sample, problem, index, design)
-        is_stuck = point.mean_move > last.mean_move / 2 > 0
-        if exact and not first and _has_converged(point, slack=_IF_STUCK if is_stuck else 1):
+            design = None  # two steps' rows are never in memory together
+            design = working_design(sample, problem, index, first=first, start=start, tolerance=tolerance)
+            step, start, effects = _step(index, design), start_from(design), design.swept.effects
+            exact = not first and not (move > _NEAR and effects and effects.iterative)
+            design, effects = None if far else design, None
+            point = evaluate(sample, problem, index.plus(step), step, far=far)
+        is_stuck = point.mean_move > move / 2 > 0
+        if design is not None and _has_converged(point, stuck=is_stuck):
             return Maximum(problem=problem, sample=sample, index=point.index, design=design, steps=steps)
-        table = design.swept.reader.table
-        del design  # so that two steps' rows are never in memory together
-        is_stalled = point.mean_move < _SETTLED and point.most_move > max(_AS_BEFORE * last.most_move, _MOST_MOVE)
+        is_stalled = point.mean_move < _SETTLED and point.most_move > max(_AS_BEFORE * most_move, _MOST_MOVE)
         stalls = stalls + 1 if is_stalled else 0
         if stalls >= _MOST_STALLS and not patient:
             break
-        if _is_no_worse(point, last) or (point.most_move < _SURE_MOVE and not first):
-            tolerance = min(tolerance, _OF_MOVE * min(point.mean_move, 1.0) ** 4)
-        else:  # only an exact step of Newton's is sure to lead downhill
-            point = _shorter_step(sample, problem, index, step, point, halve=exact and not first)
-            tolerance, table = 0.0, None
+        move, most_move = point.mean_move, point.most_move
+        if not (_is_no_worse(point, loss) or (most_move < _SURE_MOVE and not first)):
+            # Only an exact step of Newton's is sure to lead downhill.
+            point = _shorter_step(sample, problem, index, step, most_move, halvings=_MOST_HALVINGS if exact else 0)
+            move, most_move, start = 0.0, np.inf, None
         first = False
     raise _failure(problem, f"it still moves after {steps} steps")
 
 
-def _has_converged(point: Point, *, slack: float) -> bool:
+def _step(index: LinearIndex, design: Design) -> LinearIndex:
+    """Newton's step from an index whose working regression has this design."""
+    count = len(index.coefficients)
+    return index.fitted_by(solve(design, count, range(count), [])).less(index)
+
+
+def _has_converged(point: Point, *, stuck: bool) -> bool:
     """Whether the step, which is the scores in the metric of the information, and each level's own score are zero."""
-    most_move = np.max([point.most_move, *point.level_moves()])
-    return bool(point.mean_move <= slack * _MEAN_MOVE and most_move <= slack * _MOST_MOVE)
+    slack = _IF_STUCK if stuck else 1
+    levels_settled = all(move <= slack * _MOST_MOVE for move in point.level_moves())
+    rows_settled = point.most_move <= (_NEAR_IN_ALL if stuck else _MOST_MOVE)
+    return levels_settled and rows_settled and point.mean_move <= slack * _MEAN_MOVE
 
 
-def _is_no_worse(point: Point, other: Point) -> bool:
-    return bool(point.loss <= other.loss + _ROUNDING * abs(other.loss) and np.isfinite(point.loss))
+def _is_no_worse(point: Point, loss: float) -> bool:
+    return bool(point.loss <= loss + _ROUNDING * abs(loss) and np.isfinite(point.loss))
 
 
 def _shorter_step(
-    sample: Sample, problem: Problem, index: LinearIndex, step: LinearIndex, failed: Point, *, halve: bool
+    sample: Sample, problem: Problem, index: LinearIndex, step: LinearIndex, most_move: float, *, halvings: int
 ) -> Point:
     """The first of ever shorter steps from an index that does not raise the loss, or else the index itself."""
-    origin = evaluate(sample, problem, index)
-    share = min(0.5, _SAFE_MOVE / max(failed.most_move, 1.0))
-    for _ in range(_MOST_HALVINGS if halve else 0):
-        point = evaluate(sample, problem, index.plus(step, share))
-        if _is_no_worse(point, origin):
+    origin = evaluate(sample, problem, index, far=True)
+    share = min(0.5, _SAFE_MOVE / max(most_move, 1.0))
+    for _ in range(halvings):
+        point = evaluate(sample, problem, index.plus(step, share), far=True)
+        if _is_no_worse(point, origin.loss):
             return point
         share /= 2
     return origin

@@ -85,10 +85,15 @@ def flat_index(sample: Sample, problem: Problem) -> tuple[LinearIndex, float]:
     return LinearIndex.flat(problem, layout, float(constant)), float(total / weight)
 
 
-def evaluate(sample: Sample, problem: Problem, index: LinearIndex, step: LinearIndex | None = None) -> Point:
-    """The point at an index, to which `step` has led. It takes a pass."""
+def evaluate(
+    sample: Sample, problem: Problem, index: LinearIndex, step: LinearIndex | None = None, *, far: bool = False
+) -> Point:
+    """The point at an index, to which `step` has led. It takes a pass.
+
+    `far` from the maximum, it keeps what `shifted` needs to move the levels of every effect.
+    """
     layout, family = index.layout, problem.family
-    by_row = not (family.binary or sample.streamed) and len(problem.effects) > 1
+    by_row = far and not (family.binary or sample.streamed) and len(problem.effects) > 1
     curvatures = np.empty(sample.size) if by_row else None
 
     def work(blocks: Iterator[BlockRange]) -> tuple[np.ndarray, np.ndarray, float]:

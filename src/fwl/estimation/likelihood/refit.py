@@ -61,4 +61,4 @@ def _by_newton(maximum: Maximum, index: LinearIndex) -> LinearIndex:
 
 def design_at(maximum: Maximum, index: LinearIndex) -> Design:
     """The design of a model's working regression at another index."""
-    return working_design(maximum.sample, maximum.problem, index, first=False, table=None, tolerance=0.0)[0]
+    return working_design(maximum.sample, maximum.problem, index)

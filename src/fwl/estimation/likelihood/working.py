@@ -12,7 +12,7 @@ from fwl.estimation.design import Design
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.problem import BLOCK_ROWS, Problem, in_block, over_blocks
 from fwl.formula.variable import Variable
-from fwl.kernels.layout import padded, zeros
+from fwl.kernels.layout import padded
 from fwl.projection.factor import factorise
 from fwl.projection.sweep import sweep_columns
 from fwl.sample.partition import BlockRange, Reweighting, SamplePartition
@@ -109,27 +109,33 @@ def working_data(
 
 
 def working_design(
-    sample: Sample, problem: Problem, index: LinearIndex, *, first: bool, table: np.ndarray | None, tolerance: float
-) -> tuple[Design, bool]:
-    """The design of the working regression, and whether its effects were solved exactly despite `tolerance`.
-
-    `table` is that of the last step's design. The solve starts from it, and overwrites it.
-    """
+    sample: Sample,
+    problem: Problem,
+    index: LinearIndex,
+    *,
+    first: bool = False,
+    start: np.ndarray | None = None,
+    tolerance: float = 0.0,
+) -> Design:
+    """The design of the working regression. Its effects are solved from `start`, and to `tolerance` if that is loose."""
     weighted, outcome = working_data(sample, problem, index, typical=problem.typical, first=first)
-    columns = [*problem.regressors, outcome]
-    if not problem.effects:
-        return Design(factorise(sweep_columns(weighted, columns, None)), ()), True
-    from fwl.projection.effects import TOLERANCE
-    from fwl.projection.structure import effects_of
+    columns, effects = [*problem.regressors, outcome], None
+    if problem.effects:
+        from fwl.projection.structure import effects_of  # imports numba
 
-    effects, count = effects_of(weighted, problem.effects), len(problem.regressors)
-    if table is None:
-        table = zeros(effects.layout.height, padded(len(columns)))
-    # From this start, a level too light for the solver to see stays where the index has it.
-    table[:, count] = effects.layout.rotate(index.effects) + table[:, :count] @ index.coefficients
-    tolerance = max(tolerance, TOLERANCE)
-    swept = sweep_columns(weighted, columns, effects, start=table, tolerance=tolerance)
-    return Design(factorise(swept), problem.effects), tolerance == TOLERANCE or not effects.iterative
+        effects, count = effects_of(weighted, problem.effects), len(problem.regressors)
+        others = effects.layout.rotate(index.effects)[effects.layout.offsets[1] :]
+        start = np.zeros((len(others), padded(len(columns)))) if start is None else start
+        # From this start, a level too light for the solver to see stays where the index has it.
+        start[:, count] = others + start[:, :count] @ index.coefficients
+    swept = sweep_columns(weighted, columns, effects, start=start, tolerance=tolerance)
+    return Design(factorise(swept), problem.effects)
+
+
+def start_from(design: Design) -> np.ndarray | None:
+    """What the next working design can start from: a copy of this one's effects after the widest."""
+    reader = design.swept.reader
+    return None if reader.layout is None or reader.table is None else reader.table[reader.layout.offsets[1] :].copy()
 
 
 def _room(partition: SamplePartition) -> list[np.ndarray]:
