@@ -32,7 +32,7 @@ def assert_same_fit(ours, expected):
 @pytest.mark.parametrize(("kind", "family", "formula", "options"), MODELS)
 def test_streamed(kind, family, formula, options, tmp_path, monkeypatch):
     expected = fit(family, formula, PANEL, **options)
-    data = sources.build(kind, PANEL, tmp_path, monkeypatch)
+    data = sources.build(kind, PANEL, tmp_path, monkeypatch, sizes=[0, 301])
     ours = fit(family, formula, data, **options)
     assert_same_fit(ours, expected)
     close(sources.to_pandas(ours.predict(data)), expected.predict(PANEL))

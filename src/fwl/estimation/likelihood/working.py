@@ -117,7 +117,7 @@ def working_design(
     start: np.ndarray | None = None,
     tolerance: float = 0.0,
 ) -> Design:
-    """The design of the working regression. Its effects are solved from `start`, and to `tolerance` if that is loose."""
+    """The design of the working regression. Its effects are solved from `start`, to any looser `tolerance`."""
     weighted, outcome = working_data(sample, problem, index, typical=problem.typical, first=first)
     columns, effects = [*problem.regressors, outcome], None
     if problem.effects:

@@ -1,0 +1,59 @@
+"""`fwl poisson`, `fwl logit` and `fwl probit`, against the library."""
+
+import json
+
+import pandas as pd
+import pytest
+from choices import PANEL, close
+
+import fwl
+from fwl.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    PANEL.to_parquet("panel.parquet")
+
+    def run(command, *arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([command, "panel.parquet", *arguments])
+        return ended.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("command", "formula", "options"),
+    [
+        ("poisson", "count ~ x | unit", {"exposure": "area"}),
+        ("logit", "chose ~ x | unit", {"offset": "off", "cluster": "unit"}),
+        ("probit", "chose ~ x | unit", {"correction": "none"}),
+    ],
+)
+def test_same_as_the_library(run, command, formula, options):
+    words = [word for name, value in options.items() for word in (f"--{name}", value)]
+    status, output, notices = run(command, formula, *words, "--format", "json", "-o", "rows.parquet", "--margins")
+    assert status == 0, notices
+    fit, printed = getattr(fwl, command)(formula, PANEL, **options), json.loads(output)
+    close(pd.DataFrame(printed["coefficients"]).iloc[:, 1:], fit.tidy().iloc[:, 1:])
+    close(printed["combinations"][0]["estimate"], fit.marginal_effects().coef())
+    close(pd.read_parquet("rows.parquet").fitted, fit.fitted())
+
+
+def test_ratios_and_tests(run):
+    status, output, _ = run("poisson", "count ~ x + z | unit", "--exponentiate", "--test", "x = z")
+    assert status == 0 and all(words in output for words in ("Poisson:", "HC1", "exp(x)", "Wald tests"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("poisson", "count ~ sw(x, z)"), "one model at a time"),
+        (("poisson", "x ~ z"), "cannot be negative, but 'x'"),
+        (("logit", "chose ~ x", "--vcov", "hc3"), "leverage"),
+    ],
+)
+def test_refusals(run, arguments, cause):
+    status, output, notices = run(*arguments)
+    assert status and not output and cause in notices
