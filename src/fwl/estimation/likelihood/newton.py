@@ -19,6 +19,8 @@ from fwl.sample.sample import Sample
 
 # The last step moves the index by less than these: on average, and in any row or level. No unit changes them.
 _MEAN_MOVE, _MOST_MOVE = 3e-8, 1e-5
+# Among few rows one may carry a coefficient, whose standard error is then off by that row's last move.
+_MOST_MOVE_IF_FEW, _FEW_ROWS = 5e-8, 5000
 # Steps that have stopped shrinking within this multiple of those are rounding error, which in the lightest
 # rows of a thin graph may reach `_NEAR_IN_ALL`.
 _IF_STUCK = 30
@@ -74,7 +76,7 @@ def _confirmed(sample: Sample, problem: Problem, index: LinearIndex) -> Maximum 
     design = working_design(sample, problem, index)
     step = _step(index, design)
     point = evaluate(sample, problem, index.plus(step), step)
-    if not _has_converged(point, stuck=False):
+    if not _has_converged(point, sample.size, stuck=False):
         return None
     return Maximum(problem=problem, sample=sample, index=point.index, design=design, steps=1)
 
@@ -95,7 +97,7 @@ def _iterate(sample: Sample, problem: Problem, index: LinearIndex, *, first: boo
             design, effects = None if far else design, None
             point = evaluate(sample, problem, index.plus(step), step, far=far)
         is_stuck = point.mean_move > move / 2 > 0
-        if design is not None and _has_converged(point, stuck=is_stuck):
+        if design is not None and _has_converged(point, sample.size, stuck=is_stuck):
             return Maximum(problem=problem, sample=sample, index=point.index, design=design, steps=steps)
         is_stalled = point.mean_move < _SETTLED and point.most_move > max(_AS_BEFORE * most_move, _MOST_MOVE)
         stalls = stalls + 1 if is_stalled else 0
@@ -116,11 +118,12 @@ def _step(index: LinearIndex, design: Design) -> LinearIndex:
     return index.fitted_by(solve(design, count, range(count), [])).less(index)
 
 
-def _has_converged(point: Point, *, stuck: bool) -> bool:
+def _has_converged(point: Point, rows: int, *, stuck: bool) -> bool:
     """Whether the step, which is the scores in the metric of the information, and each level's own score are zero."""
     slack = _IF_STUCK if stuck else 1
     levels_settled = all(move <= slack * _MOST_MOVE for move in point.level_moves())
-    rows_settled = point.most_move <= (_NEAR_IN_ALL if stuck else _MOST_MOVE)
+    most_move = min(_MOST_MOVE, _MOST_MOVE_IF_FEW * max(1.0, rows / _FEW_ROWS))
+    rows_settled = point.most_move <= (_NEAR_IN_ALL if stuck else most_move)
     return levels_settled and rows_settled and point.mean_move <= slack * _MEAN_MOVE
 
 
