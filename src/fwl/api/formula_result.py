@@ -73,6 +73,15 @@ class FormulaResult(CoefficientResult):
 
         return effect_frames(self._regression.estimate)
 
+    def fixef_rows(self) -> Any:
+        """The effects of `fixef()` by input row: a frame like the data, with a column for each effect.
+
+        A column holds what the effect, with its slopes, adds to the row. It is NaN in every row that was dropped.
+        """
+        from fwl.estimation.absorbed import effect_rows
+
+        return effect_rows(self._regression.estimate)
+
     # The package maketables reads a fit through these.
 
     @property

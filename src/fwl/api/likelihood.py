@@ -32,6 +32,7 @@ def poisson(
     vcov: Vcov = None,
     cluster: Cluster = None,
     singletons: str = "drop",
+    connected: str | None = None,
     threads: int | None = None,
 ) -> LikelihoodFit:
     """Fit `E[y] = exp(terms + absorbed effects)` by Poisson pseudo-maximum likelihood.
@@ -67,6 +68,7 @@ def logit(
     vcov: Vcov = None,
     cluster: Cluster = None,
     singletons: str = "drop",
+    connected: str | None = None,
     threads: int | None = None,
 ) -> LikelihoodFit:
     """Fit the log odds of an outcome of 0 and 1, net of absorbed effects. The arguments are those of `poisson`.
@@ -99,6 +101,7 @@ def probit(
     vcov: Vcov = None,
     cluster: Cluster = None,
     singletons: str = "drop",
+    connected: str | None = None,
     threads: int | None = None,
 ) -> LikelihoodFit:
     """Fit `P(y = 1) = Phi(terms + absorbed effects)`. The arguments are those of `logit`.

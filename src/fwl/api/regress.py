@@ -28,6 +28,7 @@ def regress(
     vcov: Vcov = None,
     cluster: Cluster = None,
     singletons: str = "drop",
+    connected: str | None = None,
     threads: int | None = None,
 ) -> Fit:
     """Estimate coefficients net of controls and absorbed effects, exactly as the full regression would.
@@ -49,6 +50,8 @@ def regress(
         cluster: A column, cells `"a^b"`, or a list of these for multiway clustering. On its own it gives CR1's standard
             errors, and each test has the degrees of freedom of the clusters that carry it.
         singletons: `"drop"` or `"keep"` the rows that are alone in a level of an absorbed effect.
+        connected: `"largest"` keeps the largest connected set of the two largest effects, such as workers and firms.
+            `"leave-out"` also drops singletons and each worker who alone links a firm, until there are none.
         threads: How many threads to use; by default one per core.
 
     Raises:
@@ -58,6 +61,7 @@ def regress(
         weights=weights,
         weight_kind=weight_kind,
         singletons=singletons,
+        connected=connected,
         threads=threads,
         where=where,
         unit=unit,

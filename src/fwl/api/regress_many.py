@@ -33,6 +33,7 @@ def regress_many(
     vcov: Vcov = None,
     cluster: Cluster = None,
     singletons: str = "drop",
+    connected: str | None = None,
     threads: int | None = None,
 ) -> Fits[Fit]:
     """Fit up to 1,000 models in one call. Each equals its own `regress`, and those on the same rows share the work.
@@ -45,8 +46,8 @@ def regress_many(
         split: A column, cells `"a^b"` or a list of columns. Every model is fitted on the rows of each level.
         full_sample: With `split`, fit every model on all the rows too, and put those first.
         common_sample: Fit all the models on the rows that every one of them can use.
-        controls, where, unit, time, time_step, weights, weight_kind, vcov, cluster, singletons, threads: As for
-            `regress`.
+        controls, where, unit, time, time_step, weights, weight_kind, vcov, cluster, singletons, connected, threads:
+            As for `regress`.
 
     Returns:
         The fits by label. A model that its rows cannot support is warned of, and listed in `failed` with the reason.
@@ -58,6 +59,7 @@ def regress_many(
         weights=weights,
         weight_kind=weight_kind,
         singletons=singletons,
+        connected=connected,
         threads=threads,
         where=where,
         unit=unit,

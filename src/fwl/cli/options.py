@@ -157,6 +157,10 @@ class ModelOptions:
     singletons: Annotated[
         str, Option("--singletons", metavar="drop|keep", help="Rows alone in a level of an absorbed effect.")
     ] = "drop"
+    connected: Annotated[
+        str | None,
+        text_option("largest|leave-out", "Keep one connected set of the two largest effects.", "--connected"),
+    ] = None
     threads: Threads = None
 
     def fit(self, formula: str, data: Input) -> Fit:
@@ -183,6 +187,7 @@ class ModelOptions:
             "vcov": self._covariance(has_lags=has_lags),
             "cluster": clusters(self.cluster),
             "singletons": self.singletons,
+            "connected": self.connected,
             "threads": self.threads,
         }
 

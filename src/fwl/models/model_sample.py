@@ -11,7 +11,8 @@ from fwl.data.sources.opening import open_source
 from fwl.formula.spec import Spec
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
-from fwl.sample.build import build_sample, weighting
+from fwl.sample.build import weighting
+from fwl.sample.connected import REASONS, ConnectedRules, build_connected_sample
 from fwl.sample.row_filter import Where
 from fwl.sample.sample import Sample, require_memory
 from fwl.sample.scan import SampleRules
@@ -26,6 +27,7 @@ class SampleOptions:
     weights: str | None = None
     weight_kind: str = "analytic"
     singletons: str = "drop"
+    connected: str | None = None
     threads: int | None = None
     where: Where = None
     unit: str | Sequence[str] | None = None
@@ -58,7 +60,11 @@ def model_sample(
     """The rows that have all that the model and its covariance read, and further `numbers`, such as an offset."""
     singletons = one_of(options.singletons, "singletons", ("drop", "keep"))
     rules = model_rules(spec, data, estimator, options, numbers)
+    if options.connected is not None:
+        rules = ConnectedRules.of(rules, one_of(options.connected, "connected", REASONS))
     source = open_source(data, rules.needs)
     if estimator.unstreamable:
         require_memory(source, estimator.unstreamable)
-    return build_sample(source, rules, drop_singletons=singletons == "drop", threads=thread_count(options.threads))
+    return build_connected_sample(
+        source, rules, drop_singletons=singletons == "drop", threads=thread_count(options.threads)
+    )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fwl.errors import listing
+from fwl.estimation.absorbed import count_sets
 from fwl.estimation.separation.terms import NOT_FINITE
 from fwl.inference.table import CoefficientTable
 from fwl.models.regress import Regression
@@ -97,6 +98,8 @@ def describe(regression: Regression, shares: dict[str, float] | None = None) -> 
         bound = "" if effects.rank.exact else "at most "
         caution = "" if effects.rank.exact else " (a conservative count: standard errors err on the large side)"
         lines.append(f"Absorbed: {listed}; rank {bound}{effects.rank.value:,}{caution}")
+    if (sets := count_sets(design)) and sets.count > 1:
+        lines.append(f"Connected sets of {sets.names}: {sets.count:,}; their effects compare only within a set")
     for label, terms in (("Controls", spec.controls), ("Instruments", spec.instruments)):
         if terms:
             lines.append(f"{label}: {listing(term.name for term in terms)}")
@@ -154,6 +157,7 @@ def as_dict(regression: Regression, level: float = 0.95, figures: dict[str, Any]
         "nobs": estimate.nobs,
         "df_resid": estimate.df_resid,
         "rank_is_exact": effects is None or effects.rank.exact,
+        "connected_sets": sets.count if (sets := count_sets(regression.design)) else None,
         **figures,
         "vcov": regression.covariance.label,
         **{name: dict(zip(regression.terms, values.tolist(), strict=True)) for name, values in per_term.items()},

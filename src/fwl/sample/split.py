@@ -9,6 +9,7 @@ from fwl.data.needs import Role
 from fwl.formula.spec import Key
 from fwl.formula.variable import Variable
 from fwl.sample.build import build_sample
+from fwl.sample.connected import build_connected_sample
 from fwl.sample.partition import Levels
 from fwl.sample.row_filter import RowFilter, Verdict
 from fwl.sample.sample import Sample
@@ -66,4 +67,4 @@ class Split:
             name = name if before.where is None else f"{name}, and {before.where.name}"
             before = replace(before, where=_LevelFilter(name, levels=self.levels, code=code, own=before.where))
         rules = replace(sample.rules, states={}, beforehand=before)
-        return build_sample(sample.source, rules, drop_singletons=drop_singletons, threads=sample.threads)
+        return build_connected_sample(sample.source, rules, drop_singletons=drop_singletons, threads=sample.threads)
