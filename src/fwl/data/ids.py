@@ -21,7 +21,7 @@ _MOST_TABLE_ENTRIES = 1 << 20
 _MOST_TABLE_ENTRIES_PER_ROW = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ids:
     """A code per row, in memory of our own, and what each code stands for."""
 

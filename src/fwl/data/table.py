@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+import copy
+from collections.abc import Callable, Container, Hashable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -62,6 +63,13 @@ class Table:
     def add(self, name: str, raw: Raw) -> None:
         """Take in a column that was read later than the others."""
         self._labels[name], self._raw[name] = name, raw
+
+    def only(self, names: Container[str]) -> Table:
+        """The table as a pickle holds it, but with only some of its columns and nothing that was derived."""
+        other = copy.copy(self)
+        other._raw = {name: raw for name, raw in self._raw.items() if name in names}
+        other._labels, other._memo = {name: name for name in other._raw}, {}
+        return other
 
     def edited(self, name: str) -> bool:
         """Whether the caller's frame has since gained this column, or other values in it."""

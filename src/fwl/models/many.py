@@ -149,7 +149,8 @@ def _fit_group(
     ended, rows = {}, digest_of_rows(group.sample.scans)
     for members in grouped(group.members, lambda member: specs[member].effects):
         sample = with_fewer_effects(group.sample, specs[members[0]].effects)
-        runs = [ModelRun(specs[one], as_seen_by(specs[one], sample, common=common), []) for one in members]
+        view = partial(as_seen_by, sample=sample, keys=estimator.keys, common=common)
+        runs = [ModelRun(specs[one], view(specs[one]), []) for one in members]
         fit_together(runs, sample, estimator)
         for member, run in zip(members, runs, strict=True):
             # A notice on the group's sample that starts with a variable's name is about the models that have it.

@@ -30,8 +30,7 @@ def ids_of(values: Values, variable: Variable) -> Ids:
     ids = values.ids(variable)
     if variable.kept_gaps is KeptGaps.NONE or (ids.complete and variable.kept_gaps is KeptGaps.INFINITE):
         return ids
-    # The table's own ids are remembered too, and so last as long as this entry.
-    return values.table.remember((variable.kept_gaps, id(ids)), lambda: _with_gaps(ids, values, variable))
+    return values.table.remember((variable.kept_gaps, ids), lambda: _with_gaps(ids, values, variable))
 
 
 def codes_among(values: Values, key: Key, labels: tuple[Raw, ...]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 
 from fwl.data.needs import Role
 from fwl.data.raw import Raw, kind_of
@@ -31,6 +31,11 @@ class KnownLevels:
                 found = _find_streamed(new, passes, role, threads)
             self._by_key.update(zip(new, found, strict=True))
         return [self._by_key[key] for key in keys]
+
+    def only(self, columns: Set[str]) -> KnownLevels:
+        """Those of the keys that read no other columns."""
+        known = self._by_key.items()
+        return KnownLevels(levels for key, levels in known if all(columns >= set(one.columns) for one in key))
 
     def needs_only_codes(self, variable: Variable, held: Collection[Key]) -> bool:
         """Whether the codes of the `held` keys can stand in for a variable: it is no number, and in no other key."""

@@ -11,8 +11,12 @@ T = TypeVar("T")
 
 @dataclass
 class Memo:
-    """Results by key, with those that hold under any weights kept apart."""
+    """Results by key, with those that hold under any weights kept apart.
 
+    What it lacks it takes from a `shared` memo, or adds there. A pickle leaves that one behind.
+    """
+
+    shared: Memo | None = None
     _for_any_weights: dict[Hashable, Any] = field(default_factory=dict)
     _for_these_weights: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -20,9 +24,12 @@ class Memo:
         """What `make` gave the first time that `key` was asked for. With `any_weights`, other weights share it."""
         results = self._for_any_weights if any_weights else self._for_these_weights
         if key not in results:
-            results[key] = make()
+            results[key] = make() if self.shared is None else self.shared.remember(key, make, any_weights=any_weights)
         return results[key]
 
     def for_other_weights(self) -> Memo:
         """A memo for the same rows, which shares the results that hold under any weights, later ones too."""
-        return Memo(_for_any_weights=self._for_any_weights)
+        return Memo(self.shared and self.shared.for_other_weights(), self._for_any_weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"shared": None}

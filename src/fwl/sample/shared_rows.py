@@ -7,10 +7,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fwl.data.table import Table
-from fwl.formula.spec import Absorbed, Spec
+from fwl.formula.spec import Absorbed, Key, Spec
 from fwl.formula.variable import Variable
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SINGLETON, PartitionScan, SampleRules, scan_partition
+from fwl.sample.values import States
+from fwl.sample.view import SampleView
 
 # Why a row is left out that is alone in a level of an effect that only other models absorb.
 SINGLETON_ELSEWHERE = "singleton in some model of the common sample"
@@ -27,12 +29,12 @@ def variables_read(rules: SampleRules) -> list[Variable]:
     return list(dict.fromkeys(one for variable in rules.roles for one in (*variable.inputs, variable.plain)))
 
 
-def as_seen_by(spec: Spec, sample: Sample, *, common: bool) -> Sample:
-    """The same rows, with all that is derived from them shared, but watching only one model's columns.
+def as_seen_by(spec: Spec, sample: Sample, *, keys: tuple[Key, ...], common: bool) -> Sample:
+    """The same rows, with all that is derived from them shared, but watching only one model's columns and `keys`.
 
     In a `common` sample, other models' variables are among the reasons for which rows are missing.
     """
-    rules = own_rules(sample.rules, spec)
+    rules = _without_others_states(replace(own_rules(sample.rules, spec), keys=keys))
     own = variables_read(rules)
 
     def narrowed(scan: PartitionScan) -> PartitionScan:
@@ -43,13 +45,24 @@ def as_seen_by(spec: Spec, sample: Sample, *, common: bool) -> Sample:
             for reading, fingerprint in scan.fingerprints.items()
             if reading.variable.columns[0] in rules.needs
         }
-        return replace(scan, missing=scan.missing if common else missing, fingerprints=fingerprints)
+        shapes = {variable: shape for variable, shape in scan.shapes.items() if variable in own}
+        return replace(scan, missing=scan.missing if common else missing, fingerprints=fingerprints, shapes=shapes)
 
     if not sample.streamed:
         sample.partition()  # once it is open, the views share it
-    view = sample._on_same_rows(rules, [narrowed(scan) for scan in sample.scans])
-    view._memo = sample._memo
-    return view
+    return SampleView(sample, rules, [narrowed(scan) for scan in sample.scans])
+
+
+def _without_others_states(rules: SampleRules) -> SampleRules:
+    """The rules less what was learnt from columns that they do not read."""
+
+    def own(states: States) -> States:
+        return {variable: learnt for variable, learnt in states.items() if rules.needs.keys() >= set(variable.columns)}
+
+    before = rules.beforehand
+    if before.states:
+        before = replace(before, states=own(before.states))
+    return replace(rules, states=own(rules.states), beforehand=before)
 
 
 def with_fewer_effects(sample: Sample, effects: Sequence[Absorbed]) -> Sample:
@@ -62,7 +75,7 @@ def with_fewer_effects(sample: Sample, effects: Sequence[Absorbed]) -> Sample:
         dropped = {SINGLETON_ELSEWHERE if why == SINGLETON else why: count for why, count in scan.dropped.items()}
         return replace(scan, singletons=None, dropped=dropped)
 
-    return fewer._on_same_rows(fewer.rules, [relabelled(scan) for scan in fewer.scans])
+    return SampleView(fewer, fewer.rules, [relabelled(scan) for scan in fewer.scans])
 
 
 def rows_under(each_rules: Sequence[SampleRules], sample: Sample) -> list[bytes]:

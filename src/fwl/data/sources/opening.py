@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
@@ -109,6 +109,12 @@ class LoadedFile(MemorySource):
                 self._table.add(name, fresh.column(name))
             self._needs |= more
         return self._table
+
+    def only(self, names: Container[str]) -> MemorySource:
+        other = super().only(names)
+        assert isinstance(other, LoadedFile)
+        other._needs = {name: role for name, role in self._needs.items() if name in names}
+        return other
 
     def _framed(self, columns: Columns) -> Any:
         return self._order.frame(columns)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -119,6 +120,12 @@ class MemorySource(Source):
     def table(self, needs: NeededColumns) -> Table:
         """The partition, with at least these columns."""
         return self._table
+
+    def only(self, names: Container[str]) -> MemorySource:
+        """The source for a pickle that is to hold no other columns than these."""
+        other = copy.copy(self)
+        other._table = self._table.only(names)
+        return other
 
     def reduce(
         self, work: Callable[[Partitions], T], merge: Callable[[T, T], T], needs: NeededColumns, threads: int
