@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from checks import assert_close
+from events import event_panel
 
 import fwl
 
@@ -101,3 +102,25 @@ def test_a_row_that_a_transform_cannot_take_is_said(term):
     fit = fwl.regress(f"y ~ {term}", frame)
     with pytest.warns(fwl.FwlWarning, match="1 rows, whose predictions are NaN"):
         assert list(np.isnan(fit.predict({"w": [1.5, -1.0]}))) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("terms", "predicted"),
+    [
+        ("i(rel, ref=[-1, -1000], bin=(-3, 3))", [-999, -9, 3.5, 40]),
+        ("i(rel, ref=[-3, -1000], bin=(-3, None))", [-999, -9]),
+        ("i(rel, i.region, ref=[-1, -1000], bin=(-3, 3))", [-999, -9, 3.5, 40]),
+        ("i(rel, ref=[-1, -1000], bin=(-3, 3)) + i(rel, x, ref=-1, bin=(-2, 4))", [-999, -9, 40]),
+        ("i(rel, ref=[-1, -1000], bin=(-3, 3)) + i(rel, x, ref=-1)", []),
+    ],
+)
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_new_level_beyond_a_binned_end_is_in_the_bin(terms, predicted, as_file, tmp_path):
+    frame = event_panel(units=120)
+    frame.to_csv(tmp_path / "panel.csv", index=False)
+    fit = fwl.regress(f"y ~ {terms} | state + year", tmp_path / "panel.csv" if as_file else frame)
+    new = frame.iloc[:7].assign(rel=[-999, -9, 3.5, 40, 0.5, np.nan, np.inf])
+    seen = new.assign(rel=new.rel.map({-999: -6, -9: -6, 3.5: 3, 40: 4}))
+    inside = new.rel.isin(predicted)
+    assert fit.predict(new).notna().tolist() == inside.tolist()
+    np.testing.assert_allclose(fit.predict(new)[inside], fit.predict(seen)[inside])

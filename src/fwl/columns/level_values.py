@@ -37,7 +37,7 @@ class LevelValue:
 
 def level_values(labels: Raw, options: LevelOptions, term: str) -> list[LevelValue]:
     """A variable's levels in order, with the references marked and the ends pooled. `term` is for refusals."""
-    values = _read_numbers([meaning_of(label) for label in to_list(labels)])
+    values = values_of(labels)
     levels = []
     for code in sort_order(labels).tolist():
         place = place_of(values[code])
@@ -80,8 +80,9 @@ def label_of(value: Any) -> str:
     return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
 
 
-def _read_numbers(values: list[Any]) -> list[Any]:
-    """Whole numbers as such. A file's ids may come as text, which is read too if all of it is distinct numbers."""
+def values_of(labels: Raw) -> list[Any]:
+    """What distinct labels stand for. A file's ids may come as text, which is read if all of it is distinct numbers."""
+    values = [meaning_of(label) for label in to_list(labels)]
     texts = [value for value in values if value is not None]
     if all(isinstance(text, str) and _NUMBER.fullmatch(text) for text in texts):
         numbers = [None if text is None else float(text) for text in values]
@@ -93,7 +94,7 @@ def _read_numbers(values: list[Any]) -> list[Any]:
 
 
 def _with_base(levels: list[LevelValue], typed: TypedLevel, term: str) -> list[LevelValue]:
-    found = [_is_named(level, typed) for level in levels]
+    found = [is_named(level, typed) for level in levels]
     if typed is True and not any(isinstance(level.value, bool) for level in levels):  # fixest's "the first level"
         found = [level is first_level(levels) for level in levels]
     if not any(found):
@@ -114,7 +115,7 @@ def is_infinite(value: Any) -> bool:
     return isinstance(value, float) and math.isinf(value)
 
 
-def _is_named(level: LevelValue, typed: TypedLevel) -> bool:
+def is_named(level: LevelValue, typed: TypedLevel) -> bool:
     """Whether a level was typed, by its value or as it is printed. Either infinity stands for both."""
     if is_infinite(typed):
         return is_infinite(level.value)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.columns.column import CONSTANT
+from fwl.columns.outer_bins import outer_bins, with_stand_ins
 from fwl.data.sources.opening import open_source
 from fwl.data.table import Table
 from fwl.errors import FwlError, warn
@@ -52,6 +53,7 @@ class _Predictor:
         numbers = [variable for column in columns for variable, _ in column.numbers]
         categories = [levels for column in columns for levels, _ in column.lookups]
         absorbed = sample.levels([effect.key for effect in design.effects])
+        self.bins = {levels: bins for levels, bins in outer_bins(columns).items() if levels not in absorbed}
         self.levels = list(dict.fromkeys([*categories, *absorbed]))
         self.rules = SampleRules(
             tuple(dict.fromkeys([*numbers, *slopes])),
@@ -85,7 +87,7 @@ class _Predictor:
         return partition.spread(predictions)
 
     def _usable_rows(self, table: Table) -> SamplePartition:
-        """The rows that have every number, and only levels that the fit saw."""
+        """The rows that have every number, and only levels that the fit saw or that fall in its bins."""
         values = self.rules.values(table)
         scan = scan_partition(values, self.rules, 1, streamed=False)
         for variable, count in scan.missing.items():
@@ -94,6 +96,8 @@ class _Predictor:
         keep = scan.mask()
         keep = np.ones(table.size, bool) if keep is None else keep
         codes = {levels: codes_among(values, levels.key, levels.labels) for levels in self.levels}
+        for levels, bins in self.bins.items():
+            codes[levels] = with_stand_ins(codes[levels], levels, bins, values)
         for found in codes.values():
             keep &= found >= 0
         partition = SamplePartition(values, 0, keep, None)
