@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_close
+from events import event_panel
 from scipy import stats
 
 import fwl
@@ -151,3 +152,41 @@ def test_one_term_of_any_result(frame):
 def test_refusals(fit, text, message):
     with pytest.raises(fwl.FwlError, match=message):
         fit.combine(text)
+
+
+@pytest.fixture(scope="module")
+def study():
+    formula = "y ~ i(rel, ref=[-1, -1000], bin=(-3, 3)) + I(x - np.mean(x)) | unit + year"
+    return fwl.regress(formula, event_panel(), cluster="unit")
+
+
+@pytest.mark.parametrize(
+    ("short", "spelt"),
+    [
+        ("mean(rel >= 0)", "(rel::0 + rel::1 + rel::2 + rel::>=3) / 4"),
+        ("sum(0 <= rel <= 1)", "rel::0 + rel::1"),
+        ("exp(mean(rel > 1) - mean(rel < 0)) - 1", "exp((rel::2 + rel::>=3 - rel::-2 - rel::<=-3) / 2) - 1"),
+        ("np.sum(i(rel) > 1) + I(x - np.mean(x))", "rel::2 + rel::>=3 + `I(x - np.mean(x))`"),
+        ("mean(rel)", "(rel::<=-3 + rel::-2 + rel::0 + rel::1 + rel::2 + rel::>=3) / 6"),
+    ],
+)
+def test_the_mean_or_sum_of_a_range_of_levels(study, short, spelt):
+    found = study.combine([short, spelt]).set_index("term")
+    assert_close(found.loc[short], found.loc[spelt])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("mean(rel > 3)", "cuts through"), ("mean(rel::0, rel::1)", "takes an i"), ("mean(-2 < rel < 0)", "No level")],
+)
+def test_refused_ranges(study, text, message):
+    with pytest.raises(fwl.FwlError, match=message):
+        study.combine(text)
+
+
+def test_a_mean_does_not_skip_a_level_that_is_not_identified():
+    frame = event_panel().assign(late=lambda rows: 1.0 * (rows.rel == 4))
+    with pytest.warns(fwl.FwlWarning, match="rel::4"):
+        fit = fwl.regress("y ~ i(rel, ref=[-1, -1000]) | unit + year", frame, controls="late")
+    with pytest.raises(fwl.FwlError, match="'rel::4' has no coefficient"):
+        fit.combine("mean(rel >= 0)")

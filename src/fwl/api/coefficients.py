@@ -90,6 +90,7 @@ class CoefficientResult(Summarised):
     def combine(self, expressions: str | Iterable[str] | Mapping[str, str], level: float = 0.95) -> pd.DataFrame:
         """A row like `tidy()`'s for a function of coefficients, such as `"a + 2*b"` or `"a / (1 - b)"`.
 
+        `"mean(rel >= 0)"` and `"sum(rel >= 0)"` take a range of an `i()` term's levels.
         A list gives a row for each, and a dict names the rows. A linear function has the exact test that `test` gives.
         Any other has the delta method's, except that a ratio whose denominator may be near zero has Fieller's.
         """
@@ -97,10 +98,12 @@ class CoefficientResult(Summarised):
 
         from fwl.inference.combinations import combination_row
         from fwl.inference.expressions import linearise
+        from fwl.inference.hypotheses.level_ranges import with_aggregates_spelt
 
         names = [*self._table.terms, *self._unidentified]
         rows = []
         for name, text in _named_expressions(expressions):
+            text = with_aggregates_spelt(text, self._level_terms(), taken=names)
             function = linearise(text, names, self._position, self._table.estimates)
             rows.append(combination_row(name, function, self._error_of_sum, level))
         return pd.DataFrame(rows)

@@ -24,6 +24,7 @@ _MIRRORED = str.maketrans("<>", "><")
 _BOUND = r"""'[^']*'|"[^"]*"|\d{4}-\d\d-\d\d|[-+]?\d+(?:\.\d*)?"""
 # A call of i(), with brackets inside it up to two deep.
 _CALL = r"i\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+_AGGREGATE = rf"(?<![\w.])(?:np\.)?(?P<function>mean|sum)\s*\((?P<inside>(?:[^()]|(?<=i){_CALL[1:]})*)\)"
 
 
 def name_level_ranges(
@@ -65,6 +66,32 @@ def name_level_ranges(
         return f"`{alias}`"
 
     return re.sub(pattern, rename, text), groups
+
+
+def with_aggregates_spelt(text: str, terms: Sequence[LevelTerm], *, taken: Collection[str]) -> str:
+    """An expression with each `mean(rel >= 0)` or `sum(rel)` written out in coefficients. Bases are left out.
+
+    A level that is not identified is written too, so that it is refused: without it the mean would be another one.
+    """
+    levels = {level.name for term in terms for level in term.levels if not level.is_base}
+
+    def spelt(match: re.Match[str]) -> str:
+        if match["inside"] is None:
+            return match[0]
+        alias, groups = match["inside"], dict[str, list[str]]()
+        if terms:
+            alias, groups = name_level_ranges(alias, terms, identified=levels, taken=taken)
+        if (names := groups.get(alias.strip().strip("`"))) is None:
+            raise FwlError(
+                f"In '{match[0]}', {match['function']}() takes an i() term or a range of its levels, as in "
+                "'mean(rel >= 0)' or 'sum(0 <= rel <= 3)'. Write other sums out, as in '(a + b) / 2'."
+            )
+        total = " + ".join(f"`{name}`" for name in names)
+        return f"(({total}) / {len(names)})" if match["function"] == "mean" else f"({total})"
+
+    # A coefficient's own name may have such a call in it.
+    own = "".join(f"{re.escape(name)}|" for name in taken if re.search(_AGGREGATE, name))
+    return re.sub(rf"`[^`]+`|{own}{_AGGREGATE}", spelt, text)
 
 
 def _check_sequel(match: re.Match[str], term: LevelTerm, *, is_range: bool) -> None:
