@@ -155,3 +155,11 @@ def test_few_clusters_do_not_pass_for_dependence():
     at_face_value = romano_wolf(tests.p_value.to_numpy(), correlations, reps=9999, seed=0).min()
     exact = 1 - (1 - tests.p_value.min()) ** 20
     assert (at_face_value + exact) / 2 < tests.p_adjusted.min() < exact
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_romano_wolf_rejects_whatever_holm_does_on_very_uneven_clusters(seed):
+    frame = panel(seed=seed).assign(c=(20 * np.linspace(0, 1, 360, endpoint=False) ** 3).astype(int))
+    fits = fwl.regress_many("y1 + y2 + y3 ~ x + a + b", frame, cluster="c")
+    holm, stepped = fits.tidy(adjust="holm").dropna(), fits.adjust(reps=99, seed=seed).tidy().dropna()
+    assert stepped.p_adjusted.between(holm.p_value, holm.p_adjusted).all()

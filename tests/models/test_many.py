@@ -283,3 +283,44 @@ def test_a_notice_names_its_models():
 def test_refusals(formula, arguments, cause):
     with pytest.raises(fwl.FwlError, match=cause):
         fwl.regress_many(formula, panel(), **arguments)
+
+
+@pytest.mark.parametrize("kind", ["frame", "csv", "parquet"])
+@pytest.mark.parametrize("arguments", [{}, {"common_sample": True}, {"split": "region"}], ids=str)
+def test_a_pickled_fit_holds_nothing_of_the_other_models(kind, arguments, tmp_path, monkeypatch):
+    frame = panel().assign(ward=lambda rows: "ward " + rows.g.astype(str), cause=lambda rows: "cause " + rows.kind)
+    frame.to_csv(tmp_path / "panel.csv", index=False)
+    data = {"frame": frame, "csv": tmp_path / "panel.csv"}.get(kind)
+    data = sources.build(kind, frame, tmp_path, monkeypatch) if data is None else data
+    fits = quietly(fwl.regress_many, "y1 + y2 ~ x + csw0(a + cause, center(b)) | csw(f, ward)", data, **arguments)
+    fits[-2].with_vcov(cluster="t").omitted_bias("x", "cause")
+    first = fits[0].with_vcov(cluster="t")
+    held = pickle.dumps(first)
+    others = [*frame[["y2", "a", "b"]].to_numpy().ravel(), frame.b.mean()]
+    assert not any(value.tobytes() in held for value in others)
+    assert b"ward 1" not in held
+    assert b"cause p" not in held
+    again = pickle.loads(held)
+    assert_same(again.with_vcov("cr0", "t").to_dict(), first.with_vcov("cr0", "t").to_dict())
+    assert str(again.f_test("f")) == str(first.f_test("f"))
+    np.testing.assert_allclose(again.resid(), first.resid())
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "each"),
+    [
+        ("lead(y1, [0, 1, 2])", ["y1", "lead(y1, 1)", "lead(y1, 2)"]),
+        ("I(lead(y1, 0:1) - lag(y1)) + y2", ["I(lead(y1, 0) - lag(y1))", "I(lead(y1, 1) - lag(y1))", "y2"]),
+        ("c(y2, diff(y1, c(1, 2)))", ["y2", "diff(y1, 1)", "diff(y1, 2)"]),
+    ],
+)
+def test_local_projections(outcomes, each):
+    fits = assert_each_equals_its_own(f"{outcomes} ~ x | f", panel(), len(each), unit="f", time="t", cluster="f")
+    assert list(fits) == each
+    with pytest.raises(fwl.FwlError, match="regress_many"):
+        fwl.regress(f"{outcomes} ~ x | f", panel(), unit="f", time="t")
+
+
+def test_fixest_s_keywords_get_advice():
+    with pytest.raises(TypeError, match="split=, full_sample=True"):
+        fwl.regress_many("y1 ~ x", panel(), fsplit="region")

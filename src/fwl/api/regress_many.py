@@ -8,6 +8,7 @@ from typing import Any
 
 from fwl.api.fit import Fit
 from fwl.api.fits import Fits
+from fwl.api.keywords import knowing_other_names
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.inference.scores import Scores
 from fwl.models.many import ManyOptions, fit_many
@@ -16,6 +17,7 @@ from fwl.models.regress_together import regress_together
 from fwl.sample.row_filter import Where
 
 
+@knowing_other_names
 def regress_many(
     formula: str | Iterable[str],
     data: Any,

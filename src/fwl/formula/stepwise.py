@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from fwl.checks import described, formula_or_names
 from fwl.errors import FwlError
-from fwl.formula.syntax import outline, split_outside
+from fwl.formula.syntax import VARIABLE, outline, split_outside
+from fwl.formula.terms import listed_lags
 
 MOST_MODELS = 1000
 
@@ -86,14 +87,19 @@ def _formulas(text: str) -> Iterator[str]:
 
 
 def _outcomes(text: str) -> list[str]:
-    """The outcomes in `y1 + y2`, `c(y1, y2)`, `[y1, y2]` or `sw(y1, y2)`."""
+    """The outcomes in `y1 + y2`, `c(y1, y2)`, `[y1, y2]`, `sw(y1, y2)` or `lead(y, [1, 2])`."""
     outcomes = []
     for summand in split_outside(text, "+,"):
         listed, call = _LIST_OF_OUTCOMES.fullmatch(outline(summand)), _first_call(summand)
         if call and call.kind != "sw":
             raise FwlError(f"{call.kind}() cannot stand left of the ~. List the outcomes as y1 + y2 or c(y1, y2).")
         outcomes += split_outside(summand[slice(*listed.span(listed.lastindex or 0))], "+,") if listed else [summand]
-    return outcomes
+    return [one for outcome in outcomes for one in _at_each_period(outcome)]
+
+
+def _at_each_period(outcome: str) -> list[str]:
+    """An outcome for each period that it lists, or else itself."""
+    return (re.fullmatch(VARIABLE, outline(outcome)) and not _first_call(outcome) and listed_lags(outcome)) or [outcome]
 
 
 def _expanded(text: str) -> Iterator[str]:
