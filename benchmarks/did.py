@@ -28,6 +28,8 @@ FORMULA = "y ~ treated | unit + time"
 AGREEMENT = 1e-6
 # A tool is not run again once it has taken this many seconds.
 BUDGET = 2.0
+# A first call on so many units loads each tool's code, and is not timed.
+WARMING_UNITS = 1500
 
 
 def staggered_panel(units: int, seed: int) -> pd.DataFrame:
@@ -80,6 +82,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    small = staggered_panel(WARMING_UNITS, arguments.seed)
+    for method in ("imputation", "sun-abraham"):
+        for tool in (ours, theirs):
+            tool(small, method=method, by_event=True)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for units in arguments.units:
