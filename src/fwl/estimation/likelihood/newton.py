@@ -89,8 +89,9 @@ def _iterate(sample: Sample, problem: Problem, index: LinearIndex, *, first: boo
         index, loss = point.index if first and problem.family.binary else shifted(sample, problem, point), point.loss
         far = move > _NEAR or max([point.most_move, *point.level_moves()]) > _NEAR_IN_ALL
         tolerance = min(_LOOSEST, _OF_MOVE * min(move, 1.0) ** 4)
+        del point
+        design = step = None  # two steps' arrays are never in memory together
         with progress.stage(f"{problem.family.name}, step {steps}"):
-            design = None  # two steps' rows are never in memory together
             design = working_design(sample, problem, index, first=first, start=start, tolerance=tolerance)
             step, start, effects = _step(index, design), start_from(design), design.swept.effects
             exact = not first and not (move > _NEAR and effects and effects.iterative)
