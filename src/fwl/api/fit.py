@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    from fwl.api.variance_components import VarianceComponents
     from fwl.present.summary import Summary
 
 
@@ -177,6 +178,35 @@ class Fit(FormulaResult):
         across blocks of effects that are not connected, or where a term dropped as collinear stops being so.
         """
         return self.fitted() if data is None else predict(self._regression.estimate, data)
+
+    def variance_components(
+        self,
+        leave_out: str = "match",
+        *,
+        worker: str | None = None,
+        firm: str | None = None,
+        stayers: str = "like-movers",
+        draws: int | None = None,
+        seed: int = 0,
+    ) -> VarianceComponents:
+        """The variances and the covariance of worker and firm effects, as estimated and with the leave-out correction.
+
+        If the fit's rows are not leave-out connected, the model is fitted again on those that are, with a warning.
+
+        Args:
+            leave_out: `"match"` lets the errors of a worker at a firm be correlated; `"row"` takes all as independent.
+            worker, firm: Absorbed effects. By default the worker has the most levels, and the firm the next most.
+            stayers: The errors of a worker who never moves covary `"like-movers"`, or are `"independent"`.
+            draws: How many random projections to use. By default none where exact leverage is in reach, and else 200.
+            seed: Of the random projections.
+        """
+        from fwl.api.variance_components import VarianceComponents
+        from fwl.models.variance_components import ComponentOptions, decompose
+
+        options = ComponentOptions(
+            leave_out=leave_out, worker=worker, firm=firm, stayers=stayers, draws=draws, seed=seed
+        )
+        return VarianceComponents(decompose(self._regression, options))
 
     partial = understanding.partial
     binscatter = understanding.binscatter

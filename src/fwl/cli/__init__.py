@@ -19,6 +19,7 @@ _COMMANDS = [
     "influence",
     "compare",
     "report",
+    "variance-components",
     "poisson",
     "logit",
     "probit",

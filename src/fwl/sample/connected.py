@@ -45,7 +45,7 @@ def build_connected_sample(source: Source, rules: SampleRules, *, drop_singleton
     if not isinstance(rules, ConnectedRules):
         return build_sample(source, rules, drop_singletons=drop_singletons, threads=threads)
     sample = build_sample(source, rules, drop_singletons=False, threads=threads)
-    pair = two_largest(cells_of(sample).effects.values()) if rules.effects else None
+    pair = linked_pair(rules, cells_of(sample).effects.values()) if rules.effects else None
     if pair is None:
         raise FwlError(
             f"connected={rules.connected!r} needs two absorbed effects of which neither is nested in the other, "
@@ -54,10 +54,10 @@ def build_connected_sample(source: Source, rules: SampleRules, *, drop_singleton
     worker, firm = pair[0].absorbed, pair[1].absorbed
     chosen = ConnectedRules.of(sample.rules, rules.connected, pair=(worker, firm))
     sample = sample._on_same_rows(chosen, sample.scans)
-    return connected_sample(sample, worker, firm, rules.connected, drop_singletons=drop_singletons)
+    return _connected_sample(sample, worker, firm, rules.connected, drop_singletons=drop_singletons)
 
 
-def two_largest(effects: Iterable[Effect]) -> tuple[Effect, Effect] | None:
+def _two_largest(effects: Iterable[Effect]) -> tuple[Effect, Effect] | None:
     """The effect with the most levels, and the next that it does not span. Ties go by name, not by the formula."""
     from fwl.kernels.levels import find_parents
 
@@ -74,11 +74,19 @@ def linked_pair(rules: SampleRules, effects: Iterable[Effect]) -> tuple[Effect, 
     by_absorbed = {effect.absorbed: effect for effect in effects}
     if isinstance(rules, ConnectedRules) and rules.pair and all(one in by_absorbed for one in rules.pair):
         return by_absorbed[rules.pair[0]], by_absorbed[rules.pair[1]]
-    return two_largest(by_absorbed.values())
+    return _two_largest(by_absorbed.values())
 
 
-def connected_sample(
-    sample: Sample, worker: Absorbed, firm: Absorbed, connected: str, *, drop_singletons: bool = True
+def is_leave_out_set(sample: Sample, worker: Absorbed, firm: Absorbed) -> bool:
+    """Whether the sample is connected without any one worker, and has no singleton."""
+    rules = sample.rules
+    if isinstance(rules, ConnectedRules) and (rules.connected, rules.pair) == (LEAVE_OUT, (worker, firm)):
+        return True
+    return bool(_staying_workers(sample, worker, firm, leave_out=True).all()) and without_singletons(sample) is sample
+
+
+def _connected_sample(
+    sample: Sample, worker: Absorbed, firm: Absorbed, connected: str, *, drop_singletons: bool
 ) -> Sample:
     """The largest connected set or the leave-out one; the sample itself if it is that already.
 
@@ -103,19 +111,20 @@ def connected_sample(
 
 def _with_workers(sample: Sample, worker: Absorbed, firm: Absorbed, connected: str) -> Sample:
     """The rows of the workers who stay."""
-    cells = cells_of(sample)
-    workers, levels = cells.effects[worker], cells.effects[worker].levels
-    observations = workers.tally.sizes if cells.counts is None else np.bincount(workers.codes, cells.counts)
-    stays = _staying_workers(workers, cells.effects[firm], observations, leave_out=connected == LEAVE_OUT)
+    stays = _staying_workers(sample, worker, firm, leave_out=connected == LEAVE_OUT)
+    (levels,) = sample.levels([worker.key])
     if stays.all():
         return sample
     return sample.where(lambda partition: stays.take(partition.codes(levels)), levels.key, reason=REASONS[connected])
 
 
-def _staying_workers(workers: Effect, firms: Effect, observations: np.ndarray, *, leave_out: bool) -> np.ndarray:
+def _staying_workers(sample: Sample, worker: Absorbed, firm: Absorbed, *, leave_out: bool) -> np.ndarray:
     """Take the largest set. To `leave_out`, drop each worker without whom it would split, and begin again."""
     from fwl.kernels.cut_points import search
 
+    cells = cells_of(sample)
+    workers, firms = cells.effects[worker], cells.effects[firm]
+    observations = workers.tally.sizes if cells.counts is None else np.bincount(workers.codes, cells.counts)
     starts, neighbours = _graph(workers, firms)
     nodes = workers.size + firms.size
     alive, scratch = np.ones(nodes, bool), np.empty((4, nodes), np.int64)
