@@ -44,8 +44,8 @@ def test_against_twowayfeweights(name):
     assert_close(found.table("year").weight, peer["by_year"])
 
 
-def test_the_published_union_figures():
-    """De Chaisemartin and D'Haultfoeuille first smooth away spells of a single year."""
+def test_the_union_example_of_twowayfeweights():
+    """The figures that its README prints. Its copy of wagepan has spells of a single year smoothed away."""
     data = wagepan()
     union = data.d.to_numpy().reshape(-1, 8).copy()
     for year in range(1, 7):

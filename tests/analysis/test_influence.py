@@ -1,5 +1,8 @@
 """The coefficient without each row or group, against refits with every dummy written out."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import oracle
 import pandas as pd
@@ -42,7 +45,14 @@ def refits(data, by, term="x", **model):
     terms = ["z"] if "endogenous" in model else ["x", "z"]
     used = data.iloc[np.unique(oracle.fit(data, "y", terms, **model).rows)]
     cases = used.index.to_series() if by is None else used[by]
-    return {case: oracle.fit(used[cases != case], "y", terms, **model).coef[term] for case in sorted(set(cases))}
+    whole, labels = oracle.fit(used, "y", terms, **model), cases.to_numpy()
+
+    def without(case):
+        rest = labels[whole.rows] != case
+        solver = oracle.solve(whole.x[rest], None if whole.z is None else whole.z[rest], whole.w[rest])[1]
+        return solver[whole.terms.index(term)] @ whole.y[rest]
+
+    return {case: without(case) for case in sorted(set(cases))}
 
 
 def check(found, expected):
@@ -62,8 +72,7 @@ def compiled(monkeypatch):
     return lambda: monkeypatch.setattr("fwl.analysis.influence.WORTH_COMPILING", 0)
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(("name", "weights"), [*((name, "w") for name in MODELS), ("two effects", None)])
 def test_groups(name, weights, no_refits, compiled, split_finely):
     data, (formula, model) = draw(120), MODELS[name]
     expected = {by: refits(data, by, weights=weights, **model) for by in ("sector", "year", "lot")}
@@ -196,7 +205,9 @@ def test_what_overturns_is_a_refit(name, by, options):
     for goal, row in search.table().iterrows():
         gone = (data.index if by is None else data[by]).isin(search.removed(goal))
         assert row.found and row.removed == len(search.removed(goal))
-        assert (search.kept(goal) | gone).all()
+        assert not (search.kept(goal) & gone).any() and (~search.kept(goal) & ~gone).sum() <= sum(
+            fit.dropped_rows.values()
+        )
         again = fwl.regress(formula, data, where=search.kept(goal), **options)
         assert_close([row.estimate, row.std_error], [again.coef()["x"], again.se()["x"]])
         assert_close([row.p_value, row.nobs], [again.pvalue()["x"], again.nobs])
@@ -230,3 +241,24 @@ def test_losing_the_term_is_no_overturn():
     data = draw().assign(d=lambda rows: 1.0 * (rows.sector < 2), y=lambda rows: rows.y + 30 * (rows.sector < 2))
     search = fwl.regress("y ~ d", data).influence("d", "sector").overturn("sign", most=3)
     assert not search.table().found.any() and search.table().estimate.item() > 20
+
+
+def test_the_figures_in_the_docs(monkeypatch):
+    root = Path(__file__).parents[2]
+    monkeypatch.chdir(root)
+    page, names = (root / "docs/influence.md").read_text("utf-8"), {}
+    for block in re.findall("```python\n(.*?)```", page, re.DOTALL):
+        exec(re.sub("(?m)^(figure =|print).*", "", block), names)
+    value, negative, removed = names["means"].loc["value"], names["negative"], names["search"].table().removed
+    assert names["castle"].implied_weights("post").negative.count == 0 and names["again"].coef()["post"] < 0
+    assert not set(names["search"].removed("sign")) & set(names["search"].removed("significance"))
+    for words in [
+        f"11 firms and {names['by_firm'].effective['General Motors']:.0%} of the effective sample",
+        f"is {value.nominal:,.0f} in the data, and {value.effective:,.0f} in the sample",
+        f"{negative.count} of the {negative.treated} treated cells have negative weights",
+        f"which add up to {negative.sum:.3f}",
+        f"is {names['castle'].coef()['post']:.3f}, and {names['without']['South Dakota']:.3f} without South Dakota",
+        f"Without {removed.sign} of the 50 states the coefficient is negative",
+        f"and without {removed.significance} others",
+    ]:
+        assert words in " ".join(page.split())

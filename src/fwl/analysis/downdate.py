@@ -103,8 +103,10 @@ class _System:
     def inverse_times(self, vectors: np.ndarray) -> np.ndarray:
         """A generalised inverse of N times vectors whose length under it is at most about one."""
         solved = vectors.copy()
-        if self._effects is not None and self._further and vectors[: self._further].any():
-            solved[: self._further] = self._effects.solve_others(vectors[: self._further], squares=1.0)
+        at_dummies = solved[: self._further]
+        unsettled = np.flatnonzero(at_dummies.any(axis=0))
+        if self._effects is not None and len(unsettled):
+            at_dummies[:, unsettled] = self._effects.solve_others(at_dummies[:, unsettled], squares=1.0)
         return solved
 
 

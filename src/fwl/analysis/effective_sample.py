@@ -13,7 +13,7 @@ from fwl.checks import whole_number
 from fwl.data.ids import cross, label_order, unite
 from fwl.data.needs import Role
 from fwl.data.numbers import doubles
-from fwl.data.raw import Raw, kind_of, take, to_list
+from fwl.data.raw import Raw, kind_of, sort_order, take, to_list
 from fwl.errors import FwlError
 from fwl.sample.gaps import ids_of
 from fwl.sample.partition import SamplePartition
@@ -21,6 +21,7 @@ from fwl.sample.partition import SamplePartition
 MISSING = "(missing)"
 # A column of more numbers than this, not all whole, is cut into so many bins unless the user says otherwise.
 _MOST_VALUES, _BINS = 50, 10
+_MOST_DIGITS = 12
 _SUMS = ("nobs", "nominal", "effective", "weight", "negative")
 
 
@@ -71,16 +72,12 @@ def group_shares(weights: TermWeights, by: Names, bins: int | None) -> GroupShar
         values += [on_effects * (rows.rx < -ZERO_RESIDUAL)] * binary
         return ids.labels, np.column_stack([np.bincount(codes, one, ids.size + 1) for one in values])
 
-    found = weights.map(summed, key)
-    labels, places = unite([labels for labels, _ in found])
-    sums = np.zeros((len(labels[0]) + 1, found[0][1].shape[1]))
-    for place, (_, own) in zip(places, found, strict=True):
-        np.add.at(sums, np.append(place, -1), own)
-    order = label_order(labels)
+    labels, sums = _merged(weights.map(summed, key))
+    order = label_order(labels) if len(labels) > 1 else sort_order(labels[0])
     labels, sums, unlabelled = tuple(take(column, order) for column in labels), sums[order], sums[-1:]
-    names = [to_list(column) for column in labels]
     if bins := _count_of_bins(labels, bins, [variable.name for variable in key]):
-        names[0], sums = _pooled(doubles(labels[0]), sums, bins)
+        ranges, sums = _pooled(doubles(labels[0]), sums, bins)
+    names = [ranges] if bins else [to_list(column) for column in labels]
     if unlabelled[0, 0]:
         names, sums = [[*column, MISSING] for column in names], np.vstack([sums, unlabelled])
     figures = dict(zip(_SUMS, sums.T, strict=False))
@@ -89,6 +86,17 @@ def group_shares(weights: TermWeights, by: Names, bins: int | None) -> GroupShar
     shares = {name: figures.pop(name) for name in _SUMS[:3]}
     figures = shares | {"ratio": shares["effective"] / shares["nominal"]} | figures
     return GroupShares({one.name: column for one, column in zip(key, names, strict=True)}, figures, bool(bins))
+
+
+def _merged(found: list[tuple[tuple[Raw, ...], np.ndarray]]) -> tuple[tuple[Raw, ...], np.ndarray]:
+    """The labels and sums of all partitions. The last row of sums has no label."""
+    if len(found) == 1:
+        return found[0]
+    labels, places = unite([labels for labels, _ in found])
+    sums = np.zeros((len(labels[0]) + 1, found[0][1].shape[1]))
+    for place, (_, own) in zip(places, found, strict=True):
+        sums[np.append(place, -1)] += own
+    return labels, sums
 
 
 def _count_of_bins(labels: tuple[Raw, ...], asked: int | None, names: list[str]) -> int | None:
@@ -106,10 +114,18 @@ def _pooled(values: np.ndarray, sums: np.ndarray, bins: int) -> tuple[list[str],
     nominal = sums[:, _SUMS.index("nominal")]
     middles = (nominal.cumsum() - nominal / 2) / nominal.sum()
     starts = np.flatnonzero(np.diff((middles * bins).astype(np.intp), prepend=-1))
-    lows, highs = values[starts], values[np.append(starts[1:], len(values)) - 1]
-    digits = next((d for d in range(4, 17) if len({f"{low:.{d}g}" for low in lows}) == len(lows)), 17)
-    ranges = [dict.fromkeys(f"{end:.{digits}g}" for end in ends) for ends in zip(lows, highs, strict=True)]
-    return list(map(" to ".join, ranges)), np.add.reduceat(sums, starts)
+    ends = told_apart(values[np.column_stack([starts, np.append(starts[1:], len(values)) - 1]).ravel()], among=2)
+    ranges = [low if low == high else f"{low} to {high}" for low, high in zip(ends[::2], ends[1::2], strict=True)]
+    return ranges, np.add.reduceat(sums, starts)
+
+
+def told_apart(values: np.ndarray, among: int = 1) -> list[str]:
+    """Numbers in four digits, or as many more as tell them apart; with `among=2`, every second one."""
+    for digits in range(4, _MOST_DIGITS + 1):
+        texts = [f"{value + 0.0:.{digits}g}" for value in values]
+        if len(set(texts[::among])) == len(texts[::among]):
+            return texts
+    return [f"{value + 0.0:.4g}" for value in values]
 
 
 def sample_means(weights: TermWeights, columns: Names) -> dict[str, list[Any]]:

@@ -1,7 +1,7 @@
 """A search for a few rows or groups without which a coefficient has the other sign, or the other verdict.
 
-It is greedy. It takes out the cases that promise most, half as many as seem needed, refits, and ranks the rest afresh
-(after Kuschnig, Zens and Crespo Cuaresma). Approximations only rank: every figure that it reports is a refit's.
+It is greedy. It takes out the cases that promise most, half as many as seem needed, refits, and ranks the rest afresh.
+Approximations only rank: every figure that it reports is a refit's.
 """
 
 from __future__ import annotations

@@ -161,12 +161,12 @@ class Overturn(Analysis, Overturning):
         return self.cases.labels(removal.cases) if removal.found else None
 
     def kept(self, goal: str | None = None) -> Any:
-        """For each input row, whether it is outside that set: what `regress(..., where=)` takes to repeat the refit."""
+        """For each input row, whether the fit uses it and it is outside that set: `where=` for the same refit."""
         removal = self._removal(goal)
         if not removal.found:
             raise FwlError("No such set was found, so no row is left out. To search further, raise most=.")
         partition = self.cases.partition
-        return partition.values.table.series(partition.spread(self.cases.outside(removal.cases), True), "kept")
+        return partition.values.table.series(partition.spread(self.cases.outside(removal.cases), False), "kept")
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain Python data, with the labels of each set in `without`."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fwl.analysis.effective_sample import GroupShares
+from fwl.analysis.effective_sample import GroupShares, told_apart
 from fwl.analysis.influence import LeaveOneOut
 from fwl.analysis.overturn import Overturning
 from fwl.analysis.treated_cells import TreatedWeights
@@ -16,6 +16,7 @@ from fwl.present.sections import Section, number, percent
 
 SHOWN_ROWS = 12
 _MOST_NAMED = 6
+_LEAST_PVALUE = 1e-16
 _SAMPLE_SHARES = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75)
 
 
@@ -27,6 +28,13 @@ def shown(label: object) -> str:
 def _named(labels: Sequence[object], count: int) -> str:
     more = f" and {count - _MOST_NAMED:,} more" if count > _MOST_NAMED else ""
     return "; ".join(map(shown, labels[:_MOST_NAMED])) + more
+
+
+def with_pvalue(estimate: float, pvalue: float) -> str:
+    """An estimate in a sentence, and its p-value if it has one."""
+    if math.isnan(pvalue):
+        return number(estimate)
+    return f"{number(estimate)}, p {f'= {pvalue:.4g}' if pvalue >= _LEAST_PVALUE else f'< {_LEAST_PVALUE:g}'}"
 
 
 def concentration_columns(weights: TreatedWeights) -> dict[str, list[float]]:
@@ -122,12 +130,13 @@ def influence_sentences(found: LeaveOneOut) -> list[str]:
     cases, changes, sentences = found.cases, found.changes, []
     lost = np.flatnonzero(np.isnan(changes))
     if len(lost):
-        which = cases.counted(1).replace("1", "this" if len(lost) == 1 else "any one of these", 1)
+        which = f"this {cases.name}" if len(lost) == 1 else f"any one of these {cases.counted(len(lost))}"
         names = _named(cases.labels(lost[:_MOST_NAMED]), len(lost))
-        sentences.append(f"{found.term} is not identified without {which}{'s' * (len(lost) > 1)}: {names}.")
+        sentences.append(f"{found.term} is not identified without {which}: {names}.")
     if len(lost) < cases.count:
         ends = np.array([np.nanargmin(changes), np.nanargmax(changes)])
-        (low, high), (lowest, highest) = map(number, found.estimate + changes[ends]), map(shown, cases.labels(ends))
+        low, high = told_apart(found.estimate + changes[ends])
+        lowest, highest = map(shown, cases.labels(ends))
         sentences.append(
             f"Without {'one other' if len(lost) else 'one'} {cases.name} at a time, the coefficient runs from {low} "
             f"(without {lowest}) to {high} (without {highest})."
@@ -180,7 +189,7 @@ def overturn_sentence(search: Overturning, goal: str, *, with_names: bool = True
         change = f"ends its significance {level}" if search.significant else f"makes it significant {level}"
         if removal.found and search.significant and removal.pvalue < search.alpha:
             change = f"makes it significant {level} with the other sign"
-    figures = number(removal.estimate) + f", p = {removal.pvalue:.4g}" * math.isfinite(removal.pvalue)
+    figures = with_pvalue(removal.estimate, removal.pvalue)
     count = len(removal.cases)
     if not removal.found:
         nearest = f" The nearest, of {count:,}, leaves {figures}." if count and with_names else ""
@@ -191,10 +200,9 @@ def overturn_sentence(search: Overturning, goal: str, *, with_names: bool = True
 
 def overturn_sections(search: Overturning) -> list[Section]:
     """What was found for each goal, and what that does not show."""
-    whole = search.whole
-    tested = f", p = {whole.pvalue:.4g}" * math.isfinite(whole.pvalue)
+    whole, errors = search.whole, search.leave_one_out.regression.covariance.label
     notes = [
-        f"The fit gives {number(whole.estimate)}{tested} ({search.leave_one_out.regression.covariance.label}).",
+        f"The fit gives {with_pvalue(whole.estimate, whole.pvalue)}. Standard errors: {errors}.",
         *(overturn_sentence(search, goal) for goal in search.removals),
         "Each line is a refit. The search is greedy: a smaller set may exist, or one where it found none.",
     ]

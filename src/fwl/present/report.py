@@ -24,12 +24,15 @@ from fwl.errors import DataChanged, FwlError, TooLarge, listing
 from fwl.inference.distributions import check_share
 from fwl.models.regress import Regression
 from fwl.present import sections as words
+from fwl.present.drivers import with_pvalue
 from fwl.present.page import Card, Chapter, figures, folded, image, page, refusal, tables, unless_impossible
 from fwl.present.plots.bias import draw_contours, draw_waterfall, waterfall_height
 from fwl.present.plots.scatter import draw_one_sided, draw_partial, draw_two_sided
 from fwl.present.report_drivers import carriers, default_groups, overturners
 from fwl.present.sections import Section, number, percent
 from fwl.present.summary import describe
+
+_USUAL_MULTIPLES = (1, 2, 3)
 
 
 @dataclass(frozen=True)
@@ -72,14 +75,14 @@ def _report(regression: Regression, term: str, choices: ReportOptions) -> str:
     benchmark = _strongest(omission) if choices.benchmark is None else choices.benchmark
     confounding = _or_refusal(
         lambda: Confounding(regression, term, benchmark, choices.multiples, None, 1.0, 1 - level),
-        asked=choices.benchmark is not None or (regression.estimate.rss > 0 and not regression.spec.instruments),
+        asked=choices.benchmark is not None or not np.array_equal(choices.multiples, _USUAL_MULTIPLES),
     )
     chapters = {
         "The estimate": _estimate(partial, level, label),
         "Who carries it": unless_impossible(lambda: carriers(regression, term, by)),
         "What overturns it": overturners(regression, term, by, label, level),
-        "What the controls did": _omission(omission, level),
-        "What was not observed": _confounding(confounding),
+        "What the controls did": unless_impossible(lambda: _omission(omission, level)),
+        "What was not observed": unless_impossible(lambda: _confounding(confounding)),
     }
     model = Section(
         "", {name: list(one) for name, one in regression.table.columns(level).items()}, describe(regression)
@@ -115,10 +118,9 @@ def _strongest(omission: Omission | FwlError) -> Benchmarks:
 def _estimate(partial: PartialRegression, level: float, label: str | None) -> Chapter:
     (term,), (pvalue,) = partial.terms, partial.coefficients.pvalues
     picture = image("Added-variable plot", lambda ax: draw_partial(ax, partial, term, level, 3, label))
-    tested = f" (p = {pvalue:.3g})" * math.isfinite(pvalue)
     source = "the instruments explain" if partial.is_instrumented(term) else "the rest of the model leaves"
     finding = (
-        f"The coefficient is {number(partial.coefficients.estimates[0])}{tested}. It rests on the "
+        f"The coefficient is {with_pvalue(partial.coefficients.estimates[0], pvalue)}. It rests on the "
         f"{percent(partial.surviving)} of the variation in {term} that {source}."
     )
     return Chapter(figures(picture) + tables(words.partial_sections(partial)), [finding])

@@ -26,6 +26,8 @@ WEIGHTS_HEIGHT = 5.0
 _MOST_LINES = 20
 # Beyond this many units or periods, neighbours share a stripe of the picture.
 _MOST_STRIPES = 250
+# Very many points are thinned to one in each square of a grid with this many along a side.
+_SPOTS = 80
 _MOST_UNIT_TICKS, _MOST_TIME_TICKS = 30, 8
 _LONGEST_LEVEL_TICK = 5  # longer labels are slanted
 _PALE_BLUE, _PALE_ORANGE, _PALE_GREY = "#cfe1f1", "#f6c9ae", "#c3cad1"
@@ -61,7 +63,7 @@ def _draw_concentration(ax: Axes, weights: TreatedWeights) -> None:
     _in_percent(ax.xaxis, ax.yaxis)
     title, subtitle = (
         f"The effective sample of {literal(weights.term, 28)}",
-        f"Half lies in {percent(half)} of the rows",
+        f"Half lies in {percent(half)} of the sample",
     )
     dress(ax, title, subtitle, "share of the sample, those first that count most", "share of the effective sample")
     ax.legend(loc="lower right", frameon=False, fontsize=8.5, labelcolor=MUTED)
@@ -161,6 +163,8 @@ def draw_influence(ax: Axes, found: LeaveOneOut, level: float = 0.95, mark: int 
         _draw_points(ax, found, mark)
         labels = ("partial leverage", along)
         line, band, limits, set_limits = ax.axhline, ax.axhspan, ax.get_ylim, ax.set_ylim  # type: ignore[assignment]
+    ax.locator_params("x", nbins=6)
+    ax.ticklabel_format(axis="x" if _has_lines(found) else "y", style="plain", useOffset=False)
     line(found.estimate, color=BLUE, lw=1.5, zorder=2)
     low, high = limits()
     line(0, color=MUTED, lw=0.8, zorder=2)
@@ -189,21 +193,28 @@ def _draw_lines(ax: Axes, found: LeaveOneOut) -> None:
 
 
 def _draw_points(ax: Axes, found: LeaveOneOut, mark: int) -> None:
-    """Of very many cases: those far out on either axis, and an even spread of the rest."""
+    """Each case against its partial leverage, with the strongest named."""
     from fwl.present.plots.labels import place_labels
 
-    x, y, count = found.partial_leverage, found.estimate + found.changes, found.cases.count
-    drawn = np.arange(0, count, -(-count // MOST_POINTS))
-    if count > MOST_POINTS:
-        far = MOST_POINTS // 4
-        drawn = np.unique(np.concatenate([drawn, found.strongest(far), np.argpartition(-x, far)[:far]]))
-    ax.scatter(x[drawn], y[drawn], float(np.clip(4000 / len(drawn), 9, 30)), SLATE, alpha=0.5, lw=0, zorder=3)
+    x, y = found.partial_leverage, found.estimate + found.changes
+    drawn = np.flatnonzero(~np.isnan(y))
+    if len(drawn) > MOST_POINTS:
+        drawn = drawn[_one_per_spot(x[drawn], y[drawn])]
+    ax.scatter(x[drawn], y[drawn], float(np.clip(4000 / max(len(drawn), 1), 9, 30)), SLATE, alpha=0.5, lw=0, zorder=3)
     marked = found.strongest(mark + int(np.isnan(y).sum()))
     marked = marked[~np.isnan(y[marked])]
     ax.scatter(x[marked], y[marked], 110, facecolors="none", edgecolors=ORANGE, lw=1.4, zorder=4)
     ax.margins(0.07, 0.1)
     _in_percent(ax.xaxis)
     place_labels(ax, x[marked], y[marked], [literal(label, 26) for label in found.cases.labels(marked)])
+
+
+def _one_per_spot(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Of points that would cover each other, one."""
+    across, up = (((one - one.min()) * (_SPOTS / (np.ptp(one) or 1))).astype(np.intp) for one in (x, y))
+    spots = np.full((_SPOTS + 1, _SPOTS + 1), -1)
+    spots[across, up] = np.arange(len(x))
+    return spots[spots >= 0]
 
 
 def _name_lines(ax: Axes, labels: list[Any]) -> None:
