@@ -32,7 +32,7 @@ from fwl.present.report_drivers import carriers, default_groups, overturners
 from fwl.present.sections import Section, number, percent
 from fwl.present.summary import describe
 
-_USUAL_MULTIPLES = (1, 2, 3)
+_USUAL_MULTIPLES = [1, 2, 3]
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,10 @@ def _report(regression: Regression, term: str, choices: ReportOptions) -> str:
         levels_named(sample, choices.by, "by")  # a mistake in it is the user's to mend
     omission = _or_refusal(lambda: Omission(regression, term, choices.omit), asked=choices.omit is not None)
     benchmark = _strongest(omission) if choices.benchmark is None else choices.benchmark
+    multiples: Any = choices.multiples
     confounding = _or_refusal(
-        lambda: Confounding(regression, term, benchmark, choices.multiples, None, 1.0, 1 - level),
-        asked=choices.benchmark is not None or not np.array_equal(choices.multiples, _USUAL_MULTIPLES),
+        lambda: Confounding(regression, term, benchmark, multiples, None, 1.0, 1 - level),
+        asked=choices.benchmark is not None or np.ravel(multiples).tolist() != _USUAL_MULTIPLES,
     )
     chapters = {
         "The estimate": _estimate(partial, level, label),

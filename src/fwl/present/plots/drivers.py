@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -116,10 +117,10 @@ def _draw_cells(ax: Axes, weights: TreatedWeights) -> None:
 
 
 def _in_time_order(times: Levels, dayfirst: bool | None) -> np.ndarray:
-    try:
-        return np.argsort(time_ranks(times.labels[0], times.name, dayfirst))
-    except FwlError:  # labels that are no times
-        return label_order(times.labels)
+    if len(times.labels) == 1:
+        with suppress(FwlError):  # the labels may be no times
+            return np.argsort(time_ranks(times.labels[0], times.name, dayfirst))
+    return label_order(times.labels)
 
 
 def _mean_grid(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
