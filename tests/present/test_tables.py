@@ -242,3 +242,15 @@ def test_a_summary_folds_many_dropped_controls_into_a_line(frame):
     term, controls = (line for line in fit.summary().splitlines() if line.startswith("Dropped"))
     assert term.startswith("Dropped 'firm'") and controls.startswith("Dropped 12 controls, collinear with the absorbed")
     assert len(fit.dropped_terms) == 13
+
+
+def test_labels_reach_lags_absorbed_slopes_and_the_clusters_in_the_notes(frame):
+    formula = "lead(y, 2) ~ lag(x) + diff(z):x2 + lag(z2) | firm[year]"
+    fit = fwl.regress(formula, frame, unit="firm", time="year", cluster=["firm", "year^g"])
+    labels = {"y": "Sales", "x": "Price", "z": "Cost", "firm": "Firm", "year": "Year"}
+    text = fwl.table(fit, labels=labels)
+    for words in ("Sales (t + 2)", "Price (t - 1)", f"Cost (change since t - 1) {TIMES} x2", "lag(z2)"):
+        assert words.replace("-", "\N{MINUS SIGN}") in text
+    assert "Absorbed: Year slopes by Firm" in text
+    assert f"clustered by Firm (20 clusters) and Year {TIMES} g (" in " ".join(text.split())
+    assert "Price ($t - 1$)" in fwl.table(fit, "latex", labels=labels)

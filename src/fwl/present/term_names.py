@@ -20,6 +20,9 @@ _INTERCEPT_SPELLINGS = {INTERCEPT, "(Intercept)", "_cons", "const", "Constant"}
 # One colon joins the parts of an interaction, and two join a variable to a level.
 _JOINT = re.compile(r"(?<!:):(?!:)")
 _SIGNS_OF_BINS = {"<=": "≤", ">=": "≥"}
+_TIMES = " \N{MULTIPLICATION SIGN} "
+_MINUS = "\N{MINUS SIGN}"
+_LAG = re.compile(r"(?P<function>lag|lead|diff)\(`?(?P<column>.+?)`?(?:, ?(?P<periods>-?\d+))?\)")
 _LIST_SEPARATOR = re.compile(r"[+,]")
 _INNERMOST_BRACKETS = re.compile(r"`[^`]*`|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 _LEVEL_SPELLINGS = (
@@ -74,21 +77,30 @@ class Labeller:
         """The label of a coefficient, or else those of its parts. The names in `variables` have no parts."""
         if self.has(name) or not self.for_readers:
             return self.name(name)
-        return Label.joined(
-            " \N{MULTIPLICATION SIGN} ", (self._part(part, variables) for part in parts_of(name, variables))
-        )
+        return Label.joined(_TIMES, (self._part(part, variables) for part in parts_of(name, variables)))
 
     def effect(self, name: str) -> Label:
         """The label of an absorbed effect such as `a^b` or `a[t]`, or else those of its parts."""
         if self.has(name) or not self.for_readers:
             return self.name(name)
-        parts = (self.name(part) for part in re.split(r"[\^\[]", name.removesuffix("]")))
-        return Label.joined(" \N{MULTIPLICATION SIGN} ", parts)
+        key, _, slope = name.partition("[")
+        cells = self.name(key) if self.has(key) else Label.joined(_TIMES, map(self.name, key.split("^")))
+        return Label.joined(" slopes by ", [self.variable(slope.removesuffix("]")), cells]) if slope else cells
+
+    def variable(self, name: str) -> Label:
+        """The label of a variable; for a lag, lead or difference that has none, that of its column with the period."""
+        lag = _LAG.fullmatch(name)
+        if self.has(name) or not lag or not self.has(lag["column"]):
+            return self.name(name)
+        periods = int(lag["periods"] or 1) * (1 if lag["function"] == "lead" else -1)
+        period = f"t {'+' if periods > 0 else _MINUS} {abs(periods)}" if periods else "t"
+        own, since = self.name(lag["column"]), "change since " if lag["function"] == "diff" else ""
+        return Label.of(f"{own} ({since}{period})", f"{own.latex} ({since}${period.replace(_MINUS, '-')}$)")
 
     def _part(self, part: str, variables: Collection[str]) -> Label:
         variable, level = (part, None) if part in variables else variable_and_level(part)
         if self.has(part) or level is None:
-            return self.name(part)
+            return self.variable(part)
         if self.has(f"{variable}::{level}"):
             return self.name(f"{variable}::{level}")
         sign = _SIGNS_OF_BINS.get(level[:2])

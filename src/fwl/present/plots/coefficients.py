@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.columns.level_terms import TermLevel
+from fwl.columns.level_values import is_infinite
 from fwl.errors import listing
 from fwl.present.plots.canvas import BLUE, GRID, INK, MUTED, ORANGE, SLATE, dress, literal
 from fwl.present.plotted import PointSeries
@@ -46,7 +47,7 @@ def draw_coefficients(
 ) -> None:
     """Draw the series side by side. `outcomes` are those of the results."""
     names = _series_names(series, labeller)
-    outcome = literal(labeller.name(next(iter(outcomes)))) if len(outcomes) == 1 else ""
+    outcome = literal(labeller.variable(next(iter(outcomes)))) if len(outcomes) == 1 else ""
     title = f"Coefficients for {outcome}" if outcome else "Coefficients"
     if series[0].path is None:
         handles = _draw_by_term(ax, series, labeller)
@@ -91,7 +92,8 @@ def _draw_along_levels(ax: Axes, series: Sequence[PointSeries], labeller: Labell
         handles.append(_draw_points(ax, points, places + offset * step, number, upright=True))
         for place, level in zip(places, path.levels, strict=True):
             name = f"{path.variable}::{level.label}"
-            text = labeller.name(name) if labeller.has(name) else level.label.replace("<=", "≤").replace(">=", "≥")
+            plain = "never" if is_infinite(level.value) else level.label.replace("<=", "≤").replace(">=", "≥")
+            text = labeller.name(name) if labeller.has(name) else plain
             ticks.setdefault(place, {})[literal(text, 24)] = None
     ax.axhline(0, color=MUTED, lw=0.8, zorder=1)
     # Fits that bin their ends differently may call one place by two names.
@@ -189,7 +191,7 @@ def _bases(points: PointSeries) -> np.ndarray:
 
 def _series_names(series: Sequence[PointSeries], labeller: Labeller) -> list[str]:
     """The result's heading, the term, or both: whichever tells the series apart."""
-    headings = [labeller.name(points.heading) for points in series]
+    headings = [labeller.variable(points.heading) for points in series]
     if len(set(headings)) == len(series):
         return [literal(heading, 30) for heading in headings]
     terms = [labeller.term(points.path.name if points.path else "") for points in series]

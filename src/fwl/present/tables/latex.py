@@ -16,6 +16,7 @@ _COLUMN = r"@{\hspace{2.5em}}c"
 _LAST_MARGIN = r"@{\hspace{1.4em}}"
 # A note is broken into lines no wider than the table, counting this many letters for each space between columns.
 _GAP_LETTERS = 5
+_NOTE_LETTERS_PER_LETTER = 1.15  # notes are in smaller type
 _LEAST_NOTE_LETTERS = 45
 
 
@@ -103,7 +104,7 @@ def _note_lines(table: SideBySide, rows: Sequence[TableRow]) -> list[str]:
     letters = max((len(row.title) for row in rows), default=0)
     for heading, cells in zip(table.headings, _by_column(rows, len(table.headings)), strict=True):
         letters += _GAP_LETTERS + max(len(str(cell or "").strip("([*])")) for cell in (heading, *cells))
-    width = max(letters, _LEAST_NOTE_LETTERS)
+    width = max(int(letters * _NOTE_LETTERS_PER_LETTER), _LEAST_NOTE_LETTERS)
     lines = (line for note in table.notes for line in textwrap.wrap(note, width, break_long_words=False))
     span = len(table.headings) + 1
     return [rf"\multicolumn{{{span}}}{{l}}{{\footnotesize {escape(line, 'latex')}}} \\" for line in lines]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,8 @@ Cell = Numeral | Label | None
 _MOST_LISTED = 8
 _NO_CELLS = (None, None, math.nan, None)
 _PVALUE_DECIMALS = 3
+# Each way of clustering in the name of a covariance.
+_CLUSTERS = re.compile(r"(?:(?<=clustered by )|(?<=clusters\) and )).+?(?= \([\d,]+ clusters\))")
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,8 @@ def side_by_side(headings: Sequence[str], columns: Sequence[TableColumn], option
     return SideBySide(
         caption=options.caption,
         anchor=options.anchor,
-        headings=[labeller.name(heading) for heading in headings],
-        outcomes=TableRow(labeller.name("Outcome"), [labeller.name(column.outcome) for column in columns]),
+        headings=[labeller.variable(heading) for heading in headings],
+        outcomes=TableRow(labeller.name("Outcome"), [labeller.variable(column.outcome) for column in columns]),
         terms=_term_rows(columns, variables, options),
         model=[*_model_rows(columns, variables, labeller), *own_rows],
         statistics=_statistic_rows(columns, variables, options),
@@ -214,11 +217,12 @@ def _own_cell(value: str | float | None, options: TableOptions) -> Cell:
 def _notes(headings: Sequence[str], columns: Sequence[TableColumn], options: TableOptions) -> list[str]:
     headings_by_covariance: dict[str, list[str]] = {}
     for heading, column in zip(headings, columns, strict=True):
-        headings_by_covariance.setdefault(column.covariance, []).append(options.labeller.name(heading))
+        headings_by_covariance.setdefault(column.covariance, []).append(options.labeller.variable(heading))
     notes = []
     for covariance, names in headings_by_covariance.items():
         where = f" for {', '.join(names)}" if len(headings_by_covariance) > 1 else ""
-        notes.append(f"Standard errors in brackets{where}{': ' if covariance else ''}{covariance}.")
+        labelled = _CLUSTERS.sub(lambda way: options.labeller.effect(way[0]), covariance)
+        notes.append(f"Standard errors in brackets{where}{': ' if covariance else ''}{labelled}.")
     if options.stars:
         sizes = (np.format_float_positional(size) for size in options.stars)
         notes.append(", ".join(f"{'*' * stars} p < {size}" for stars, size in enumerate(sizes, 1)))
