@@ -4,12 +4,15 @@ A block after the line `<!-- no-run -->` is left out.
 """
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+
+from fwl.cli import main
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^(<!-- no-run -->\n+)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -39,6 +42,15 @@ FIGURES = {
         "shifts it by {test.table()['shift']['value']:.3f}",
         "would have to explain {sensitivity.robustness_value:.1%}",
         "would leave at least {sensitivity.table().estimate.iloc[1]:.3f}",
+    ],
+    "howto-paper.md": [
+        "It has {states.sid.nunique()} US states from {states.year.min()} to {states.year.max()}",
+        "of which {states.sid[passed.notna()].nunique()} passed",
+        "the same {fits[0].nobs} rows, and the fall from {fits[0].coef().post:.3f} to {fits[2].coef().post:.3f}",
+        "not jointly significant: p = {before.pvalue:.2f}",
+        "the mean is {after.estimate[0]:.3f}",
+        "interval from {after.conf_low[0]:.3f} to {after.conf_high[0]:.3f}",
+        "the equivalent of {fits[0].df().post + 1:.0f} of the 50",
     ],
     "howto-signals.md": [
         "{factors.shape[1]} factors and {excess.shape[1]} US portfolios, from {wide.index[0]:%Y}",
@@ -81,8 +93,24 @@ def check_asset_pricing(names):
     np.testing.assert_allclose(names["shanken"], peer.risk_premia_se, rtol=0.04)
 
 
+def check_commands(text, names, capsys):
+    """The paper's commands write both files, and print the figures that its Python gave."""
+    outputs = [Path("castle.tex"), Path("castle.pdf")]
+    for path in outputs:
+        path.write_bytes(b"")
+    for command in re.findall(r"^fwl (.*)", text.replace("\\\n", ""), re.MULTILINE):
+        with pytest.raises(SystemExit) as ended:
+            main(shlex.split(command))
+        assert not ended.value.code
+    printed = capsys.readouterr().out
+    assert f"{names['before'].pvalue:.4f}" in printed
+    assert f"{names['after'].estimate[0]:.4f}" in printed
+    assert f"{names['fits'][2].coef().post:.3f}" in outputs[0].read_text("utf-8")
+    assert outputs[1].read_bytes().startswith(b"%PDF")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_runs_and_gives_the_figures(page, tmp_path, monkeypatch):
+def test_code_runs_and_gives_the_figures(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
@@ -98,3 +126,5 @@ def test_code_runs_and_gives_the_figures(page, tmp_path, monkeypatch):
         assert eval(f'f"{words}"', namespace) in " ".join(text.split())
     if page.name == "howto-signals.md":
         check_asset_pricing(namespace)
+    if page.name == "howto-paper.md":
+        check_commands(text, namespace, capsys)
