@@ -192,7 +192,7 @@ def test_a_split_is_a_where():
     data = with_gaps(panel())
     data.loc[:4, "region"] = None
     formula, arguments = "y1 + y2 ~ scale(x) + sw0(kind) | f", {"cluster": "f"}
-    with pytest.warns(fwl.FwlWarning, match="'region' is missing in 3 rows"):
+    with pytest.warns(fwl.FwlWarning, match="'region' is missing or infinite in 3 rows"):
         fits = fwl.regress_many(formula, data, split="region", full_sample=True, where="t > 1", **arguments)
     assert list(fits.tidy()["sample"].unique()) == ["full sample", "region = north", "region = south", "region = west"]
     for label, fit in fits.items():

@@ -102,7 +102,7 @@ class _Rewriter(ast.NodeTransformer):
         if more:
             raise FwlError(
                 f"'{self.text}' gives several columns where one is needed. A list of periods goes among the terms; "
-                "for several outcomes, write each out in fwl.regress_many('lead(y, 1) + lead(y, 2) ~ x', ...)."
+                "for an outcome at each, use fwl.regress_many('lead(y, [1, 2]) ~ x', ...)."
             )
         of = expression(as_typed(node.args[0]))
         if of.contrasts is not None:

@@ -68,7 +68,8 @@ MISPLACED = {
     "factor": "write C(g).",
     **dict.fromkeys(
         _names("sw sw0 csw csw0 mvsw"),
-        "steps make several models. Fit them with fwl.regress_many, which takes the same formula.",
+        "steps make several models. Fit them with fwl.regress_many, and make each a whole term or effect: "
+        "sw(lag(a), lag(b)) and not lag(sw(a, b)).",
     ),
 }
 

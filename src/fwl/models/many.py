@@ -101,7 +101,8 @@ def fit_many(
         refuse_too_many(count, f"The {split.levels.size:,} levels of '{split.levels.name}' make")
         samples = _subsamples(groups, split, full=many.full_sample, drop_singletons=drops)
         if split.lacking:
-            notes.append(f"'{split.levels.name}' is missing in {split.lacking:,} rows, which are in no subsample.")
+            lacking = f"{split.lacking:,} rows, which are in no subsample"
+            notes.append(f"'{split.levels.name}' is missing or infinite in {lacking}.")
 
     ended: list[_Ended] = []
     for own_groups in samples.values():
