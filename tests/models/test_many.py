@@ -324,3 +324,25 @@ def test_local_projections(outcomes, each):
 def test_fixest_s_keywords_get_advice():
     with pytest.raises(TypeError, match="split=, full_sample=True"):
         fwl.regress_many("y1 ~ x", panel(), fsplit="region")
+
+
+def test_lags_where_split_and_a_common_sample_against_pandas():
+    frame = with_gaps(panel()).sample(frac=0.9, random_state=0)
+    earlier = frame[["f", "t", "a", "y2"]].assign(t=frame.t + 1)
+    wide = frame.merge(earlier, "left", on=["f", "t"], suffixes=("", "_before"))
+    wide = wide[(wide.t > 2) & (wide.y2_before > -1)].dropna(subset=["a_before", "b"])
+    arguments = {"where": "t > 2 & lag(y2) > -1", "split": "region", "common_sample": True, "unit": "f", "time": "t"}
+    fits = fwl.regress_many("y1 ~ lag(a) + sw0(b)", frame, weights="w", weight_kind="frequency", **arguments)
+    for region, rows in wide.loc[wide.index.repeat(wide.w)].groupby("region"):
+        for formula, columns in {"y1 ~ lag(a)": ["a_before"], "y1 ~ lag(a) + b": ["a_before", "b"]}.items():
+            fit = fits[f"{formula}; region = {region}"]
+            assert fit.nobs == len(rows)
+            np.testing.assert_allclose(fit.coef(), np.linalg.lstsq(rows.assign(one=1)[["one", *columns]], rows.y1)[0])
+
+
+def test_a_subsample_notices_data_that_changed_after_the_call():
+    data = {name: column.to_numpy().copy() for name, column in panel()[["y1", "x", "g"]].items()}
+    fits = fwl.regress_many("y1 ~ x", data, split="g")
+    data["x"][0] += 1
+    with pytest.raises(fwl.FwlError, match="'x' has changed"):
+        fits[-1].resid()

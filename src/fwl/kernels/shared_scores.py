@@ -67,6 +67,25 @@ def _add_rows(lanes: tuple, tile: ndarray, start: int, stop: int, count: int, su
 
 
 @helper
+def _add_scattered(
+    lanes: tuple, tile: ndarray, top: int, bottom: int, count: int, codes: ndarray, sums: ndarray
+) -> None:
+    """Add each row of a tile, which holds the block's rows from `top` on, to `sums[code]`."""
+    stride, outcomes, width = tile.shape[1], sums.shape[1] - 1, sums.shape[2]
+    area = (outcomes + 1) * width
+    for j in range(top, bottom):
+        row, ahead = (j - top) * stride, codes[min(j + _AHEAD, len(codes) - 1)] * area
+        for at in range(ahead, ahead + area, 8):
+            prefetch((0,), sums, at)
+        for panel in range(0, width, len(lanes)):
+            at, influence = codes[j] * area + panel, load(lanes, tile, row + panel)
+            for outcome in range(outcomes):
+                _add(lanes, sums, at + outcome * width, flat_at(tile, row + count + 1 + outcome), influence)
+            at += outcomes * width
+            store(sums, at, madd(load(lanes, sums, at), influence, influence))
+
+
+@helper
 def _move_to_totals(lanes: tuple, sums: ndarray, place: int, meats: ndarray, moments: ndarray) -> None:
     """Add a finished cluster to each outcome's meat and to the moments of `share_moments`, and clear its sums."""
     outcomes, count, width = meats.shape
@@ -118,7 +137,6 @@ def add_shared_scores(
     it ends. `weights` and `copies` are addresses, or 0 for none; a row's scores are divided by the root of its copies.
     """
     size, count, stride = len(codes), meats.shape[1], tile.shape[1]
-    area = sums.shape[1] * sums.shape[2]
     for top in range(0, size, TILE_ROWS):
         bottom = min(top + TILE_ROWS, size)
         _multiply(lanes, block, top, bottom, used, matrix, tile)
@@ -126,18 +144,16 @@ def add_shared_scores(
             tile[j - top, count] = math.sqrt(value_at(weights, j) / typical_weight) if weights else 1.0
             for at in range((j - top) * stride, (j - top + 1) * stride if copies else 0, len(lanes)):
                 store(tile, at, scale(1 / math.sqrt(math.sqrt(value_at(copies, j))), load(lanes, tile, at)))
+        if not in_order:
+            _add_scattered(lanes, tile, top, bottom, count, codes, sums)
+            continue
         start = top
         while start < bottom:
             code, stop = codes[start], start + 1
             while stop < bottom and codes[stop] == code:
                 stop += 1
-            if in_order:
-                place = FIRST if code == codes[0] else LAST if code == codes[size - 1] else INNER
-            else:
-                place, ahead = int(code), codes[min(stop + _AHEAD, size - 1)] * area
-                for at in range(ahead, ahead + area, 8):
-                    prefetch((0,), sums, at)
+            place = FIRST if code == codes[0] else LAST if code == codes[size - 1] else INNER
             _add_rows(lanes, tile, start - top, stop - top, count, sums, place)
-            if in_order and place == INNER and codes[stop] != code:
+            if place == INNER and codes[stop] != code:
                 _move_to_totals(lanes, sums, INNER, meats, moments)
             start = stop

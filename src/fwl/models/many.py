@@ -20,6 +20,7 @@ from fwl.models.many_labels import FULL_SAMPLE, ModelName, named_models
 from fwl.models.many_record import ManyModels
 from fwl.models.many_samples import Grouper, ModelGroup, attempt, grouped, open_once
 from fwl.models.model_sample import SampleOptions
+from fwl.sample.fingerprints import reading_once
 from fwl.sample.sample import Sample
 from fwl.sample.shared_rows import as_seen_by, digest_of_rows, with_fewer_effects
 from fwl.sample.split import Split
@@ -92,17 +93,9 @@ def fit_many(
     drops = one_of(options.singletons, "singletons", ("drop", "keep")) == "drop"
     source = open_once(specs, data, estimator, options, key)
     grouper = Grouper(specs, source, estimator, replace(options, singletons="keep") if key else options)
-    groups = [grouper.in_common()] if common else list(grouper.on_own_rows(will_split=bool(key)))
-
-    samples, notes = {"": groups}, []
-    if key and (usable := [group.sample for group in groups if isinstance(group.sample, Sample)]):
-        split = Split.of(key, usable[0])
-        count = (split.levels.size + many.full_sample) * len(specs)
-        refuse_too_many(count, f"The {split.levels.size:,} levels of '{split.levels.name}' make")
-        samples = _subsamples(groups, split, full=many.full_sample, drop_singletons=drops)
-        if split.lacking:
-            lacking = f"{split.lacking:,} rows, which are in no subsample"
-            notes.append(f"'{split.levels.name}' is missing or infinite in {lacking}.")
+    with reading_once():
+        groups = [grouper.in_common()] if common else list(grouper.on_own_rows(will_split=bool(key)))
+        samples, notes = _by_subsample(groups, key, full=many.full_sample, drop_singletons=drops)
 
     ended: list[_Ended] = []
     for own_groups in samples.values():
@@ -120,6 +113,20 @@ def _split_key(split: str | Sequence[str] | None, data: Any) -> Key:
     names = [name.removeprefix("~").strip() for name in name_list(split, "split")]  # fixest writes split = ~region
     keys = parse_keys(names, lambda: column_names(data, {}), argument="split")
     return tuple(dict.fromkeys(variable for key in keys for variable in key))
+
+
+def _by_subsample(
+    groups: list[ModelGroup], key: Key, *, full: bool, drop_singletons: bool
+) -> tuple[dict[str, list[ModelGroup]], list[str]]:
+    """The groups in each subsample, under its name, and a note on any rows that are in none."""
+    usable = [group.sample for group in groups if isinstance(group.sample, Sample)]
+    if not key or not usable:
+        return {"": groups}, []
+    split = Split.of(key, usable[0])
+    count = (split.levels.size + full) * sum(len(group.members) for group in groups)
+    refuse_too_many(count, f"The {split.levels.size:,} levels of '{split.levels.name}' make")
+    note = f"'{split.levels.name}' is missing or infinite in {split.lacking:,} rows, which are in no subsample."
+    return _subsamples(groups, split, full=full, drop_singletons=drop_singletons), [note] if split.lacking else []
 
 
 def _subsamples(

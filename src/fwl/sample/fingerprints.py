@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fwl.data.changes import changed, fingerprint_codes, fingerprint_numbers
+from fwl.data.numbers import NumericView
 from fwl.formula.variable import Variable
 from fwl.sample.gaps import ids_of
 from fwl.sample.partition import SamplePartition
@@ -35,8 +39,28 @@ class Inspection(NamedTuple):
     usable: np.ndarray | None  # the rows that have a finite value; None if all
 
 
+# While the caller has no control: the fingerprint and the finite rows of each column that has been read.
+_read: ContextVar[MutableMapping[NumericView, tuple[int, np.ndarray | None]] | None] = ContextVar("read", default=None)
+
+
+@contextmanager
+def reading_once() -> Iterator[None]:
+    """Inspect each numeric column in memory once for all the samples that are fixed inside."""
+    token = _read.set(WeakKeyDictionary())  # a streamed partition's entries go with it
+    try:
+        yield
+    finally:
+        _read.reset(token)
+
+
 def inspect(values: Values, readings: Sequence[Reading], *, threads: int, with_ids: bool) -> list[Inspection]:
     """Read some variables. Ids get a fingerprint only `with_ids`: in memory they are our own copies."""
+    read = _read.get()
+
+    def of_column(numbers: NumericView) -> tuple[int, np.ndarray | None]:
+        if read is None:
+            return fingerprint_numbers(numbers)
+        return read.get(numbers) or read.setdefault(numbers, fingerprint_numbers(numbers))
 
     def inspect_one(reading: Reading) -> Inspection:
         if reading.as_ids:
@@ -45,7 +69,7 @@ def inspect(values: Values, readings: Sequence[Reading], *, threads: int, with_i
                 fingerprint=fingerprint_codes(ids.codes) if with_ids else None,
                 usable=None if ids.complete else ids.codes >= 0,
             )
-        columns = [fingerprint_numbers(numbers) for numbers in values.numbers(reading.variable).values()]
+        columns = [of_column(numbers) for numbers in values.numbers(reading.variable).values()]
         masks = [finite for _, finite in columns if finite is not None]
         first_fingerprint, _ = columns[0]
         return Inspection(first_fingerprint, reduce(np.logical_and, masks) if masks else None)

@@ -160,11 +160,14 @@ class Values:
     def codes_among(self, key: Key, labels: tuple[Raw, ...] | None) -> np.ndarray:
         """Each row's position among a key's labels, by default this table's own; -1 if it is missing or not there."""
         each = [self.ids(variable) for variable in key]
-        complete = np.flatnonzero(np.logical_and.reduce([ids.codes >= 0 for ids in each]))
+        with_gaps = [ids.codes >= 0 for ids in each if not ids.complete]
+        complete = np.flatnonzero(np.logical_and.reduce(with_gaps)) if with_gaps else None
         crossed = cross([ids.at(complete) for ids in each]).compact()
         found = crossed.codes
         if labels is not None:
-            found = locate(crossed.labels, labels, key_name(key), self.table.dayfirst)[found]
+            found = locate(crossed.labels, labels, key_name(key), self.table.dayfirst).take(found)
+        if complete is None:
+            return found.astype(np.int32)
         codes = np.full(self.table.size, -1, np.int32)
         codes[complete] = found
         return codes
