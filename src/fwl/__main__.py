@@ -1,6 +1,6 @@
 """`python -m fwl`."""
 
-from fwl.cli import main
+from fwl.cli import program
 
 if __name__ == "__main__":
-    main()
+    program()

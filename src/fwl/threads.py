@@ -8,7 +8,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -138,6 +138,19 @@ def checkpoint() -> None:
     stop = getattr(_task, "stop", None)
     if stop is not None and stop.is_set():
         raise CancelledError
+
+
+def in_background(call: Callable[[], T]) -> Future[T]:
+    """Start a call on another thread."""
+    return _shared.pool.submit(call)
+
+
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """The items, none of which is None. Each is made on another thread while the caller works on the one before."""
+    coming = in_background(lambda: next(items, None))
+    while (item := coming.result()) is not None:
+        coming = in_background(lambda: next(items, None))
+        yield item
 
 
 def map_threads(function: Callable[[A], T], items: Sequence[A], threads: int) -> list[T]:

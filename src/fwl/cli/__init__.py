@@ -32,11 +32,21 @@ _COMMANDS = [
 ]
 
 
+def program() -> None:
+    """The `fwl` program, after which nothing runs in its process."""
+    try:
+        main()
+    except SystemExit as ending:
+        startup.leave_at_once(ending.code)
+        raise
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `fwl` and exit."""
     owns_process = arguments is None
     if owns_process:
         startup.collect_less_garbage()
+        startup.compile_dataclasses_on_use()
         startup.let_idle_blas_sleep()
     with plain_failures():
         from fwl.cli.app import application  # imported here so that an early Ctrl-C is quiet too

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 
 import click
 
 from fwl.cli.failures import INTERRUPTED
 from fwl.cli.parameters import DescribedArgument, call, click_parameters
-from fwl.cli.startup import defer_unused_imports
+from fwl.cli.startup import defer_unused_imports, start_reading
 from fwl.errors import FwlError
 
 _OVERVIEW = """Regression by partialling out: one coefficient, net of many controls and millions of fixed effects.
@@ -51,10 +51,28 @@ class _Commands(click.Group):
         return list(self.commands)
 
 
+class _LazyCommands(Mapping[str, click.Command]):
+    """Commands by name. Each is built when it is asked for, as building all takes longer than a small fit."""
+
+    def __init__(self, names: Iterable[str], *, owns_process: bool) -> None:
+        self._names, self._owns_process = list(names), owns_process
+
+    def __getitem__(self, name: str) -> click.Command:
+        if name not in self._names:
+            raise KeyError(name)
+        return _command(name, owns_process=self._owns_process)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
 def application(commands: Iterable[str], *, owns_process: bool) -> click.Group:
     """`fwl` with these commands, each from the module of its name. `owns_process` if nothing else runs in it."""
     app = _Commands(
-        commands=[_command(name, owns_process=owns_process) for name in commands],
+        commands=_LazyCommands(commands, owns_process=owns_process),  # type: ignore[arg-type]  # click only reads it
         help=_OVERVIEW,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
@@ -67,6 +85,7 @@ def _command(name: str, *, owns_process: bool) -> click.Command:
     def run(**values: object) -> None:
         if owns_process:
             defer_unused_imports()  # only now, as the help needs no numpy
+            start_reading(values)
         call(function, values)
 
     return _Command(

@@ -1,12 +1,17 @@
-"""Shortening the start of a process that runs one command. The library leaves its caller's process alone."""
+"""Shortening the start and end of a process that runs one command. The library leaves its caller's process alone."""
 
 from __future__ import annotations
 
 import atexit
+import dataclasses
 import gc
 import os
 import sys
+from collections.abc import Callable
+from functools import cache
 from importlib.util import LazyLoader, find_spec, module_from_spec
+from pathlib import Path
+from typing import Any
 
 # scipy fetches every name of numpy as it loads, which imports these. Nothing uses them.
 _UNUSED_IN_NUMPY = ("f2py", "testing")
@@ -15,8 +20,50 @@ _BLAS_SPIN_EXPONENT = "20"  # an idle thread of OpenBLAS spins for two to this p
 
 def collect_less_garbage() -> None:
     """Searching the imported libraries for garbage, again and again and at exit, takes a third of a small command."""
-    gc.set_threshold(700, 100, 100)
+    gc.set_threshold(700, 300, 100)
     atexit.register(gc.freeze)
+
+
+def compile_dataclasses_on_use() -> None:
+    """Before 3.13, Python compiles up to six methods for each dataclass, one by one. Most are never called."""
+    create = getattr(dataclasses, "_create_fn", None)
+    if create is None:
+        return
+
+    def create_later(name: str, *parts: Any, **options: Any) -> Callable[..., Any]:
+        compiled = cache(lambda: create(name, *parts, **options))
+
+        def method(*arguments: Any) -> Any:
+            return compiled()(*arguments)
+
+        method.__name__ = name
+        return compiled() if name == "__init__" else method  # a constructor's signature is read at once
+
+    vars(dataclasses)["_create_fn"] = create_later
+
+
+def start_reading(options: dict[str, Any]) -> None:
+    """Have a spare core decode those columns of a Parquet file that a command's options name."""
+    from fwl.data.read.streams import compression_of, format_by_name
+    from fwl.threads import thread_count
+
+    path = Path(options["path"]).absolute()
+    is_loaded = not (options["stream"] or options["scheduler"])
+    has_spare_core = options.get("threads") != 1 and thread_count(None) > 1
+    is_parquet = os.path.isfile(path) and format_by_name(path) == "parquet" and not compression_of(path)
+    if is_parquet and is_loaded and has_spare_core:
+        from fwl.data.read.ahead import read_ahead
+
+        read_ahead(path, " ".join(str(value) for value in options.values() if isinstance(value, str | tuple)))
+
+
+def leave_at_once(status: object) -> None:
+    """End the process without taking its modules apart. It returns if a profiler or a debugger is watching."""
+    if isinstance(status, int) and not (sys.getprofile() or sys.gettrace()):
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
 
 
 def let_idle_blas_sleep() -> None:

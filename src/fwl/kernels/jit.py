@@ -4,26 +4,39 @@ from __future__ import annotations
 
 import gc
 import logging
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.runtime import rtsys
 
 # Kernels allocate nothing, so reference counting (_nrt) would only slow their loops and their compilation.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_RUNTIME_PREFIX = b"NRT_"  # of the names of its functions
+
+
+class _Rebuilder(CompileResultCacheImpl):
+    """Starts numba's runtime, which is compiled anew in each process, only for cached code that calls it."""
+
+    def rebuild(self, target_context: Any, payload: Any) -> Any:
+        machine_code, *_ = payload
+        if _RUNTIME_PREFIX in pickle.dumps(machine_code):
+            rtsys.initialize(target_context)
+        return super().rebuild(target_context, payload)
 
 
 class _ForgivingCache(FunctionCache):
     """A cache whose failures cost a compilation and nothing more."""
 
+    _impl_class = _Rebuilder
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # numba's own method first imports all that it can compile, scipy.linalg included, which would take a quarter
-        # of a small command's time. Compiled code needs at most numba's runtime.
-        rtsys.initialize(target_context)
+        # of a small command's time.
         try:
             return self._load_overload(sig, target_context)
         except Exception:  # unpickling a damaged file can raise almost anything

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from datetime import date
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -162,3 +163,12 @@ def test_a_full_disk_or_a_kill_leaves_the_old_file(tmp_path, save, name, acciden
     assert path.read_text() == "old"
     if accident == "full" or sys.platform == "linux":
         assert os.listdir(path.parent) == [name]
+
+
+def test_only_doubles_that_repeat_are_written_with_a_dictionary(tmp_path):
+    values = np.random.default_rng(0).normal(size=100_000)
+    table = pa.table({"distinct": values, "repeated": np.tile(values[:5000], 20)})
+    write_table([table], tmp_path / "a.parquet")
+    group = pq.read_metadata(tmp_path / "a.parquet").row_group(0)
+    assert [group.column(c).has_dictionary_page for c in range(2)] == [False, True]
+    assert pq.read_table(tmp_path / "a.parquet").equals(table)

@@ -30,10 +30,9 @@ def strings(values: Iterable[str | None]) -> pa.Array:
 
 def floats(values: Any) -> pa.Array:
     """An array of numbers, with null for NaN, without pandas."""
-    numbers = pa.Array.from_buffers(
-        pa.float64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values, float))]
-    )
-    return null_where(pc.is_nan(numbers), numbers)
+    numbers = np.ascontiguousarray(values, float)
+    present = np.packbits(~np.isnan(numbers), bitorder="little")
+    return pa.Array.from_buffers(pa.float64(), len(numbers), [pa.py_buffer(present), pa.py_buffer(numbers)])
 
 
 def scalar(value: object, kind: pa.DataType | None = None) -> pa.Scalar:

@@ -12,9 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fwl.data.declared import PandasNotes, as_in_frame, range_array, with_range_as_column
+from fwl.data.read.ahead import take_read_ahead
 from fwl.data.read.arrays import null_where, scalar
 from fwl.data.read.reader import FileReader
 from fwl.data.read.streams import open_seekable
+
+# Without a buffer, Arrow holds the whole of a row group's column while it decodes it.
+_BUFFER_BYTES = 1 << 16
 
 
 class ArrowTyped(FileReader):
@@ -74,9 +78,11 @@ class Parquet(ArrowTyped):
 
     def _columns(self, stream: pa.NativeFile, positions: list[int]) -> pa.Table:
         names, file = [self.header[position] for position in positions], open_parquet(stream)
-        table = file.read(columns=names).select(names)
+        table = take_read_ahead(self.path)
+        if table is None or not set(names).issubset(table.column_names):
+            table = file.read(columns=names)
         require_rows(len(table), file.metadata.num_rows)
-        return table
+        return table.select(names)
 
 
 class Arrow(ArrowTyped):
@@ -96,7 +102,9 @@ def open_parquet(source: Any, **options: Any) -> Any:
     """A `ParquetFile` that checks each page against its checksum, if the writer gave it one."""
     import pyarrow.parquet as pq
 
-    return pq.ParquetFile(source, page_checksum_verification=True, **options)
+    return pq.ParquetFile(
+        source, page_checksum_verification=True, buffer_size=_BUFFER_BYTES, pre_buffer=False, **options
+    )
 
 
 def require_rows(found: int, promised: int) -> None:

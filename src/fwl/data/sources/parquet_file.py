@@ -19,8 +19,6 @@ from fwl.data.read.typed import open_parquet, require_rows
 from fwl.data.sources.source import in_sizes
 from fwl.errors import FwlError
 
-# Without a buffer, Arrow holds the whole of a row group's column while it decodes it.
-_BUFFER_BYTES = 1 << 16
 _SMALL_DICTIONARY = 1 << 16
 # A footer that describes more row groups than this is worth keeping between reads.
 _FEW_GROUPS = 16
@@ -76,7 +74,7 @@ class StoredFile:
             return False
         largest = self.groups.index(max(self.groups))
         self.check()
-        with reading(self.path), open_parquet(self.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+        with reading(self.path), open_parquet(self.path) as file:
             # Arrow aborts the process when asked about a damaged column, but refuses to read from one.
             next(file.iter_batches(1, [largest], [name], use_threads=False))
             position = [column.path for column in file.schema].index(name)
@@ -122,9 +120,7 @@ class FileRequest:
         try:
             with reading(path):
                 footer = _footer(path, self.stored.stamp) if len(self.stored.groups) > _FEW_GROUPS else None
-                with open_parquet(
-                    path, metadata=footer, read_dictionary=self.encoded, buffer_size=_BUFFER_BYTES, pre_buffer=False
-                ) as file:
+                with open_parquet(path, metadata=footer, read_dictionary=self.encoded) as file:
                     for table in in_sizes(self._batches(file, groups, sizes), sizes):
                         self.stored.check()
                         yield table.combine_chunks()

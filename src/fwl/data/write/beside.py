@@ -25,9 +25,10 @@ def write_beside(
     Parquet is read and written a partition at a time. Columns that were `used` help find a text file's header.
     """
     from fwl.data.sources.parquet import ParquetSource
+    from fwl.threads import one_ahead
 
     if file.streamable:
-        stored: Iterable[pa.Table] = ParquetSource(file, columns=1).verbatim()
+        stored: Iterable[pa.Table] = one_ahead(ParquetSource(file, columns=1).verbatim())
     else:
         stored = [read_verbatim(file, as_ids(used))]
     batches = [added] if isinstance(added, Mapping) else added

@@ -10,10 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fwl.data.declared import PandasNotes
+from fwl.data.numbers import doubles
 from fwl.data.raw import to_list
 from fwl.data.read.arrays import Column, all_match, matches, null_where, scalar
 from fwl.data.read.ids import as_numbers_if_lossless
@@ -28,6 +30,7 @@ _TIMESTAMP_WIDTH, _USUAL_WIDTH = 19, 12  # of a sheet's columns, in characters
 _ROWS_AT_ONCE = 8192
 # Parquet gives up a column's dictionary at this size. With Arrow's default, trying one on results doubles the time.
 _DICTIONARY_BYTES = 1 << 18
+_DICTIONARY_DOUBLES = _DICTIONARY_BYTES // pa.float64().byte_width
 
 
 def write(batches: Iterable[pa.Table], stream: BinaryIO, format: str) -> None:
@@ -47,7 +50,10 @@ def write(batches: Iterable[pa.Table], stream: BinaryIO, format: str) -> None:
     if format == "parquet":
         from pyarrow.parquet import ParquetWriter
 
-        writer = ParquetWriter(stream, table.schema, dictionary_pagesize_limit=_DICTIONARY_BYTES)
+        encoded = _worth_a_dictionary(table)
+        writer = ParquetWriter(
+            stream, table.schema, use_dictionary=encoded, dictionary_pagesize_limit=_DICTIONARY_BYTES
+        )
     else:
         notes = PandasNotes.of(table.schema)
         table = table.cast(pa.schema([_arrow_field(field, notes) for field in table.schema], table.schema.metadata))
@@ -56,6 +62,18 @@ def write(batches: Iterable[pa.Table], stream: BinaryIO, format: str) -> None:
         tables = (batch.cast(table.schema) for batch in tables)
         for batch in tables if format == "parquet" else _with_growing_dictionaries(tables):
             writer.write_table(batch)
+
+
+def _worth_a_dictionary(table: pa.Table) -> list[str] | bool:
+    """The columns, less those of doubles that would overflow theirs. Trying takes a quarter of the time of writing."""
+    if any(pa.types.is_nested(kind) for kind in table.schema.types):
+        return True  # their parts have other names
+
+    def overflows(values: Column) -> bool:
+        last = doubles(values[-2 * _DICTIONARY_DOUBLES :])
+        return len(np.unique(last)) > _DICTIONARY_DOUBLES
+
+    return [field.name for field in table.schema if field.type != pa.float64() or not overflows(table[field.name])]
 
 
 def _arrow_field(field: pa.Field, notes: PandasNotes) -> pa.Field:

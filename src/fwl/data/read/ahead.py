@@ -1,0 +1,37 @@
+"""Decoding Parquet columns on another thread before they are asked for, while a command is still importing."""
+
+from __future__ import annotations
+
+import re
+from concurrent.futures import Future
+from pathlib import Path
+
+import pyarrow as pa
+
+from fwl.data.changes import Stamp
+from fwl.data.read.streams import open_seekable
+from fwl.data.sources.source import is_small
+from fwl.threads import in_background
+
+_coming: dict[tuple[Path, Stamp], Future[pa.Table]] = {}
+
+
+def read_ahead(path: Path, text: str) -> None:
+    """Begin to read the columns that `text` names, unless they would be streamed. Failures are left to the reader."""
+    from fwl.data.read.typed import open_parquet
+
+    if "*" in text or "?" in text:  # a glob stands for more columns than are named
+        return
+    try:
+        stamp, file = Stamp.of(path), open_parquet(open_seekable(path))
+        names = list(set(re.findall(r"\w+", text)).intersection(file.schema_arrow.names))
+    except (OSError, ValueError, pa.ArrowException):
+        return
+    if names and is_small(file.metadata.num_rows, len(names)):
+        _coming[path, stamp] = in_background(lambda: file.read(columns=names))
+
+
+def take_read_ahead(path: Path) -> pa.Table | None:
+    """The columns that were read ahead, if the file is as it was and they are sound. They are handed out once."""
+    coming = _coming.pop((path, Stamp.of(path)), None) if _coming else None
+    return None if coming is None or coming.exception() else coming.result()

@@ -1,0 +1,66 @@
+"""What a command does to its own process to start and end sooner changes no result."""
+
+import dataclasses
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import fwl
+from fwl.cli import startup
+from fwl.data.needs import as_ids
+from fwl.data.read import ahead, read_columns
+
+COLUMNS = {"y": [1.0, 4, 3, 10, 2], "x": [0.0, 1, 2, 3, 5], "z z": [1.0, 0, 0, 1, 1]}
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(ahead, "_coming", {})
+    pq.write_table(pa.table(COLUMNS), tmp_path / "a.parquet")
+    return tmp_path / "a.parquet"
+
+
+def run(*words):
+    return subprocess.run([sys.executable, "-m", "fwl", *words], capture_output=True, text=True)
+
+
+def test_the_program_prints_its_whole_answer_and_keeps_its_status(path, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    done = run("regress", path, "y ~ x", "--format", "json")
+    estimates = [row["estimate"] for row in json.loads(done.stdout)["coefficients"]]
+    np.testing.assert_allclose(estimates, fwl.regress("y ~ x", COLUMNS).coef(), rtol=1e-12)
+    path.write_bytes(path.read_bytes()[:-20])
+    refused = run("regress", path, "y ~ x")
+    assert (done.returncode, refused.returncode) == (0, 1)
+    assert "cut short" in refused.stderr
+
+
+@pytest.mark.parametrize("names", [["x", "y"], ["x"], ["z z", "y"]])
+def test_columns_that_were_read_ahead_serve_any_request_once(path, names):
+    ahead.read_ahead(path, "y ~ x + `z z`")
+    assert ahead._coming
+    assert read_columns(path, as_ids(names)).to_pydict() == {name: COLUMNS[name] for name in names}
+    assert not ahead._coming
+
+
+def test_a_file_that_has_changed_since_is_read_again(path):
+    ahead.read_ahead(path, "y ~ x")
+    next(iter(ahead._coming.values())).result()
+    pq.write_table(pa.table({"x": [7.0] * 5}), path)
+    assert read_columns(path, as_ids(["x"])).to_pydict() == {"x": [7.0] * 5}
+
+
+def test_a_dataclass_compiled_on_use_behaves_as_any_other(monkeypatch):
+    monkeypatch.setattr(dataclasses, "_create_fn", getattr(dataclasses, "_create_fn", None), raising=False)
+    startup.compile_dataclasses_on_use()
+    Point = dataclasses.make_dataclass("Point", ["x", "y"], frozen=True, order=True)
+    assert {Point(1, 2), Point(x=1, y=2)} == {Point(1, 2)}
+    assert Point(1, 2) < Point(1, 3)
+    assert repr(Point(1, 2)) == "Point(x=1, y=2)"
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        Point(1, 2).x = 0
