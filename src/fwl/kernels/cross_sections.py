@@ -21,6 +21,7 @@ from fwl.kernels.lanes import (
     gather,
     load,
     madd,
+    prefetch,
     scale,
     splat,
     store,
@@ -74,6 +75,8 @@ def add_period_rows(rows: PeriodRows, tables: PeriodTables, tile: Tile) -> None:
     for low in range(0, len(rows.periods), TILE_ROWS):
         periods = rows.periods[low : low + TILE_ROWS]
         one_period = _count_rows(rows, low, periods, tables)
+        if not one_period:
+            _fetch_sums(rows, low, periods, tables)
         for lane in range(0, width, LANES):
             _fill_lanes(rows, low, periods, tables.origins, tile, lane)
         for effect in range(len(rows.codes)):
@@ -98,6 +101,23 @@ def _count_rows(rows: PeriodRows, low: int, periods: ndarray, tables: PeriodTabl
                 tables.origins[t, c] = double_at(rows.columns[c], rows.places[low + i])
         tables.rows[t] += step
     return differences == 0
+
+
+@helper
+def _fetch_sums(rows: PeriodRows, low: int, periods: ndarray, tables: PeriodTables) -> None:
+    """Announce the sums to which a tile of many periods will add, as they lie all over the tables."""
+    _, level_count, width = tables.levels.shape
+    _, paired, dummies = tables.pairs.shape
+    for effect in range(len(rows.codes)):
+        codes, first = rows.codes[effect], rows.first_levels[effect]
+        for i in range(len(periods)):
+            t, level = periods[uint64(i)], first + code_at(codes, low + i)
+            prefetch(_SCALAR, tables.levels, (t * level_count + level) * width)
+            prefetch(_SCALAR, tables.levels, (t * level_count + level + 1) * width - 1)
+            prefetch(_SCALAR, tables.caps, t * level_count + level)
+            if effect:
+                row = t * paired + code_at(rows.codes[0], low + i)
+                prefetch(_SCALAR, tables.pairs, row * dummies + level - rows.first_levels[1])
 
 
 @helper

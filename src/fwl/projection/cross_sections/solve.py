@@ -18,7 +18,7 @@ from fwl.linalg.noise import DOUBLE, TRUST_MARGIN
 from fwl.linalg.select import select_stack
 from fwl.projection.cross_sections.design import BLOCK_VALUES, CrossSections, PeriodBlock
 from fwl.projection.cross_sections.sums import sum_periods
-from fwl.projection.cross_sections.swept import SweptPeriods, sweep_periods
+from fwl.projection.cross_sections.swept import SweptPeriods, room_for, sweep_periods
 from fwl.projection.precision import noise_bounds, noise_of
 from fwl.sample.partition import BlockRange
 from fwl.sample.sample import Sample
@@ -56,10 +56,12 @@ def fit_periods(sample: Sample, design: CrossSections, *, min_size: int) -> tupl
     periods = np.flatnonzero(sums.tables.rows >= min_size)
     values = (design.level_count + design.regressors + 1) * (design.regressors + 1)
     step = max(1, min(_BATCH_VALUES // values, _BATCH_PERIODS))
-    batches = [periods[start : start + step] for start in range(0, len(periods), step)]
+    batches = [slice(start, start + step) for start in range(0, len(periods), step)]
+    means, products = room_for(design, len(periods))
 
-    def solve(batch: np.ndarray) -> tuple[PeriodFits, SweptPeriods]:
-        return _by_normal_equations(design, *sweep_periods(design, sums, batch))
+    def solve(batch: slice) -> tuple[PeriodFits, SweptPeriods]:
+        swept = sweep_periods(design, sums, periods[batch], means=means[batch], products=products[batch])
+        return _by_normal_equations(design, swept, products[batch])
 
     with single_blas():
         solved = map_threads(solve, batches, sample.threads)

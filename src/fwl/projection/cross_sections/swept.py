@@ -46,15 +46,22 @@ class SweptPeriods:
         return SweptPeriods(**{field.name: getattr(self, field.name)[chosen] for field in fields(self)})
 
 
+def room_for(design: CrossSections, periods: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `means` and `products` of so many periods. One large array is far quicker to come by than many small ones."""
+    count = design.regressors + 1
+    return np.empty((periods, design.widest, count)), zeros(periods, count, whole_vectors(count, LANES))
+
+
 @np.errstate(all="ignore")  # overflow is refused, and caps that are all zero give NaN
-def sweep_periods(design: CrossSections, sums: PeriodSums, periods: np.ndarray) -> tuple[SweptPeriods, np.ndarray]:
-    """Some periods, and their columns' cross products within levels of the widest effect, in rows of whole vectors."""
+def sweep_periods(
+    design: CrossSections, sums: PeriodSums, periods: np.ndarray, *, means: np.ndarray, products: np.ndarray
+) -> SweptPeriods:
+    """Some periods. `products` gets their columns' cross products within levels of the widest effect."""
     widest, dummies, count, lane = design.widest, design.dummies, design.regressors + 1, sums.weight_lane
     gram, level_sums, pairs = sums.gram(periods), sums.tables.levels[periods], sums.tables.pairs[periods]
     level_weights = level_sums[:, :, lane].copy()
     in_use = _dummies_in_use(design, level_weights)
 
-    products = zeros(len(periods), count, whole_vectors(count, LANES))
     products[:, dummies:, dummies:count] = gram[:, :lane, :lane]
     by_level = level_sums[:, :widest, :lane]
     if dummies:
@@ -62,14 +69,14 @@ def sweep_periods(design: CrossSections, sums: PeriodSums, periods: np.ndarray) 
         by_level = np.concatenate([pairs[:, :widest] * in_use[:, None], by_level], axis=2)
     squares = products.diagonal(axis1=1, axis2=2).copy()
     refuse_overflow(design.columns, squares[:, dummies:].max(axis=0))
-    means = by_level * reciprocal(level_weights[:, :widest, None])
+    np.multiply(by_level, reciprocal(level_weights[:, :widest, None]), out=means)
     products[:, :, :count] -= by_level.mT @ means
 
     totals, weights = by_level.sum(axis=1), gram[:, lane, lane, None]
     caps = level_weights if design.cap is None else sums.tables.caps[periods]
     origins = np.zeros((len(periods), count))
     origins[:, dummies:] = sums.tables.origins[periods, :lane]
-    swept = SweptPeriods(
+    return SweptPeriods(
         periods=periods,
         rows=sums.tables.rows[periods],
         level_weights=level_weights,
@@ -80,7 +87,6 @@ def sweep_periods(design: CrossSections, sums: PeriodSums, periods: np.ndarray) 
         squares=squares,
         spreads=np.sqrt(np.maximum(squares - totals * (totals / weights), 0.0)),
     )
-    return swept, products
 
 
 def _dummies_in_use(design: CrossSections, level_weights: np.ndarray) -> np.ndarray:
