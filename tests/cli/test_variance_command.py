@@ -26,6 +26,12 @@ def run(tmp_path, capsys):
     return call
 
 
+def test_it_takes_lags(run):
+    fit = fwl.regress(FORMULA, FRAME, controls="lag(z)", unit="worker", time="year", connected="leave-out")
+    printed = run("variance-components", "--controls lag(z) --unit worker --time year")[1]
+    assert printed == f"{fit.variance_components().summary()}\n"
+
+
 def test_it_prints_what_the_library_gives(run):
     fit = fwl.regress(FORMULA, FRAME, weights="w", controls="z", connected="leave-out")
     assert run("variance-components", "--weights w --controls z") == (0, f"{fit.variance_components().summary()}\n", "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Annotated
 
 from fwl.cli.failures import notice_of_dropped
@@ -13,6 +14,8 @@ from fwl.cli.options import (
     Input,
     ModelOptions,
     Threads,
+    TimeStep,
+    Unit,
     Weights,
     WhereOption,
     text_option,
@@ -28,6 +31,7 @@ Stayers = Annotated[
 ]
 Draws = Annotated[int | None, text_option("N", "Random projections. Default: exact, or 200 past its limit.", "--draws")]
 Seed = Annotated[int, Option("--seed", metavar="N", help="The seed of the random projections.")]
+Time = Annotated[str | None, text_option("COLUMN", "The time, for lag(), lead() and diff().", "--time")]
 WeightKind = Annotated[str, Option("--weight-kind", metavar="KIND", help="analytic, or frequency.")]
 
 
@@ -38,6 +42,9 @@ def command(
     where: WhereOption = None,
     weights: Weights = None,
     weight_kind: WeightKind = "analytic",
+    unit: Unit = None,
+    time: Time = None,
+    time_step: TimeStep = None,
     leave_out: LeaveOut = "match",
     worker: Worker = None,
     firm: Firm = None,
@@ -57,8 +64,18 @@ def command(
     # connected= goes by the two largest effects. For others, the library finds their own set and fits again.
     connected = "leave-out" if worker is None and firm is None else None
     model = ModelOptions(
-        controls=controls, where=where, weights=weights, weight_kind=weight_kind, connected=connected, threads=threads
+        controls=controls,
+        where=where,
+        weights=weights,
+        weight_kind=weight_kind,
+        unit=unit,
+        time=time,
+        time_step=time_step,
+        connected=connected,
+        threads=threads,
     )
+    if data.stream is None and data.scheduler is None:
+        data = replace(data, stream=False)  # however large the file, the correction needs all its rows
     components = model.fit(formula, data).variance_components(
         leave_out, worker=worker, firm=firm, stayers=stayers, draws=draws, seed=seed
     )

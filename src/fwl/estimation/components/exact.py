@@ -15,10 +15,13 @@ from fwl.kernels.schur import Csr
 from fwl.projection import inverse as inverses
 from fwl.projection.effects import TOLERANCE, Unsolvable
 
-# The largest share by which a weight changes in the central difference. Its square is the error of the derivative.
-_STEP = 1e-5
-# How far the leverages' sum may be from the rank.
-_SUM_TOLERANCE = 1e-5
+# The largest share by which a weight changes in one step of the difference. The derivative's error is its fourth
+# power, and a smaller step would magnify the rounding on a long, thin graph.
+_STEP = 2e-3
+# The central difference of fourth order: the coefficient at each number of steps.
+_STENCIL = {-2: 1 / 12, -1: -8 / 12, 1: 8 / 12, 2: -1 / 12}
+# How far the leverages' sum may be from the rank. A firm that rounding has cut off takes one from it.
+_SUM_TOLERANCE = 1e-3
 
 
 def exact_bias(movers: Movers, variances_given: VariancesGiven) -> Bias:
@@ -98,5 +101,6 @@ class _Laplacian:
         if not largest:
             return 0.0
         step = _STEP / largest
-        lighter, heavier = (self._inverse(movers.weights + sign * step * variances)[1] for sign in (-1, 1))
-        return float(np.delete(movers.firm_weights, self.held) @ (lighter - heavier) / (2 * step * movers.total))
+        shares = np.delete(movers.firm_weights, self.held) / movers.total
+        diagonals = {steps: self._inverse(movers.weights + steps * step * variances)[1] for steps in _STENCIL}
+        return -float(shares @ sum(_STENCIL[steps] * diagonal for steps, diagonal in diagonals.items())) / step
