@@ -38,7 +38,7 @@ close = partial(np.testing.assert_allclose, rtol=1e-7)
 
 def fit(family, formula, data=PANEL, **options):
     """fwl's plain maximum likelihood."""
-    plain = {"correction": "none"} if "correction" in getattr(fwl, family).__kwdefaults__ else {}
+    plain = {} if family == "poisson" else {"correction": "none"}
     return getattr(fwl, family)(f"{OUTCOMES[family]} ~ {formula}", data, **plain, **options)
 
 

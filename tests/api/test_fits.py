@@ -121,7 +121,7 @@ def test_dependence_against_stacked_scores(cluster, split):
     if expected is None:
         expected = products(cluster[0]) + products(cluster[1]) - products(*cluster)
     errors = np.sqrt(expected.diagonal())
-    found = score_correlations([fits._scores_of(fit, ["x"]) for fit in fits.values()], fits._estimator)
+    found = score_correlations([fit._scores(["x"]) for fit in fits.values()], fits._estimator)
     np.testing.assert_allclose(found, np.clip(expected / errors / errors[:, None], -1, 1), atol=1e-9)
 
 
@@ -151,7 +151,7 @@ def test_few_clusters_do_not_pass_for_dependence():
     data = {f"y{j}": rng.normal(size=100) for j in range(20)} | {"x": rng.normal(size=100), "g": np.arange(100) % 5}
     fits = fwl.regress_many(f"{' + '.join(list(data)[:20])} ~ x", data, cluster="g")
     tests = fits.tidy(adjust="rw").dropna()
-    correlations = score_correlations([fits._scores_of(fit, ["x"]) for fit in fits.values()], fits._estimator)
+    correlations = score_correlations([fit._scores(["x"]) for fit in fits.values()], fits._estimator)
     at_face_value = romano_wolf(tests.p_value.to_numpy(), correlations, reps=9999, seed=0).min()
     exact = 1 - (1 - tests.p_value.min()) ** 20
     assert (at_face_value + exact) / 2 < tests.p_adjusted.min() < exact

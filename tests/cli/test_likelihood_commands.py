@@ -41,6 +41,23 @@ def test_same_as_the_library(run, command, formula, options):
     close(pd.read_parquet("rows.parquet").fitted, fit.fitted())
 
 
+def test_several_models(run, tmp_path):
+    formulas, outputs = ["count ~ csw(x, z) | unit", "count ~ x"], ["--save-table", "t.tex", "--plot", "p.svg"]
+    options = ["--split", "kind", "--exposure", "area", "--adjust", "rw", "--reps", "99", "--exponentiate"]
+    status, output, notices = run("poisson", *formulas, *options, *outputs, "--format", "json")
+    assert status == 0, notices
+    fits = fwl.regress_many(formulas, PANEL, family="poisson", split="kind", exposure="area").adjust(reps=99)
+    printed = json.loads(output)
+    rows = pd.DataFrame(row for model in printed["models"] for row in model["coefficients"])
+    close(rows[["estimate", "p_adjusted"]], fits.tidy()[["estimate", "p_adjusted"]])
+    close([row["estimate"] for row in printed["combinations"]], fits.tidy(exponentiate=True).estimate)
+    assert "Poisson" in (tmp_path / "t.tex").read_text() and (tmp_path / "p.svg").exists()
+
+
+def test_help_gives_each_default(run):
+    assert "hc1 (default)" in run("poisson", "--help")[1] and "hc3" not in run("probit", "--help")[1]
+
+
 def test_ratios_and_tests(run):
     status, output, _ = run("poisson", "count ~ x + z | unit", "--exponentiate", "--test", "x = z")
     assert status == 0 and all(words in output for words in ("Poisson:", "HC1", "exp(x)", "Wald tests"))
@@ -49,7 +66,7 @@ def test_ratios_and_tests(run):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (("poisson", "count ~ sw(x, z)"), "one model at a time"),
+        (("poisson", "count ~ sw(x, z)", "-o", "rows.csv"), "one model"),
         (("poisson", "x ~ z"), "cannot be negative, but 'x'"),
         (("logit", "chose ~ x", "--vcov", "hc3"), "leverage"),
     ],

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
-from fwl.api.coefficients import CoefficientResult, Summarised
-from fwl.checks import described
+from fwl.api.coefficients import Summarised
+from fwl.api.formula_result import FormulaResult
+from fwl.checks import described, flag
 from fwl.errors import FwlError, UnknownName, unknown
 from fwl.inference.covariance.estimator import Estimator
 from fwl.inference.family import AdjustedFamily, adjust_family
-from fwl.inference.scores import Scores
 from fwl.models.many_record import ManyModels
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from fwl.present.tables.column import TableContents
     from fwl.present.term_names import Choice
 
-R = TypeVar("R", bound=CoefficientResult)
+R = TypeVar("R", bound=FormulaResult)
 
 
 class NoSuchModel(UnknownName, KeyError):
@@ -45,12 +45,9 @@ class Fits(Summarised, Mapping[str, R]):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __init__(
-        self, models: ManyModels, estimator: Estimator, scores_of: Callable[[R, Sequence[str]], Scores]
-    ) -> None:
+    def __init__(self, models: ManyModels, estimator: Estimator) -> None:
         self._models = models
         self._estimator = estimator
-        self._scores_of = scores_of  # of some of a fit's terms
         self._by_label: dict[str, R] = {name.label: fit for name, fit in zip(models.names, models.results, strict=True)}
         self._family: AdjustedFamily | None = None
 
@@ -78,7 +75,7 @@ class Fits(Summarised, Mapping[str, R]):
         chosen = range(len(self))[key] if isinstance(key, slice) else dict.fromkeys(map(self._position, key))
         if not chosen:
             raise FwlError(f"{key!r} picks none of the {len(self):,} fits.")
-        return Fits(self._models.only(list(chosen)), self._estimator, self._scores_of)
+        return Fits(self._models.only(list(chosen)), self._estimator)
 
     @property
     def failed(self) -> dict[str, str]:
@@ -130,20 +127,22 @@ class Fits(Summarised, Mapping[str, R]):
             chosen,
             method,
             estimator=self._estimator,
-            scores_of=lambda place, own: self._scores_of(fits[place], own),
+            scores_of=lambda place, own: fits[place]._scores(own),
             reps=reps,
             seed=seed,
         )
         return other
 
-    def tidy(self, level: float = 0.95, *, adjust: str | None = None) -> pd.DataFrame:
+    def tidy(self, level: float = 0.95, *, adjust: str | None = None, exponentiate: bool = False) -> pd.DataFrame:
         """A row for each fit and term: `model`, `outcome`, any `sample`, the columns of `Fit.tidy()`, and `nobs`.
 
         After `adjust()` it has `p_adjusted` too. `adjust="holm"` is short for that, with every term in the family.
+        `exponentiate` gives the ratios of Poisson and logit models.
         """
         import pandas as pd
 
-        return pd.DataFrame((self if adjust is None else self.adjust(adjust))._columns(level))
+        table = pd.DataFrame((self if adjust is None else self.adjust(adjust))._columns(level))
+        return self[0]._as_ratios(table) if flag(exponentiate, "exponentiate") else table
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """Plain Python data. `models` holds each fit's own `to_dict()`, with its label and any subsample."""

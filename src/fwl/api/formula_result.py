@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from fwl.api.coefficients import CoefficientResult
+from fwl.errors import FwlError
 from fwl.inference.hypotheses.test import Test
+from fwl.inference.scores import Scores
 from fwl.inference.table import CoefficientTable
 from fwl.models.regress import Regression
 
@@ -81,6 +83,14 @@ class FormulaResult(CoefficientResult):
         from fwl.estimation.absorbed import effect_rows
 
         return effect_rows(self._regression.estimate)
+
+    def _scores(self, terms: Sequence[str]) -> Scores:
+        regression = self._regression
+        return Scores.of(regression.estimate.only([regression.position(term) for term in terms]))
+
+    def _as_ratios(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Rows of `tidy()` with the exponentials of the coefficients."""
+        raise FwlError("exponentiate gives the ratios of Poisson and logit models, and this is least squares.")
 
     # The package maketables reads a fit through these.
 

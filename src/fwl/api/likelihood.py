@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
+from fwl.api.keywords import knowing_other_names
 from fwl.api.likelihood_fit import LikelihoodFit
 from fwl.checks import column_name, one_of, whole_number
 from fwl.estimation.likelihood.families import LOGIT, POISSON, PROBIT, Family
 from fwl.formula.variable import Variable
+from fwl.inference.covariance.estimator import Estimator
+from fwl.inference.covariance.information import for_likelihood
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.models.likelihood import LikelihoodOptions, fit_likelihood
 from fwl.models.model_sample import SampleOptions
 from fwl.sample.build import weighting
 from fwl.sample.row_filter import Where
 
+# What each family takes that `regress` does not.
+OWN_ARGUMENTS: dict[Family, tuple[str, ...]] = {
+    POISSON: ("offset", "exposure"),
+    **dict.fromkeys((LOGIT, PROBIT), ("offset", "correction", "correction_lags")),
+}
 
+
+@knowing_other_names
 def poisson(
     formula: str,
     data: Any,
@@ -26,7 +37,7 @@ def poisson(
     where: Where = None,
     unit: str | Sequence[str] | None = None,
     time: str | None = None,
-    time_step: int | str | None = None,
+    time_step: float | str | None = None,
     weights: str | None = None,
     weight_kind: str = "analytic",
     vcov: Vcov = None,
@@ -51,6 +62,7 @@ def poisson(
     return _fit(POISSON, **locals())
 
 
+@knowing_other_names
 def logit(
     formula: str,
     data: Any,
@@ -62,7 +74,7 @@ def logit(
     where: Where = None,
     unit: str | Sequence[str] | None = None,
     time: str | None = None,
-    time_step: int | str | None = None,
+    time_step: float | str | None = None,
     weights: str | None = None,
     weight_kind: str = "analytic",
     vcov: Vcov = None,
@@ -84,6 +96,7 @@ def logit(
     return _fit(LOGIT, **locals())
 
 
+@knowing_other_names
 def probit(
     formula: str,
     data: Any,
@@ -95,7 +108,7 @@ def probit(
     where: Where = None,
     unit: str | Sequence[str] | None = None,
     time: str | None = None,
-    time_step: int | str | None = None,
+    time_step: float | str | None = None,
     weights: str | None = None,
     weight_kind: str = "analytic",
     vcov: Vcov = None,
@@ -116,29 +129,42 @@ def _fit(
     formula: str,
     data: Any,
     *,
-    offset: str | None,
-    exposure: str | None = None,
-    correction: str = "none",
-    correction_lags: int | None = None,
     controls: str | Iterable[str] | None,
     vcov: Vcov,
     cluster: Cluster,
-    **choice_of_rows: Any,
+    **others: Any,
 ) -> LikelihoodFit:
-    rows = SampleOptions(**choice_of_rows)
+    own = {name: others.pop(name) for name in OWN_ARGUMENTS[family]}
+    estimator, rows, options = likelihood_settings(family, data, SampleOptions(**others), vcov, cluster, **own)
+    return LikelihoodFit(fit_likelihood(formula, data, estimator, rows, options, controls=controls))
+
+
+def likelihood_settings(
+    family: Family,
+    data: Any,
+    rows: SampleOptions,
+    vcov: Vcov,
+    cluster: Cluster,
+    *,
+    offset: str | None = None,
+    exposure: str | None = None,
+    correction: str = "analytic",
+    correction_lags: int | None = None,
+) -> tuple[Estimator, SampleOptions, LikelihoodOptions]:
+    """A call's arguments, checked, with the family's defaults."""
     options = LikelihoodOptions(
         family=family,
         offset=_variable(offset, "offset", data),
         exposure=_variable(exposure, "exposure", data),
-        corrects_bias=one_of(correction, "correction", ("analytic", "none")) == "analytic",
+        corrects_bias=family.binary and one_of(correction, "correction", ("analytic", "none")) == "analytic",
         correction_lags=None if correction_lags is None else whole_number(correction_lags, "correction_lags", least=0),
+        drop_singletons=one_of(rows.singletons, "singletons", ("drop", "keep")) == "drop",
     )
     # The information is the variance of the scores only in a true likelihood, whose weights count observations.
     is_true_likelihood = family.binary and (rows.weights is None or str(rows.weight_kind).lower() == "frequency")
     if vcov is None and not is_true_likelihood and cluster is None:
         vcov = "hc1"
-    estimator = choose_estimator(vcov, cluster, data)
-    return LikelihoodFit(fit_likelihood(formula, data, estimator, rows, options, controls=controls))
+    return for_likelihood(choose_estimator(vcov, cluster, data)), replace(rows, singletons="keep"), options
 
 
 def _variable(text: str | None, argument: str, data: Any) -> Variable | None:

@@ -83,8 +83,9 @@ class LikelihoodFit(FormulaResult):
         The tests, now of a ratio of one, stay as they are, and the intervals' ends are exponentiated.
         """
         table = super().tidy(level)
-        if not flag(exponentiate, "exponentiate"):
-            return table
+        return self._as_ratios(table) if flag(exponentiate, "exponentiate") else table
+
+    def _as_ratios(self, table: pd.DataFrame) -> pd.DataFrame:
         if self._likelihood.options.family is PROBIT:
             raise FwlError("The exponential of a probit coefficient is no ratio. For odds ratios, use fwl.logit.")
         with np.errstate(over="ignore"):

@@ -9,8 +9,8 @@ from typing import Any
 from fwl.api.fit import Fit
 from fwl.api.fits import Fits
 from fwl.api.keywords import knowing_other_names
+from fwl.errors import FwlError
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
-from fwl.inference.scores import Scores
 from fwl.models.many import ManyOptions, fit_many
 from fwl.models.model_sample import SampleOptions
 from fwl.models.regress_together import regress_together
@@ -22,6 +22,7 @@ def regress_many(
     formula: str | Iterable[str],
     data: Any,
     *,
+    family: str | None = None,
     split: str | Sequence[str] | None = None,
     full_sample: bool = False,
     common_sample: bool = False,
@@ -37,7 +38,11 @@ def regress_many(
     singletons: str = "drop",
     connected: str | None = None,
     threads: int | None = None,
-) -> Fits[Fit]:
+    offset: str | None = None,
+    exposure: str | None = None,
+    correction: str | None = None,
+    correction_lags: int | None = None,
+) -> Fits[Any]:
     """Fit up to 1,000 models in one call. Each equals its own `regress`, and those on the same rows share the work.
 
     Args:
@@ -45,11 +50,13 @@ def regress_many(
             Among terms, effects, instruments and `controls`, `sw(a, b)` is a model with each, `csw(a, b)` adds them
             one by one, `sw0` and `csw0` start with neither, and `mvsw` is every subset.
         data: As for `regress`. A file is read once.
+        family: `"poisson"`, `"logit"` or `"probit"`, to fit every model as the function of that name does.
         split: A column, cells `"a^b"` or a list of columns. Every model is fitted on the rows of each level.
         full_sample: With `split`, fit every model on all the rows too, and put those first.
         common_sample: Fit all the models on the rows that every one of them can use.
         controls, where, unit, time, time_step, weights, weight_kind, vcov, cluster, singletons, connected, threads:
             As for `regress`.
+        offset, exposure, correction, correction_lags: With `family`, as for its function.
 
     Returns:
         The fits by label. A model that its rows cannot support is warned of, and listed in `failed` with the reason.
@@ -69,11 +76,14 @@ def regress_many(
         time_step=time_step,
     )
     many = ManyOptions(split=split, full_sample=full_sample, common_sample=common_sample)
+    own = {"offset": offset, "exposure": exposure, "correction": correction, "correction_lags": correction_lags}
+    own = {name: value for name, value in own.items() if value is not None}
+    if family is not None:
+        from fwl.api.likelihood_many import likelihood_many
+
+        return likelihood_many(family, formula, data, options, many, vcov, cluster, controls=controls, **own)
+    for name in own:
+        raise FwlError(f"{name}= is not for least squares. Give family='poisson', 'logit' or 'probit'.")
     estimator = choose_estimator(vcov, cluster, data)
     models = fit_many(formula, data, estimator, options, many, controls=controls, fit_together=regress_together)
-    return Fits(replace(models, results=[Fit(regression) for regression in models.results]), estimator, _scores)
-
-
-def _scores(fit: Fit, terms: Sequence[str]) -> Scores:
-    regression = fit._regression
-    return Scores.of(regression.estimate.only([regression.position(term) for term in terms]))
+    return Fits(replace(models, results=[Fit(regression) for regression in models.results]), estimator)

@@ -1,37 +1,88 @@
-"""What the commands `poisson`, `logit` and `probit` share: `regress`'s own steps, with another function to fit."""
+"""The options of `poisson`, `logit` and `probit`, which run the steps of `regress` with another family."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from fwl.cli.commands import regress
 from fwl.cli.fit_tests import Rows, TestOptions
 from fwl.cli.many_options import FamilyOptions
-from fwl.cli.options import Format, Input, ModelOptions, text_option
+from fwl.cli.options import Format, FormatOption, Input, Level, ModelOptions, text_option
 from fwl.cli.parameters import Option
 from fwl.cli.plot_options import PlotOptions
 from fwl.cli.row_outputs import OutputOptions
 from fwl.cli.table_options import SideBySideOptions
-from fwl.errors import FwlError
 
 Exponentiate = Annotated[bool, Option("--exponentiate", help="Also print the ratios, exp(coefficient).")]
-Correction = Annotated[
-    str,
-    Option("--correction", metavar="analytic|none", help="Of the bias that estimating the absorbed effects brings."),
-]
-CorrectionLags = Annotated[
-    int | None, text_option("N", "Earlier outcomes that the regressors may depend on.", "--correction-lags")
-]
-OffsetOption = Annotated[
-    str | None, text_option("COLUMN", 'Added to the linear index. It may be code, as in "log(pop)".', "--offset")
-]
+_OTHER_ERRORS = "with --cluster cr0 or cr1 (default); with --time dk (Driscoll-Kraay); with --lat and --lon conley."
+
+
+@dataclass(frozen=True)
+class _LikelihoodModel(ModelOptions):
+    """What the function called `family` takes beside the formula and the data."""
+
+    family: ClassVar[str]
+    offset: Annotated[
+        str | None, text_option("COLUMN", 'Added to the linear index. It may be code, as in "log(pop)".', "--offset")
+    ] = None
+
+    def fit(self, formula: str, data: Input) -> Any:
+        import fwl
+
+        arguments = self.arguments(formula)
+        return getattr(fwl, arguments.pop("family"))(formula, data.file, **arguments)
+
+    def arguments(self, formula: str) -> dict[str, Any]:
+        from fwl.api.likelihood import OWN_ARGUMENTS
+        from fwl.estimation.likelihood.families import FAMILIES
+
+        own = {name: getattr(self, name) for name in OWN_ARGUMENTS[FAMILIES[self.family]]}
+        code = " ".join([formula, *map(str, own.values())])  # an offset may be a lag
+        return super().arguments(code) | own | {"family": self.family}
+
+
+@dataclass(frozen=True)
+class PoissonOptions(_LikelihoodModel):
+    """Those of `fwl.poisson`."""
+
+    family = "poisson"
+    vcov: Annotated[str | None, text_option("KIND", f"hc1 (default), hc0 or iid; {_OTHER_ERRORS}", "--vcov")] = None
+    exposure: Annotated[
+        str | None, text_option("COLUMN", "A positive column whose log is added to the linear index.", "--exposure")
+    ] = None
+
+
+@dataclass(frozen=True)
+class LogitOptions(_LikelihoodModel):
+    """Those of `fwl.logit`."""
+
+    family = "logit"
+    vcov: Annotated[
+        str | None,
+        text_option("KIND", f"iid (default), hc0 or hc1 (default under analytic weights); {_OTHER_ERRORS}", "--vcov"),
+    ] = None
+    correction: Annotated[
+        str,
+        Option(
+            "--correction", metavar="analytic|none", help="Of the bias that estimating the absorbed effects brings."
+        ),
+    ] = "analytic"
+    correction_lags: Annotated[
+        int | None, text_option("N", "Earlier outcomes that the regressors may depend on.", "--correction-lags")
+    ] = None
+
+
+class ProbitOptions(LogitOptions):
+    """Those of `fwl.probit`."""
+
+    family = "probit"
 
 
 @dataclass(frozen=True)
 class Questions:
-    """What may be asked of the fit."""
+    """What may be asked of each fit."""
 
     test: Annotated[list[str] | None, text_option("NULL", 'Wald test, as in "x = z". May be repeated.', "--test")] = (
         None
@@ -40,7 +91,8 @@ class Questions:
         list[str] | None, text_option("EXPR", 'Estimate a function, as in "a / b". May be repeated.', "--combine")
     ] = None
     margins: Annotated[bool, Option("--margins", help="Also print the average marginal effects.")] = False
-    seed: Annotated[int | None, text_option("N", "Seed of --simultaneous. Default: 0.", "--seed")] = None
+    reps: Annotated[int | None, text_option("N", "Draws of Romano-Wolf. Default: 9999.", "--reps")] = None
+    seed: Annotated[int | None, text_option("N", "Seed of all draws. Default: 0.", "--seed")] = None
 
 
 @dataclass(frozen=True)
@@ -63,59 +115,19 @@ def _named(pattern: str, table: Any) -> Rows:
 
 
 @dataclass(frozen=True)
-class _Fitting(ModelOptions):
-    """Model options whose fit is that of a given function."""
-
-    function: Callable[[str, Input], Any] | None = None
-
-    def fit(self, formula: str, data: Input) -> Any:
-        assert self.function is not None
-        return self.function(formula, data)
-
-
-@dataclass(frozen=True)
 class Reporting:
-    """All that is printed or written."""
+    """The models' subsamples, and all that is printed or written."""
 
+    many: FamilyOptions
     questions: Questions
     table: SideBySideOptions
     plot: PlotOptions
     outputs: OutputOptions
+    level: Level = 0.95
+    format: FormatOption = Format.TABLE
 
-
-def run(
-    family: str,
-    data: Input,
-    formula: str,
-    model: ModelOptions,
-    reporting: Reporting,
-    *,
-    level: float,
-    format: Format,
-    exponentiate: bool = False,
-    **own: Any,
-) -> None:
-    """Fit by the function called `family`, which also takes the keywords `own`, and do all else as `regress` does."""
-    import fwl
-    from fwl.formula.stepwise import stands_for_several
-
-    if stands_for_several(formula, model.controls):
-        raise FwlError(f"fwl {family} fits one model at a time, and this formula stands for several.")
-
-    def fit(formula: str, data: Input) -> Any:
-        return getattr(fwl, family)(formula, data.file, **own, **model.arguments(formula))
-
-    tests = _LikelihoodTests(exponentiate=exponentiate, **vars(reporting.questions))
-    fitting = _Fitting(function=fit)
-    regress.command(
-        data,
-        [formula],
-        fitting,
-        FamilyOptions(),
-        tests,
-        reporting.table,
-        reporting.plot,
-        reporting.outputs,
-        level,
-        format,
-    )
+    def run(self, data: Input, formulas: list[str], model: ModelOptions, *, exponentiate: bool = False) -> None:
+        """Do as `fwl regress` does."""
+        tests = _LikelihoodTests(exponentiate=exponentiate, **vars(self.questions))
+        shown = self.table, self.plot, self.outputs, self.level, self.format
+        regress.command(data, formulas, model, self.many, tests, *shown)

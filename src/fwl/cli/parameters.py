@@ -11,7 +11,7 @@ import inspect
 from dataclasses import is_dataclass
 from enum import StrEnum
 from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, get_args, get_origin, get_type_hints
 
 import click
 
@@ -81,7 +81,8 @@ def call(function: Any, values: dict[str, Any]) -> Any:
 
 
 def _signature(function: Any) -> list[inspect.Parameter]:
-    return list(inspect.signature(function, eval_str=True).parameters.values())
+    hints = get_type_hints(function, include_extras=True)  # a group may inherit fields from another module
+    return [one.replace(annotation=hints[name]) for name, one in inspect.signature(function).parameters.items()]
 
 
 def _click_parameter(parameter: inspect.Parameter) -> click.Parameter:

@@ -31,7 +31,7 @@ _MOVED = 1e-5
 
 def predict(estimate: Estimate, data: Any) -> Any:
     """One value per row of `data`, laid out as the caller would hold it."""
-    predictor, sample = _Predictor(estimate), estimate.design.sample
+    predictor, sample = Predictor(estimate), estimate.design.sample
     index = predictor.rules.lag_index
     needs = sample.needs([*predictor.rules.roles, *(variable for variable, _ in (index.roles if index else ()))])
     source = open_source(data, needs)
@@ -40,7 +40,7 @@ def predict(estimate: Estimate, data: Any) -> Any:
     return source.per_row(predictor, "predicted", needs, sample.threads)
 
 
-class _Predictor:
+class Predictor:
     """All that a prediction needs. It is small enough to send to a worker."""
 
     def __init__(self, estimate: Estimate) -> None:

@@ -75,6 +75,7 @@ class Spec:
     instruments: tuple[Term, ...]
     effects: tuple[Absorbed, ...]
     intercept: bool
+    offsets: tuple[Variable, ...] = ()  # what a likelihood model's offset and exposure read
 
     @property
     def terms(self) -> tuple[Term, ...]:

@@ -102,8 +102,8 @@ class _RowScores:
         found = np.zeros((len(self.units), stop - start))
         first, last = (start, stop) if partition.rows is None else np.searchsorted(partition.rows, [start, stop])
         for block in self.reader.blocks(partition.block_ranges(self.reader.block_rows, int(first), int(last))):
-            rows, weights = block.range, block.range.weights
-            factors = 1 / np.sqrt(weights) if self.repeats and weights is not None else 1.0
+            rows = block.range
+            factors = 1 / np.sqrt(rows.counts) if self.repeats and rows.counts is not None else 1.0
             places = partition.positions(np.arange(rows.start, rows.stop)) - start
             found[:, places] = block_scores(block, self.products, factors)
         return found / self.units[:, None]

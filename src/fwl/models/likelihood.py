@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fwl.checks import one_of
 from fwl.columns.column import CONSTANT, as_stored
 from fwl.columns.expansion import expand, numeric_column
 from fwl.data.sources.opening import as_literal
@@ -22,14 +21,13 @@ from fwl.estimation.roles import Roles
 from fwl.estimation.separation.maximum import finite_maximum
 from fwl.estimation.separation.terms import estimate_finite, separating_columns
 from fwl.estimation.solve import solve
-from fwl.estimation.variation import has_constant
 from fwl.formula.parse import parse_model
 from fwl.formula.spec import Spec, span_constant
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
-from fwl.inference.covariance.information import for_likelihood
+from fwl.models.many import ModelRun
 from fwl.models.model_sample import SampleOptions, model_sample
-from fwl.models.regress import Regression, _warn_of_dropped_terms, infer
+from fwl.models.regress import Regression, finished, infer
 from fwl.sample.sample import Sample
 from fwl.threads import single_blas
 
@@ -43,11 +41,12 @@ class LikelihoodOptions:
     exposure: Variable | None = None
     corrects_bias: bool = False  # where a correction is known
     correction_lags: int | None = None  # None to go by the regressors
+    drop_singletons: bool = True  # they go with the separated rows, so the sample must come with them
 
     @property
-    def numbers(self) -> list[Variable]:
+    def offsets(self) -> tuple[Variable, ...]:
         """What a row must have besides the formula's variables."""
-        return [variable for variable in (self.offset, self.exposure) if variable is not None]
+        return tuple(variable for variable in (self.offset, self.exposure) if variable is not None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,26 +70,36 @@ def fit_likelihood(
     controls: str | Iterable[str] | None = None,
 ) -> Likelihood:
     """Parse the formula, fix the sample, and fit."""
-    spec = parse_model(formula, as_literal(controls, data))
+    spec = replace(parse_model(formula, as_literal(controls, data)), offsets=options.offsets)
+    _refuse_instruments(spec, options.family)
+    return fit_on_sample(spec, model_sample(spec, data, estimator, rows), estimator, options)
+
+
+def likelihoods_together(
+    runs: list[ModelRun], sample: Sample, estimator: Estimator, options: LikelihoodOptions
+) -> None:
+    """Give each model its `Likelihood`, or its refusal. Their weights differ, so they share only the sample."""
+    for run in runs:
+        _refuse_instruments(run.spec, options.family)
+        with run.step():
+            run.result = fit_on_sample(run.spec, run.sample, estimator, options)
+            run.sample = run.result.maximum.sample
+
+
+def _refuse_instruments(spec: Spec, family: Family) -> None:
     if spec.instruments:
         raise FwlError(
-            f"A {options.family.name} model takes no instruments: two stages are consistent only in a linear model. "
+            f"A {family.name} model takes no instruments: two stages are consistent only in a linear model. "
             "Use regress, or add the first stage's residuals as a term and bootstrap both stages."
         )
-    estimator = for_likelihood(estimator)
-    drop_singletons = one_of(rows.singletons, "singletons", ("drop", "keep")) == "drop"
-    sample = model_sample(spec, data, estimator, replace(rows, singletons="keep"), numbers=options.numbers)
-    return fit_on_sample(spec, sample, estimator, options, drop_singletons=drop_singletons)
 
 
-def fit_on_sample(
-    spec: Spec, sample: Sample, estimator: Estimator, options: LikelihoodOptions, *, drop_singletons: bool = True
-) -> Likelihood:
+def fit_on_sample(spec: Spec, sample: Sample, estimator: Estimator, options: LikelihoodOptions) -> Likelihood:
     """Check the outcome, drop separated rows, maximise, and compute the covariance from the last working regression."""
     with single_blas():
         check_values(sample, options.family, numeric_column(spec.outcome, sample), _offset(sample, options))
         problem, roles = problem_of(spec, sample, options)
-        maximum = finite_maximum(sample, problem, spec.outcome, drop_singletons=drop_singletons)
+        maximum = finite_maximum(sample, problem, spec.outcome, drop_singletons=options.drop_singletons)
         separating = separating_columns(maximum.design, sample, problem.regressors)
         model = estimate_finite(maximum.design, roles, separating)
         correction = None
@@ -98,10 +107,8 @@ def fit_on_sample(
             maximum, correction = corrected(maximum, model, options.correction_lags)
             model = at_index(estimate_finite(maximum.design, roles, separating), maximum.index)
         goodness = goodness_of(maximum.sample, maximum.problem, maximum.index)
-    _warn_of_dropped_terms(model)
-    regression = infer(spec, model, for_likelihood(estimator))
-    has_constant(model.estimate)  # this may read rows, which a table must never need to
-    maximum.sample.exposed = maximum.design.sample.exposed = True
+    regression = finished(spec, model, estimator)
+    maximum.sample.exposed = True
     return Likelihood(options=options, maximum=maximum, regression=regression, goodness=goodness, correction=correction)
 
 
@@ -146,7 +153,7 @@ def problem_of(spec: Spec, sample: Sample, options: LikelihoodOptions) -> tuple[
 
 
 def _offset(sample: Sample, options: LikelihoodOptions) -> Offset | None:
-    if not options.numbers:
+    if not options.offsets:
         return None
     plain = None if options.offset is None else numeric_column(options.offset, sample)
     exposure = None if options.exposure is None else numeric_column(options.exposure, sample)

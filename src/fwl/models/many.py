@@ -15,6 +15,7 @@ from fwl.errors import DataChanged, FwlError, listing, notices_into, warn
 from fwl.formula.parse import parse_keys, parse_model
 from fwl.formula.spec import Key, Spec
 from fwl.formula.stepwise import refuse_too_many, written_models
+from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
 from fwl.models.many_labels import FULL_SAMPLE, ModelName, named_models
 from fwl.models.many_record import ManyModels
@@ -40,7 +41,7 @@ class ModelRun:
     """One model on its way to a result or a refusal."""
 
     spec: Spec
-    sample: Sample
+    sample: Sample  # its fit may take rows out
     notices: list[str]
     result: Any = None
     refusal: FwlError | None = None
@@ -81,12 +82,13 @@ def fit_many(
     *,
     controls: str | Iterable[str] | None,
     fit_together: FitTogether,
+    offsets: tuple[Variable, ...] = (),
 ) -> ManyModels:
     """Expand the formulas, find the models that have the same rows, and fit each such group in each subsample."""
     written = written_models(formulas, as_literal(controls, data))
     # One model may have been spelt in two ways.
     written = [alike[0] for alike in grouped(written, lambda model: replace(parse_model(*model), formula=""))]
-    specs = [parse_model(*model) for model in written]
+    specs = [replace(parse_model(*model), offsets=offsets) for model in written]
     key, common = _split_key(many.split, data), flag(many.common_sample, "common_sample")
     if flag(many.full_sample, "full_sample") and not key:
         raise FwlError("full_sample adds the whole sample to the parts that split= makes, so it needs split=.")
@@ -164,7 +166,7 @@ def _fit_group(
             # A notice on the group's sample that starts with a variable's name is about the models that have it.
             others = tuple(f"'{variable.name}'" for variable in sample.missing.keys() - run.sample.missing.keys())
             notices = [notice for notice in group.notices if not notice.startswith(others)]
-            ended[member] = _Ended(run.result, run.refusal, notices + run.notices, rows, sample.nobs)
+            ended[member] = _Ended(run.result, run.refusal, notices + run.notices, rows, run.sample.nobs)
     return ended
 
 

@@ -106,7 +106,7 @@ class Grouper:
     def _across_rows(self, member: int) -> frozenset[Hashable]:
         """A model's variables whose values depend on which other rows there are."""
         spec = self.specs[member]
-        variables = [spec.outcome, *(variable for term in spec.terms for variable in term.variables)]
+        variables = [spec.outcome, *spec.offsets, *(variable for term in spec.terms for variable in term.variables)]
         return frozenset(variable for variable in variables if variable.reads_other_rows)
 
     def _together(self, members: list[int]) -> ModelGroup:

@@ -41,7 +41,7 @@ def model_rules(
     """What a row must have for a model and its covariance, with further `numbers`."""
     weight, frequency = weighting(options.weights, options.weight_kind, data=data)
     return SampleRules(
-        numbers=(spec.outcome, *numbers),
+        numbers=(spec.outcome, *spec.offsets, *numbers),
         terms=tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables)),
         effects=spec.effects,
         keys=estimator.keys,
@@ -57,7 +57,7 @@ def model_rules(
 def model_sample(
     spec: Spec, data: Any, estimator: Estimator, options: SampleOptions, *, numbers: Sequence[Variable] = ()
 ) -> Sample:
-    """The rows that have all that the model and its covariance read, and further `numbers`, such as an offset."""
+    """The rows that have all that the model and its covariance read, and further `numbers`."""
     singletons = one_of(options.singletons, "singletons", ("drop", "keep"))
     rules = model_rules(spec, data, estimator, options, numbers)
     if options.connected is not None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fwl.errors import listing
+from fwl.estimation.separation.terms import NOT_FINITE
 from fwl.inference.family import AdjustedFamily
 from fwl.models.many_record import ManyModels
 from fwl.present.formats import Columns
@@ -35,7 +36,8 @@ def summarise_many(columns: Columns, about: Mapping[str, Any], level: float) -> 
     shown |= {heading: columns[name] for name, heading in headings.items() if name in columns}
     shown["observations"] = [f"{nobs:,}" if start else "" for nobs, start in zip(columns["nobs"], starts, strict=True)]
     formulas = {model["formula"].partition("~")[2] for model in models}
-    title = f"{len(models):,} model{'s' * (len(models) > 1)}"
+    family = f"{models[0]['family'].title()} " if "family" in models[0] else ""
+    title = f"{len(models):,} {family}model{'s' * (len(models) > 1)}"
     if len(formulas) == 1:
         outcomes = dict.fromkeys(columns["outcome"])
         title += f": {' + '.join(outcomes) if len(outcomes) <= 3 else 'each outcome'} ~{formulas.pop()}"
@@ -60,8 +62,15 @@ def _lines_on_models(models: list[Mapping[str, Any]]) -> list[str]:
     true_of: dict[str, list[str]] = {}
     for model in models:
         lines = [f"Standard errors: {model['vcov']}", *dropped_rows_line(rows_lost(model["dropped_rows"]))]
-        if model["dropped_terms"]:
-            lines.append(f"Dropped as collinear: {listing(model['dropped_terms'], 3)}")
+        infinite = [term for term, reason in model["dropped_terms"].items() if reason.startswith(NOT_FINITE)]
+        if collinear := [term for term in model["dropped_terms"] if term not in infinite]:
+            lines.append(f"Dropped as collinear: {listing(collinear, 3)}")
+        if infinite:
+            lines.append(f"Separation leaves {NOT_FINITE}: {listing(infinite, 3)}")
+        if model.get("correction") == "analytic":
+            lines.append("Bias correction: analytic (Fernandez-Val and Weidner)")
+        if model.get("offset"):
+            lines.append(f"Offset: {model['offset']}")
         for line in (*lines, *model["notes"]):
             true_of.setdefault(line, []).append(model["label"])
     lines = [line if len(own) == len(models) else f"In {listing(own, 2)}: {line}" for line, own in true_of.items()]

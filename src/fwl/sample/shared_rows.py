@@ -21,7 +21,7 @@ SINGLETON_ELSEWHERE = "singleton in some model of the common sample"
 def own_rules(rules: SampleRules, spec: Spec) -> SampleRules:
     """Rules for several models' variables, cut down to one's."""
     terms = tuple(dict.fromkeys(variable for term in spec.terms for variable in term.variables))
-    return replace(rules, numbers=(spec.outcome,), terms=terms)
+    return replace(rules, numbers=(spec.outcome, *spec.offsets), terms=terms)
 
 
 def variables_read(rules: SampleRules) -> list[Variable]:

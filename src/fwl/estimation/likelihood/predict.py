@@ -12,7 +12,7 @@ from fwl.data.sources.opening import open_source
 from fwl.data.table import Table
 from fwl.estimation.likelihood.problem import BLOCK_ROWS, Problem, check_exposure, in_block
 from fwl.estimation.likelihood.rows import SCALES
-from fwl.estimation.predict import _Predictor
+from fwl.estimation.predict import Predictor
 from fwl.estimation.solve import Estimate
 from fwl.sample.partition import SamplePartition
 from fwl.sample.scan import SampleRules, scan_partition
@@ -21,7 +21,7 @@ from fwl.sample.scan import SampleRules, scan_partition
 def predict(problem: Problem, estimate: Estimate, data: Any, scale: str) -> Any:
     """The working regression's predictions plus the offset, on the scale of the link or of the outcome."""
     on_link = one_of(scale, "scale", SCALES) == "link"
-    linear, sample, offset = _Predictor(estimate), estimate.design.sample, problem.offset
+    linear, sample, offset = Predictor(estimate), estimate.design.sample, problem.offset
     rules = SampleRules(() if offset is None else tuple(offset.variables), states=sample.rules.states)
 
     def offsets(table: Table) -> np.ndarray:

@@ -17,7 +17,7 @@ import numpy as np
 
 from fwl.columns.column import Column, as_stored
 from fwl.columns.held import Held, by_partition
-from fwl.errors import NotEstimable
+from fwl.errors import NotEstimable, Unsolvable
 from fwl.estimation.design import design_of
 from fwl.estimation.separation.rows import require_rows
 from fwl.estimation.solve import solve
@@ -79,8 +79,6 @@ def without_separated(sample: Sample, columns: Sequence[Column], outcome: Variab
 
 def _search(span: _Span, signs: np.ndarray, is_open: np.ndarray) -> np.ndarray:
     """Which of the open rows are separated. `signs` says in which direction each row's bound lies."""
-    from fwl.projection.effects import Unsolvable  # imports numba
-
     margins = np.zeros(len(signs))
     pinned_weight, lightest, pinned_at = 1.0, _LIGHTEST, 0
     for count in range(_MOST_STEPS):

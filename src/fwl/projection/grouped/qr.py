@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fwl.errors import Unsolvable
 from fwl.kernels.group_solve import Moments
-from fwl.projection.effects import Unsolvable
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.group_fits import GroupFits, factor_groups, fit_groups
 from fwl.projection.grouped.outside_writer import OutsideWriter
