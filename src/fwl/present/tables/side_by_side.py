@@ -156,7 +156,7 @@ def _coefficient_cells(
 def _model_rows(columns: Sequence[TableColumn], variables: set[str], labeller: Labeller) -> list[TableRow]:
     rows = []
     methods = [column.method for column in columns]
-    if len(set(methods)) > 1:
+    if len(set(methods)) > 1 or "loglik" in columns[0].statistics:  # a reader takes least squares for granted
         rows.append(TableRow(labeller.name("Method"), [labeller.name(method) for method in methods]))
     parts = {
         "Control": [column.controls for column in columns],
