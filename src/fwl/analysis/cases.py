@@ -35,6 +35,7 @@ class Cases:
         self.groups = None if by is None else levels_named(sample, by, "by")
         self._named_by = self.groups if label is None else levels_named(sample, label, "label")
         self.partition = sample.partition()
+        self._given_index = self.partition.values.table.index if self._named_by is None else None
         self.count = sample.size if self.groups is None else self.groups.size
         if self.groups is not None and self.count < 2:
             raise NotEstimable(f"'{self.groups.name}' has one value in the rows used, so nothing is left without it.")
@@ -79,12 +80,15 @@ class Cases:
 
     def index(self, cases: np.ndarray) -> pd.Index:
         """The labels of some cases, as pandas holds them."""
-        columns, given = self.label_columns(cases), self.partition.values.table.index
-        if self._named_by is None and given is not None:
-            return given[columns["row"]]
+        columns = self.label_columns(cases)
+        if self._given_index is not None:
+            return self._given_index[columns["row"]]
         labels: list[Any] = [raw if isinstance(raw, np.ndarray) else to_list(raw) for raw in columns.values()]
         return label_index(list(columns), labels)
 
     def labels(self, cases: np.ndarray) -> list[Any]:
         """The labels of some cases; tuples, if there are several ids."""
-        return self.index(cases).tolist()
+        if self._given_index is not None:
+            return self.index(cases).tolist()
+        first, *others = map(to_list, self.label_columns(cases).values())  # a command need not import pandas
+        return list(zip(first, *others, strict=True)) if others else first

@@ -83,11 +83,11 @@ class _System:
 
     def added(self, vectors: np.ndarray) -> np.ndarray:
         """What each group adds to N, times its vector. The residuals' row is left at zero: it is no unknown."""
-        from fwl.kernels.downdate import GroupedRows, GroupVectors, LevelSpace, add_group_products
+        from fwl.kernels.downdate import GroupVectors, LevelSpace, RowsByLevel, add_group_products
 
         further, count = self._further, self._count
         given = GroupVectors(vectors[:further], np.ascontiguousarray(vectors[further:].T))
-        rows = GroupedRows(self._groups, address(self._weights), self._dummies.index, self._columns)
+        rows = RowsByLevel(self._groups, address(self._weights), self._dummies.index, self._columns)
 
         def run(levels: tuple[int, int]) -> np.ndarray:
             starts, products = self._starts[levels[0] : levels[1] + 1], np.zeros_like(vectors)

@@ -15,7 +15,7 @@ _NOTHING_LEFT = 1e-13
 _DENSE = 6
 
 
-class GroupedRows(NamedTuple):
+class RowsByLevel(NamedTuple):
     """Rows in the order of the widest effect's levels."""
 
     groups: ndarray
@@ -44,7 +44,7 @@ class LevelSpace(NamedTuple):
 
 
 @helper
-def _fit_rows(rows: GroupedRows, first: int, last: int, vectors: GroupVectors, space: LevelSpace) -> tuple[int, float]:
+def _fit_rows(rows: RowsByLevel, first: int, last: int, vectors: GroupVectors, space: LevelSpace) -> tuple[int, float]:
     """Fill `fitted`, `met` and the groups' own sums. Returns the number of groups, and the level's weight."""
     dummies, found, mass = rows.dummies, 0, 0.0
     for row in range(first, last):
@@ -77,7 +77,7 @@ def _add_for_groups(target: ndarray, factor: float, source: ndarray, met: ndarra
 
 @helper
 def _find_means(
-    rows: GroupedRows, first: int, last: int, vectors: GroupVectors, space: LevelSpace, found: int, mass: float
+    rows: RowsByLevel, first: int, last: int, vectors: GroupVectors, space: LevelSpace, found: int, mass: float
 ) -> None:
     """Fill `rest_mean` and `gap`."""
     dummies = rows.dummies
@@ -95,7 +95,7 @@ def _find_means(
 
 @kernel
 def add_group_products(
-    starts: ndarray, absorbs: bool, rows: GroupedRows, vectors: GroupVectors, space: LevelSpace, out: GroupVectors
+    starts: ndarray, absorbs: bool, rows: RowsByLevel, vectors: GroupVectors, space: LevelSpace, out: GroupVectors
 ) -> None:
     """For each group: out += (the normal matrix of all rows - that of the rows outside the group) @ its own vector.
 
