@@ -190,3 +190,8 @@ def test_a_mean_does_not_skip_a_level_that_is_not_identified():
         fit = fwl.regress("y ~ i(rel, ref=[-1, -1000]) | unit + year", frame, controls="late")
     with pytest.raises(fwl.FwlError, match="'rel::4' has no coefficient"):
         fit.combine("mean(rel >= 0)")
+
+
+def test_the_mean_of_a_staggered_study_s_effects():
+    events = fwl.did("y ~ cohort(first) | unit + year", event_panel()).by_event()
+    assert_close(events.combine("mean(0 <= event <= 1)").estimate, [events.coef()[["event::0", "event::1"]].mean()])

@@ -144,7 +144,8 @@ def _place(bound: str) -> Place | None:
 
 def _within(levels: Sequence[TermLevel], sign: str, place: Place | None, text: str) -> list[TermLevel]:
     """The levels on one side of a place. Infinite and missing values are on neither."""
-    spans = {level: level.span for level in levels if level.span is not None}
+    places = {level: place_of(level.value) for level in levels}
+    spans = {level: level.span or (own, own) for level, own in places.items() if own is not None}
     if levels and not any(type(low) is type(place) for low, _ in spans.values()):
         raise FwlError(
             f"In '{text}', the levels and the bound must all be numbers, or all dates such as '2020-03-31'. "
