@@ -72,7 +72,7 @@ def transform_signals(
     if sample.streamed:
         return _streamed(sample, grouped, signals, transform)
     partition = sample.partition(needs=needs)
-    rows = sample.remember((_PanelRows, grouped.model.by), lambda: _PanelRows.of(sample, grouped))
+    rows = sample.remember((_GroupsOfRows, grouped.model.by), lambda: _GroupsOfRows.of(sample, grouped))
     groups = rows.groups_in(partition)
 
     def transformed(signal: Signal) -> Signal:
@@ -85,7 +85,7 @@ def transform_signals(
 
 
 @dataclass(frozen=True, eq=False)
-class _PanelRows:
+class _GroupsOfRows:
     """The panel's rows and groups, which hold even in a pass over a subset. It is small enough to send to a worker."""
 
     scans: Sequence[PartitionScan]
@@ -94,7 +94,7 @@ class _PanelRows:
     has_universe: bool  # then the rows outside it are transformed too
 
     @classmethod
-    def of(cls, sample: Sample, grouped: GroupedDesign) -> _PanelRows:
+    def of(cls, sample: Sample, grouped: GroupedDesign) -> _GroupsOfRows:
         by = grouped.model.by
         groups = Groups(by, grouped.levels[by].labels) if by else None
         return cls(sample.scans, groups, grouped.straddles, has_universe=grouped.model.universe is not None)
@@ -120,7 +120,7 @@ class _PanelRows:
 def _streamed(
     sample: Sample, grouped: GroupedDesign, signals: Sequence[Signal], transform: CrossSectional
 ) -> list[Signal]:
-    rows = _PanelRows.of(sample, grouped)
+    rows = _GroupsOfRows.of(sample, grouped)
     # Marked as reading other rows, so that a pass reads these ids even where it knows their codes.
     ids = tuple(replace(variable, row_wise=False) for variable in grouped.model.by)
 

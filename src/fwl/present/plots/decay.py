@@ -28,7 +28,7 @@ _MOST_TICKS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
-class Decay:
+class DecayCurves:
     """One measure of a screen. The arrays are by signal and outcome, with NaN where the table has no value."""
 
     measure: str
@@ -42,7 +42,7 @@ class Decay:
 
 def decay_of(
     table: Mapping[str, Any], measure: str, *, signals: Sequence[str] | None, horizons: Mapping[str, int | None]
-) -> Decay:
+) -> DecayCurves:
     """The decay of some signals, or of all, from the columns of a screen. `horizons` override the table's."""
     terms, outcomes = list(table["term"]), list(table["outcome"])
     if measure not in table:
@@ -65,7 +65,7 @@ def decay_of(
     def grid(name: str) -> np.ndarray:
         return np.append(_numbers(table, name, len(terms)), np.nan)[rows]
 
-    return Decay(
+    return DecayCurves(
         measure=measure,
         signals=shown,
         outcomes=in_order,
@@ -81,7 +81,7 @@ def _numbers(table: Mapping[str, Any], name: str, rows: int) -> np.ndarray:
     return np.asarray(table[name], float) if name in table else np.full(rows, np.nan)
 
 
-def draw_decay(ax: Axes, decay: Decay) -> None:
+def draw_decay(ax: Axes, decay: DecayCurves) -> None:
     """A line for each signal. Of many, the strongest have colours and intervals, and the others are grey."""
     from matplotlib.transforms import ScaledTranslation
 
@@ -107,10 +107,10 @@ def draw_decay(ax: Axes, decay: Decay) -> None:
     if not np.isnan(decay.low).all():
         remarks.append("Bars are confidence intervals.")
     xlabel = "outcome" if decay.horizons is None else "horizon, in periods"
-    dress(ax, f"Decay of the {measure}", " ".join(remarks), xlabel, measure)
+    dress(ax, f"DecayCurves of the {measure}", " ".join(remarks), xlabel, measure)
 
 
-def _named(decay: Decay) -> list[int]:
+def _named(decay: DecayCurves) -> list[int]:
     """The signals that get a colour: all of a few, or else those that lie most intervals from zero at some horizon."""
     if len(decay.signals) <= len(LINE_COLOURS):
         return list(range(len(decay.signals)))
@@ -121,7 +121,7 @@ def _named(decay: Decay) -> list[int]:
     return np.argsort(-np.nan_to_num(strengths).max(axis=1), kind="stable")[:_STRONGEST].tolist()
 
 
-def _outcome_axis(ax: Axes, decay: Decay) -> np.ndarray:
+def _outcome_axis(ax: Axes, decay: DecayCurves) -> np.ndarray:
     """Where each outcome lies: at its horizon, or else one step from the last, under its name."""
     step = -(-len(decay.outcomes) // _MOST_TICKS)
     if decay.horizons is None:
@@ -138,7 +138,7 @@ def _outcome_axis(ax: Axes, decay: Decay) -> np.ndarray:
     return places
 
 
-def _show_all(ax: Axes, places: np.ndarray, decay: Decay) -> None:
+def _show_all(ax: Axes, places: np.ndarray, decay: DecayCurves) -> None:
     """Set the limits, which matplotlib does not find for what is drawn aside."""
     heights = np.concatenate([decay.values, decay.low, decay.high], axis=None)
     heights = np.append(heights[np.isfinite(heights)], 0.0)
