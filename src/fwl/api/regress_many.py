@@ -46,7 +46,8 @@ def regress_many(
     """Fit up to 1,000 models in one call. Each equals its own `regress`, and those on the same rows share the work.
 
     Args:
-        formula: As for `regress`, or a list of such. `y1 + y2` or `c(y1, y2)` left of the ~ are several outcomes.
+        formula: As for `regress`, or a list of such. `y1 + y2` or `c(y1, y2)` left of the ~ are several outcomes,
+            and so is `lead(y, [1, 2])`.
             Among terms, effects, instruments and `controls`, `sw(a, b)` is a model with each, `csw(a, b)` adds them
             one by one, `sw0` and `csw0` start with neither, and `mvsw` is every subset.
         data: As for `regress`. A file is read once.
