@@ -87,7 +87,7 @@ def run(command: Sequence[object], timeout: float | None = None, **environment: 
             text=True,
             timeout=timeout,
             cwd=ROOT,
-            env=os.environ | environment,
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment,  # an installed package has bytecode
         )
     except subprocess.TimeoutExpired:
         raise Failed(f"not done in {timeout:.0f} s") from None

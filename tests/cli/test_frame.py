@@ -97,5 +97,6 @@ def test_a_small_command_loads_only_what_it_uses(tmp_path):
     run = subprocess.run([sys.executable, "-c", code, "regress", path, "y ~ x"], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     loaded = set(run.stdout.splitlines()[-1].split())
-    assert "scipy.special" in loaded
+    assert "scipy.special._ufuncs" in loaded
+    assert "scipy.special" not in loaded
     assert not loaded & {"pandas", "formulaic", "rich", "matplotlib", "numpy.f2py.rules", "numpy.testing._private"}

@@ -55,6 +55,16 @@ def test_a_file_that_has_changed_since_is_read_again(path):
     assert read_columns(path, as_ids(["x"])).to_pydict() == {"x": [7.0] * 5}
 
 
+def test_preloaded_functions_are_those_of_scipy_which_still_loads():
+    code = (
+        "from fwl.cli.startup import preload_distributions; preload_distributions()\n"
+        "from fwl.inference.distributions import preloaded; from scipy import special, stats\n"
+        "print(preloaded['stdtr'](5, -2.0), preloaded['stdtrit'] is special.stdtrit, stats.t.sf(2.0, 5))"
+    )
+    ours, is_same, theirs = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert (float(ours), is_same) == (pytest.approx(float(theirs), rel=1e-14), "True")
+
+
 def test_a_dataclass_compiled_on_use_behaves_as_any_other(monkeypatch):
     monkeypatch.setattr(dataclasses, "_create_fn", getattr(dataclasses, "_create_fn", None), raising=False)
     startup.compile_dataclasses_on_use()

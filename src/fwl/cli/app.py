@@ -10,7 +10,7 @@ import click
 
 from fwl.cli.failures import INTERRUPTED
 from fwl.cli.parameters import DescribedArgument, call, click_parameters
-from fwl.cli.startup import defer_unused_imports, start_reading
+from fwl.cli.startup import defer_unused_imports, preload_distributions, start_reading
 from fwl.errors import FwlError
 
 _OVERVIEW = """Regression by partialling out: one coefficient, net of many controls and millions of fixed effects.
@@ -86,6 +86,7 @@ def _command(name: str, *, owns_process: bool) -> click.Command:
         if owns_process:
             defer_unused_imports()  # only now, as the help needs no numpy
             start_reading(values)
+            preload_distributions()
         call(function, values)
 
     return _Command(

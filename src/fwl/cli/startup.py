@@ -8,7 +8,9 @@ import gc
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from importlib.util import LazyLoader, find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
@@ -40,6 +42,21 @@ def compile_dataclasses_on_use() -> None:
         return compiled() if name == "__init__" else method  # a constructor's signature is read at once
 
     vars(dataclasses)["_create_fn"] = create_later
+
+
+def preload_distributions() -> None:
+    """Load the compiled functions of scipy.special alone. Their package takes eight times as long."""
+    from fwl.inference.distributions import preloaded
+
+    spec = find_spec("scipy.special")
+    if spec is None or spec.name in sys.modules:
+        return
+    sys.modules[spec.name] = module_from_spec(spec)  # an empty stand-in
+    try:
+        with suppress(ImportError, AttributeError):  # another scipy may lay them out otherwise
+            preloaded.update(vars(import_module(f"{spec.name}._ufuncs")))
+    finally:
+        del sys.modules[spec.name]
 
 
 def start_reading(options: dict[str, Any]) -> None:

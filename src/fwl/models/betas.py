@@ -31,6 +31,7 @@ from fwl.projection.grouped.windows import Windows
 from fwl.sample.row_filter import Where
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SampleRules
+from fwl.threads import map_threads, useful_threads
 
 _STATISTICS = ("nobs", "r2", "resid_sd")
 
@@ -162,7 +163,9 @@ def _by_row(sample: Sample, grouped: GroupedDesign, rule: WindowRule, report: _R
         values = report.values(coefficients_of(fits.stack, rows=rows, intercepts=intercepts, decay=fits.decay), rows)
         return values if rule.halflife is None else [*values, fits.effective_rows]
 
-    out = np.full((len(report.names), partition.values.table.size), np.nan)
+    out = np.empty((len(report.names), partition.values.table.size))
+    # Fresh memory is slow to touch, so the threads share that.
+    map_threads(lambda values: values.fill(np.nan), list(out), useful_threads(sample.threads, out.size))
     windows.roll(partition, grouped.outcome, results, list(out), with_errors=True)
     refuse_later_categories(windows, is_fitted=~np.isnan(out[report.position("resid_sd")]))
     if later_lag:

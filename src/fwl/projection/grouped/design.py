@@ -199,6 +199,8 @@ def _census(sample: Sample, groups: Levels | None) -> tuple[np.ndarray, np.ndarr
     """Each group's rows, and the number of partitions that they lie in."""
     if groups is None:
         return np.array([sample.size]), np.array([sum(scan.size > 0 for scan in sample.scans)])
+    if not sample.streamed:  # the rows were counted when the levels were found
+        return sample.partition().tally(groups.key).sizes.astype(np.int64), np.ones(groups.size, np.int64)
 
     def count(partitions: Iterator[SamplePartition]) -> tuple[np.ndarray, np.ndarray]:
         sizes, homes = np.zeros(groups.size, np.int64), np.zeros(groups.size, np.int64)
@@ -215,6 +217,8 @@ def owning_groups(levels: Levels, groups: Levels | None) -> np.ndarray:
     """The group of each level of a key that begins with that of the groups."""
     if groups is None:
         return np.zeros(levels.size, np.int64)
+    if levels is groups:
+        return np.arange(groups.size)
     return locate(levels.labels[: len(groups.key)], groups.labels, groups.name)
 
 

@@ -33,7 +33,7 @@ _MOST_BY_KERNEL = 30
 # Up to so many signals are summed column by column, in groups that have on average at least so many rows.
 _MOST_BY_COLUMNS, _LEAST_ROWS_BY_COLUMNS = 4, 100
 # A block that is not laid out row by row can be so many times as long.
-LONGER_BY_COLUMNS = 2
+LONGER_BY_COLUMNS = 4
 
 
 def _width(shared_columns: int) -> int:
