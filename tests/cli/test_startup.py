@@ -14,6 +14,7 @@ import fwl
 from fwl.cli import startup
 from fwl.data.needs import as_ids
 from fwl.data.read import ahead, read_columns
+from fwl.data.write import write_beside
 
 COLUMNS = {"y": [1.0, 4, 3, 10, 2], "x": [0.0, 1, 2, 3, 5], "z z": [1.0, 0, 0, 1, 1]}
 
@@ -41,11 +42,20 @@ def test_the_program_prints_its_whole_answer_and_keeps_its_status(path, monkeypa
 
 
 @pytest.mark.parametrize("names", [["x", "y"], ["x"], ["z z", "y"]])
-def test_columns_that_were_read_ahead_serve_any_request_once(path, names):
+def test_columns_that_were_read_ahead_serve_any_request(path, names):
     ahead.read_ahead(path, "y ~ x + `z z`")
-    assert ahead._coming
+    assert ahead.columns_read_ahead(path, list(COLUMNS)).column_names == ["y", "x"]
     assert read_columns(path, as_ids(names)).to_pydict() == {name: COLUMNS[name] for name in names}
-    assert not ahead._coming
+
+
+@pytest.mark.parametrize("text", ["y", "y x z"])
+def test_columns_that_were_read_ahead_are_written_back_in_their_rows(path, text, monkeypatch):
+    monkeypatch.setattr("fwl.data.sources.source.PARTITION_BYTES", 64)
+    table = pa.table(COLUMNS).rename_columns(["y", "x", "z"])
+    pq.write_table(table, path, row_group_size=3)
+    ahead.read_ahead(path, text)
+    write_beside(fwl.File(path), {"new": np.arange(5.0)}, path.with_stem("b"), force=False)
+    assert pq.read_table(path.with_stem("b")).to_pydict() == table.to_pydict() | {"new": [0, 1, 2, 3, 4]}
 
 
 def test_a_file_that_has_changed_since_is_read_again(path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -31,7 +32,16 @@ def read_ahead(path: Path, text: str) -> None:
         _coming[path, stamp] = in_background(lambda: file.read(columns=names))
 
 
-def take_read_ahead(path: Path) -> pa.Table | None:
-    """The columns that were read ahead, if the file is as it was and they are sound. They are handed out once."""
-    coming = _coming.pop((path, Stamp.of(path)), None) if _coming else None
-    return None if coming is None or coming.exception() else coming.result()
+def columns_read_ahead(path: Path, names: Sequence[str]) -> pa.Table:
+    """Those of some columns that were read ahead, as stored. There are none if that failed or the file has changed."""
+    coming = _coming.get((path, Stamp.of(path))) if _coming and path.is_file() else None
+    if coming is None or coming.exception():
+        return pa.schema([]).empty_table()
+    return coming.result().select([name for name in names if name in coming.result().column_names])
+
+
+def joined(read: pa.Table, ahead: pa.Table) -> pa.Table:
+    """Some rows' columns that were read just now, and then those that were read ahead."""
+    for field, values in zip(ahead.schema, ahead.columns, strict=True):
+        read = read.append_column(field, values)
+    return read

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fwl.data.declared import PandasNotes, as_in_frame, range_array, with_range_as_column
-from fwl.data.read.ahead import take_read_ahead
+from fwl.data.read.ahead import columns_read_ahead, joined
 from fwl.data.read.arrays import null_where, scalar
 from fwl.data.read.reader import FileReader
 from fwl.data.read.streams import open_seekable
@@ -78,11 +78,10 @@ class Parquet(ArrowTyped):
 
     def _columns(self, stream: pa.NativeFile, positions: list[int]) -> pa.Table:
         names, file = [self.header[position] for position in positions], open_parquet(stream)
-        table = take_read_ahead(self.path)
-        if table is None or not set(names).issubset(table.column_names):
-            table = file.read(columns=names)
+        ahead = columns_read_ahead(self.path, names)
+        table = file.read(columns=[name for name in names if name not in ahead.column_names])
         require_rows(len(table), file.metadata.num_rows)
-        return table.select(names)
+        return joined(table, ahead).select(names)
 
 
 class Arrow(ArrowTyped):

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from fwl.data.changes import Stamp
 from fwl.data.declared import PandasNotes, as_in_frame, range_array
+from fwl.data.read.ahead import columns_read_ahead, joined
 from fwl.data.read.marks import without_marks
 from fwl.data.read.streams import label, reading
 from fwl.data.read.typed import open_parquet, require_rows
@@ -123,7 +124,7 @@ class FileRequest:
                 with open_parquet(path, metadata=footer, read_dictionary=self.encoded) as file:
                     for table in in_sizes(self._batches(file, groups, sizes), sizes):
                         self.stored.check()
-                        yield table.combine_chunks()
+                        yield table if self.as_stored else table.combine_chunks()
         except FwlError:
             self.stored.check()  # a file that is being rewritten looks damaged
             raise
@@ -131,9 +132,11 @@ class FileRequest:
     def _batches(self, file: pq.ParquetFile, groups: list[int], sizes: list[int]) -> Iterator[pa.Table]:
         stored = self.stored
         wanted = dict.fromkeys(origin for origin in self.origins if isinstance(origin, str))
-        names = [name for name in wanted if name != stored.range_name]
-        start = row = sum(stored.groups[: groups[0]]) if stored.range_name else 0
-        for batch in file.iter_batches(max(sizes), groups, names, use_threads=len(sizes) > _LONG_STRETCH):
+        ahead = columns_read_ahead(stored.path, list(wanted) if self.as_stored else [])
+        names = [name for name in wanted if name != stored.range_name and name not in ahead.column_names]
+        start = row = sum(stored.groups[: groups[0]]) if stored.range_name or ahead.num_columns else 0
+        for read in file.iter_batches(max(sizes), groups, names, use_threads=len(sizes) > _LONG_STRETCH):
+            batch = joined(pa.Table.from_batches([read]), ahead[row : row + len(read)])
             batch.validate(full=True)
             if stored.range_name in wanted:
                 index = range_array(stored.pandas.range_values[row : row + len(batch)])
@@ -142,7 +145,7 @@ class FileRequest:
             yield self._arranged(batch)
         require_rows(row - start, sum(sizes))
 
-    def _arranged(self, batch: pa.RecordBatch) -> pa.Table:
+    def _arranged(self, batch: pa.Table) -> pa.Table:
         columns = []
         for field, origin in zip(self.schema, self.origins, strict=True):
             if isinstance(origin, str):

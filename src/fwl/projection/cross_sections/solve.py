@@ -27,7 +27,7 @@ from fwl.threads import map_threads, single_blas, useful_threads
 # The normal equations are trusted only if this share of each regressor's sum of squares survives all the others.
 SURVIVING = 1e-4
 # Periods are solved together up to so many values in their matrices, and up to this number, to stay in cache.
-_BATCH_VALUES = 1 << 17
+_BATCH_VALUES = 1 << 18
 _BATCH_PERIODS = 64
 
 
