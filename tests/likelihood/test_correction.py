@@ -30,6 +30,33 @@ def test_most_of_the_bias_goes_however_few_the_periods(periods, slope, error):
     fit = fwl.logit("y ~ x | unit", static_panel(30_000 // periods, periods, slope))
     assert abs(fit.coef()["x"] / slope - 1) < error < (fit.to_dict()["uncorrected"]["x"] / slope - 1) / 3
     assert ("iterated" in fit.summary()) == (periods < 10)
+    assert fit.confint().conf_low["x"] < slope < fit.confint().conf_high["x"] and fit.pvalue()["x"] < 0.05
+
+
+@pytest.mark.parametrize("cluster", [None, "unit", ["unit", "group"]])
+def test_every_test_and_covariance_allows_for_the_bias_that_is_left(cluster):
+    frame = static_panel(3000, 4, 1).assign(group=lambda d: d.index % 41, z=lambda d: np.sin(d.index))
+    fit, plain = (fwl.logit("y ~ x + z | unit", frame, cluster=cluster, correction=one) for one in ("analytic", "none"))
+    assert "widened for bias" in fit.summary() and "widened" not in plain.summary()
+    assert fit.se()["x"] > 1.5 * plain.se()["x"] and fit.se()["z"] < plain.se()["z"]
+    assert_allclose(fit.with_vcov("hc1").with_vcov(None if cluster else "iid", cluster).se(), fit.se())
+    assert_allclose(fit.test("x").statistic, fit.tstat()["x"] ** 2)
+    assert_allclose(fit.combine("x + z").std_error, np.sqrt(fit.vcov().to_numpy().sum()))
+    assert "widened for bias" in fit.marginal_effects().summary()
+
+
+def test_intervals_allow_for_a_bias_that_has_no_correction():
+    frame = static_panel(4000, 6, 1).assign(a=lambda d: d.index % 7, b=lambda d: d.index % 11)
+    fit, plain = (fwl.logit("y ~ x | unit + a + b", frame, correction=kind) for kind in ("analytic", "none"))
+    assert fit.confint().conf_low["x"] < 1 < plain.confint().conf_low["x"]
+
+
+@pytest.mark.parametrize("periods", [2, 3])
+def test_so_few_rows_give_no_marginal_effect(periods):
+    frame = static_panel(500, periods, 1)
+    with pytest.raises(fwl.FwlError, match=f"not identified by {periods}.0 rows"):
+        fwl.logit("y ~ x | unit", frame).marginal_effects()
+    assert fwl.logit("y ~ x | unit", frame, correction="none").marginal_effects().coef()["x"] > 0
 
 
 @pytest.mark.parametrize("family", BINARY)
@@ -87,12 +114,30 @@ def test_a_lagged_outcome_is_found_in_the_data_or_the_formula():
     expected = fwl.logit("y ~ before + x | unit + period", later, correction_lags=1).coef()
     assert expected.iloc[0] > fwl.logit("y ~ before + x | unit + period", later, correction_lags=0).coef().iloc[0] + 0.3
     for fit in (
-        fwl.logit("y ~ before + x | period + unit", later.sort_values(["period", "unit"])),
+        fwl.logit("y ~ before + x | period + unit", later.sample(frac=1, random_state=0)),
         fwl.logit("y ~ before + x | period + unit", later.sample(frac=1, random_state=0), unit="unit", time="period"),
         fwl.logit("y ~ lag(y) + x | period + unit", PANEL.sample(frac=1, random_state=0), unit="unit", time="period"),
     ):
         assert "1 earlier outcome of each unit" in fit.summary()
         assert_allclose(fit.coef(), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [PANEL, PANEL.sample(frac=1, random_state=0), PANEL.sample(frac=0.9, random_state=1)])
+def test_a_lagged_outcome_with_no_order_in_time_is_refused(rows):
+    for effects in ("unit", "unit + times", "unit + text"):
+        with pytest.raises(fwl.FwlError, match="'before' looks like the lagged outcome of each 'unit'"):
+            fwl.logit(f"y ~ x + before | {effects}", rows.assign(text="p" + rows.period.astype(str)))
+    with pytest.raises(fwl.FwlError, match="correction_lags needs"):
+        fwl.logit("y ~ x | period + unit", rows, correction_lags=1)
+    assert "earlier" not in fwl.logit("y ~ x + before | unit", rows, correction_lags=0).summary()
+
+
+@pytest.mark.parametrize("periods", [2, 3, 6])
+def test_other_dummies_are_not_taken_for_a_lagged_outcome(periods):
+    frame = static_panel(1500, periods, 3).assign(d=lambda d: d.x > 0, half=lambda d: d.index % 2)
+    frame["chosen"], frame["first"] = frame.x == frame.groupby("unit").x.transform("max"), frame.index % periods == 0
+    assert "earlier" not in fwl.logit("y ~ d + half + first | unit", frame).summary()
+    assert "earlier" not in fwl.logit("chosen ~ first | unit", frame).summary()
 
 
 @pytest.mark.filterwarnings("ignore::fwl.errors.FwlWarning")

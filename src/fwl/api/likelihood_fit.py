@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -147,7 +146,7 @@ class LikelihoodFit(FormulaResult):
         if vcov is not None or cluster is not None:
             vcov, cluster = for_likelihood(choose_estimator(vcov, cluster, self._regression.design.sample.source)), None
         regression = Fit(self._regression).with_vcov(vcov, cluster)._regression
-        return LikelihoodFit(replace(self._likelihood, regression=regression))
+        return LikelihoodFit(self._likelihood.with_regression(regression))
 
     def marginal_effects(self, variables: str | Iterable[str] | None = None) -> MarginalEffects:
         """How each variable moves the expected outcome, averaged over the rows, under the fit's covariance.

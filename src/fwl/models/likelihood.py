@@ -12,11 +12,14 @@ from fwl.data.sources.opening import as_literal
 from fwl.errors import FwlError
 from fwl.estimation.comparison_group import check_missing_levels
 from fwl.estimation.incidental.correction import Correction, at_index, corrected, why_no_correction
+from fwl.estimation.incidental.history import history_of
+from fwl.estimation.incidental.leftover import Leftover, left_without_correction, widened
 from fwl.estimation.likelihood.families import Family
 from fwl.estimation.likelihood.goodness import Goodness, goodness_of
 from fwl.estimation.likelihood.newton import Maximum
 from fwl.estimation.likelihood.problem import Offset, Problem, check_values
 from fwl.estimation.likelihood.refit import design_at
+from fwl.estimation.likelihood.working import start_from, working_design
 from fwl.estimation.roles import Roles
 from fwl.estimation.separation.maximum import finite_maximum
 from fwl.estimation.separation.terms import estimate_finite, separating_columns
@@ -58,6 +61,14 @@ class Likelihood:
     regression: Regression  # the last working regression, whose coefficients and covariance are the model's
     goodness: Goodness
     correction: Correction | None  # with one, all else is at the corrected coefficients
+    leftover: Leftover | None  # the bias that the covariance allows for
+
+    def with_regression(self, regression: Regression) -> Likelihood:
+        """This fit under the covariance of a working regression, widened for the bias that is left."""
+        if self.leftover is not None:
+            biases = self.leftover.coefficients[regression.estimate.reported]
+            regression = replace(regression, covariance=widened(regression.covariance, biases))
+        return replace(self, regression=regression)
 
 
 def fit_likelihood(
@@ -102,14 +113,29 @@ def fit_on_sample(spec: Spec, sample: Sample, estimator: Estimator, options: Lik
         maximum = finite_maximum(sample, problem, spec.outcome, drop_singletons=options.drop_singletons)
         separating = separating_columns(maximum.design, sample, problem.regressors)
         model = estimate_finite(maximum.design, roles, separating)
-        correction = None
-        if options.corrects_bias and spec.effects and problem.regressors and not why_no_correction(maximum):
-            maximum, correction = corrected(maximum, model, options.correction_lags)
-            model = at_index(estimate_finite(maximum.design, roles, separating), maximum.index)
+        correction = leftover = None
+        is_biased = options.corrects_bias and spec.effects and problem.regressors
+        if is_biased and why_no_correction(maximum):
+            leftover = left_without_correction(maximum)
+        elif is_biased:
+            history = history_of(maximum, sample, problem, options.correction_lags)
+            kept, problem, steps, start = maximum.sample, maximum.problem, maximum.steps, start_from(maximum.design)
+            index, correction, leftover = corrected(maximum, model, history, kept_share=kept.nobs / sample.nobs)
+            del maximum, model  # two designs are never in memory together
+            design = working_design(kept, problem, index, start=start)
+            maximum = Maximum(problem=problem, sample=kept, index=index, design=design, steps=steps)
+            model = at_index(estimate_finite(design, roles, separating), index)
         goodness = goodness_of(maximum.sample, maximum.problem, maximum.index)
     regression = finished(spec, model, estimator)
     maximum.sample.exposed = True
-    return Likelihood(options=options, maximum=maximum, regression=regression, goodness=goodness, correction=correction)
+    return Likelihood(
+        options=options,
+        maximum=maximum,
+        regression=regression,
+        goodness=goodness,
+        correction=correction,
+        leftover=leftover,
+    ).with_regression(regression)
 
 
 def uncorrected(likelihood: Likelihood) -> Regression:

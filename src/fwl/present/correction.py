@@ -6,11 +6,21 @@ import math
 from typing import Any
 
 from fwl.estimation.incidental.correction import why_no_correction
+from fwl.estimation.incidental.leftover import WIDENED
+from fwl.inference.covariance.estimator import Covariance
 from fwl.models.likelihood import Likelihood
 
+_IF_WIDENED = (
+    "The bias that may be left is not small beside the noise, so standard errors, tests and intervals allow for both."
+)
 
-def correction_lines(likelihood: Likelihood) -> list[str]:
-    """The summary's line on the correction; none for a model that has no such bias."""
+
+def correction_lines(likelihood: Likelihood, covariance: Covariance) -> list[str]:
+    """The summary's lines on the correction; none for a model that has no such bias."""
+    return _method_lines(likelihood) + [_IF_WIDENED] * covariance.label.endswith(WIDENED)
+
+
+def _method_lines(likelihood: Likelihood) -> list[str]:
     correction, maximum = likelihood.correction, likelihood.maximum
     if not maximum.problem.family.binary or not maximum.problem.effects or not maximum.problem.regressors:
         return []
@@ -22,7 +32,7 @@ def correction_lines(likelihood: Likelihood) -> list[str]:
     if (history := correction.history) is not None:
         line += f", allowing for {history.lags} earlier outcome{'s' * (history.lags > 1)} of each {history.unit.name}"
     if correction.iterated:
-        line += ", iterated because the bias is large; some of it may remain"
+        line += ", iterated because the bias is large"
     return [line]
 
 

@@ -27,7 +27,9 @@ def summarise(likelihood: Likelihood, level: float = 0.95) -> Summary:
     columns = summary.summary_columns(regression, level)
     if likelihood.correction is not None:
         columns["uncorrected"] = plain_estimates(likelihood)
-    return Summary.of(columns, title, [*correction_lines(likelihood), errors, counts, *figures, *rest])
+    return Summary.of(
+        columns, title, [*correction_lines(likelihood, regression.covariance), errors, counts, *figures, *rest]
+    )
 
 
 def statistics(likelihood: Likelihood) -> dict[str, float]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from fwl.analysis.marginal.effects import FEW_ROWS, AverageEffects
+from fwl.analysis.marginal.effects import AverageEffects
 from fwl.models.likelihood import Likelihood
 from fwl.present.correction import correction_lines
 from fwl.present.summary import Summary, coefficient_records, headed
@@ -24,10 +24,9 @@ def summarise(likelihood: Likelihood, effects: AverageEffects, level: float) -> 
     if effects.separated_share:
         rows += f" and the separated rows, {effects.separated_share:.1%} of all, in which every effect is zero"
     notes = [
-        *correction_lines(likelihood),
+        *correction_lines(likelihood, covariance),
         f"Standard errors: {covariance.label}",
         rows,
-        *([FEW_ROWS] if likelihood.correction and likelihood.correction.iterated else []),
         *(f"No effect of '{name}': it is {reason}" for name, reason in effects.dropped.items()),
         *(f"Some effects have no standard error: {reason}" for _, reason in covariance.withheld),
     ]

@@ -10,6 +10,7 @@ import numpy as np
 from fwl.analysis.marginal.averages import Sums, scores_of, sums_of, total_weight
 from fwl.analysis.marginal.changes import Change, changes_of
 from fwl.errors import NotEstimable, unknown, warn
+from fwl.estimation.incidental.leftover import widened
 from fwl.inference.covariance.clustered import nested_effects
 from fwl.inference.covariance.estimator import Covariance
 from fwl.inference.covariance.hetero import Hetero
@@ -18,10 +19,8 @@ from fwl.models.likelihood import Likelihood
 from fwl.models.regress import Regression
 from fwl.threads import single_blas
 
-FEW_ROWS = (
-    "With so few rows in each absorbed level, the data says little about the levels whose outcome never varies. Their "
-    "effects count as zero, so the averages may be too small by a quarter or more, which the intervals do not show."
-)
+# With fewer rows than this for each absorbed level, an average over the levels is not identified.
+_FEWEST_ROWS = 3.3
 _MOST_CAUSES = 3  # named in a message
 
 
@@ -41,6 +40,7 @@ def average_effects(likelihood: Likelihood, variables: Sequence[str] | None) -> 
     """The effects of some variables on the expected outcome; by default of all that are not only controls."""
     regression = likelihood.regression
     roles = regression.roles
+    _require_long_levels(likelihood)
     with single_blas(), likelihood.maximum.sample.checked(), regression.design.sample.checked():
         changes = changes_of(likelihood.maximum, roles.focal + ([] if variables is None else roles.controls))
         changes = changes if variables is None else _chosen(changes, variables)
@@ -55,8 +55,9 @@ def average_effects(likelihood: Likelihood, variables: Sequence[str] | None) -> 
         used, separated = total_weight(likelihood)
         sums = Sums(*(part / (used + separated) for part in sums))
         covariance = _covariance(regression, sums)
-    if likelihood.correction is not None and likelihood.correction.iterated:
-        warn(FEW_ROWS)
+    if (leftover := likelihood.leftover) is not None:
+        biases = np.abs(leftover.coefficients @ sums.gradients[:-1]) + leftover.share_of_averages * np.abs(sums.effects)
+        covariance = widened(covariance, np.copysign(biases, sums.effects))
     if dropped:
         warn(f"No marginal effect, so reported as NaN: {_causes(dropped)}.")
     names, is_found = [change.name for change in found], [change.name not in dropped for change in changes]
@@ -73,6 +74,17 @@ def average_effects(likelihood: Likelihood, variables: Sequence[str] | None) -> 
         dropped=dropped,
         separated_share=separated / (used + separated),
     )
+
+
+def _require_long_levels(likelihood: Likelihood) -> None:
+    """Refuse a choice whose levels are too short, unless the user asked for the plain fit."""
+    estimate = likelihood.regression.estimate
+    if likelihood.leftover is not None and (rows := estimate.nobs / estimate.design.absorbed_rank) < _FEWEST_ROWS:
+        raise NotEstimable(
+            f"Marginal effects are not identified by {rows:.1f} rows for each absorbed level: the data says too little "
+            "of the levels whose outcome never varies, and the average may be too small by half or more. Report the "
+            "coefficients, or the slopes of fwl.regress on the same formula. correction='none' gives the plain average."
+        )
 
 
 def _chosen(changes: Sequence[Change], variables: Sequence[str]) -> list[Change]:

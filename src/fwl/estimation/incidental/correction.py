@@ -10,11 +10,12 @@ import numpy as np
 
 from fwl.errors import NotEstimable
 from fwl.estimation.identify import ModelEstimate
-from fwl.estimation.incidental.history import History, history_of
-from fwl.estimation.incidental.noise import effect_noise, expected_design
+from fwl.estimation.incidental.history import History
+from fwl.estimation.incidental.leftover import Leftover, left_by_correction
+from fwl.estimation.incidental.noise import Bias, bias_at
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.newton import Maximum, NotConverged
-from fwl.estimation.likelihood.refit import at_coefficients
+from fwl.estimation.likelihood.refit import design_at, index_at
 from fwl.projection.reader import Block
 
 # The bias is estimated at the plain coefficients while it is below this share of them. A larger one, as in a panel of
@@ -48,20 +49,26 @@ def why_no_correction(maximum: Maximum) -> str | None:
     return "more than two effects" if effects is not None and len(effects.effects) > 2 else None
 
 
-def corrected(maximum: Maximum, model: ModelEstimate, lags: int | None) -> tuple[Maximum, Correction]:
-    """The fit at the corrected coefficients, with its effects fitted again. `model` is that of the plain maximum."""
-    history = history_of(maximum, lags)
-    step = _minus_bias(maximum, history)
+def corrected(
+    maximum: Maximum, model: ModelEstimate, history: History | None, *, kept_share: float
+) -> tuple[LinearIndex, Correction, Leftover]:
+    """The index at the corrected coefficients, with its effects fitted again, and the bias that it still has.
+
+    `model` is that of the plain maximum, whose rows are `kept_share` of those before separation.
+    """
+    plain, bias, index = maximum.index, bias_at(maximum, history), None
+    if not _is_large(bias.step, maximum):
+        with suppress(NotConverged):
+            index = index_at(maximum, plain.coefficients + bias.step)
     correction = Correction(
-        plain=maximum.index,
+        plain=plain,
         estimates=dict(zip(model.estimate.names, model.estimate.coefficients.tolist(), strict=True)),
         history=history,
-        iterated=_is_large(step, maximum),
+        iterated=index is None,
     )
-    if not correction.iterated:
-        with suppress(NotConverged):
-            return at_coefficients(maximum, maximum.index.coefficients + step), correction
-    return _iterated(maximum, step, history), replace(correction, iterated=True)
+    if index is None:
+        index, bias = _iterated(maximum, bias.step, history)
+    return index, correction, left_by_correction(maximum, bias, history, kept_share=kept_share)
 
 
 def _is_large(step: np.ndarray, maximum: Maximum) -> bool:
@@ -75,21 +82,23 @@ def _is_large(step: np.ndarray, maximum: Maximum) -> bool:
     return bool((shrinkage > _OF_ONE * (np.abs(plain[chosen.kept]) + errors)).any())
 
 
-def _iterated(maximum: Maximum, step: np.ndarray, history: History | None) -> Maximum:
-    """The fit whose coefficients, with the bias that is estimated there, are the plain ones."""
+def _iterated(maximum: Maximum, step: np.ndarray, history: History | None) -> tuple[LinearIndex, Bias]:
+    """The index whose coefficients, with the bias that is estimated there, are the plain ones; and that bias."""
     plain, root = maximum.index.coefficients, maximum.design.factor.r[:, :-1].copy()
     size, plain_size = (float(np.linalg.norm(root @ one)) for one in (step, plain))
     share = max(plain_size / (plain_size + size), _LESS)
     for _ in range(_MOST_STEPS):
         share = min(share, _safe_share(maximum, step))
         try:
-            maximum = at_coefficients(maximum, maximum.index.coefficients + share * step)
+            index = index_at(maximum, maximum.index.coefficients + share * step)
         except NotConverged:
             share *= _LESS
             continue
-        last, step = root @ step, plain + _minus_bias(maximum, history) - maximum.index.coefficients
+        maximum = replace(maximum, index=index, design=design_at(maximum, index))
+        bias = bias_at(maximum, history)
+        last, step = root @ step, plain + bias.step - index.coefficients
         if np.linalg.norm(root @ step) <= _TOLERANCE * max(size, plain_size):
-            return maximum
+            return index, bias
         # By the secant, the share of the last step that would have been best.
         change = last - root @ step
         share = np.clip(share * (last @ change) / (change @ change), share * _LESS, 1.0)
@@ -109,23 +118,6 @@ def _safe_share(maximum: Maximum, step: np.ndarray) -> float:
 
     most = maximum.design.swept.reduce(work, merge=max, weighted=False, also=maximum.problem.variables)
     return _MOST_MOVE / max(most, _MOST_MOVE)
-
-
-def _minus_bias(maximum: Maximum, history: History | None) -> np.ndarray:
-    """What must be added to each coefficient, as estimated at an index whose effects fit best."""
-    design, count = expected_design(maximum), len(maximum.problem.regressors)
-    noise = effect_noise(maximum, design, history)
-
-    def work(blocks: Iterator[Block]) -> np.ndarray:
-        sums = np.zeros(count)
-        for block in blocks:
-            sums += ((noise.pull(block.range) * block.range.weights) @ block.values)[:count]
-        return sums
-
-    sums = design.swept.reduce(work, weighted=False, also=maximum.problem.variables)
-    chosen, step = design.factor.select(range(count)), np.zeros(count)
-    step[chosen.kept] = chosen.inverse @ (chosen.inverse.T @ sums[chosen.kept])
-    return step
 
 
 def at_index(model: ModelEstimate, index: LinearIndex) -> ModelEstimate:

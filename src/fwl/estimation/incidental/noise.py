@@ -20,6 +20,7 @@ from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.newton import Maximum
 from fwl.estimation.likelihood.problem import Problem, in_block, over_blocks
 from fwl.formula.variable import Variable
+from fwl.projection.reader import Block
 from fwl.sample.partition import BlockRange, Levels, Reweighting, SamplePartition
 
 # Information that underflows is raised to this.
@@ -75,6 +76,10 @@ class EffectNoise:
         """The variance of the error of each row's effects."""
         return self._summed(self.variances, block)
 
+    def leverage(self, block: BlockRange) -> np.ndarray:
+        """Each row's share of the information on its effects. A row with a frequency counts as that many."""
+        return self._summed(self.inverses, block) * block.weights
+
     def feedback(self, block: BlockRange) -> np.ndarray | float:
         """The part of each row's error that its unit's earlier outcomes made, which its regressors may depend on."""
         if self.earlier is None:
@@ -120,6 +125,37 @@ def effect_noise(maximum: Maximum, design: Design, history: History | None) -> E
         variances=variances,
         earlier=earlier,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bias:
+    """The first-order bias of the coefficients, as estimated at some index."""
+
+    step: np.ndarray  # what must be added to each coefficient
+    feedback: np.ndarray  # the part of that which is due to earlier outcomes
+    leverage: float  # the mean of `EffectNoise.leverage`, weighted by itself
+
+
+def bias_at(maximum: Maximum, history: History | None) -> Bias:
+    """The bias at an index whose effects fit best."""
+    design, count = expected_design(maximum), len(maximum.problem.regressors)
+    noise, frequencies = effect_noise(maximum, design, history), maximum.sample.rules.frequency
+
+    def work(blocks: Iterator[Block]) -> list[np.ndarray]:
+        sums, leverages = np.zeros((2, count)), np.zeros(2)
+        for block in blocks:
+            rows = block.range
+            sums[0] += ((noise.pull(rows) * rows.weights) @ block.values)[:count]
+            if history is not None:
+                sums[1] += ((noise.feedback(rows) * rows.weights) @ block.values)[:count]
+            leverage = noise.leverage(rows)
+            leverages += leverage @ (leverage / rows.counts if frequencies else leverage), leverage.sum()
+        return [sums, leverages]
+
+    sums, (squares, total) = design.swept.reduce(work, weighted=False, also=maximum.problem.variables)
+    chosen, steps = design.factor.select(range(count)), np.zeros((2, count))
+    steps[:, chosen.kept] = sums[:, chosen.kept] @ chosen.inverse @ chosen.inverse.T
+    return Bias(step=steps[0], feedback=steps[1], leverage=float(squares / total))
 
 
 def _score_variances(design: Design) -> list[np.ndarray]:

@@ -22,15 +22,14 @@ if TYPE_CHECKING:
 _SETTLED, _SHRINKING = 3e-8, 0.3
 
 
-def at_coefficients(maximum: Maximum, coefficients: np.ndarray) -> Maximum:
-    """The maximum over the effects alone, with the whole working regression there. They must have no slopes."""
+def index_at(maximum: Maximum, coefficients: np.ndarray) -> LinearIndex:
+    """The maximum over the effects alone. They must have no slopes."""
     index, swept = maximum.index, maximum.design.swept
     assert swept.effects is not None
     # To first order, the effects take back their part of the change.
     taken_back = swept.reader.effects_table[:, :-1] @ (coefficients - index.coefficients)
     start = replace(index, coefficients=coefficients, effects=index.effects - taken_back)
-    index = _by_quick_steps(maximum, start, swept.effects) or _by_newton(maximum, start)
-    return replace(maximum, index=index, design=design_at(maximum, index))
+    return _by_quick_steps(maximum, start, swept.effects) or _by_newton(maximum, start)
 
 
 def _by_quick_steps(maximum: Maximum, index: LinearIndex, effects: Effects) -> LinearIndex | None:

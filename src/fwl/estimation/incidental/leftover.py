@@ -1,0 +1,82 @@
+"""The bias that a correction leaves, and standard errors that allow for it.
+
+The correction is the first term of a series, so what it leaves is about itself times the ratio of that series. Only the
+size of this is known, not its sign: it widens intervals and moves no estimate.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fwl.estimation.incidental.history import History
+from fwl.estimation.incidental.noise import Bias
+from fwl.estimation.likelihood.families import Logit
+from fwl.estimation.likelihood.newton import Maximum
+from fwl.inference.covariance.estimator import Covariance
+
+WIDENED = "widened for bias"
+# A bias below this share of a standard error costs a 95% interval under one point of coverage, and is ignored.
+_IMMATERIAL = 0.25
+# The leverage of levels of two rows, which are the shortest, and the share of the correction that is left there.
+_MOST_LEVERAGE, _MOST_RATIO = 0.5, 0.3
+# A probit's series falls slowly where the outcome is rare: by this times the square of the separated share of rows.
+_IN_TAILS = 1.5
+# The share of an outcome that carries over to the next period: at most, and where no lagged outcome shows it.
+_MOST_PERSISTENCE, _UNKNOWN_PERSISTENCE = 0.75, 0.5
+# With no correction, the bias over the true coefficient is about this multiple of the effects' rank over the rows.
+_UNCORRECTED = 1.5
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """The likely size of the bias in a fit's results."""
+
+    coefficients: np.ndarray  # for each regressor. Signs say only which biases go together.
+    leverage: float  # a row's typical share of the information on its effects: about 1 / T
+
+    @property
+    def share_of_averages(self) -> float:
+        """What it adds to an average over the estimated effects, as a share of that average."""
+        return self.leverage**2 / (1 - self.leverage)
+
+
+def left_by_correction(maximum: Maximum, bias: Bias, history: History | None, *, kept_share: float) -> Leftover:
+    """What is left once a bias is taken from the maximum's coefficients. `kept_share` of the rows are not separated."""
+    family, leverage = maximum.problem.family, min(bias.leverage, _MOST_LEVERAGE)
+    ratio = min(leverage, _MOST_RATIO)
+    if not isinstance(family, Logit):
+        ratio = max(ratio, _IN_TAILS * (1 - kept_share) ** 2)
+    size = ratio * np.abs(bias.step - bias.feedback)
+    if history is not None:
+        persistence = _UNKNOWN_PERSISTENCE
+        if history.lagged_outcomes:
+            half = np.abs((maximum.index.coefficients + bias.step)[list(history.lagged_outcomes)]).max() / 2
+            persistence = min(float(np.ptp(family.mean(np.array([-half, half])))), _MOST_PERSISTENCE)
+        size += np.abs(bias.feedback) * sum(one / (1 - one) for one in (leverage, persistence**history.lags))
+    return Leftover(np.copysign(size, bias.step), leverage)
+
+
+def left_without_correction(maximum: Maximum) -> Leftover:
+    """The whole bias, where no correction is known."""
+    leverage = min(maximum.design.absorbed_rank / maximum.sample.nobs, _MOST_LEVERAGE)
+    share = _UNCORRECTED * leverage
+    return Leftover(share / (1 + share) * maximum.index.coefficients, leverage)
+
+
+def widened(covariance: Covariance, biases: np.ndarray) -> Covariance:
+    """A covariance plus the squares of the estimates' biases, as far as they are material."""
+    excess = np.fmax(np.square(biases) - _IMMATERIAL**2 * covariance.matrix.diagonal(), 0.0)
+    if not excess.any():
+        return covariance
+    # The biases mostly move together, but not so exactly that a contrast is free of them.
+    signed = np.copysign(np.sqrt(excess), biases)
+    extra = (np.outer(signed, signed) + np.diag(excess)) / 2
+    return replace(
+        covariance,
+        matrix=covariance.matrix + extra,
+        label=f"{covariance.label}, {WIDENED}",
+        ways=tuple(replace(way, matrix=way.matrix + extra / len(covariance.ways)) for way in covariance.ways),
+        unrepaired=None if covariance.unrepaired is None else covariance.unrepaired + extra,
+    )
