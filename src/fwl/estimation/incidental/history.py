@@ -100,7 +100,8 @@ def _dummies(sample: Sample, problem: Problem) -> list[int]:
             left = {j for j in left if not problem.family.impossible(in_block(columns[j], block)).any()}
         return left
 
-    return sorted(over_blocks(sample, work, problem.variables, set.intersection))
+    found: set[int] = over_blocks(sample, work, problem.variables, set.intersection)
+    return sorted(found)
 
 
 def _tracking_the_outcome(sample: Sample, problem: Problem, dummies: list[int], unit: Absorbed) -> list[int]:

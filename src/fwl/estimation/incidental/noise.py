@@ -145,6 +145,7 @@ def bias_at(maximum: Maximum, history: History | None) -> Bias:
         sums, leverages = np.zeros((2, count)), np.zeros(2)
         for block in blocks:
             rows = block.range
+            assert rows.weights is not None
             sums[0] += ((noise.pull(rows) * rows.weights) @ block.values)[:count]
             if history is not None:
                 sums[1] += ((noise.feedback(rows) * rows.weights) @ block.values)[:count]
