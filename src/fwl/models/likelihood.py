@@ -13,7 +13,7 @@ from fwl.errors import FwlError
 from fwl.estimation.comparison_group import check_missing_levels
 from fwl.estimation.incidental.correction import Correction, at_index, corrected, why_no_correction
 from fwl.estimation.incidental.history import history_of
-from fwl.estimation.incidental.leftover import Leftover, left_without_correction, widened
+from fwl.estimation.incidental.leftover import Leftover, left_without_correction
 from fwl.estimation.likelihood.families import Family
 from fwl.estimation.likelihood.goodness import Goodness, goodness_of
 from fwl.estimation.likelihood.newton import Maximum
@@ -28,6 +28,7 @@ from fwl.formula.parse import parse_model
 from fwl.formula.spec import Spec, span_constant
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
+from fwl.inference.covariance.widened import widened
 from fwl.models.many import ModelRun
 from fwl.models.model_sample import SampleOptions, model_sample
 from fwl.models.regress import Regression, finished, infer

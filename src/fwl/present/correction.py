@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from fwl.estimation.incidental.correction import why_no_correction
-from fwl.estimation.incidental.leftover import WIDENED
 from fwl.inference.covariance.estimator import Covariance
+from fwl.inference.covariance.widened import WIDENED
 from fwl.models.likelihood import Likelihood
 
 _IF_WIDENED = (

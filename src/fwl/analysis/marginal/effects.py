@@ -10,10 +10,10 @@ import numpy as np
 from fwl.analysis.marginal.averages import Sums, scores_of, sums_of, total_weight
 from fwl.analysis.marginal.changes import Change, changes_of
 from fwl.errors import NotEstimable, unknown, warn
-from fwl.estimation.incidental.leftover import widened
 from fwl.inference.covariance.clustered import nested_effects
 from fwl.inference.covariance.estimator import Covariance
 from fwl.inference.covariance.hetero import Hetero
+from fwl.inference.covariance.widened import widened
 from fwl.inference.table import CoefficientTable
 from fwl.models.likelihood import Likelihood
 from fwl.models.regress import Regression

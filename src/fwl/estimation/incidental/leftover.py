@@ -1,4 +1,4 @@
-"""The bias that a correction leaves, and standard errors that allow for it.
+"""The bias that a correction leaves.
 
 The correction is the first term of a series, so what it leaves is about itself times the ratio of that series. Only the
 size of this is known, not its sign: it widens intervals and moves no estimate.
@@ -6,7 +6,7 @@ size of this is known, not its sign: it widens intervals and moves no estimate.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,11 +14,7 @@ from fwl.estimation.incidental.history import History
 from fwl.estimation.incidental.noise import Bias
 from fwl.estimation.likelihood.families import Logit
 from fwl.estimation.likelihood.newton import Maximum
-from fwl.inference.covariance.estimator import Covariance
 
-WIDENED = "widened for bias"
-# A bias below this share of a standard error costs a 95% interval under one point of coverage, and is ignored.
-_IMMATERIAL = 0.25
 # The leverage of levels of two rows, which are the shortest, and the share of the correction that is left there.
 _MOST_LEVERAGE, _MOST_RATIO = 0.5, 0.3
 # A probit's series falls slowly where the outcome is rare: by this times the square of the separated share of rows.
@@ -63,20 +59,3 @@ def left_without_correction(maximum: Maximum) -> Leftover:
     leverage = min(maximum.design.absorbed_rank / maximum.sample.nobs, _MOST_LEVERAGE)
     share = _UNCORRECTED * leverage
     return Leftover(share / (1 + share) * maximum.index.coefficients, leverage)
-
-
-def widened(covariance: Covariance, biases: np.ndarray) -> Covariance:
-    """A covariance plus the squares of the estimates' biases, as far as they are material."""
-    excess = np.fmax(np.square(biases) - _IMMATERIAL**2 * covariance.matrix.diagonal(), 0.0)
-    if not excess.any():
-        return covariance
-    # The biases mostly move together, but not so exactly that a contrast is free of them.
-    signed = np.copysign(np.sqrt(excess), biases)
-    extra = (np.outer(signed, signed) + np.diag(excess)) / 2
-    return replace(
-        covariance,
-        matrix=covariance.matrix + extra,
-        label=f"{covariance.label}, {WIDENED}",
-        ways=tuple(replace(way, matrix=way.matrix + extra / len(covariance.ways)) for way in covariance.ways),
-        unrepaired=None if covariance.unrepaired is None else covariance.unrepaired + extra,
-    )
