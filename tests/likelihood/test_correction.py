@@ -122,6 +122,25 @@ def test_a_lagged_outcome_is_found_in_the_data_or_the_formula():
         assert_allclose(fit.coef(), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("code", "step"), [("2 * before - 1", 2), ("1 - before", -1), ("before / 3 + 7", 1 / 3)])
+def test_a_lagged_outcome_in_any_coding(code, step):
+    expected = fwl.logit("y ~ before + x | unit + period", PANEL).tidy().iloc[0]
+    found = fwl.logit("y ~ coded + x | unit + period", PANEL.assign(coded=PANEL.eval(code))).tidy().iloc[0]
+    assert_allclose([found.estimate * step, found.p_value], [expected.estimate, expected.p_value], rtol=1e-6)
+
+
+def test_the_lags_follow_the_formula_and_the_unit():
+    frame, order = PANEL.assign(name=PANEL.unit.astype(str)), {"unit": "unit", "time": "period"}
+    assert "2 earlier outcomes of each name" in fwl.logit("y ~ lag(y, 1:2) | name", frame, **order).summary()
+    assert "earlier" not in fwl.logit("y ~ lag(y) | times", frame, **order).summary()
+    with pytest.raises(fwl.FwlError, match="over half"):
+        fwl.logit("y ~ before | unit", frame, correction_lags=8, **order)
+    uncorrected = fwl.logit(
+        "y ~ before + x | unit + period + times", dynamic_panel(2000).assign(times=lambda d: d.index % 3)
+    )
+    assert uncorrected.confint().conf_high["before"] > 2
+
+
 @pytest.mark.parametrize("rows", [PANEL, PANEL.sample(frac=1, random_state=0), PANEL.sample(frac=0.9, random_state=1)])
 def test_a_lagged_outcome_with_no_order_in_time_is_refused(rows):
     for effects in ("unit", "unit + times", "unit + text"):

@@ -91,7 +91,7 @@ def logit(
         correction: `"analytic"` removes the bias that one or two absorbed effects give the coefficients, by
             Fernandez-Val and Weidner's formula. `"none"` is plain maximum likelihood.
         correction_lags: How many of a unit's earlier outcomes the correction lets the regressors depend on. By
-            default 1 if the lagged outcome is a regressor, and else 0.
+            default the longest lag of the outcome among them, or 0.
     """
     return _fit(LOGIT, **locals())
 

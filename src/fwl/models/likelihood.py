@@ -116,10 +116,10 @@ def fit_on_sample(spec: Spec, sample: Sample, estimator: Estimator, options: Lik
         model = estimate_finite(maximum.design, roles, separating)
         correction = leftover = None
         is_biased = options.corrects_bias and spec.effects and problem.regressors
+        history = history_of(maximum, sample, problem, options.correction_lags) if is_biased else None
         if is_biased and why_no_correction(maximum):
-            leftover = left_without_correction(maximum)
+            leftover = left_without_correction(maximum, history)
         elif is_biased:
-            history = history_of(maximum, sample, problem, options.correction_lags)
             kept, problem, steps, start = maximum.sample, maximum.problem, maximum.steps, start_from(maximum.design)
             index, correction, leftover = corrected(maximum, model, history, kept_share=kept.nobs / sample.nobs)
             del maximum, model  # two designs are never in memory together

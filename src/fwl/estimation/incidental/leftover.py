@@ -48,14 +48,21 @@ def left_by_correction(maximum: Maximum, bias: Bias, history: History | None, *,
     if history is not None:
         persistence = _UNKNOWN_PERSISTENCE
         if history.lagged_outcomes:
-            half = np.abs((maximum.index.coefficients + bias.step)[list(history.lagged_outcomes)]).max() / 2
+            slopes = maximum.index.coefficients + bias.step
+            half = max(abs(slopes[one.position]) * (one.high - one.low) for one in history.lagged_outcomes) / 2
             persistence = min(float(np.ptp(family.mean(np.array([-half, half])))), _MOST_PERSISTENCE)
-        size += np.abs(bias.feedback) * sum(one / (1 - one) for one in (leverage, persistence**history.lags))
+        # Each lag's score is off by about the leverage, and the lags beyond the last are left out.
+        ratios = min(leverage * history.lags, _MOST_PERSISTENCE), persistence**history.lags
+        size += np.abs(bias.feedback) * sum(one / (1 - one) for one in ratios)
     return Leftover(np.copysign(size, bias.step), leverage)
 
 
-def left_without_correction(maximum: Maximum) -> Leftover:
+def left_without_correction(maximum: Maximum, history: History | None) -> Leftover:
     """The whole bias, where no correction is known."""
     leverage = min(maximum.design.absorbed_rank / maximum.sample.nobs, _MOST_LEVERAGE)
     share = _UNCORRECTED * leverage
-    return Leftover(share / (1 + share) * maximum.index.coefficients, leverage)
+    size = share / (1 + share) * np.abs(maximum.index.coefficients)
+    for dummy in history.lagged_outcomes if history else ():
+        # Nickell's bias: each outcome raises its unit's effect, which takes that much from the next period.
+        size[dummy.position] += share / maximum.problem.family.slope(np.zeros(1))[0] / (dummy.high - dummy.low)
+    return Leftover(np.copysign(size, maximum.index.coefficients), leverage)
