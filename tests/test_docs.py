@@ -43,6 +43,17 @@ FIGURES = {
         "would have to explain {sensitivity.robustness_value:.1%}",
         "would leave at least {sensitivity.table().estimate.iloc[1]:.3f}",
     ],
+    "staggered.md": [
+        "# {result.coef().post:.4f}, with a standard error of {result.se().post:.4f}",
+        "# event times {result.by_event().table().index[0]} to {result.by_event().table().index[-1]}",
+        "# {result.by_cohort().table().index[0]} to {result.by_cohort().table().index[-1]}",
+        "F({(test := result.pretrend()).df_num}, {test.df_den:.1f}) = {test.statistic:.2f}, p = {test.pvalue:.2f}",
+        *(
+            "| {kind.name} | {kind.weight:.5f} | {kind.estimate:.4f} |".replace("kind", f"bacon.by_kind().iloc[{row}]")
+            for row in range(3)
+        ),
+        "These add up to {result.two_way().coef().post:.5f}",
+    ],
     "howto-paper.md": [
         "It has {states.sid.nunique()} US states from {states.year.min()} to {states.year.max()}",
         "of which {states.sid[passed.notna()].nunique()} passed",

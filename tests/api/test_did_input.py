@@ -123,3 +123,29 @@ def test_files_work_and_streams_are_refused(tmp_path):
         np.testing.assert_allclose(numbers(fwl.did(COHORTS, tmp_path / name)), numbers(fwl.did(FORMULA, FRAME)))
     with pytest.raises(FwlError, match=r"needs all rows in memory.*stream=False"):
         fwl.did(FORMULA, fwl.File(tmp_path / "panel.parquet", stream=True))
+
+
+def test_a_lagged_outcome_is_no_control():
+    with pytest.raises(fwl.FwlError, match="treatment's own effect"):
+        fwl.did("y ~ d + lag(y) | unit + year", gappy_panel())
+
+
+def gappy_panel():
+    """Cohorts of 3 and 7, and the never treated. One unit of each lacks the period of its adoption."""
+    unit, year = np.divmod(np.arange(300), 10)
+    first = np.array([3, 7, 99])[unit % 3]
+    frame = pd.DataFrame({"unit": unit, "year": year, "d": year >= first, "y": np.sin(np.arange(300) ** 2)})
+    return frame[(unit > 1) | (year != first)]
+
+
+def test_units_of_unknown_cohort_make_no_cohort():
+    with pytest.warns(fwl.errors.FwlWarning, match="2 of 'unit' adopt during a gap"):
+        assert "in 2 cohorts" in fwl.did("y ~ d | unit + year", gappy_panel()).summary()
+
+
+def test_a_gap_after_the_periods_in_use_drops_no_unit():
+    frame, formula = gappy_panel(), "y ~ d | unit + year"
+    with pytest.warns(fwl.errors.FwlWarning, match="1 of 'unit' adopt during a gap"):
+        chosen = fwl.did(formula, frame, method="sun-abraham", where="year < 6")
+        expected = fwl.did(formula, frame[frame.year < 6], method="sun-abraham")
+    pd.testing.assert_frame_equal(chosen.tidy(), expected.tidy())

@@ -157,7 +157,7 @@ def _counts(record: StaggeredEffect) -> dict[str, int]:
         "treated_rows": int(record.overall.rows[0]),
         "units": int(np.count_nonzero(np.bincount(panel.units))),
         "treated_units": int(treated_units.sum()),
-        "cohorts": len(np.unique(panel.adoption.starts[treated_units])),
+        "cohorts": len(np.unique(panel.adoption.starts[treated_units & panel.adoption.is_dated])),
         "periods": int(np.count_nonzero(np.bincount(panel.periods))),
     }
 

@@ -9,21 +9,16 @@ import numpy as np
 
 from fwl.data.sources.source import MemorySource
 from fwl.estimation.design import Design
+from fwl.estimation.free_parts import FreeParts
 from fwl.estimation.roles import build_design
 from fwl.estimation.solve import Estimate, solve
 from fwl.formula.spec import Absorbed, Spec
 from fwl.formula.variable import column
 from fwl.kernels.layout import Dummies
-from fwl.projection.dummies import moved_rows
 from fwl.projection.effects import Effects
 from fwl.projection.sweep import rows_of
 from fwl.sample.partition import Levels, SamplePartition
 from fwl.sample.sample import Sample
-
-# A row breaks a collinearity of the fit if it is off by this many times the noise of a typical row.
-_BROKEN_OVER_NOISE = 1e3
-# Its effects are not pinned down if a free direction moves their sum by this share of its parts.
-_MOVED = 1e-5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,10 +51,6 @@ class Counterfactual:
         """A combination of the columns, less their effects without treatment."""
         return rows_of(self.design.swept.reader, self.untreated, combination, self.design.sample.threads)
 
-    def noise_in_row(self, combination: np.ndarray) -> float:
-        """The rounding error of a combination of the columns in a typical row."""
-        return float(self.design.factor.noise @ np.abs(combination) / np.sqrt(self.design.total_weight))
-
     @cached_property
     def gaps(self) -> np.ndarray:
         """Each row's outcome less its untreated outcome. In a comparison row that is the residual."""
@@ -67,18 +58,7 @@ class Counterfactual:
 
     def unidentified(self) -> np.ndarray:
         """The rows whose untreated outcome the fit does not pin down."""
-        effects, design, found = self.effects, self.design, self.unseen.copy()
-        if effects.structure.has_slopes:
-            found |= effects.layout.unseen_slopes(self.untreated)
-        if effects.structure.has_slopes or not _only_constants_are_free(effects):
-            found |= moved_rows(self.dummies, effects.free_directions, _MOVED, effects.least_movement)
-        for nesting in effects.structure.nestings:
-            found |= nesting.parents[self.untreated.codes(nesting.fine)] != self.untreated.codes(nesting.coarse)
-        # A control that was left out as collinear must be collinear in the same way in every row.
-        for control in self.estimate.dependent:
-            relation = solve(design, control, self.estimate.regressors, []).residual
-            found |= np.abs(self.swept(relation)) > _BROKEN_OVER_NOISE * self.noise_in_row(relation)
-        return found
+        return self.unseen | FreeParts(self.estimate).unidentified(self.design.swept.reader, self.untreated)
 
 
 def fit_on_rows(spec: Spec, sample: Sample, fitted: np.ndarray) -> Counterfactual:
@@ -135,10 +115,3 @@ def _levels_of(design: Design) -> list[Levels]:
     looked_up = [levels.key for one in design.columns for levels, _ in one.lookups]
     keys = [*(effect.key for effect in design.effects), *categories, *looked_up]
     return sample.levels(list(dict.fromkeys(keys)))
-
-
-def _only_constants_are_free(effects: Effects) -> bool:
-    """Whether the fit pins down every combination of levels, which spares looking at the rows. There are no slopes."""
-    free = effects.free_directions
-    spreads = [np.ptp(free[effects.layout.rows(effect)], axis=0).max() for effect in effects.layout.absorbed]
-    return bool(max(spreads) <= _MOVED**2 * np.abs(free).max())

@@ -20,7 +20,7 @@ from fwl.formula.spec import Absorbed, Spec, Term, key_name
 from fwl.formula.variable import column
 from fwl.inference.covariance.clustered import Clustered, nested_effects
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
-from fwl.models.model_sample import SampleOptions, model_sample
+from fwl.models.model_sample import SampleOptions, model_rules, model_sample
 from fwl.models.regress import Regression, infer
 from fwl.models.staggered.adoption import find_adoption
 from fwl.models.staggered.bacon import Decomposition, decompose
@@ -28,10 +28,7 @@ from fwl.models.staggered.comparison import Averages, Comparison
 from fwl.models.staggered.methods import SWITCHED_OFF, compare, imputation, sun_abraham
 from fwl.models.staggered.panel import StaggeredPanel
 from fwl.models.staggered.study import Study, parse_study
-from fwl.sample.build import weighting
-from fwl.sample.scan import SampleRules
 from fwl.sample.time_steps import Step, parse_step
-from fwl.sample.values import Beforehand
 from fwl.threads import single_blas
 
 IMPUTATION, SUN_ABRAHAM = "imputation", "sun-abraham"
@@ -141,16 +138,8 @@ def _clustered(vcov: Vcov, cluster: Cluster, data: Any, study: Study) -> Cluster
 
 def _in_memory(study: Study, spec: Spec, data: Any, estimator: Clustered, options: SampleOptions) -> MemorySource:
     """The data, with the cohorts read too: they drop no row, so they are no part of the sample's rules."""
-    variables = [variable for term in spec.terms for variable in term.variables]
-    read = SampleRules(
-        numbers=(spec.outcome,),
-        terms=(*variables, *filter(None, [study.cohort])),
-        effects=spec.effects,
-        keys=estimator.keys,
-        times=(study.time,),
-        weight=weighting(options.weights, options.weight_kind, data=data)[0],
-        beforehand=Beforehand.of(data, where=options.where),
-    )
+    rules = model_rules(spec, data, estimator, options, ())
+    read = replace(rules, terms=(*rules.terms, *filter(None, [study.cohort])))
     source = open_source(data, read.needs)
     if not isinstance(source, MemorySource):
         raise FwlError(f"did needs all rows in memory, but this data is streamed. {source.how_to_load}.")
@@ -201,7 +190,7 @@ def _notes(whole: StaggeredPanel, main: Comparison, method: str) -> list[str]:
             "may linger, so their rows from then on are dropped, and the estimate is that of first spells."
         )
     if not whole.adoption.is_dated.all():
-        undated = whole.units_with(~whole.treated) & ~whole.adoption.is_dated
+        undated = whole.units_with(~whole.treated & ~whole.is_dated)
         if undated.any():
             consequence = "are dropped" if method == SUN_ABRAHAM else "count in no average by event time or cohort"
             notes.append(

@@ -53,8 +53,8 @@ class StaggeredPanel:
 
     @cached_property
     def is_dated(self) -> np.ndarray:
-        """Whether the unit's cohort is known."""
-        return self.adoption.is_dated.take(self.units)
+        """Whether the unit's cohort is known, or makes no difference because it adopts after these rows' periods."""
+        return self.adoption.is_dated.take(self.units) | (self.starts > self.periods.max())
 
     @cached_property
     def weights(self) -> np.ndarray:

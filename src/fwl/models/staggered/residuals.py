@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fwl.data.ids import factorize
+from fwl.estimation.free_parts import noise_in_row
 from fwl.inference.covariance.clustered import nested_effects
 from fwl.linalg.arrays import reciprocal
 from fwl.linalg.noise import DOUBLE
@@ -46,7 +47,7 @@ def row_errors(
     kept = rows.kept(peers, one_row_each=by_unit and not panel.has_repeats)
     alone, is_comparison = kept == 0, peers < panel.adoption.never
     residuals = fit.gaps - rows.means(fit.gaps, peers) * targets
-    if np.abs(residuals).max() <= fit.noise_in_row(fit.estimate.residual) + DOUBLE * np.abs(fit.gaps).max():
+    if np.abs(residuals).max() <= noise_in_row(fit.design, fit.estimate.residual) + DOUBLE * np.abs(fit.gaps).max():
         residuals[:] = 0.0
     if not scaled:
         return RowErrors(residuals, unseen=alone & (targets | is_comparison))

@@ -59,6 +59,7 @@ def parse_study(formula: str, controls: str | Iterable[str] | None, *, unit: str
         cohort, period = _cohort_arguments(call)
         time = time or period
     others = tuple(term for term in spec.focal if term != treatment)
+    _refuse_outcome_as_control(spec.outcome, others + spec.controls)
     effects = _unit_and_time_first(spec.effects, unit=unit, time=time)
     study = Study(
         spec=replace(spec, formula=formula, focal=(), controls=others + spec.controls, effects=effects),
@@ -73,6 +74,15 @@ def parse_study(formula: str, controls: str | Iterable[str] | None, *, unit: str
     if study.is_order_guessed and _TIME_NAME.fullmatch(first) and not _TIME_NAME.fullmatch(second):
         raise study.wrong_order(f"'{first}' is named like a time")
     return study
+
+
+def _refuse_outcome_as_control(outcome: Variable, controls: Iterable[Term]) -> None:
+    for variable in (variable for term in controls for variable in term.variables):
+        if any(name in outcome.columns and lag for name, lag in variable.dated_columns) and len(outcome.columns) == 1:
+            raise FwlError(
+                f"'{variable.name}' is no control for did: after adoption it holds the treatment's own effect, which "
+                "would be taken out of the estimate. Leave it out."
+            )
 
 
 def _summands(formula: str) -> list[str]:
