@@ -69,7 +69,7 @@ def main() -> int:
             "peer": with_single_blas(partial(peer, frame, signals)),
         }
         agree &= np.allclose(screen()[COLUMNS], calls["peer"](), rtol=1e-8, atol=1e-10)
-        seconds = in_turns(calls, args.repeats, budget=20)
+        seconds = in_turns(calls, args.repeats, budget=8)
         speed_up = figure(seconds["peer"] / seconds["fwl"], "x")
         lines.append([f"{len(signals)} signals, {case}", *(figure(seconds[tool]) for tool in calls), speed_up])
     print(f"{args.rows:,} rows, seed {args.seed}, best of {args.repeats}. {machine(['fwl', 'polars'])}.\n")

@@ -78,8 +78,9 @@ def leave_at_once(status: object) -> None:
     """End the process without taking its modules apart. It returns if a profiler or a debugger is watching."""
     if isinstance(status, int) and not (sys.getprofile() or sys.gettrace()):
         atexit._run_exitfuncs()
-        sys.stdout.flush()
-        sys.stderr.flush()
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError):  # the command has flushed its own output, and told of any failure
+                stream.flush()
         os._exit(status)
 
 
