@@ -186,3 +186,9 @@ def test_a_coefficient_that_rests_on_few_rows_is_shrunk_but_keeps_its_sign(famil
     formula, frame, _ = random_design(90, binary=True)
     fit = getattr(fwl, family)(formula, frame)
     assert (fit.coef() / pd.Series(fit.to_dict()["uncorrected"])).between(0, 1.2).all()
+
+
+@pytest.mark.parametrize("family", BINARY)
+def test_no_term_is_identified(family):
+    with pytest.raises(fwl.FwlError, match="No term is identified"):
+        getattr(fwl, family)("y ~ group | unit", PANEL.assign(group=PANEL.unit % 3))

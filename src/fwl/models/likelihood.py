@@ -113,19 +113,20 @@ def fit_on_sample(spec: Spec, sample: Sample, estimator: Estimator, options: Lik
         problem, roles = problem_of(spec, sample, options)
         maximum = finite_maximum(sample, problem, spec.outcome, drop_singletons=options.drop_singletons)
         separating = separating_columns(maximum.design, sample, problem.regressors)
-        model = estimate_finite(maximum.design, roles, separating)
         correction = leftover = None
-        is_biased = options.corrects_bias and spec.effects and problem.regressors
-        history = history_of(maximum, sample, problem, options.correction_lags) if is_biased else None
-        if is_biased and why_no_correction(maximum):
-            leftover = left_without_correction(maximum, history)
-        elif is_biased:
-            kept, problem, steps, start = maximum.sample, maximum.problem, maximum.steps, start_from(maximum.design)
-            index, correction, leftover = corrected(maximum, model, history, kept_share=kept.nobs / sample.nobs)
-            del maximum, model  # two designs are never in memory together
-            design = working_design(kept, problem, index, start=start)
-            maximum = Maximum(problem=problem, sample=kept, index=index, design=design, steps=steps)
-            model = at_index(estimate_finite(design, roles, separating), index)
+        if options.corrects_bias and spec.effects and problem.regressors:
+            history = history_of(maximum, sample, problem, options.correction_lags)
+            kept, problem, steps = maximum.sample, maximum.problem, maximum.steps
+            if why_no_correction(maximum):
+                leftover = left_without_correction(maximum, history, kept_share=kept.nobs / sample.nobs)
+            else:
+                index, correction, leftover = corrected(maximum, history, kept_share=kept.nobs / sample.nobs)
+                start = start_from(maximum.design)
+                del maximum  # two designs are never in memory together
+                design = working_design(kept, problem, index, start=start)
+                maximum = Maximum(problem=problem, sample=kept, index=index, design=design, steps=steps)
+        model = estimate_finite(maximum.design, roles, separating)
+        model = model if correction is None else at_index(model, maximum.index)
         goodness = goodness_of(maximum.sample, maximum.problem, maximum.index)
     regression = finished(spec, model, estimator)
     maximum.sample.exposed = True

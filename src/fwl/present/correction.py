@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from fwl.estimation.incidental.correction import why_no_correction
@@ -41,7 +40,7 @@ def plain_estimates(likelihood: Likelihood) -> list[float]:
     regression, correction = likelihood.regression, likelihood.correction
     if correction is None:
         return regression.table.estimates.tolist()
-    return [correction.estimates.get(term, math.nan) for term in regression.terms]
+    return regression.by_term(correction.plain.coefficients[regression.estimate.reported]).tolist()
 
 
 def correction_figures(likelihood: Likelihood) -> dict[str, Any]:

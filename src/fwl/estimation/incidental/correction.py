@@ -36,7 +36,6 @@ class Correction:
     """How a fit was corrected."""
 
     plain: LinearIndex  # at the maximum of the likelihood
-    estimates: dict[str, float]  # the reported coefficients there
     history: History | None
     iterated: bool  # whether the bias was estimated at the corrected coefficients
 
@@ -50,22 +49,17 @@ def why_no_correction(maximum: Maximum) -> str | None:
 
 
 def corrected(
-    maximum: Maximum, model: ModelEstimate, history: History | None, *, kept_share: float
+    maximum: Maximum, history: History | None, *, kept_share: float
 ) -> tuple[LinearIndex, Correction, Leftover]:
     """The index at the corrected coefficients, with its effects fitted again, and the bias that it still has.
 
-    `model` is that of the plain maximum, whose rows are `kept_share` of those before separation.
+    The maximum's rows are `kept_share` of those before separation.
     """
     plain, bias, index = maximum.index, bias_at(maximum, history), None
     if not _is_large(bias.step, maximum):
         with suppress(NotConverged):
             index = index_at(maximum, plain.coefficients + bias.step)
-    correction = Correction(
-        plain=plain,
-        estimates=dict(zip(model.estimate.names, model.estimate.coefficients.tolist(), strict=True)),
-        history=history,
-        iterated=index is None,
-    )
+    correction = Correction(plain=plain, history=history, iterated=index is None)
     if index is None:
         index, bias = _iterated(maximum, bias.step, history)
     return index, correction, left_by_correction(maximum, bias, history, kept_share=kept_share)

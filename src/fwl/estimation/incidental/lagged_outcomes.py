@@ -22,8 +22,8 @@ _AGREEMENT, _LEAST_PAIRS = 0.85, 10
 # In rows of no known order it may be if its levels' sums stray from the outcome's by under this share of what chance
 # gives, among this many rows in which the two differ, and have this correlation with them.
 _OF_CHANCE, _LEAST_DIFFERENT, _LEAST_CORRELATION = 0.3, 60, 0.6
-# In levels this long, the bias is too small to matter.
-_LONG = 2000
+# A lag's bias is about 2 root(N / T) standard errors, so it is nothing where T is this many times N.
+_LONG = 50
 
 
 class Dummy(NamedTuple):
@@ -72,7 +72,7 @@ def _some_values(values: np.ndarray) -> set[float]:
 def tracking_the_outcome(sample: Sample, problem: Problem, dummies: Sequence[Dummy], unit: Absorbed) -> list[Dummy]:
     """The dummies whose count in nearly every level is within one of the outcome's, as that of its lag is."""
     (levels,) = sample.levels([unit.key])
-    if not dummies or sample.size > _LONG * levels.size:
+    if not dummies or sample.size > _LONG * levels.size**2:
         return []
 
     def work(blocks: Iterator[BlockRange]) -> list[np.ndarray]:

@@ -57,10 +57,10 @@ def left_by_correction(maximum: Maximum, bias: Bias, history: History | None, *,
     return Leftover(np.copysign(size, bias.step), leverage)
 
 
-def left_without_correction(maximum: Maximum, history: History | None) -> Leftover:
+def left_without_correction(maximum: Maximum, history: History | None, *, kept_share: float) -> Leftover:
     """The whole bias, where no correction is known."""
     leverage = min(maximum.design.absorbed_rank / maximum.sample.nobs, _MOST_LEVERAGE)
-    share = _UNCORRECTED * leverage
+    share = _UNCORRECTED * leverage / (1.0 if isinstance(maximum.problem.family, Logit) else kept_share)
     size = share / (1 + share) * np.abs(maximum.index.coefficients)
     for dummy in history.lagged_outcomes if history else ():
         # Nickell's bias: each outcome raises its unit's effect, which takes that much from the next period.
