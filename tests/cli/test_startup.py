@@ -1,6 +1,5 @@
 """What a command does to its own process to start and end sooner changes no result."""
 
-import dataclasses
 import json
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import fwl
-from fwl.cli import startup
 from fwl.data.needs import as_ids
 from fwl.data.read import ahead, read_columns
 from fwl.data.write import write_beside
@@ -73,14 +71,3 @@ def test_preloaded_functions_are_those_of_scipy_which_still_loads():
     )
     ours, is_same, theirs = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert (float(ours), is_same) == (pytest.approx(float(theirs), rel=1e-14), "True")
-
-
-def test_a_dataclass_compiled_on_use_behaves_as_any_other(monkeypatch):
-    monkeypatch.setattr(dataclasses, "_create_fn", getattr(dataclasses, "_create_fn", None), raising=False)
-    startup.compile_dataclasses_on_use()
-    Point = dataclasses.make_dataclass("Point", ["x", "y"], frozen=True, order=True)
-    assert {Point(1, 2), Point(x=1, y=2)} == {Point(1, 2)}
-    assert Point(1, 2) < Point(1, 3)
-    assert repr(Point(1, 2)) == "Point(x=1, y=2)"
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        Point(1, 2).x = 0

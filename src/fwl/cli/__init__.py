@@ -46,7 +46,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     owns_process = arguments is None
     if owns_process:
         startup.collect_less_garbage()
-        startup.compile_dataclasses_on_use()
         startup.let_idle_blas_sleep()
     with plain_failures():
         from fwl.cli.app import application  # imported here so that an early Ctrl-C is quiet too

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import atexit
-import dataclasses
 import gc
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
 from importlib.util import LazyLoader, find_spec, module_from_spec
 from pathlib import Path
@@ -24,24 +21,6 @@ def collect_less_garbage() -> None:
     """Searching the imported libraries for garbage, again and again and at exit, takes a third of a small command."""
     gc.set_threshold(700, 300, 100)
     atexit.register(gc.freeze)
-
-
-def compile_dataclasses_on_use() -> None:
-    """Before 3.13, Python compiles up to six methods for each dataclass, one by one. Most are never called."""
-    create = getattr(dataclasses, "_create_fn", None)
-    if create is None:
-        return
-
-    def create_later(name: str, *parts: Any, **options: Any) -> Callable[..., Any]:
-        compiled = cache(lambda: create(name, *parts, **options))
-
-        def method(*arguments: Any) -> Any:
-            return compiled()(*arguments)
-
-        method.__name__ = name
-        return compiled() if name == "__init__" else method  # a constructor's signature is read at once
-
-    vars(dataclasses)["_create_fn"] = create_later
 
 
 def preload_distributions() -> None:

@@ -195,6 +195,8 @@ class Values:
 
     def _remember(self, form: str, variable: Variable, make: Callable[[], T]) -> T:
         """Keep a result with the table, where other fits find it unless they have learnt something else."""
+        if variable.code is None:  # a bare column depends on nothing else
+            return self.table.remember((form, variable.columns), make)
         among = (self.groups, self.beforehand.where)
         learnt = (self.states.get(variable.plain), among) if variable.reads_other_rows else None
         before = self.beforehand
