@@ -78,3 +78,13 @@ def test_a_slope_that_really_differs_keeps_its_degree_of_freedom(size):
     ref = oracle.fit(frame, "y", ["x"], absorb=["person[age]", "month"])
     assert fit.df_resid == ref.df_resid
     assert_close(fit.resid(), ref.resid)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e-7])
+def test_few_steps_of_a_tiny_unit_are_not_rounded_values(unit):
+    frame = ageing(8, 60).assign(dose=lambda rows: rows.month % 4)
+    frame["near"] = frame.x + frame.dose + 1e-4 * np.random.default_rng(0).normal(size=len(frame))
+    formula = "y ~ x + near | person[dose]"
+    assert_close(
+        fwl.regress(formula, frame.assign(dose=frame.dose * unit)).coef(), fwl.regress(formula, frame).coef(), 1e-6
+    )

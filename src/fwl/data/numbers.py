@@ -26,6 +26,8 @@ _MANY_BITS = 20
 _WITNESSES = 3
 # Values that end after this many decimals were rounded to them. With fewer they are taken as exact, as prices are.
 _ROUNDED_DECIMALS = range(4, 11)
+# Values within this many of their last place are counts of a small unit, such as basis points, and are exact too.
+_FEW_STEPS = 1000
 
 
 class NumericView:
@@ -180,7 +182,8 @@ def decimal_step(values: np.ndarray) -> float:
     slack = 4 * np.spacing(np.abs(values))
     for decimals in range(_ROUNDED_DECIMALS.stop):
         if (np.abs(values.round(decimals) - values) <= slack).all():
-            return 10.0**-decimals if decimals in _ROUNDED_DECIMALS else 0.0
+            step = 10.0**-decimals
+            return step if decimals in _ROUNDED_DECIMALS and np.abs(values).max() > _FEW_STEPS * step else 0.0
     return 0.0
 
 
