@@ -90,3 +90,17 @@ def test_summary_table_and_plot(counts):
 def test_refusals(call, cause):
     with pytest.raises(fwl.FwlError, match=cause):
         call()
+
+
+def test_an_offset_in_new_rows_follows_the_rules_of_a_term():
+    lagged = fit("poisson", "x | unit", exposure="lag(area)", unit="unit", time="period")
+    close(lagged.predict(PANEL[::-1])[::-1], lagged.fitted())
+    with pytest.raises(fwl.FwlError, match="may depend on other rows"):
+        fit("poisson", "x", offset="off - off.mean()").predict(PANEL.head(2))
+    with pytest.raises(fwl.FwlError, match="offset='log"):
+        fit("poisson", "x + offset(log(area))")
+
+
+def test_a_table_names_the_family_and_the_offset():
+    lines = [line.split() for line in fwl.table([fit("poisson", "x", exposure="area")]).splitlines()]
+    assert ["Method", "Poisson"] in lines and ["Offset", "log(area)"] in lines

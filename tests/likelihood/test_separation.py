@@ -34,6 +34,11 @@ def test_random_designs_agree_with_a_linear_programme(family):
     assert verdicts.count("none") and verdicts.count("some") >= 3
 
 
+@pytest.mark.parametrize("seed", [108, 203, 257])
+def test_designs_with_no_finite_term_or_with_slopes_in_tiny_units(seed):
+    assert verdict_on("poisson", seed) == "some"
+
+
 @pytest.fixture
 def panel():
     """In kind 2, and wherever `a` exceeds `z`, both outcomes are zero."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from fwl.data.sources.opening import open_source
 from fwl.data.table import Table
 from fwl.errors import FwlError, warn
 from fwl.estimation.solve import Estimate, solve
+from fwl.formula.variable import Variable
 from fwl.projection.dummies import moved_rows
 from fwl.projection.sweep import rows_of
 from fwl.sample.build import require_rows_for_lags
@@ -28,10 +30,13 @@ _BROKEN_OVER_NOISE = 1e3
 # Its effects are not pinned down if a free direction moves their sum by this share of its parts.
 _MOVED = 1e-5
 
+# From the linear predictions in a partition's sample rows to those that are wanted.
+Finish = Callable[[SamplePartition, np.ndarray], np.ndarray]
 
-def predict(estimate: Estimate, data: Any) -> Any:
-    """One value per row of `data`, laid out as the caller would hold it."""
-    predictor, sample = Predictor(estimate), estimate.design.sample
+
+def predict(estimate: Estimate, data: Any, finish: Finish | None = None, *, also: Sequence[Variable] = ()) -> Any:
+    """One value per row of `data`, laid out as the caller would hold it. `finish` may read the numbers in `also`."""
+    predictor, sample = _Predictor(estimate, finish, also), estimate.design.sample
     index = predictor.rules.lag_index
     needs = sample.needs([*predictor.rules.roles, *(variable for variable, _ in (index.roles if index else ()))])
     source = open_source(data, needs)
@@ -40,10 +45,11 @@ def predict(estimate: Estimate, data: Any) -> Any:
     return source.per_row(predictor, "predicted", needs, sample.threads)
 
 
-class Predictor:
+class _Predictor:
     """All that a prediction needs. It is small enough to send to a worker."""
 
-    def __init__(self, estimate: Estimate) -> None:
+    def __init__(self, estimate: Estimate, finish: Finish | None, also: Sequence[Variable]) -> None:
+        self.finish = finish
         design, sample = estimate.design, estimate.design.sample
         # New rows have no outcome and need no instruments: ones stand in, and are taken out again.
         used = {*estimate.regressors, *estimate.dependent}
@@ -56,7 +62,7 @@ class Predictor:
         self.bins = {levels: bins for levels, bins in outer_bins(columns).items() if levels not in absorbed}
         self.levels = list(dict.fromkeys([*categories, *absorbed]))
         self.rules = SampleRules(
-            tuple(dict.fromkeys([*numbers, *slopes])),
+            tuple(dict.fromkeys([*numbers, *slopes, *also])),
             keys=tuple(levels.key for levels in self.levels),
             states=sample.rules.states,
             beforehand=replace(sample.rules.beforehand, where=None),
@@ -84,7 +90,7 @@ class Predictor:
         predictions = 1 - swept[:, 0]
         predictions[(np.abs(swept[:, 1:]) > self.slack).any(axis=1)] = np.nan
         predictions[self._unidentified_effects(partition)] = np.nan
-        return partition.spread(predictions)
+        return partition.spread(predictions if self.finish is None else self.finish(partition, predictions))
 
     def _usable_rows(self, table: Table) -> SamplePartition:
         """The rows that have every number, and only levels that the fit saw or that fall in its bins."""

@@ -66,6 +66,7 @@ MISPLACED = {
     "ib": "write Stata's ib(2003).year as i(year, ref=2003).",
     "ln": "write log(x).",
     "factor": "write C(g).",
+    "offset": "give it to poisson, logit or probit beside the formula, as in offset='log(pop)' or --offset.",
     **dict.fromkeys(
         _names("sw sw0 csw csw0 mvsw"),
         "steps make several models. Fit them with fwl.regress_many, and make each a whole term or effect: "

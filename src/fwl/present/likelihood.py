@@ -59,4 +59,11 @@ def table_column(likelihood: Likelihood) -> TableColumn:
     figures = shared | statistics(likelihood) | {"mean": likelihood.goodness.outcome_mean}
     weight = likelihood.maximum.sample.rules.weight
     method = likelihood.options.family.name + (", corrected" if likelihood.correction else "")
-    return replace(column, method=method, weights=weight.name if weight else "", statistics=figures)
+    offset = likelihood.maximum.problem.offset
+    return replace(
+        column,
+        method=method,
+        statistics=figures,
+        weights=weight.name if weight else "",
+        offset=offset.name if offset else "",
+    )

@@ -7,39 +7,23 @@ from typing import Any
 import numpy as np
 
 from fwl.checks import one_of
-from fwl.data.needs import Role, combine
-from fwl.data.sources.opening import open_source
-from fwl.data.table import Table
+from fwl.estimation import predict as linear
 from fwl.estimation.likelihood.problem import BLOCK_ROWS, Problem, check_exposure, in_block
 from fwl.estimation.likelihood.rows import SCALES
-from fwl.estimation.predict import Predictor
 from fwl.estimation.solve import Estimate
 from fwl.sample.partition import SamplePartition
-from fwl.sample.scan import SampleRules, scan_partition
 
 
 def predict(problem: Problem, estimate: Estimate, data: Any, scale: str) -> Any:
     """The working regression's predictions plus the offset, on the scale of the link or of the outcome."""
-    on_link = one_of(scale, "scale", SCALES) == "link"
-    linear, sample, offset = Predictor(estimate), estimate.design.sample, problem.offset
-    rules = SampleRules(() if offset is None else tuple(offset.variables), states=sample.rules.states)
+    on_link, family, offset = one_of(scale, "scale", SCALES) == "link", problem.family, problem.offset
 
-    def offsets(table: Table) -> np.ndarray:
-        assert offset is not None
-        values = rules.values(table)
-        partition = SamplePartition(values, 0, scan_partition(values, rules, 1, streamed=False).mask(), None)
-        found = np.empty(partition.size)
-        for block in partition.block_ranges(BLOCK_ROWS):
-            check_exposure(offset, block)
-            found[block.start : block.stop] = in_block(offset, block)
-        return partition.spread(found)
-
-    def compute(position: int, table: Table) -> np.ndarray:
-        eta = linear(position, table)
+    def finish(partition: SamplePartition, eta: np.ndarray) -> np.ndarray:
         if offset is not None:
-            eta += offsets(table)
+            for block in partition.block_ranges(BLOCK_ROWS):
+                check_exposure(offset, block)
+                eta[block.start : block.stop] += in_block(offset, block)
         with np.errstate(over="ignore"):
-            return eta if on_link else problem.family.mean(eta)
+            return eta if on_link else family.mean(eta)
 
-    needs = combine(sample.needs(linear.rules.roles), sample.needs(rules.numbers, Role.NUMBER))
-    return open_source(data, needs).per_row(compute, "predicted", needs, sample.threads)
+    return linear.predict(estimate, data, finish, also=() if offset is None else offset.variables)

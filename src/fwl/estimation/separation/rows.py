@@ -22,8 +22,8 @@ def require_rows(sample: Sample, outcome: str) -> Sample:
         raise NotEstimable("Every row is a singleton, which the absorbed effects fit exactly. Absorb coarser effects.")
     raise NotEstimable(
         f"No rows are left to estimate from: '{outcome}' is predicted perfectly in {separated:,} rows, which are "
-        "separated, and any others are singletons. No coefficient has a finite estimate. The outcome must vary within "
-        "some absorbed levels, in a way that the regressors do not give away."
+        "separated, and any others are singletons. No coefficient has a finite estimate. The outcome must vary, within "
+        "any absorbed levels, in a way that the regressors do not give away."
     )
 
 

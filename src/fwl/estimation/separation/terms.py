@@ -81,7 +81,9 @@ def estimate_finite(design: Design, roles: Roles, separating: dict[int, str]) ->
     if not separating:
         return estimate_with_levels(design, roles)
     focal = [column for column in roles.focal if column not in separating]
-    controls = roles.controls + [column for column in roles.focal if column in separating]
+    if set(focal) <= design.factor.select(roles.exogenous).dependent.keys():
+        focal = []  # a refusal of these as collinear would not tell of the separation
+    controls = roles.controls + [column for column in roles.focal if column not in focal]
     model = estimate_with_levels(design, replace(roles, controls=controls, focal=focal))
     finite = [row for row, column in enumerate(model.estimate.reported) if column not in separating]
     dropped = model.dropped | {design.columns[column].name: reason for column, reason in sorted(separating.items())}

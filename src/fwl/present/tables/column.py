@@ -31,6 +31,7 @@ class TableColumn:
     effects: Sequence[str] = ()  # as `effect_names` gives them
     instruments: Sequence[str] = ()
     weights: str = ""
+    offset: str = ""
     statistics: Mapping[str, Statistic] = field(default_factory=dict)  # by the names that `stats=` takes
     owners: Mapping[str, str] = field(default_factory=dict)  # the term of the formula that gave each coefficient
     variables: Sequence[str] = ()  # the formula's variables, whose names are not taken apart

@@ -174,6 +174,8 @@ def _model_rows(columns: Sequence[TableColumn], variables: set[str], labeller: L
             rows.append(TableRow(_title(kind, name, subject, labeller), cells))
     if any(column.weights for column in columns):
         rows.append(TableRow(labeller.name("Weights"), [labeller.name(column.weights) for column in columns]))
+    if any(column.offset for column in columns):
+        rows.append(TableRow(labeller.name("Offset"), [labeller.name(column.offset) for column in columns]))
     return rows
 
 
