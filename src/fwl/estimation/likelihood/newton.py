@@ -42,6 +42,8 @@ _MOST_STALLS, _SETTLED, _AS_BEFORE = 3, 0.02, 0.7
 class NotConverged(NotEstimable):
     """A likelihood whose maximum was not found, most often because some rows are separated and it has none."""
 
+    drift: LinearIndex | None = None  # the last step, if some rows kept moving while the others settled
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Maximum:
@@ -103,7 +105,7 @@ def _iterate(sample: Sample, problem: Problem, index: LinearIndex, *, first: boo
         is_stalled = point.mean_move < _SETTLED and point.most_move > max(_AS_BEFORE * most_move, _MOST_MOVE)
         stalls = stalls + 1 if is_stalled else 0
         if stalls >= _MOST_STALLS and not patient:
-            break
+            raise _failure(problem, "some rows seem to be separated", drift=step)
         move, most_move = point.mean_move, point.most_move
         if not (_is_no_worse(point, loss) or (most_move < _SURE_MOVE and not first)):
             # Only an exact step of Newton's is sure to lead downhill.
@@ -146,9 +148,11 @@ def _shorter_step(
     return origin
 
 
-def _failure(problem: Problem, cause: str) -> NotConverged:
-    return NotConverged(
+def _failure(problem: Problem, cause: str, *, drift: LinearIndex | None = None) -> NotConverged:
+    failure = NotConverged(
         f"The {problem.family.name} model of '{problem.outcome.name}' did not converge: {cause}. Some fitted values "
         "lie too near a bound, or too far below the others, for double precision. Look for outliers in the outcome, "
         "the terms and any offset, and for terms that all but predict the outcome."
     )
+    failure.drift = drift
+    return failure

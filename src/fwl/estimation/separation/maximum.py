@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from fwl.errors import FwlError
-from fwl.estimation.likelihood.newton import Maximum, maximise
+from fwl.estimation.likelihood.newton import Maximum, NotConverged, maximise
 from fwl.estimation.likelihood.problem import Problem
 from fwl.estimation.separation.levels import without_separated_levels
 from fwl.estimation.separation.search import without_separated
@@ -32,12 +31,15 @@ def finite_maximum(sample: Sample, problem: Problem, outcome: Variable, *, drop_
         sample = without_separated_levels(sample, outcome, binary=binary, drop_singletons=drop_singletons)
         if sample is not whole:
             problem = replace(problem, regressors=tuple(carried_over(regressors, sample)))
-        maximum = None
-        with suppress(FwlError):  # a refusal that separation did not cause comes again below
+        maximum = moves = None
+        try:
             maximum = maximise(sample, problem)
+        except FwlError as error:  # a refusal that separation did not cause comes again below
+            if isinstance(error, NotConverged) and error.drift is not None:
+                moves = np.concatenate(sample.map(error.drift.rows, problem.variables))
         if maximum is not None and _sees_every_row(maximum):
             return maximum
-        smaller = without_separated(sample, problem.regressors, outcome, binary=binary)
+        smaller = without_separated(sample, problem.regressors, outcome, binary=binary, moves=moves)
         if smaller is sample:
             return maximum or maximise(sample, problem, patient=True)
         sample = smaller

@@ -12,6 +12,7 @@ Either answer thus comes with its proof, and neither depends on units.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -39,6 +40,8 @@ _FAINT, _HEAVIER = 1e-7, 1e4
 # Full steps are quickest but can cycle, so after this many with no row pinned each one's length is chosen.
 _FULL_STEPS, _LONGEST_STEP = 12, 1e6
 _MOST_STEPS = 1000
+# A step of Newton's moves a separated row by about 1, or in a probit by 1 over its index.
+_DRIFTING = 0.02
 
 
 class _Span:
@@ -62,14 +65,22 @@ class _Span:
         return np.concatenate(parts)
 
 
-def without_separated(sample: Sample, columns: Sequence[Column], outcome: Variable, *, binary: bool) -> Sample:
+def without_separated(
+    sample: Sample, columns: Sequence[Column], outcome: Variable, *, binary: bool, moves: np.ndarray | None = None
+) -> Sample:
     """The sample less its separated rows; the same object if it has none. `CONSTANT` may only come first.
 
-    Rows that move less than a ten-millionth as far as others may be missed, so ask again of a sample that has shrunk.
+    `moves` is a step of Newton's in each row. The rows that it took towards their bound are tried first, and alone.
+    That, or a row that moves a ten-millionth as far as others, may leave some, so ask again of a sample that shrank.
     """
     positive = np.concatenate(sample.map(lambda one: one.number(outcome) if one.size else np.zeros(0), [outcome])) > 0
-    span = _Span(sample, columns)
-    separated = _search(span, signs=np.where(positive, 1.0, -1.0), is_open=~positive | binary)
+    span, signs, at_bound = _Span(sample, columns), np.where(positive, 1.0, -1.0), ~positive | binary
+    separated = np.zeros(len(signs), bool)
+    if moves is not None:
+        with suppress(NotEstimable):
+            separated = _search(span, signs, is_open=at_bound & (signs * moves > _DRIFTING))
+    if not separated.any():
+        separated = _search(span, signs, is_open=at_bound)
     if not separated.any():
         return sample
     stays = by_partition(sample, ~separated)
