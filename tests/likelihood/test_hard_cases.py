@@ -6,6 +6,7 @@ import pytest
 from choices import FAMILIES, PANEL, close, fit
 
 import fwl
+from fwl.estimation.likelihood.chord import chord_step
 
 MODEL = "x + z | unit + half"
 
@@ -57,3 +58,19 @@ def test_it_refuses_and_never_returns_unconverged(monkeypatch):
     monkeypatch.setattr("fwl.estimation.likelihood.newton._MOST_STEPS", 2)
     with pytest.raises(fwl.FwlError, match="did not converge"):
         fit("poisson", "x + z")
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w", "offset": "off"}])
+def test_a_chord_step_lands_near_where_newtons_would(options, monkeypatch):
+    def watched(problem, design, point):
+        if nearer := chord_step(problem, design, point):
+            steps.append([index.rows(design.sample.partition()) for index in (point.index, nearer)])
+        return nearer
+
+    steps = []
+    monkeypatch.setattr("fwl.estimation.likelihood.small._MOST_VALUES", 0)
+    monkeypatch.setattr("fwl.estimation.likelihood.chord._WORTH_A_STEP", 1e-12)
+    monkeypatch.setattr("fwl.estimation.likelihood.newton.chord_step", watched)
+    best = fit("logit", MODEL, **options).fitted("link").to_numpy()
+    before, after = np.abs(steps[0] - best).max(axis=1)
+    assert after < before / 30

@@ -12,6 +12,7 @@ from separated import plain_fit, verdict_on
 
 import fwl
 from fwl.errors import NotEstimable
+from fwl.estimation.separation import search
 
 pytestmark = pytest.mark.filterwarnings("ignore::fwl.errors.FwlWarning")
 FOLDER = os.environ.get("FWL_SEPARATION_DIR")
@@ -133,3 +134,13 @@ def test_streamed_data(panel, tmp_path, monkeypatch):
     assert np.asarray(sources.to_pandas(fit.separated)).tolist() == expected.separated.tolist()
     assert fit.dropped_terms == expected.dropped_terms
     np.testing.assert_allclose(fit.coef(), expected.coef(), rtol=1e-7)
+
+
+@pytest.mark.parametrize("family", OUTCOMES)
+def test_a_separating_dummy_takes_one_linear_fit(family, monkeypatch):
+    fits, residuals = [], search._Span.residuals
+    monkeypatch.setattr(search._Span, "residuals", lambda *arguments: fits.append(1) or residuals(*arguments))
+    outcome = OUTCOMES[family]
+    frame = choice_panel().assign(never=lambda rows: (rows[outcome] == 0) & (rows.kind == 0))
+    assert plain_fit(family, f"{outcome} ~ x + never | unit + half", frame).separated.equals(frame.never)
+    assert len(fits) == 1

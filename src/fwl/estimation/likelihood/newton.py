@@ -9,11 +9,12 @@ import numpy as np
 from fwl import progress
 from fwl.errors import NotEstimable, Unsolvable
 from fwl.estimation.design import Design
+from fwl.estimation.likelihood.chord import chord_step
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.point import Point, evaluate, flat_index, shifted
 from fwl.estimation.likelihood.problem import Problem
 from fwl.estimation.likelihood.small import small_start
-from fwl.estimation.likelihood.working import start_from, working_design
+from fwl.estimation.likelihood.working import new_room, start_from, working_design
 from fwl.estimation.solve import solve
 from fwl.sample.sample import Sample
 
@@ -26,8 +27,9 @@ _MOST_MOVE_IF_FEW, _FEW_ROWS = 5e-8, 5000
 _IF_STUCK = 30
 # Only after a step that moves the index less than these, on average and at most, can the next be the last.
 _NEAR, _NEAR_IN_ALL = 1e-3, 1e-2
-# A solve's error, as a share of the columns: at most, and times the fourth power of the last step's mean move.
-_LOOSEST, _OF_MOVE = 1e-3, 1e-2
+# A solve's error, as a share of the columns: this, times the square of what the step is likely to move, which is
+# the last one's mean move times its largest.
+_LOOSEST = 1e-4
 # A step that moves no row by more than this lowers the loss, though rounding may hide that.
 _SURE_MOVE = 0.2
 # Any other may raise the loss by this share, which is its rounding.
@@ -84,23 +86,27 @@ def _confirmed(sample: Sample, problem: Problem, index: LinearIndex) -> Maximum 
 
 
 def _iterate(sample: Sample, problem: Problem, index: LinearIndex, *, first: bool, patient: bool) -> Maximum:
-    point = evaluate(sample, problem, index, far=True)
+    # All steps write to the same arrays. The working outcome's is spare once a step that is not the last is solved.
+    room = None if sample.streamed else new_room(sample.partition())
+    spare = None if room is None else room[1][: sample.size]
+    point = evaluate(sample, problem, index, spare=spare)
     move, most_move = (np.inf if first else 0.0), np.inf  # of the last step; `move` is 0 if the next must be exact
-    stalls, start = 0, None
+    stalls, start, nearer = 0, None, None
     for steps in range(1, _MOST_STEPS + 1):
-        index, loss = point.index if first and problem.family.binary else shifted(sample, problem, point), point.loss
-        far = move > _NEAR or max([point.most_move, *point.level_moves()]) > _NEAR_IN_ALL
-        tolerance = min(_LOOSEST, _OF_MOVE * min(move, 1.0) ** 4)
-        del point
         design = step = None  # two steps' arrays are never in memory together
+        index = nearer or (point.index if first and problem.family.binary else shifted(sample, problem, point))
+        far = not nearer and (move > _NEAR or max([point.most_move, *point.level_moves()]) > _NEAR_IN_ALL)
+        tolerance = _LOOSEST * (min(move, 1.0) * min(most_move, 1.0)) ** 2 if far else 0.0
+        loss = point.loss
+        del point
         with progress.stage(f"{problem.family.name}, step {steps}"):
-            design = working_design(sample, problem, index, first=first, start=start, tolerance=tolerance)
-            step, start, effects = _step(index, design), start_from(design), design.swept.effects
-            exact = not first and not (move > _NEAR and effects and effects.iterative)
-            design, effects = None if far else design, None
-            point = evaluate(sample, problem, index.plus(step), step, far=far)
+            design = working_design(sample, problem, index, first=first, start=start, tolerance=tolerance, room=room)
+            step, start = _step(index, design), start_from(design)
+            exact = not first and not (move > _NEAR and design.swept.effects and design.swept.effects.iterative)
+            point = evaluate(sample, problem, index.plus(step), step, spare=spare if far else None)
+            nearer = None if first else chord_step(problem, design, point)
         is_stuck = point.mean_move > move / 2 > 0
-        if design is not None and _has_converged(point, sample.size, stuck=is_stuck):
+        if not far and _has_converged(point, sample.size, stuck=is_stuck):
             return Maximum(problem=problem, sample=sample, index=point.index, design=design, steps=steps)
         is_stalled = point.mean_move < _SETTLED and point.most_move > max(_AS_BEFORE * most_move, _MOST_MOVE)
         stalls = stalls + 1 if is_stalled else 0
@@ -138,10 +144,10 @@ def _shorter_step(
     sample: Sample, problem: Problem, index: LinearIndex, step: LinearIndex, most_move: float, *, halvings: int
 ) -> Point:
     """The first of ever shorter steps from an index that does not raise the loss, or else the index itself."""
-    origin = evaluate(sample, problem, index, far=True)
+    origin = evaluate(sample, problem, index)
     share = min(0.5, _SAFE_MOVE / max(most_move, 1.0))
     for _ in range(halvings):
-        point = evaluate(sample, problem, index.plus(step, share), far=True)
+        point = evaluate(sample, problem, index.plus(step, share))
         if _is_no_worse(point, origin.loss):
             return point
         share /= 2
@@ -153,6 +159,7 @@ def _failure(problem: Problem, cause: str, *, drift: LinearIndex | None = None) 
         f"The {problem.family.name} model of '{problem.outcome.name}' did not converge: {cause}. Some fitted values "
         "lie too near a bound, or too far below the others, for double precision. Look for outliers in the outcome, "
         "the terms and any offset, and for terms that all but predict the outcome."
+        + (" An offset is on the scale of the index: give the log of a size." if problem.offset else "")
     )
     failure.drift = drift
     return failure

@@ -29,7 +29,7 @@ class Point:
     index: LinearIndex
     loss: float  # minus the log likelihood, up to a constant; NaN or infinite if it overflows
     by_level: np.ndarray  # the sums of scores and of curvatures, for each row of a table of effects
-    curvatures: list[np.ndarray]  # those by row, if `shifted` has use for them, until it has used them up
+    curvatures: np.ndarray | None  # those by row, if `shifted` has use for them; it overwrites them
     # How far the step that led here moved the index: by its root mean square under the curvatures, and at most.
     mean_move: float
     most_move: float
@@ -86,15 +86,19 @@ def flat_index(sample: Sample, problem: Problem) -> tuple[LinearIndex, float]:
 
 
 def evaluate(
-    sample: Sample, problem: Problem, index: LinearIndex, step: LinearIndex | None = None, *, far: bool = False
+    sample: Sample,
+    problem: Problem,
+    index: LinearIndex,
+    step: LinearIndex | None = None,
+    *,
+    spare: np.ndarray | None = None,
 ) -> Point:
     """The point at an index, to which `step` has led. It takes a pass.
 
-    `far` from the maximum, it keeps what `shifted` needs to move the levels of every effect.
+    Given a `spare` number for each row, it keeps there what `shifted` needs to move the levels of every effect.
     """
     layout, family = index.layout, problem.family
-    by_row = far and not (family.binary or sample.streamed) and len(problem.effects) > 1
-    curvatures = np.empty(sample.size) if by_row else None
+    curvatures = spare if not family.binary and len(problem.effects) > 1 else None
 
     def work(blocks: Iterator[BlockRange]) -> tuple[np.ndarray, np.ndarray, float]:
         sums, by_level, most_move = np.zeros(3), np.zeros((len(index.effects), 2)), 0.0
@@ -130,7 +134,7 @@ def evaluate(
         index=index,
         loss=float(loss),
         by_level=by_level,
-        curvatures=[] if curvatures is None else [curvatures],
+        curvatures=curvatures,
         mean_move=mean_move,
         most_move=float(most_move),
     )
@@ -144,7 +148,7 @@ def shifted(sample: Sample, problem: Problem, point: Point) -> LinearIndex:
     """
     index, family = point.index, problem.family
     intercepts, effects = _intercepts(index), index.effects.copy()
-    if point.curvatures:
+    if point.curvatures is not None:
         _scale_in_turn(sample, problem, point, effects)
     elif intercepts:
         rows = intercepts[int(np.argmax(point.level_moves()))]
@@ -157,8 +161,8 @@ def _scale_in_turn(sample: Sample, problem: Problem, point: Point, effects: np.n
     from fwl.kernels.index import scale_by_level
     from fwl.kernels.levels import sum_products
 
-    layout, means = point.index.layout, point.curvatures.pop()
-    assert layout is not None
+    layout, means = point.index.layout, point.curvatures
+    assert layout is not None and means is not None
     partition = sample.partition()
     for levels, rows in _ROUNDS * list(zip(layout.levels, _intercepts(point.index), strict=True))[::-1]:
         if rows.start == rows.stop:

@@ -47,7 +47,7 @@ class WorkingWeights(Reweighting):
             return self.held
 
         def make() -> list[np.ndarray]:
-            arrays = _room(partition)
+            arrays = new_room(partition)
             self.fill(partition.with_weights(self.prior).block_ranges(BLOCK_ROWS), *arrays)
             return arrays
 
@@ -89,15 +89,24 @@ class WorkingOutcome(Column):
 
 
 def working_data(
-    sample: Sample, problem: Problem, index: LinearIndex, *, typical: float = 1.0, first: bool = False
+    sample: Sample,
+    problem: Problem,
+    index: LinearIndex,
+    *,
+    typical: float = 1.0,
+    first: bool = False,
+    room: list[np.ndarray] | None = None,
 ) -> tuple[Sample, WorkingOutcome]:
-    """The sample under the working weights at an index, and the working outcome. `typical` is a row's curvature."""
+    """The sample under the working weights at an index, and the working outcome.
+
+    `typical` is a row's curvature. In memory the two are written to `room`, if that is given.
+    """
     prior = sample.rules.weight
     assert prior is None or isinstance(prior, Variable)
     centre = typical * sample.typical_weight
     weights = WorkingWeights(problem=problem, index=index, prior=prior, centre=centre, first=first)
     if not sample.streamed:
-        arrays = _room(sample.partition())
+        arrays = room or new_room(sample.partition())
 
         def work(blocks: Iterator[BlockRange]) -> int:
             weights.fill(blocks, *arrays)
@@ -116,9 +125,10 @@ def working_design(
     first: bool = False,
     start: np.ndarray | None = None,
     tolerance: float = 0.0,
+    room: list[np.ndarray] | None = None,
 ) -> Design:
     """The design of the working regression. Its effects are solved from `start`, to any looser `tolerance`."""
-    weighted, outcome = working_data(sample, problem, index, typical=problem.typical, first=first)
+    weighted, outcome = working_data(sample, problem, index, typical=problem.typical, first=first, room=room)
     columns, effects = [*problem.regressors, outcome], None
     if problem.effects:
         from fwl.projection.structure import effects_of  # imports numba
@@ -138,5 +148,6 @@ def start_from(design: Design) -> np.ndarray | None:
     return None if reader.layout is None or reader.table is None else reader.table[reader.layout.offsets[1] :].copy()
 
 
-def _room(partition: SamplePartition) -> list[np.ndarray]:
+def new_room(partition: SamplePartition) -> list[np.ndarray]:
+    """The arrays that `WorkingWeights.fill` writes."""
     return [np.empty(partition.size), np.zeros(partition.values.table.size)]
