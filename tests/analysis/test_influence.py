@@ -218,6 +218,19 @@ def test_what_overturns_is_a_refit(name, by, options):
     assert "smallest" not in str(search)
 
 
+@pytest.mark.parametrize("options", [{"singletons": "keep"}, {}, {"connected": "largest"}, {"connected": "leave-out"}])
+def test_the_refit_has_the_options_of_a_fit_that_they_took_no_row_from(options):
+    """Each firm has two rows, in a ring of years: a loss leaves singletons, and two split the ring."""
+    rng, row = np.random.default_rng(1), np.arange(240)
+    data = pd.DataFrame({"firm": row // 2, "year": (row // 6 + row % 2) % 40, "x": rng.normal(size=240)})
+    data["y"], options = 0.6 * data.x + rng.normal(size=240), options | {"vcov": "hc1"}
+    fit = fwl.regress("y ~ x | firm + year", data, **options)
+    search = fit.influence("x").overturn("significance", most=0.3)
+    again = fwl.regress(fit.formula, data, where=search.kept(), **options)
+    assert not fit.dropped_rows
+    assert_close(search.table()[["estimate", "std_error", "nobs"]].iloc[0], [*again.coef(), *again.se(), again.nobs])
+
+
 def test_planted_rows_that_mask_each_other_are_found():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=200)}).assign(y=lambda rows: -0.4 * rows.x + rng.normal(size=200))

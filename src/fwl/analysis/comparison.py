@@ -20,9 +20,11 @@ from fwl.formula.spec import span_constant
 from fwl.inference.covariance.estimator import Iid
 from fwl.inference.covariance.reliable import covariance_of
 from fwl.models.regress import Regression
-from fwl.sample.build import build_sample
+from fwl.sample.build import on_rows_of
+from fwl.sample.connected import REASONS
 from fwl.sample.sample import Sample
-from fwl.sample.scan import SINGLETON
+from fwl.sample.scan import EXCLUDED, MISSING, SINGLETON
+from fwl.sample.values import Beforehand
 
 T = TypeVar("T")
 
@@ -61,13 +63,15 @@ def _require_same_rows(small: Regression, big: Regression) -> None:
     samples = [regression.design.sample for regression in (small, big)]
     if samples[0].size == samples[1].size:
         return
-    with_singletons = {sample.size + sample.dropped_rows.get(SINGLETON, 0) for sample in samples}
-    cause = "they drop different singletons. Fit both with singletons='keep'. Or:"
-    raise FwlError(
-        f"The fits use different rows, {samples[0].size:,} and {samples[1].size:,}: "
-        f"{cause if len(with_singletons) == 1 else 'the data differ, or a column of only one has missing values.'} "
-        + _WAY_OUT
-    )
+    dropped = [sample.dropped_rows for sample in samples]
+    differing = {why for why in dropped[0] | dropped[1] if dropped[0].get(why) != dropped[1].get(why)}
+    if len({sample.size + sample.dropped_rows.get(SINGLETON, 0) for sample in samples}) == 1:
+        cause = "they drop different singletons. Fit both with singletons='keep'. Or:"
+    elif differing & {EXCLUDED, *REASONS.values()} and MISSING not in differing:
+        cause = "where= or connected= keeps other rows in each."
+    else:
+        cause = "the data differ, or a column of only one has missing values."
+    raise FwlError(f"The fits use different rows, {samples[0].size:,} and {samples[1].size:,}: {cause} {_WAY_OUT}")
 
 
 def _require_same_fit(again: Estimate, own: Regression, big: Regression) -> None:
@@ -157,7 +161,7 @@ def _added_by_span(small: Regression, big: Regression) -> tuple[Estimate | None,
 
 
 def _joint_sample(small: Regression, big: Regression) -> Sample:
-    """The bigger fit's rows, outcome and weights, fixed for the terms and effects of both."""
+    """The fits' rows under the bigger one's outcome and weights, with the terms and effects of both."""
     inner, outer = small.design.sample, big.design.sample
     rules = replace(
         outer.rules,
@@ -165,14 +169,18 @@ def _joint_sample(small: Regression, big: Regression) -> Sample:
         effects=_union(outer.rules.effects, inner.rules.effects),
         keys=_union(outer.rules.keys, inner.rules.keys),
         times=_union(outer.rules.times, inner.rules.times),
-        states={},
+        states={**inner.rules.states, **outer.rules.states},
     )
-    singletons = SINGLETON in outer.dropped_rows
+    lags = Beforehand(
+        index=outer.rules.lag_index or inner.rules.lag_index,
+        states={**inner.rules.beforehand.states, **outer.rules.beforehand.states},
+    )
+    rules = replace(rules, beforehand=lags)  # where= has had its say in the rows
     try:
-        sample = build_sample(outer.source, rules, drop_singletons=singletons, threads=outer.threads)
+        sample = on_rows_of(outer, rules)
     except FwlError:
         try:
-            sample = build_sample(inner.source, rules, drop_singletons=singletons, threads=outer.threads)
+            sample = on_rows_of(inner, rules)
         except FwlError as error:
             raise FwlError(f"To check the nesting, one fit's data must hold the columns of both. {error}") from None
     if sample.size != outer.size:

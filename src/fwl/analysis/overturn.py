@@ -156,7 +156,7 @@ class _Search:
 
     def _without(self, removed: np.ndarray) -> Trial | None:
         """A refit; None if it has no estimate, or no test where one is needed."""
-        estimate = refit(self._source.regression, self._source.column, self._cases.outside(removed))
+        estimate = refit(self._source.regression, self._source.column, self._cases.outside(removed), prune=True)
         trial = None if estimate is None else Trial(removed, estimate, self._source)
         return None if trial is None or math.isnan(self._distance(trial)) else trial
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fwl.columns.column import CONSTANT, Column, NumericFactor
+from fwl.errors import NotEstimable
 from fwl.estimation.design import design_of
 from fwl.estimation.solve import Estimate, solve
 from fwl.formula.variable import Variable
 from fwl.models.regress import Regression
+from fwl.sample.connected import pruned
 from fwl.sample.partition import SamplePartition
-from fwl.sample.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +47,20 @@ class _AsFitted(Column):
         return self.column.window(self.larger, start, stop)
 
 
-def refit(regression: Regression, column: int, keep: np.ndarray) -> Estimate | None:
+def refit(regression: Regression, column: int, keep: np.ndarray, *, prune: bool = False) -> Estimate | None:
     """The regression in the sample rows of a mask, reporting one column; None if they do not identify it.
 
-    Rows that this leaves alone in a level are dropped too, unless the fit kept such rows.
+    With `prune`, the fit's `singletons=` and `connected=` may take further rows, as in a new call.
     """
     design, whole = regression.design, regression.estimate
     partition = design.sample.partition()
     if not keep.any():
         return None
     sample = design.sample.keeping([partition.select(keep)], reason="left out")
-    if design.effects and _has_no_singletons(design.sample):
-        sample = _without_singletons(sample)
+    try:
+        sample = pruned(sample) if prune else sample
+    except NotEstimable:  # no connected set is left
+        return None
     if not sample.size:
         return None
     smaller = design_of(sample, [_AsFitted.of(one, partition) for one in design.columns], design.effects)
@@ -65,13 +68,3 @@ def refit(regression: Regression, column: int, keep: np.ndarray) -> Estimate | N
     estimate = solve(smaller, whole.outcome, whole.regressors, [column], whole.instruments)
     tied = any(column in parts for parts in estimate.dependent.values())
     return estimate if estimate.reported and not tied else None
-
-
-def _without_singletons(sample: Sample) -> Sample:
-    from fwl.sample.singletons import without_singletons  # imports numba
-
-    return without_singletons(sample)
-
-
-def _has_no_singletons(sample: Sample) -> bool:
-    return sample.remember("no singletons", lambda: _without_singletons(sample).size == sample.size)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fwl.checks import one_of, whole_number
-from fwl.errors import FwlError, NotEstimable, TooLarge, listing, notices_into, unknown, warn
+from fwl.errors import FwlError, NotEstimable, TooLarge, listing, unknown, warn
 from fwl.estimation.components.exact import exact_bias
 from fwl.estimation.components.further import FurtherColumns
 from fwl.estimation.components.leave_out import LeaveOut, Observed
@@ -23,8 +23,9 @@ from fwl.formula.spec import Absorbed
 from fwl.models.regress import Regression
 from fwl.projection.effects import Effects
 from fwl.projection.sweep import rows_of
+from fwl.sample.build import on_rows_of
 from fwl.sample.cells import cells_of
-from fwl.sample.connected import LEAVE_OUT, ConnectedRules, build_connected_sample, is_leave_out_set, linked_pair
+from fwl.sample.connected import LEAVE_OUT, connected_part, is_leave_out_set, linked_pair
 from fwl.sample.sample import Sample
 from fwl.threads import single_blas
 
@@ -174,9 +175,8 @@ def _on_leave_out_set(regression: Regression, worker: Absorbed, firm: Absorbed) 
     if is_leave_out_set(sample, worker, firm):
         _require_several_firms(sample, worker, firm)
         return regression.model, []
-    rules = ConnectedRules.of(replace(sample.rules, states={}), LEAVE_OUT, pair=(worker, firm))
-    with notices_into([]):  # the first fit has given them
-        smaller = build_connected_sample(sample.source, rules, drop_singletons=True, threads=sample.threads)
+    whole = on_rows_of(sample, sample.rules, with_singletons=True)
+    smaller = connected_part(whole, LEAVE_OUT, (worker, firm), drop_singletons=True)
     _require_several_firms(smaller, worker, firm)
     note = (
         f"The components are identified only in the leave-out connected set of '{worker.name}' and '{firm.name}', so "

@@ -52,6 +52,11 @@ class ReducedSolver:
             self.inverse = _pseudo_inverse(self.schur.matrix(), self.inverse_mass, self._rank)
             self.direct = True
 
+    def factorise(self) -> None:
+        """Precondition every later solve by a factor of the graph, unless there is a dense inverse."""
+        if self._thin is None and not self.direct:
+            self._thin = _ThinGraph(self.schur, self._effects, self.inverse_mass, plain=self._plain)
+
     def solvable(self, sums: np.ndarray) -> np.ndarray:
         """Sums by level, less in place the part that only the excluded directions could fit."""
         if self.excluded is not None:
@@ -86,7 +91,8 @@ class ReducedSolver:
             )
             if done:
                 return start
-            self._thin = _ThinGraph(self.schur, self._effects, self.inverse_mass, plain=self._plain)
+            self.factorise()
+        assert self._thin is not None
         multiply, precondition = restricted(self._thin.multiply), self._thin.precondition
         rest, _ = conjugate_gradients(
             multiply, residual, goal, inverse_mass=self.inverse_mass, precondition=precondition

@@ -30,6 +30,7 @@ from fwl.sample.singletons import without_singletons
 _CONTINUOUS_SHARE = 0.75
 _FEW_LEVELS = 4
 _MOST_CAUSES = 3  # named in a refusal
+_UNUSED = "outside the fit's sample"
 
 
 def weighting(weights: str | None, weight_kind: str = "analytic", *, data: Any) -> tuple[Variable | None, bool]:
@@ -54,7 +55,7 @@ def build_sample(source: Source, rules: SampleRules, *, drop_singletons: bool, t
     """Drop rows with a missing value or no weight, learn the stateful transforms, and drop singletons."""
     if not isinstance(source, MemorySource):
         _refuse_unstreamable(source, rules)
-    rules = _with_step(source, rules)
+    rules = _with_step(source, replace(rules, drops_singletons=drop_singletons))
     rules = _with_states_beforehand(source, rules, threads)
     if any(variable.calls for variable in rules.roles):
         rules = _with_states(source, rules, threads)
@@ -72,6 +73,27 @@ def build_sample(source: Source, rules: SampleRules, *, drop_singletons: bool, t
                 "one exactly, so no residual degrees of freedom are left. Absorb coarser effects."
             )
     return sample
+
+
+def on_rows_of(sample: Sample, rules: SampleRules, *, with_singletons: bool = False) -> Sample:
+    """Those of a sample's rows that other rules let in. The rules come with their transforms learnt.
+
+    Building afresh could give other rows: the sample may be one connected set, or common to several models.
+    """
+    if sample.streamed:
+        _refuse_unstreamable(sample.source, rules)
+    scans = sample.scans
+
+    def was_used(partition: SamplePartition) -> np.ndarray:
+        scan = scans[partition.position]
+        used = scan.mask()
+        if used is None:
+            return np.ones(partition.size, bool)
+        if with_singletons and scan.singletons is not None:
+            used[scan.singletons] = True
+        return used if partition.rows is None else used.take(partition.rows)
+
+    return _scan(sample.source, rules, sample.threads, with_levels=False).where(was_used, [], reason=_UNUSED)
 
 
 def _scan(source: Source, rules: SampleRules, threads: int, *, with_levels: bool) -> Sample:

@@ -7,7 +7,7 @@ Workers stay or leave with all their rows.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -51,10 +51,24 @@ def build_connected_sample(source: Source, rules: SampleRules, *, drop_singleton
             f"connected={rules.connected!r} needs two absorbed effects of which neither is nested in the other, "
             "as in 'y ~ x | worker + firm'."
         )
-    worker, firm = pair[0].absorbed, pair[1].absorbed
-    chosen = ConnectedRules.of(sample.rules, rules.connected, pair=(worker, firm))
-    sample = sample._on_same_rows(chosen, sample.scans)
-    return _connected_sample(sample, worker, firm, rules.connected, drop_singletons=drop_singletons)
+    chosen = pair[0].absorbed, pair[1].absorbed
+    return connected_part(sample, rules.connected, chosen, drop_singletons=drop_singletons)
+
+
+def connected_part(sample: Sample, connected: str, pair: tuple[Absorbed, Absorbed], *, drop_singletons: bool) -> Sample:
+    """One connected set of a worker and a firm, in a sample that still has its singletons."""
+    rules = ConnectedRules.of(replace(sample.rules, drops_singletons=drop_singletons), connected, pair)
+    return _connected_sample(
+        sample._on_same_rows(rules, sample.scans), *pair, connected, drop_singletons=drop_singletons
+    )
+
+
+def pruned(sample: Sample) -> Sample:
+    """What is left of a sample that has lost rows, once `connected=` and `singletons=` are applied again."""
+    rules = sample.rules
+    if isinstance(rules, ConnectedRules) and rules.pair and set(rules.pair) <= set(rules.effects):
+        return _connected_sample(sample, *rules.pair, rules.connected, drop_singletons=rules.drops_singletons)
+    return without_singletons(sample) if rules.effects and rules.drops_singletons else sample
 
 
 def _two_largest(effects: Iterable[Effect]) -> tuple[Effect, Effect] | None:

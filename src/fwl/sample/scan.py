@@ -48,6 +48,7 @@ class SampleRules:
     groups: Groups | None = None  # within which transforms are computed and learnt; their key is among `keys`
     universe: Variable | None = None  # must be true
     beforehand: Beforehand = NOTHING_BEFOREHAND
+    drops_singletons: bool = False  # what `build_sample` was asked, for a refit to do the same
 
     @property
     def id_keys(self) -> list[Key]:

@@ -27,7 +27,6 @@ LEAST_DRAWS = 2 * _GROUPS
 _TOLERANCE = 1e-5
 # With fewer movers' matches per firm than this, a factor of the graph is cheap and repays itself over many solves.
 _THIN_GRAPH = 50
-_OUT_OF_REACH = 1e-100  # a tolerance for which the solver makes that factor at once
 _FOR_LEVERAGES, _FOR_FIRMS = range(2)
 
 
@@ -66,10 +65,11 @@ class _Projections:
     def __init__(self, movers: Movers, *, draws: int, seed: int, threads: int) -> None:
         self._movers, self._draws, self._seed = movers, draws, seed
         self._threads = useful_threads(threads, len(movers.weights) * draws)
+        if len(movers.weights) < _THIN_GRAPH * len(movers.firm_weights):
+            movers.effects.solver.factorise()
         # One solve comes first, so that the solver has settled on its method when threads share it.
         contrast = np.cos(np.arange(len(movers.firm_weights)))[:, None]
-        is_thin = len(movers.weights) < _THIN_GRAPH * len(contrast)
-        movers.loadings(contrast - contrast.mean(), tolerance=_OUT_OF_REACH if is_thin else _TOLERANCE)
+        movers.loadings(contrast - contrast.mean(), tolerance=_TOLERANCE)
 
     def fitted_and_left(self) -> tuple[np.ndarray, np.ndarray]:
         """By group and match: the squares of what the firms fit of noise within workers, and of what they leave."""
