@@ -129,7 +129,7 @@ def test_past_the_limits_a_few_groups_are_refitted(monkeypatch):
 
 
 @pytest.mark.parametrize("column", ["x", "z", "y"])
-@pytest.mark.parametrize("value", [1e4, 1e6, 99999999.0])
+@pytest.mark.parametrize("value", [1e4, 1e6, 99999999.0, 1e12])
 def test_a_wild_value_is_not_taken_for_lost_identification(column, value, compiled):
     data = draw()
     data.loc[1, column] = value

@@ -19,6 +19,8 @@ from fwl.threads import checkpoint, map_threads, single_blas, split, useful_thre
 
 # The error left in a change is about this share of a standard error.
 _TOLERANCE = 1e-10
+# A residual within this multiple of the tolerance may be left to the last step, which reads no rows.
+_LAST_STEP = 100
 _MOST_STEPS = 200
 # Unknowns times groups. About ten arrays of this size are held.
 _MOST_UNKNOWNS = 30_000_000
@@ -40,10 +42,10 @@ def can_downdate(estimate: Estimate, groups: Levels) -> bool:
 
 def downdated(estimate: Estimate, groups: Levels) -> Changes:
     """The changes in an estimate's one reported coefficient. Where the solve fails, it is lost and in doubt."""
-    system = _System(estimate, groups)
     (loadings,) = estimate.loadings
     scale = np.linalg.norm(loadings)
     with single_blas():
+        system = _System(estimate, groups)
         solved, failed = _solve(system, system.each(np.append(loadings / scale, 0.0)))
     with_residuals = system.added(system.each(np.append(np.zeros_like(loadings), 1.0)))
     changes = -scale * _dots(solved, with_residuals)
@@ -86,14 +88,15 @@ class _System:
         from fwl.kernels.downdate import GroupVectors, LevelSpace, RowsByLevel, add_group_products
 
         further, count = self._further, self._count
-        given = GroupVectors(vectors[:further], np.ascontiguousarray(vectors[further:].T))
+        by_dummy = vectors[:further] if vectors[:further].any() else vectors[:0]
+        given, wanted = GroupVectors(by_dummy, np.ascontiguousarray(vectors[further:].T)), vectors.any(axis=0)
         rows = RowsByLevel(self._groups, address(self._weights), self._dummies.index, self._columns)
 
         def run(levels: tuple[int, int]) -> np.ndarray:
             starts, products = self._starts[levels[0] : levels[1] + 1], np.zeros_like(vectors)
             space = LevelSpace(np.zeros(np.diff(starts).max()), np.zeros(count, np.uint32), *np.zeros((5, count)))
             out = GroupVectors(products[:further], np.zeros_like(given.by_column))
-            add_group_products(starts, self._effects is not None, rows, given, space, out)
+            add_group_products(starts, self._effects is not None, rows, wanted, given, space, out)
             products[further:-1] = out.by_column.T[:-1]
             return products
 
@@ -133,10 +136,12 @@ def _solve(system: _System, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         left[:, failed | ~active] = 0.0
         preconditioned = system.inverse_times(left)
         previous, squares = squares, _dots(left, preconditioned)
-        active = squares > _TOLERANCE**2
+        gain = np.divide(squares, previous, out=np.ones_like(squares), where=previous > 0)
+        active = squares * np.clip(gain, _LAST_STEP**-2.0, 1.0) > _TOLERANCE**2
+        # With N's inverse for that of the smaller matrix, the last step gains about as much as the one before.
+        solved += preconditioned * ~active
         if not active.any():
             break
-        kept = np.divide(squares, previous, out=np.zeros_like(squares), where=active)
-        direction = preconditioned + kept * direction
-        n_direction = left + kept * n_direction
+        direction = (preconditioned + gain * direction) * active
+        n_direction = (left + gain * n_direction) * active
     return solved, failed | active

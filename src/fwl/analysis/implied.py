@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fwl.analysis.coefficients import estimate_of
+from fwl.analysis.derived import values_in_rows
 from fwl.analysis.names import regressor_of, require_least_squares
 from fwl.columns.column import Column
 from fwl.data.needs import Role
@@ -74,8 +75,7 @@ class _Weigher:
             return self.held
         if not partition.size:
             return RowWeights(None, np.empty(0), np.empty(0), self.squares)
-        values = self.column.window(partition, 0, partition.values.table.size)
-        treatment = values if partition.rows is None else values.take(partition.rows)
+        treatment = values_in_rows(self.column, partition)
         return RowWeights(partition.weights, rows_of(self.reader, partition, self.rx, threads), treatment, self.squares)
 
 

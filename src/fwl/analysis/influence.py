@@ -13,11 +13,13 @@ from fwl.analysis.coefficients import coefficients_of, estimate_of
 from fwl.analysis.downdate import can_downdate, downdated
 from fwl.analysis.names import Names, regressor_of
 from fwl.analysis.refit import refit
+from fwl.analysis.wild import wild_cases
 from fwl.errors import TooLarge
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance.leave_out import Changes, changes_without
 from fwl.models.regress import Regression
 from fwl.projection.sweep import rows_of
+from fwl.threads import single_blas
 
 # From this many rows on, groups are downdated by a compiled kernel.
 WORTH_COMPILING = 20_000
@@ -41,20 +43,24 @@ class LeaveOneOut:
         self.coefficient = coefficients_of(regression, [self.column])
         self.estimate, self.std_error = float(self.coefficient.estimates[0]), float(self.coefficient.errors[0])
         self.whole = estimate_of(regression, [self.column])
-        self.changes = self._changes()  # NaN where the term is not identified
+        self.changes, self.without = self._changes_and_estimates()  # NaN where the term is not identified
         self.partial_leverage = self.cases.sums(leverage_on_term(self.whole))
 
-    def _changes(self) -> np.ndarray:
+    def _changes_and_estimates(self) -> tuple[np.ndarray, np.ndarray]:
+        """Both are kept, as a wild value may make the change too large to leave digits for the estimate."""
         found = self._downdate()
         if found is None:
-            changes, doubted = np.empty(self.cases.count), np.arange(self.cases.count)
+            changes, doubted = np.zeros(self.cases.count), np.arange(self.cases.count)
         else:
             changes, doubted = np.where(found.lost, np.nan, found.changes)[:, 0], np.flatnonzero(found.doubt > 1)
             doubted = doubted[np.argsort(-found.doubt[doubted])[:_MOST_SETTLED]]
+            doubted = np.union1d(doubted, wild_cases(self.regression.design, self.cases))
+        estimates = self.estimate + changes
         for case in doubted.tolist():
             without = refit(self.regression, self.column, self.cases.outside([case]))
-            changes[case] = np.nan if without is None else without.coefficients[0] - self.estimate
-        return changes
+            estimates[case] = np.nan if without is None else without.coefficients[0]
+        changes[doubted] = estimates[doubted] - self.estimate
+        return changes, estimates
 
     def _downdate(self) -> Changes | None:
         """The changes without any refit; None if that is out of reach, and the groups are few enough to refit."""
@@ -91,7 +97,7 @@ class LeaveOneOut:
         return {
             "nobs": self.nobs[cases],
             "partial_leverage": self.partial_leverage[cases],
-            "estimate_without": self.estimate + changes,
+            "estimate_without": self.without[cases],
             "change": changes,
             "change_over_se": changes / (self.std_error or np.nan),
             "identified": ~np.isnan(changes),
@@ -102,5 +108,6 @@ def leverage_on_term(estimate: Estimate) -> np.ndarray:
     """Each sample row's share of what is left of the reported term: its weight times rx², over their sum."""
     design, partition = estimate.design, estimate.design.sample.partition()
     unit = estimate.influence[:, 0] / np.sqrt(estimate.bread[0, 0])
-    shares = np.square(rows_of(design.swept.reader, partition, unit, design.sample.threads))
+    with single_blas(partition.size * len(unit)):
+        shares = np.square(rows_of(design.swept.reader, partition, unit, design.sample.threads))
     return shares if partition.weights is None else shares * partition.weights

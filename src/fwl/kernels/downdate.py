@@ -27,7 +27,7 @@ class RowsByLevel(NamedTuple):
 class GroupVectors(NamedTuple):
     """A vector for each group."""
 
-    by_dummy: ndarray  # (dummy, group)
+    by_dummy: ndarray  # (dummy, group); with no rows, it stands for zeros
     by_column: ndarray  # (group, column)
 
 
@@ -44,14 +44,19 @@ class LevelSpace(NamedTuple):
 
 
 @helper
-def _fit_rows(rows: RowsByLevel, first: int, last: int, vectors: GroupVectors, space: LevelSpace) -> tuple[int, float]:
-    """Fill `fitted`, `met` and the groups' own sums. Returns the number of groups, and the level's weight."""
+def _fit_rows(
+    rows: RowsByLevel, first: int, last: int, wanted: ndarray, vectors: GroupVectors, space: LevelSpace
+) -> tuple[int, float]:
+    """Fill `fitted`, `met` and the wanted groups' own sums. Returns the number of those met, and the level's weight."""
     dummies, found, mass = rows.dummies, 0, 0.0
     for row in range(first, last):
         group, weight, value = rows.groups[row], value_at(rows.weights, row), 0.0
+        mass += weight
+        if not wanted[group]:
+            continue
         for j in range(rows.columns.shape[1]):
             value += rows.columns[row, j] * vectors.by_column[group, j]
-        for c in range(len(dummies)):
+        for c in range(len(dummies) if len(vectors.by_dummy) else 0):
             dummy = dummies[c, 2] + code_at(dummies[c, 0], row)
             value += value_at(dummies[c, 1], row) * vectors.by_dummy[dummy, group]
         if space.own_mass[group] == 0.0:
@@ -60,7 +65,6 @@ def _fit_rows(rows: RowsByLevel, first: int, last: int, vectors: GroupVectors, s
         space.fitted[row - first] = value
         space.own_mass[group] += weight
         space.own_sum[group] += weight * value
-        mass += weight
     return found, mass
 
 
@@ -79,43 +83,56 @@ def _add_for_groups(target: ndarray, factor: float, source: ndarray, met: ndarra
 def _find_means(
     rows: RowsByLevel, first: int, last: int, vectors: GroupVectors, space: LevelSpace, found: int, mass: float
 ) -> None:
-    """Fill `rest_mean` and `gap`."""
+    """Fill `rest_mean` and `gap`, in a level that holds rows of several groups."""
     dummies = rows.dummies
-    for c in range(len(dummies) if found > 1 else 0):
+    for c in range(len(dummies) if len(vectors.by_dummy) else 0):
         for row in range(first, last):
             factor = value_at(rows.weights, row) * value_at(dummies[c, 1], row)
             dummy = dummies[c, 2] + code_at(dummies[c, 0], row)
             _add_for_groups(space.level_sum, factor, vectors.by_dummy[dummy], space.met, found)
     for i in range(found):
         g = space.met[i]
-        total, rest = space.level_sum[g] if found > 1 else space.own_sum[g], mass - space.own_mass[g]
+        total, rest = space.level_sum[g], mass - space.own_mass[g]
         space.rest_mean[g] = (total - space.own_sum[g]) / rest if rest > _NOTHING_LEFT * mass else total / mass
         space.gap[g] = space.rest_mean[g] - total / mass
 
 
 @kernel
 def add_group_products(
-    starts: ndarray, absorbs: bool, rows: RowsByLevel, vectors: GroupVectors, space: LevelSpace, out: GroupVectors
+    starts: ndarray,
+    absorbs: bool,
+    rows: RowsByLevel,
+    wanted: ndarray,
+    vectors: GroupVectors,
+    space: LevelSpace,
+    out: GroupVectors,
 ) -> None:
-    """For each group: out += (the normal matrix of all rows - that of the rows outside the group) @ its own vector.
+    """For each wanted group: out += (the normal matrix of all rows - that of the rows outside it) @ its own vector.
 
     The rows of a level run from its entry in `starts` to the next. Unless `absorbs`, these are mere stretches.
     """
     dummies = rows.dummies
     for level in range(len(starts) - 1):
         first, last = starts[level], starts[level + 1]
-        found, mass = _fit_rows(rows, first, last, vectors, space)
-        if absorbs:
+        found, mass = _fit_rows(rows, first, last, wanted, vectors, space)
+        if not found:
+            continue
+        some = space.met[0]
+        is_shared = absorbs and (found > 1 or space.own_mass[some] < mass)
+        if is_shared:
             _find_means(rows, first, last, vectors, space, found, mass)
+        elif absorbs:
+            space.rest_mean[some] = space.own_sum[some] / mass
         for row in range(first, last):
-            group, weight = rows.groups[row], value_at(rows.weights, row)
-            left = weight * (space.fitted[row - first] - space.rest_mean[group])
-            for j in range(rows.columns.shape[1]):
-                out.by_column[group, j] += left * rows.columns[row, j]
+            group, weight, left = rows.groups[row], value_at(rows.weights, row), 0.0
+            if wanted[group]:
+                left = weight * (space.fitted[row - first] - space.rest_mean[group])
+                for j in range(rows.columns.shape[1]):
+                    out.by_column[group, j] += left * rows.columns[row, j]
             for c in range(len(dummies)):
                 value, dummy = value_at(dummies[c, 1], row), dummies[c, 2] + code_at(dummies[c, 0], row)
-                out.by_dummy[dummy, group] += left * value
-                if found > 1:
+                if is_shared:
                     _add_for_groups(out.by_dummy[dummy], weight * value, space.gap, space.met, found)
+                out.by_dummy[dummy, group] += left * value
         for i in range(found):
             space.own_mass[space.met[i]] = space.gap[space.met[i]] = 0.0

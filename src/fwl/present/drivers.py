@@ -135,7 +135,7 @@ def influence_sentences(found: LeaveOneOut) -> list[str]:
         sentences.append(f"{found.term} is not identified without {which}: {names}.")
     if len(lost) < cases.count:
         ends = np.array([np.nanargmin(changes), np.nanargmax(changes)])
-        low, high = told_apart(found.estimate + changes[ends])
+        low, high = told_apart(found.without[ends])
         lowest, highest = map(shown, cases.labels(ends))
         sentences.append(
             f"Without {'one other' if len(lost) else 'one'} {cases.name} at a time, the coefficient runs from {low} "

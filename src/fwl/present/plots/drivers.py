@@ -183,7 +183,7 @@ def draw_influence(ax: Axes, found: LeaveOneOut, level: float = 0.95, mark: int 
 
 def _draw_lines(ax: Axes, found: LeaveOneOut) -> None:
     order = np.argsort(found.changes, kind="stable")
-    places, without = np.arange(len(order)), found.estimate + found.changes[order]
+    places, without = np.arange(len(order)), found.without[order]
     ax.hlines(places, found.estimate, without, color=_PALE_GREY, lw=1.5)
     ax.scatter(without, places, 36, SLATE, zorder=3)
     for place in places[np.isnan(without)]:
@@ -197,7 +197,7 @@ def _draw_points(ax: Axes, found: LeaveOneOut, mark: int) -> None:
     """Each case against its partial leverage, with the strongest named."""
     from fwl.present.plots.labels import place_labels
 
-    x, y = found.partial_leverage, found.estimate + found.changes
+    x, y = found.partial_leverage, found.without
     drawn = np.flatnonzero(~np.isnan(y))
     if len(drawn) > MOST_POINTS:
         drawn = drawn[_one_per_spot(x[drawn], y[drawn])]

@@ -1,0 +1,47 @@
+"""Cases that hold a wild value, such as 999999999 for a missing one.
+
+Beside it, all else in its column is rounding error to the fit. Downdating cannot bring that back, or even notice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fwl.analysis.cases import Cases
+from fwl.analysis.derived import values_in_rows
+from fwl.estimation.design import Design
+from fwl.sample.partition import SamplePartition
+
+# A case is wild if a column's range is this many times as wide with it as without it.
+_WILD = 1000
+# So many rows are looked at first, which clears nearly every case.
+_GLANCE = 1000
+
+
+def wild_cases(design: Design, cases: Cases) -> np.ndarray:
+    """The cases with a wild value in a numeric column, an absorbed slope or the weights."""
+    codes, found = cases.codes, set[int]()
+    glance = slice(None, None, 1 + len(codes) // _GLANCE)
+    for values in _numbers(design, cases.partition):
+        ends = [values.argmin(), values.argmax()]
+        narrow = np.ptp(values[ends]) / _WILD
+        for case in codes[ends].tolist():
+            if _range(values[glance][codes[glance] != case]) < narrow and 0 < _range(values[codes != case]) < narrow:
+                found.add(case)
+    return np.array(sorted(found), np.intp)
+
+
+def _range(values: np.ndarray) -> float:
+    return float(np.ptp(values)) if len(values) else 0.0
+
+
+def _numbers(design: Design, partition: SamplePartition) -> Iterator[np.ndarray]:
+    """One column at a time, in the sample rows. Dummies are passed over."""
+    for column in design.columns:
+        if column.numbers:
+            yield values_in_rows(column, partition)
+    yield from map(partition.number, design.sample.rules.slopes)
+    if partition.weights is not None:
+        yield partition.weights
