@@ -24,6 +24,7 @@ from fwl.sample.partition import Levels, SamplePartition
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# Names of times. One that is all of an id's name counts for more than one inside it, as in "candidate".
 _NAMES_TIME = re.compile(r"^t$|year|yr$|quarter|qtr|month|week|day$|date|time|period|wave", re.IGNORECASE)
 
 
@@ -103,7 +104,8 @@ def _suggested_panel(regression: Regression) -> CellIds | None:
             return CellIds(*sample.levels([index.unit, (index.time,)]))
     effects = sample.levels(list(dict.fromkeys(effect.key for effect in regression.design.effects)))
     ids = [pair for levels in effects for pair in zip(levels.key, levels.labels, strict=True)]
-    clocks = [one for one, labels in ids if kind_of(labels) == "time" or _NAMES_TIME.search(one.name)]
+    clocks = [one for one, labels in ids if kind_of(labels) == "time" or _NAMES_TIME.fullmatch(one.name)]
+    clocks = clocks or [one for one, _ in ids if _NAMES_TIME.search(one.name)]
     if clocks:
         times = max(sample.levels([(clock,) for clock in clocks]), key=lambda levels: levels.size)
         others = [levels for levels in effects if times.key[0] not in levels.key]

@@ -33,6 +33,16 @@ def fit_of(model: ModelOptions, formula: str, data: Input) -> Fit:
     return fit
 
 
+def check_outputs(table: str | None, plot: str | None, force: bool) -> None:
+    """Refuse, before any long work, a table or a picture that could not be written."""
+    from fwl.data.write import check_table_paths
+    from fwl.present.plots.canvas import check_picture
+
+    check_table_paths(table, force=force)
+    if plot is not None:
+        check_picture(plot, force)
+
+
 def chosen_term(fit: Fit, term: str | None) -> str:
     """`--term`, which may be left out if there is no choice."""
     if term is not None:

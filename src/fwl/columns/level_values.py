@@ -80,6 +80,11 @@ def label_of(value: Any) -> str:
     return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
 
 
+def shown(label: object) -> str:
+    """The label of a row or a group, which may be a tuple, as text to read."""
+    return ", ".join(map(label_of, label if isinstance(label, tuple) else [label]))
+
+
 def values_of(labels: Raw) -> list[Any]:
     """What distinct labels stand for. A file's ids may come as text, which is read if all of it is distinct numbers."""
     values = [meaning_of(label) for label in to_list(labels)]

@@ -12,17 +12,13 @@ from fwl.analysis.effective_sample import GroupShares, told_apart
 from fwl.analysis.influence import LeaveOneOut
 from fwl.analysis.overturn import Overturning
 from fwl.analysis.treated_cells import TreatedWeights
+from fwl.columns.level_values import shown
 from fwl.present.sections import Section, number, percent
 
 SHOWN_ROWS = 12
 _MOST_NAMED = 6
 _LEAST_PVALUE = 1e-16
 _SAMPLE_SHARES = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75)
-
-
-def shown(label: object) -> str:
-    """The label of a row or a group, as text."""
-    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
 def _named(labels: Sequence[object], count: int) -> str:

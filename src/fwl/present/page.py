@@ -95,8 +95,12 @@ def folded(title: str, html: str) -> str:
     return f"<details><summary>{_text(title)}</summary>\n{html}</details>"
 
 
-def page(term: str, formula: str, cards: Iterable[Card], chapters: Mapping[str, Chapter], appendix: str) -> str:
-    """The whole page about a term: the cards, each chapter's findings with a link to it, and then the chapters."""
+def page(term: str, model: Sequence[str], cards: Iterable[Card], chapters: Mapping[str, Chapter], appendix: str) -> str:
+    """The whole page about a term: the cards, each chapter's findings with a link to it, and then the chapters.
+
+    `model` is the formula, and then lines on whatever else defines the fit.
+    """
+    formula, *conditions = model
     anchors = {title: _text(title.lower().replace(" ", "-")) for title in chapters}
     headlines = (f"<div><dt>{_text(a)}</dt><dd>{_text(b)}<small>{_text(c)}</small></dd></div>" for a, b, c in cards)
     findings = (
@@ -121,6 +125,7 @@ def page(term: str, formula: str, cards: Iterable[Card], chapters: Mapping[str, 
 <header>
 <h1>Where the coefficient of <em>{_text(term)}</em> comes from</h1>
 <code>{_text(formula)}</code>
+<div class="conditions">{_list(conditions)}</div>
 <dl>{"".join(headlines)}</dl>
 <nav>{"".join(findings)}</nav>
 </header>

@@ -33,6 +33,8 @@ from fwl.present.sections import Section, number, percent
 from fwl.present.summary import describe
 
 _USUAL_MULTIPLES = [1, 2, 3]
+# The lines of the summary that the cards stand for. The others, such as where= and weights=, head the page.
+_ON_CARDS = ("Standard errors:", "Observations:")
 
 
 @dataclass(frozen=True)
@@ -85,12 +87,12 @@ def _report(regression: Regression, term: str, choices: ReportOptions) -> str:
         "What the controls did": unless_impossible(lambda: _omission(omission, level)),
         "What was not observed": unless_impossible(lambda: _confounding(confounding)),
     }
-    model = Section(
-        "", {name: list(one) for name, one in regression.table.columns(level).items()}, describe(regression)
-    )
+    about = describe(regression)
+    model = Section("", {name: list(one) for name, one in regression.table.columns(level).items()}, about)
     appendix = folded("The full model", tables([model]))
     appendix += folded("Routes to the coefficient", unless_impossible(lambda: _routes(regression, term, label)).html)
-    return page(term, regression.spec.formula, _cards(partial, confounding, level), chapters, appendix)
+    heading = [regression.spec.formula, *(line for line in about if not line.startswith(_ON_CARDS))]
+    return page(term, heading, _cards(partial, confounding, level), chapters, appendix)
 
 
 def _or_refusal(analyse: Callable[[], Any], asked: bool) -> Any:
@@ -139,9 +141,10 @@ def _omission(omission: Omission | FwlError, level: float) -> Chapter:
     findings = [f"With {names} left out, it is {number(omission.short)}."]
     if len(omission.groups) > 1:
         top = int(np.argmax(np.abs(omission.shares)))
+        offset = ". The others together pull the opposite way" * bool(abs(omission.shares[top]) > abs(omission.bias))
         findings.append(
             f"Of the difference, {number(omission.bias)}, the largest share is that of "
-            f"'{omission.groups[top].name}': {number(omission.shares[top])}."
+            f"'{omission.groups[top].name}': {number(omission.shares[top])}{offset}."
         )
     html = figures(picture) + tables(words.omission_sections(omission)) + folded("Could they be dropped?", test.html)
     return Chapter(html, findings)

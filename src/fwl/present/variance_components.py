@@ -44,7 +44,7 @@ def section(components: Components) -> Section:
     options, counts, table = components.options, components.counts, columns(components)
     if options.draws is None:
         del table["simulation_error"]
-    plug_in, corrected = map(format_value, correlations(components).values())
+    plug_in, corrected = (format_value(one) or "undefined" for one in correlations(components).values())
     method = "exact" if options.draws is None else f"{options.draws:,} random projections, seed {options.seed}"
     lines = [
         f"Correlation of {components.worker} and {components.firm}: {plug_in} plug-in, {corrected} corrected",
@@ -59,7 +59,8 @@ def section(components: Components) -> Section:
     ]
     if components.corrected[:2].min() < 0:
         lines.append(
-            "A corrected variance below zero is within the estimate's noise: the data cannot tell it from zero."
+            "A corrected variance is below zero: the true one is small beside the noise, or errors are correlated in "
+            "a way that the correction does not allow for."
         )
     headed = {name.replace("plug_in", "plug-in").replace("_", " "): values for name, values in table.items()}
     return Section(f"Variance components: {components.formula}", headed, lines)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fwl.cli.analysis_options import Label, Plot, Term, chosen_term, fit_of, save_plot, show_tables
+from fwl.cli.analysis_options import Label, Plot, Term, check_outputs, chosen_term, fit_of, save_plot, show_tables
 from fwl.cli.options import (
     Force,
     Format,
@@ -17,7 +17,7 @@ from fwl.cli.options import (
     text_option,
 )
 from fwl.cli.parameters import Option
-from fwl.data.write import check_table_paths, write_table
+from fwl.data.write import write_table
 
 By = Annotated[str | None, text_option("COLUMN", 'Leave out the groups of a column, or of "a + b", not rows.', "--by")]
 Overturn = Annotated[
@@ -55,14 +55,11 @@ def command(
     """
     from fwl.present.drivers import influence_sections
     from fwl.present.exports import labelled_table
-    from fwl.present.plots.canvas import check_picture
     from fwl.present.plots.drivers import influence_height
 
     if not overturn:
         refuse_without("--overturn", alpha=alpha, most=most)
-    check_table_paths(output, force=force)
-    if plot is not None:
-        check_picture(plot, force)
+    check_outputs(output, plot, force)
     fit = fit_of(model, formula, data)
     found = fit.influence(chosen_term(fit, term), by, label=label)
     sections = (

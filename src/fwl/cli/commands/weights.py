@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Annotated, Any
 
-from fwl.cli.analysis_options import Plot, Term, chosen_term, fit_of, save_plot, show_tables
+from fwl.cli.analysis_options import Plot, Term, check_outputs, chosen_term, fit_of, save_plot, show_tables
 from fwl.cli.options import (
     Force,
     Format,
@@ -17,7 +17,7 @@ from fwl.cli.options import (
     refuse_without,
     text_option,
 )
-from fwl.data.write import check_table_paths, write_beside
+from fwl.data.write import write_beside
 
 By = Annotated[str | None, text_option("COLUMN", 'Compare the two samples by a column, or by "a + b".', "--by")]
 Bins = Annotated[int | None, text_option("N", "Pool the numbers of --by into this many bins.", "--bins")]
@@ -51,13 +51,10 @@ def command(
     from fwl.present import drivers as words
     from fwl.present.formats import records_of
     from fwl.present.plots import drivers as plots
-    from fwl.present.plots.canvas import check_picture
 
     if by is None:
         refuse_without("--by", bins=bins)
-    check_table_paths(output, force=force)
-    if plot is not None:
-        check_picture(plot, force)
+    check_outputs(output, plot, force)
     cells = {} if _reads_time(model, formula) else {"unit": model.unit, "time": model.time}
     fit = fit_of(replace(model, unit=None, time=None) if cells else model, formula, data)
     weights = fit.implied_weights(chosen_term(fit, term), **cells)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from fwl.columns.level_values import shown
 from fwl.data.read import PathLike
 from fwl.data.write import atomic_path, check_writable
 from fwl.errors import FwlError
@@ -22,8 +23,8 @@ _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 def literal(text: object, most: int = 40) -> str:
     """A user's name as matplotlib shows it unchanged, cut short if it is long."""
-    shown = escape(", ".join(map(str, text)) if isinstance(text, tuple) else str(text))
-    return (shown if len(shown) <= most else shown[: most - 1] + "…").replace("$", r"\$")
+    whole = escape(shown(text))
+    return (whole if len(whole) <= most else whole[: most - 1] + "…").replace("$", r"\$")
 
 
 def new_figure(width: float, height: float, managed: bool = True) -> Figure:

@@ -102,7 +102,7 @@ def _draw_cells(ax: Axes, weights: TreatedWeights) -> None:
     _draw_grid(ax, grid, extent=(-0.5, panel.times.size - 0.5, ever_treated - 0.5, -0.5))
 
     time_names, ticks = panel.times.names(), range(0, panel.times.size, -(-panel.times.size // _MOST_TIME_TICKS))
-    texts = [literal(str(time_names[time_order[tick]]).removesuffix(" 00:00:00"), 14) for tick in ticks]
+    texts = [literal(time_names[time_order[tick]], 14) for tick in ticks]
     slanted = max(map(len, texts)) > _LONGEST_LEVEL_TICK
     ax.set_xticks(ticks, texts, rotation=30 * slanted, ha="right" if slanted else "center")
     if ever_treated <= _MOST_UNIT_TICKS:
