@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,22 +13,14 @@ from fwl.columns.outer_bins import outer_bins, with_stand_ins
 from fwl.data.sources.opening import open_source
 from fwl.data.table import Table
 from fwl.errors import FwlError, warn
-from fwl.estimation.solve import Estimate, solve
+from fwl.estimation.free_parts import FreeParts
+from fwl.estimation.solve import Estimate
 from fwl.formula.variable import Variable
-from fwl.projection.dummies import moved_rows
 from fwl.projection.sweep import rows_of
 from fwl.sample.build import require_rows_for_lags
 from fwl.sample.gaps import codes_among
 from fwl.sample.partition import SamplePartition
 from fwl.sample.scan import SampleRules, scan_partition
-
-if TYPE_CHECKING:
-    from fwl.projection.structure import Nesting
-
-# A new row breaks a collinearity of the fit if it is off by this many times the noise of a typical row.
-_BROKEN_OVER_NOISE = 1e3
-# Its effects are not pinned down if a free direction moves their sum by this share of its parts.
-_MOVED = 1e-5
 
 # From the linear predictions in a partition's sample rows to those that are wanted.
 Finish = Callable[[SamplePartition, np.ndarray], np.ndarray]
@@ -73,23 +65,13 @@ class _Predictor:
                     f"'{variable.name}' may depend on other rows, so on new data it would not mean what it did in the "
                     "fit. Use center(), scale() or poly(), or compute the column beforehand."
                 )
-        # A column that was left out as collinear must be collinear in the same way in a new row.
-        relations = [solve(design, column, estimate.regressors, []).residual for column in estimate.dependent]
-        self.combinations = np.column_stack([estimate.residual, *relations])
-        weight = np.sqrt(design.total_weight or sample.size)
-        self.slack = _BROKEN_OVER_NOISE * design.factor.noise @ np.abs(self.combinations[:, 1:]) / weight
-        effects = design.swept.effects
-        self.nestings: list[Nesting] = [] if effects is None else effects.structure.nestings
-        self.free_directions = None if effects is None else effects.free_directions
-        self.least_movement = 0.0 if effects is None else effects.least_movement
+        self.residual, self.free_parts = estimate.residual, FreeParts(estimate)
 
     def __call__(self, _: int, table: Table) -> np.ndarray:
         partition = self._usable_rows(table)
-        swept = rows_of(self.reader, partition, self.combinations)
         # With ones for the outcome, the residual is 1 less the prediction.
-        predictions = 1 - swept[:, 0]
-        predictions[(np.abs(swept[:, 1:]) > self.slack).any(axis=1)] = np.nan
-        predictions[self._unidentified_effects(partition)] = np.nan
+        predictions = 1 - rows_of(self.reader, partition, self.residual)
+        predictions[self.free_parts.unidentified(self.reader, partition)] = np.nan
         return partition.spread(predictions if self.finish is None else self.finish(partition, predictions))
 
     def _usable_rows(self, table: Table) -> SamplePartition:
@@ -110,14 +92,3 @@ class _Predictor:
         for levels, found in codes.items():
             partition.set_codes(levels, found[keep])
         return partition
-
-    def _unidentified_effects(self, partition: SamplePartition) -> np.ndarray:
-        """Which rows combine levels, or move slopes, in a way that the fit says nothing about."""
-        layout = self.reader.layout
-        if layout is None or self.free_directions is None:
-            return np.zeros(partition.size, bool)
-        unidentified = moved_rows(layout.dummies(partition), self.free_directions, _MOVED, self.least_movement)
-        unidentified |= layout.unseen_slopes(partition)
-        for nesting in self.nestings:
-            unidentified |= nesting.parents[partition.codes(nesting.fine)] != partition.codes(nesting.coarse)
-        return unidentified
