@@ -19,7 +19,7 @@ from fwl.estimation.likelihood.goodness import Goodness, goodness_of
 from fwl.estimation.likelihood.newton import Maximum
 from fwl.estimation.likelihood.problem import Offset, Problem, check_values
 from fwl.estimation.likelihood.refit import design_at
-from fwl.estimation.likelihood.working import start_from, working_design
+from fwl.estimation.likelihood.working import room_of, start_from, working_design
 from fwl.estimation.roles import Roles
 from fwl.estimation.separation.maximum import finite_maximum
 from fwl.estimation.separation.terms import estimate_finite, separating_columns
@@ -121,9 +121,9 @@ def fit_on_sample(spec: Spec, sample: Sample, estimator: Estimator, options: Lik
                 leftover = left_without_correction(maximum, history, kept_share=kept.nobs / sample.nobs)
             else:
                 index, correction, leftover = corrected(maximum, history, kept_share=kept.nobs / sample.nobs)
-                start = start_from(maximum.design)
+                start, room = start_from(maximum.design), room_of(maximum.design)
                 del maximum  # two designs are never in memory together
-                design = working_design(kept, problem, index, start=start)
+                design = working_design(kept, problem, index, start=start, room=room)
                 maximum = Maximum(problem=problem, sample=kept, index=index, design=design, steps=steps)
         model = estimate_finite(maximum.design, roles, separating)
         model = model if correction is None else at_index(model, maximum.index)

@@ -148,6 +148,13 @@ def start_from(design: Design) -> np.ndarray | None:
     return None if reader.layout is None or reader.table is None else reader.table[reader.layout.offsets[1] :].copy()
 
 
+def room_of(design: Design) -> list[np.ndarray] | None:
+    """The arrays of a working design, for another to overwrite once this one is given up; None if it is streamed."""
+    outcome = design.columns[-1]
+    assert isinstance(outcome, WorkingOutcome)
+    return outcome.weights.held or None
+
+
 def new_room(partition: SamplePartition) -> list[np.ndarray]:
     """The arrays that `WorkingWeights.fill` writes."""
     return [np.empty(partition.size), np.zeros(partition.values.table.size)]
