@@ -1,8 +1,8 @@
 """A least-squares coefficient without each group, all at once, with no dense column for any absorbed level.
 
 Without a group, the normal matrix is N less what the group adds. Conjugate gradients solve that system for the term's
-own unit vector, with the inverse of N as preconditioner. A step is one pass over the rows for all groups together, and
-a few steps suffice where no group is a large part of the data.
+own unit vector, with a rough inverse of N as preconditioner. A step is one pass over the rows for all groups together,
+and a few steps suffice where no group is a large part of the data.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ from fwl.threads import checkpoint, map_threads, single_blas, split, useful_thre
 _TOLERANCE = 1e-10
 # A residual within this multiple of the tolerance may be left to the last step, which reads no rows.
 _LAST_STEP = 100
+# The error of a solve for the further effects, as a share of its right side. Later steps make up for it.
+_ROUGH = 0.1
 _MOST_STEPS = 200
 # Unknowns times groups. About ten arrays of this size are held.
 _MOST_UNKNOWNS = 30_000_000
@@ -103,14 +105,17 @@ class _System:
         first, *later = map_threads(run, split(len(self._starts) - 1, self._threads), self._threads)
         return sum(later, first)
 
-    def inverse_times(self, vectors: np.ndarray) -> np.ndarray:
-        """A generalised inverse of N times vectors whose length under it is at most about one."""
-        solved = vectors.copy()
-        at_dummies = solved[: self._further]
-        unsettled = np.flatnonzero(at_dummies.any(axis=0))
+    def precondition(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Roughly a generalised inverse of N times some vectors, and exactly N times that."""
+        solved, reached, further = vectors.copy(), vectors.copy(), self._further
+        unsettled = np.flatnonzero(vectors[:further].any(axis=0))
         if self._effects is not None and len(unsettled):
-            at_dummies[:, unsettled] = self._effects.solve_others(at_dummies[:, unsettled], squares=1.0)
-        return solved
+            sums = vectors[:further, unsettled]
+            squares = self._effects.solver.inverse_mass @ np.square(sums) + _TOLERANCE**2
+            solved[:further, unsettled], reached[:further, unsettled] = self._effects.solve_roughly(
+                sums, squares, _ROUGH
+            )
+        return solved, reached
 
 
 def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -120,7 +125,7 @@ def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def _solve(system: _System, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each group's solution for right sides of length one, and whether it failed to settle at a moderate size."""
     solved, n_solved = np.zeros_like(left), np.zeros_like(left)  # a name with n_ is N times the other
-    direction, n_direction = system.inverse_times(left), left.copy()
+    direction, n_direction = system.precondition(left)
     squares = _dots(left, direction)
     failed, active = np.zeros(len(squares), bool), np.ones(len(squares), bool)
     for _ in range(_MOST_STEPS):
@@ -134,7 +139,7 @@ def _solve(system: _System, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         left -= step * product
         failed |= _dots(solved, n_solved) > MOST_GROWTH
         left[:, failed | ~active] = 0.0
-        preconditioned = system.inverse_times(left)
+        preconditioned, n_preconditioned = system.precondition(left)
         previous, squares = squares, _dots(left, preconditioned)
         gain = np.divide(squares, previous, out=np.ones_like(squares), where=previous > 0)
         active = squares * np.clip(gain, _LAST_STEP**-2.0, 1.0) > _TOLERANCE**2
@@ -142,6 +147,8 @@ def _solve(system: _System, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         solved += preconditioned * ~active
         if not active.any():
             break
-        direction = (preconditioned + gain * direction) * active
-        n_direction = (left + gain * n_direction) * active
+        # The preconditioner varies from step to step, so the direction is made conjugate to the last one outright.
+        kept = np.divide(-_dots(preconditioned, product), curvature, out=np.zeros_like(squares), where=active)
+        direction = (preconditioned + kept * direction) * active
+        n_direction = (n_preconditioned + kept * n_direction) * active
     return solved, failed | active

@@ -117,6 +117,12 @@ class Effects:
         table = self.solver.solve(pad(sums), self._goal(_pad_squares(squares, sums), TOLERANCE))
         return unpad(table, like=sums)
 
+    def solve_roughly(self, sums: np.ndarray, squares: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+        """`solve_others` to a loose tolerance, and the sums that its table really has."""
+        left = pad(sums)
+        table = self.solver.solve(left, self._goal(_pad_squares(squares, sums), tolerance))
+        return unpad(table, like=sums), sums if self.solver.direct else sums - unpad(left, like=sums)
+
     def solve_padded(
         self, sums: np.ndarray, squares: np.ndarray, *, start: np.ndarray | None = None, tolerance: float = TOLERANCE
     ) -> np.ndarray:
