@@ -118,6 +118,18 @@ def test_two_large_effects(no_refits, compiled):
     check(fwl.regress("y ~ x | worker + firm", data).influence("x", "lot"), expected)
 
 
+def test_two_labour_markets_with_one_link(no_refits, compiled):
+    """A rough solve hardly sees the direction that the link decides."""
+    rng, worker = np.random.default_rng(0), np.arange(6000) // 5
+    firm = rng.integers(0, 150, 6000) + 150 * (worker % 2)
+    firm[0] += 150
+    data = pd.DataFrame({"worker": worker, "firm": firm, "lot": rng.integers(0, 4, 6000)})
+    data["x"], data["y"] = rng.normal(size=(2, 6000))
+    compiled()
+    expected = {g: fwl.regress("y ~ x | worker + firm", data[data.lot != g]).coef()["x"] for g in range(4)}
+    check(fwl.regress("y ~ x | worker + firm", data).influence("x", "lot"), expected)
+
+
 def test_past_the_limits_a_few_groups_are_refitted(monkeypatch):
     data, (formula, model) = draw(), MODELS["instruments"]
     monkeypatch.setattr("fwl.inference.covariance.hat.MOST_DENSE_COLUMNS", 1)
@@ -141,6 +153,15 @@ def test_a_wild_value_is_not_taken_for_lost_identification(column, value, compil
     for _ in range(2):
         np.testing.assert_allclose(fit.influence("x", "lot").table().estimate_without[lot], without, rtol=1e-8)
         compiled()
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z | year", "y ~ z + [x ~ q + r] | year"])
+def test_the_jackknife_with_a_wild_value(formula):
+    data = draw()
+    data.loc[1, "z"] = 1e12
+    fit = fwl.regress(formula, data, cluster="sector", vcov="cr3")
+    changes = np.array([fwl.regress(formula, data[data.sector != one]).coef() - fit.coef() for one in range(4)])
+    np.testing.assert_allclose(fit.se(), np.sqrt(np.square(changes).sum(axis=0) * 3 / 4), rtol=1e-8)
 
 
 def test_cases_that_the_term_rests_on(compiled):

@@ -47,12 +47,6 @@ def _evaluate(reader: Reader, partition: SamplePartition, combinations: np.ndarr
     return np.ascontiguousarray(partition.spread(values, 0.0).T)
 
 
-def values_in_rows(column: Column, partition: SamplePartition) -> np.ndarray:
-    """A column as it is, in a partition's sample rows."""
-    values = column.window(partition, 0, partition.values.table.size)
-    return values if partition.rows is None else values.take(partition.rows)
-
-
 def combination_columns(design: Design, combinations: dict[str, np.ndarray]) -> list[Column]:
     """A few combinations of a design's swept columns, such as residuals, as columns for another regression."""
     sample, reader = design.sample, design.swept.reader

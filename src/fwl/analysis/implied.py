@@ -10,11 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fwl.analysis.coefficients import estimate_of
-from fwl.analysis.derived import values_in_rows
 from fwl.analysis.names import regressor_of, require_least_squares
 from fwl.columns.column import Column
 from fwl.data.needs import Role
-from fwl.estimation.rows import among_input
+from fwl.estimation.rows import among_input, values_in_rows
 from fwl.formula.variable import Variable
 from fwl.models.regress import Regression
 from fwl.projection.reader import Reader

@@ -12,10 +12,10 @@ from fwl.analysis.cases import Cases
 from fwl.analysis.coefficients import coefficients_of, estimate_of
 from fwl.analysis.downdate import can_downdate, downdated
 from fwl.analysis.names import Names, regressor_of
-from fwl.analysis.refit import refit
-from fwl.analysis.wild import wild_cases
 from fwl.errors import TooLarge
+from fwl.estimation.refit import refit
 from fwl.estimation.solve import Estimate
+from fwl.estimation.wild import wild_cases
 from fwl.inference.covariance.leave_out import Changes, changes_without
 from fwl.models.regress import Regression
 from fwl.projection.sweep import rows_of
@@ -54,10 +54,10 @@ class LeaveOneOut:
         else:
             changes, doubted = np.where(found.lost, np.nan, found.changes)[:, 0], np.flatnonzero(found.doubt > 1)
             doubted = doubted[np.argsort(-found.doubt[doubted])[:_MOST_SETTLED]]
-            doubted = np.union1d(doubted, wild_cases(self.regression.design, self.cases))
+            doubted = np.union1d(doubted, wild_cases(self.regression.design, self.cases.codes))
         estimates = self.estimate + changes
         for case in doubted.tolist():
-            without = refit(self.regression, self.column, self.cases.outside([case]))
+            without = refit(self.whole, self.cases.outside([case]))
             estimates[case] = np.nan if without is None else without.coefficients[0]
         changes[doubted] = estimates[doubted] - self.estimate
         return changes, estimates

@@ -14,9 +14,9 @@ from numbers import Integral, Real
 import numpy as np
 
 from fwl.analysis.influence import LeaveOneOut
-from fwl.analysis.refit import refit
 from fwl.checks import described, one_of
 from fwl.errors import FwlError, NotEstimable
+from fwl.estimation.refit import refit
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance.estimator import Iid
 from fwl.inference.covariance.reliable import covariance_of
@@ -156,7 +156,7 @@ class _Search:
 
     def _without(self, removed: np.ndarray) -> Trial | None:
         """A refit; None if it has no estimate, or no test where one is needed."""
-        estimate = refit(self._source.regression, self._source.column, self._cases.outside(removed), prune=True)
+        estimate = refit(self._source.whole, self._cases.outside(removed), prune=True)
         trial = None if estimate is None else Trial(removed, estimate, self._source)
         return None if trial is None or math.isnan(self._distance(trial)) else trial
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fwl.cli.failures import notice_of_dropped
-from fwl.cli.options import Input, ModelOptions, text_option
+from fwl.cli.options import Force, Format, FormatOption, Input, ModelOptions, Output, text_option
 from fwl.cli.output import PrintedTable, show
+from fwl.data.write import check_table_paths
 from fwl.errors import FwlError, listing
 
 if TYPE_CHECKING:
@@ -26,21 +28,39 @@ Label = Annotated[str | None, text_option("COLUMN", "The column that names the r
 Plot = Annotated[str | None, text_option("FILE", "Draw the picture to .png, .svg or .pdf.", "--plot")]
 
 
+@dataclass(frozen=True)
+class Destinations:
+    """Where a picture, a table of rows and the printed results go."""
+
+    plot: Plot = None
+    output: Output = None
+    force: Force = False
+    format: FormatOption = Format.TABLE
+
+    def check(self) -> None:
+        """Refuse, before any long work, a file that could not be written."""
+        from fwl.present.plots.canvas import check_picture
+
+        check_table_paths(self.output, force=self.force)
+        if self.plot is not None:
+            check_picture(self.plot, self.force)
+
+    def draw(self, draw: Callable[[Any], object], height: float) -> None:
+        """Write the picture, if one was asked for."""
+        if self.plot is not None:
+            save_plot(draw, height, self.plot, self.force)
+
+    def show(self, data: Mapping[str, Any], sections: Sequence[Section]) -> None:
+        """Print the results, unless the rows have gone to the terminal."""
+        if self.output != "-":
+            show_tables(self.format, data, sections)
+
+
 def fit_of(model: ModelOptions, formula: str, data: Input) -> Fit:
     """Run the regression. These commands do not print its summary, so a notice tells of dropped rows."""
     fit = model.fit(formula, data)
     notice_of_dropped(fit.dropped_rows, f"Rows dropped from '{formula}'")
     return fit
-
-
-def check_outputs(table: str | None, plot: str | None, force: bool) -> None:
-    """Refuse, before any long work, a table or a picture that could not be written."""
-    from fwl.data.write import check_table_paths
-    from fwl.present.plots.canvas import check_picture
-
-    check_table_paths(table, force=force)
-    if plot is not None:
-        check_picture(plot, force)
 
 
 def chosen_term(fit: Fit, term: str | None) -> str:

@@ -7,12 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from fwl.columns.column import Column
 from fwl.estimation.design import Design
 from fwl.estimation.solve import Estimate
 from fwl.projection.reader import Block
 from fwl.projection.sweep import rows_of
 from fwl.sample.partition import SamplePartition
 from fwl.sample.scan import PartitionScan
+
+
+def values_in_rows(column: Column, partition: SamplePartition) -> np.ndarray:
+    """A column as it is, in a partition's sample rows."""
+    values = column.window(partition, 0, partition.values.table.size)
+    return values if partition.rows is None else values.take(partition.rows)
 
 
 def among_input(partition: SamplePartition, part: PartitionScan, values: np.ndarray, singleton: float) -> np.ndarray:

@@ -4,18 +4,8 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fwl.cli.analysis_options import Label, Plot, Term, check_outputs, chosen_term, fit_of, save_plot, show_tables
-from fwl.cli.options import (
-    Force,
-    Format,
-    FormatOption,
-    Formula,
-    Input,
-    ModelOptions,
-    Output,
-    refuse_without,
-    text_option,
-)
+from fwl.cli.analysis_options import Destinations, Label, Term, chosen_term, fit_of
+from fwl.cli.options import Format, Formula, Input, ModelOptions, refuse_without, text_option
 from fwl.cli.parameters import Option
 from fwl.data.write import write_table
 
@@ -39,10 +29,8 @@ def command(
     overturn: Overturn = False,
     alpha: Alpha = None,
     most: Most = None,
-    plot: Plot = None,
-    output: Output = None,
-    force: Force = False,
-    format: FormatOption = Format.TABLE,
+    *,
+    to: Destinations,
 ) -> None:
     """Give the exact coefficient without each row or group, and search for a few that overturn it.
 
@@ -59,21 +47,19 @@ def command(
 
     if not overturn:
         refuse_without("--overturn", alpha=alpha, most=most)
-    check_outputs(output, plot, force)
+    to.check()
     fit = fit_of(model, formula, data)
     found = fit.influence(chosen_term(fit, term), by, label=label)
     sections = (
-        influence_sections(found, found.cases.count) if format == Format.CSV and not overturn else found.sections()
+        influence_sections(found, found.cases.count) if to.format == Format.CSV and not overturn else found.sections()
     )
-    about = found.to_dict() if format == Format.JSON else {}
+    about = found.to_dict() if to.format == Format.JSON else {}
     if overturn:
         limits = {"alpha": alpha, "most": int(most) if most is not None and most.is_integer() else most}
         search = found.overturn(None, **{name: value for name, value in limits.items() if value is not None})
         sections, about["overturn"] = search.sections() + sections, search.to_dict()
-    if plot is not None:
-        save_plot(found.plot, influence_height(found), plot, force)
-    if output is not None:
+    to.draw(found.plot, influence_height(found))
+    if to.output is not None:
         order = found.cases.in_order
-        write_table([labelled_table(found.cases.label_columns(order), found.figures(order))], output, force=force)
-    if output != "-":
-        show_tables(format, about, sections)
+        write_table([labelled_table(found.cases.label_columns(order), found.figures(order))], to.output, force=to.force)
+    to.show(about, sections)

@@ -5,18 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Annotated, Any
 
-from fwl.cli.analysis_options import Plot, Term, check_outputs, chosen_term, fit_of, save_plot, show_tables
-from fwl.cli.options import (
-    Force,
-    Format,
-    FormatOption,
-    Formula,
-    Input,
-    ModelOptions,
-    Output,
-    refuse_without,
-    text_option,
-)
+from fwl.cli.analysis_options import Destinations, Term, chosen_term, fit_of
+from fwl.cli.options import Format, Formula, Input, ModelOptions, refuse_without, text_option
 from fwl.data.write import write_beside
 
 By = Annotated[str | None, text_option("COLUMN", 'Compare the two samples by a column, or by "a + b".', "--by")]
@@ -32,10 +22,8 @@ def command(
     by: By = None,
     bins: Bins = None,
     means: Means = None,
-    plot: Plot = None,
-    output: Output = None,
-    force: Force = False,
-    format: FormatOption = Format.TABLE,
+    *,
+    to: Destinations,
 ) -> None:
     """Show whose effects a coefficient averages, and any negative weights.
 
@@ -54,7 +42,7 @@ def command(
 
     if by is None:
         refuse_without("--by", bins=bins)
-    check_outputs(output, plot, force)
+    to.check()
     cells = {} if _reads_time(model, formula) else {"unit": model.unit, "time": model.time}
     fit = fit_of(replace(model, unit=None, time=None) if cells else model, formula, data)
     weights = fit.implied_weights(chosen_term(fit, term), **cells)
@@ -65,17 +53,16 @@ def command(
         about["means"] = records_of(sections[0].columns)
     shares = None if by is None else group_shares(weights, by, bins)
     if shares is not None:
-        whole = format in (Format.CSV, Format.JSON)
+        whole = to.format in (Format.CSV, Format.JSON)
         sections.insert(0, words.shares_section(weights.term, shares, None if whole else words.SHOWN_ROWS))
         about |= {"by": shares.name, "groups": records_of(sections[0].columns)}
-    if plot is not None and shares is not None:
-        save_plot(lambda ax: plots.draw_shares(ax, weights.term, shares), plots.shares_height(shares), plot, force)
-    elif plot is not None:
-        save_plot(weights.plot, plots.WEIGHTS_HEIGHT, plot, force)
-    if output is not None:
-        write_beside(data.file, weights.row_batches(), output, force=force, used=list(weights.sample.rules.needs))
-    if output != "-":
-        show_tables(format, about, sections)
+    if shares is not None:
+        to.draw(lambda ax: plots.draw_shares(ax, weights.term, shares), plots.shares_height(shares))
+    else:
+        to.draw(weights.plot, plots.WEIGHTS_HEIGHT)
+    if to.output is not None:
+        write_beside(data.file, weights.row_batches(), to.output, force=to.force, used=list(weights.sample.rules.needs))
+    to.show(about, sections)
 
 
 def _reads_time(model: ModelOptions, formula: str) -> bool:

@@ -7,11 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.errors import NotEstimable
+from fwl.estimation.refit import refit
+from fwl.estimation.solve import Estimate
+from fwl.estimation.wild import wild_cases
 from fwl.inference.covariance.clustered import cluster_label, cluster_levels
 from fwl.inference.covariance.estimator import Covariance, estimate_behind
 from fwl.inference.covariance.hat import LeverageCorrected
-from fwl.inference.covariance.leave_out import changes_without
+from fwl.inference.covariance.leave_out import Changes, changes_without
 from fwl.inference.scores import Scores
+from fwl.sample.partition import Levels
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,9 @@ class Jackknife(LeverageCorrected):
 
     def compute(self, scores: Scores) -> Covariance:
         (cluster,) = cluster_levels(scores.sample, self.keys)
-        found = changes_without(estimate_behind(scores), cluster, "CR3")
+        estimate = estimate_behind(scores)
+        found = changes_without(estimate, cluster, "CR3")
+        _refit_wild_clusters(found, estimate, cluster)
         if found.no_instruments.any():
             raise NotEstimable(
                 f"CR3 is not defined: the instruments identify nothing without one '{cluster.name}'. Use 'cr1'."
@@ -35,3 +41,13 @@ class Jackknife(LeverageCorrected):
             most_restrictions=size - 1,
         )
         return covariance.without(np.asarray(found.lost.any(axis=0)), "it is not identified without one cluster")
+
+
+def _refit_wild_clusters(found: Changes, estimate: Estimate, cluster: Levels) -> None:
+    """Replace the changes that downdating cannot give."""
+    codes = estimate.design.sample.partition().codes(cluster)
+    for code in wild_cases(estimate.design, codes).tolist():
+        if (without := refit(estimate, codes != code)) is not None:
+            places = [estimate.reported.index(column) for column in without.reported]
+            found.changes[code, places] = without.coefficients - estimate.coefficients[places]
+            found.lost[code, places] = found.no_instruments[code] = False

@@ -1,4 +1,4 @@
-"""One coefficient of a fit, estimated again from the start on fewer of its rows."""
+"""Coefficients of a fit, estimated again from the start on fewer of its rows."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from fwl.errors import NotEstimable
 from fwl.estimation.design import design_of
 from fwl.estimation.solve import Estimate, solve
 from fwl.formula.variable import Variable
-from fwl.models.regress import Regression
 from fwl.sample.connected import pruned
 from fwl.sample.partition import SamplePartition
 
@@ -47,12 +46,12 @@ class _AsFitted(Column):
         return self.column.window(self.larger, start, stop)
 
 
-def refit(regression: Regression, column: int, keep: np.ndarray, *, prune: bool = False) -> Estimate | None:
-    """The regression in the sample rows of a mask, reporting one column; None if they do not identify it.
+def refit(whole: Estimate, keep: np.ndarray, *, prune: bool = False) -> Estimate | None:
+    """An estimate in the sample rows of a mask. It reports the terms that they identify, and is None without any.
 
     With `prune`, the fit's `singletons=` and `connected=` may take further rows, as in a new call.
     """
-    design, whole = regression.design, regression.estimate
+    design = whole.design
     partition = design.sample.partition()
     if not keep.any():
         return None
@@ -65,6 +64,7 @@ def refit(regression: Regression, column: int, keep: np.ndarray, *, prune: bool 
         return None
     smaller = design_of(sample, [_AsFitted.of(one, partition) for one in design.columns], design.effects)
     smaller = replace(smaller, removed_rank=design.removed_rank)
-    estimate = solve(smaller, whole.outcome, whole.regressors, [column], whole.instruments)
-    tied = any(column in parts for parts in estimate.dependent.values())
-    return estimate if estimate.reported and not tied else None
+    estimate = solve(smaller, whole.outcome, whole.regressors, whole.reported, whole.instruments)
+    tied = {column for parts in estimate.dependent.values() for column in parts}
+    identified = [place for place, column in enumerate(estimate.reported) if column not in tied]
+    return estimate.only(identified) if identified else None

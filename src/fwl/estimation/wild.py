@@ -1,4 +1,4 @@
-"""Cases that hold a wild value, such as 999999999 for a missing one.
+"""Rows or groups that hold a wild value, such as 999999999 for a missing one.
 
 Beside it, all else in its column is rounding error to the fit. Downdating cannot bring that back, or even notice.
 """
@@ -9,9 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fwl.analysis.cases import Cases
-from fwl.analysis.derived import values_in_rows
 from fwl.estimation.design import Design
+from fwl.estimation.rows import values_in_rows
 from fwl.sample.partition import SamplePartition
 
 # A case is wild if a column's range is this many times as wide with it as without it.
@@ -20,11 +19,11 @@ _WILD = 1000
 _GLANCE = 1000
 
 
-def wild_cases(design: Design, cases: Cases) -> np.ndarray:
-    """The cases with a wild value in a numeric column, an absorbed slope or the weights."""
-    codes, found = cases.codes, set[int]()
+def wild_cases(design: Design, codes: np.ndarray) -> np.ndarray:
+    """Of the sample rows' codes, those with a wild value in a numeric column, an absorbed slope or the weights."""
+    found: set[int] = set()
     glance = slice(None, None, 1 + len(codes) // _GLANCE)
-    for values in _numbers(design, cases.partition):
+    for values in _numbers(design, design.sample.partition()):
         ends = [values.argmin(), values.argmax()]
         narrow = np.ptp(values[ends]) / _WILD
         for case in codes[ends].tolist():
