@@ -132,11 +132,7 @@ DATE_ROUTES = {name: route for name, (route, _) in ROUTES.items()} | {
 @pytest.mark.parametrize("term", ["I(v.dt.month)", "I(v >= '2020-03-01')", "C(v.dt.quarter)"])
 def test_a_date_is_a_timestamp_in_a_formula(term, route, frame, tmp_path):
     data, formula = DATE_ROUTES[route](frame.assign(v=DAYS.date), tmp_path), f"y ~ x + {term}"
-    if route in ("csv", "keys") and ".dt" in term:  # these hold a date as text
-        with pytest.raises(fwl.FwlError, match="Cannot evaluate"):
-            fwl.regress(formula, data)
-    else:
-        assert_same_model(fwl.regress(formula, data), fwl.regress(formula, frame.assign(v=DAYS)))
+    assert_same_model(fwl.regress(formula, data), fwl.regress(formula, frame.assign(v=DAYS)))
 
 
 @pytest.mark.parametrize("stream", ["--stream", "--load"])
