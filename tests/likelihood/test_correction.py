@@ -192,3 +192,9 @@ def test_a_coefficient_that_rests_on_few_rows_is_shrunk_but_keeps_its_sign(famil
 def test_no_term_is_identified(family):
     with pytest.raises(fwl.FwlError, match="No term is identified"):
         getattr(fwl, family)("y ~ group | unit", PANEL.assign(group=PANEL.unit % 3))
+
+
+@pytest.mark.parametrize("order", [{"time": "period"}, {"unit": "unit", "time": "period"}])
+def test_rows_with_no_order_in_time_need_none_without_a_lagged_outcome(order):
+    twice = pd.concat([PANEL, PANEL])
+    assert fwl.logit("y ~ d | unit", twice, **order).coef().equals(fwl.logit("y ~ d | unit", twice).coef())

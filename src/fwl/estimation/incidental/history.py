@@ -48,7 +48,7 @@ def history_of(maximum: Maximum, whole: Sample, problem: Problem, lags: int | No
     assert maximum.design.swept.effects is not None
     effects = [effect for effect in problem.effects if effect in maximum.design.swept.effects.layout.absorbed]
     panel = whole.rules.beforehand.index
-    found = _by_effects(whole, problem, effects) if panel is None else _by_index(whole, problem, effects, panel)
+    found = _by_index(whole, problem, effects, panel) if panel and panel.unit else _by_effects(whole, problem, effects)
     if found is None:
         if lags:
             raise FwlError(f"correction_lags needs an absorbed unit and the order of its rows in time. {_NAME_THEM}")
@@ -71,17 +71,20 @@ _Found = tuple[Absorbed, Key, dict[Dummy, int]]
 
 def _by_index(sample: Sample, problem: Problem, effects: list[Absorbed], panel: PanelIndex) -> _Found | None:
     """Only a unit's own effect, under whatever name, is fitted to so few of its outcomes that their order matters."""
-    time, units = (panel.time,), sample.levels([panel.unit])[0].size if panel.unit else 1
-    own = [effect for effect in effects if effect.key != time and sample.levels([effect.key])[0].size >= units]
-    if not own:
+    time, (units, *levels) = (panel.time,), sample.levels([panel.unit, *(effect.key for effect in effects)])
+    named = [effect for effect in effects if set(panel.unit) <= set(effect.key)]
+    alike = [effect for effect, own in zip(effects, levels, strict=True) if own.size == units.size and own.key != time]
+    if not named and not alike:
         return None
-    unit = min(own, key=lambda effect: not set(panel.unit) <= set(effect.key))
-    lagged = written_lags(problem) or outcomes_before(sample, problem, dummies_of(sample, problem), unit, time)
-    return unit, time, lagged
+    unit, lagged = (named or alike)[0], written_lags(problem)
+    try:
+        return unit, time, lagged or outcomes_before(sample, problem, dummies_of(sample, problem), unit, time)
+    except FwlError:  # rows with no order, which matters only if a dummy looks like a lag
+        return _by_effects(sample, problem, effects)
 
 
 def _by_effects(sample: Sample, problem: Problem, effects: list[Absorbed]) -> _Found | None:
-    """Without `time=`, an absorbed effect is the time if a regressor is the lagged outcome in its order."""
+    """Without `unit=`, an absorbed effect is the time if a regressor is the lagged outcome in its order."""
     dummies = dummies_of(sample, problem)
     suspects = {unit: tracking_the_outcome(sample, problem, dummies, unit) for unit in effects}
     for unit, time in permutations(problem.effects, 2):
