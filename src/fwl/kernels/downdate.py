@@ -12,7 +12,7 @@ from fwl.kernels.lanes import code_at, value_at
 # What a group leaves of a level's weight counts as nothing below this share.
 _NOTHING_LEFT = 1e-13
 # If a level meets more than one in this many groups, a vector loop over all of them beats picking them out.
-_DENSE = 6
+_DENSE = 4
 
 
 class RowsByLevel(NamedTuple):
@@ -80,16 +80,28 @@ def _add_for_groups(target: ndarray, factor: float, source: ndarray, met: ndarra
 
 
 @helper
-def _find_means(
-    rows: RowsByLevel, first: int, last: int, vectors: GroupVectors, space: LevelSpace, found: int, mass: float
+def _exchange(
+    rows: RowsByLevel, first: int, last: int, by_dummy: ndarray, space: LevelSpace, found: int, gathers: bool
 ) -> None:
-    """Fill `rest_mean` and `gap`, in a level that holds rows of several groups."""
+    """Add the rows' entries of a table to `level_sum` if it `gathers`, and otherwise `gap` to those entries."""
     dummies = rows.dummies
-    for c in range(len(dummies) if len(vectors.by_dummy) else 0):
+    for c in range(len(dummies)):
+        factor = 0.0
         for row in range(first, last):
-            factor = value_at(rows.weights, row) * value_at(dummies[c, 1], row)
-            dummy = dummies[c, 2] + code_at(dummies[c, 0], row)
-            _add_for_groups(space.level_sum, factor, vectors.by_dummy[dummy], space.met, found)
+            factor += value_at(rows.weights, row) * value_at(dummies[c, 1], row)
+            code = code_at(dummies[c, 0], row)
+            if row + 1 < last and code_at(dummies[c, 0], row + 1) == code:  # such as a worker's years at one firm
+                continue
+            if gathers:
+                _add_for_groups(space.level_sum, factor, by_dummy[dummies[c, 2] + code], space.met, found)
+            else:
+                _add_for_groups(by_dummy[dummies[c, 2] + code], factor, space.gap, space.met, found)
+            factor = 0.0
+
+
+@helper
+def _find_means(space: LevelSpace, found: int, mass: float) -> None:
+    """Fill `rest_mean` and `gap`, in a level that holds rows of several groups."""
     for i in range(found):
         g = space.met[i]
         total, rest = space.level_sum[g], mass - space.own_mass[g]
@@ -120,19 +132,20 @@ def add_group_products(
         some = space.met[0]
         is_shared = absorbs and (found > 1 or space.own_mass[some] < mass)
         if is_shared:
-            _find_means(rows, first, last, vectors, space, found, mass)
+            if len(vectors.by_dummy):
+                _exchange(rows, first, last, vectors.by_dummy, space, found, True)
+            _find_means(space, found, mass)
+            _exchange(rows, first, last, out.by_dummy, space, found, False)
         elif absorbs:
             space.rest_mean[some] = space.own_sum[some] / mass
         for row in range(first, last):
-            group, weight, left = rows.groups[row], value_at(rows.weights, row), 0.0
-            if wanted[group]:
-                left = weight * (space.fitted[row - first] - space.rest_mean[group])
-                for j in range(rows.columns.shape[1]):
-                    out.by_column[group, j] += left * rows.columns[row, j]
+            group = rows.groups[row]
+            if not wanted[group]:
+                continue
+            left = value_at(rows.weights, row) * (space.fitted[row - first] - space.rest_mean[group])
+            for j in range(rows.columns.shape[1]):
+                out.by_column[group, j] += left * rows.columns[row, j]
             for c in range(len(dummies)):
-                value, dummy = value_at(dummies[c, 1], row), dummies[c, 2] + code_at(dummies[c, 0], row)
-                if is_shared:
-                    _add_for_groups(out.by_dummy[dummy], weight * value, space.gap, space.met, found)
-                out.by_dummy[dummy, group] += left * value
+                out.by_dummy[dummies[c, 2] + code_at(dummies[c, 0], row), group] += left * value_at(dummies[c, 1], row)
         for i in range(found):
             space.own_mass[space.met[i]] = space.gap[space.met[i]] = 0.0
