@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from fwl.analysis.marginal.effects import AverageEffects
+from fwl.analysis.marginal.effects import MarginalAverages
 from fwl.api.coefficients import CoefficientResult
 from fwl.inference.table import CoefficientTable
 from fwl.models.likelihood import Likelihood
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class MarginalEffects(CoefficientResult):
     """How each variable moves the expected outcome, on average over the rows, with the rest held as it is."""
 
-    def __init__(self, likelihood: Likelihood, effects: AverageEffects) -> None:
+    def __init__(self, likelihood: Likelihood, effects: MarginalAverages) -> None:
         self._likelihood = likelihood
         self._effects = effects
 

@@ -23,7 +23,7 @@ Operand = Any
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Relation:
     """Two operands with one of `==`, `<` and `<=` between them. One at least is a variable."""
 
     left: Operand
@@ -67,7 +67,7 @@ class AllOf:
     conditions: tuple[Condition, ...]
 
 
-Condition = Comparison | Flag | Among | IsMissing | Not | AllOf
+Condition = Relation | Flag | Among | IsMissing | Not | AllOf
 
 # Other languages' spellings, and Python's. As words, & and | bind less tightly than comparisons do.
 _SPELLINGS = (
@@ -122,7 +122,7 @@ def operands(condition: Condition) -> list[tuple[Variable, tuple[Operand, ...]]]
             return [found for one in conditions for found in operands(one)]
         case Not(inner):
             return operands(inner)
-        case Comparison(left, _, right):
+        case Relation(left, _, right):
             return [(one, (other,)) for one, other in ((left, right), (right, left)) if isinstance(one, Variable)]
         case Among(variable, choices):
             return [(variable, choices)]
@@ -175,7 +175,7 @@ class _Reader:
         first, second = self._operand(left), self._operand(right)
         if not isinstance(first, Variable) and not isinstance(second, Variable):
             raise self._refusal("It compares two values. Put `back quotes`, not quotes, round a column's name.")
-        return Comparison(first, "==" if is_equality else "<" if isinstance(operator, ast.Lt) else "<=", second)
+        return Relation(first, "==" if is_equality else "<" if isinstance(operator, ast.Lt) else "<=", second)
 
     def _choices(self, node: ast.expr) -> tuple[Operand, ...]:
         if isinstance(node, ast.Call) and function_name(node) == "range":

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from fwl.analysis.marginal.effects import AverageEffects
+from fwl.analysis.marginal.effects import MarginalAverages
 from fwl.models.likelihood import Likelihood
 from fwl.present.correction import correction_lines
 from fwl.present.summary import Summary, coefficient_records, headed
 
 
-def summarise(likelihood: Likelihood, effects: AverageEffects, level: float) -> Summary:
+def summarise(likelihood: Likelihood, effects: MarginalAverages, level: float) -> Summary:
     """The table, with what each change is, and the rows that are averaged over."""
     regression, covariance = likelihood.regression, effects.covariance
     columns = headed(effects.table, level)
@@ -34,7 +34,7 @@ def summarise(likelihood: Likelihood, effects: AverageEffects, level: float) -> 
     return Summary.of(columns, title, notes)
 
 
-def as_dict(likelihood: Likelihood, effects: AverageEffects, level: float) -> dict[str, Any]:
+def as_dict(likelihood: Likelihood, effects: MarginalAverages, level: float) -> dict[str, Any]:
     """The effects as plain Python data."""
     return {
         "formula": likelihood.regression.spec.formula,

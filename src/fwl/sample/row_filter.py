@@ -15,7 +15,7 @@ from fwl.data.raw import Raw, is_from, kind_of, to_raw
 from fwl.data.sources.opening import column_names
 from fwl.data.table import Table
 from fwl.errors import BadValues, FwlError
-from fwl.formula.condition import AllOf, Among, Comparison, Condition, Flag, IsMissing, Not, operands, parse_condition
+from fwl.formula.condition import AllOf, Among, Condition, Flag, IsMissing, Not, Relation, operands, parse_condition
 from fwl.formula.variable import Variable, column
 from fwl.sample.comparing import Side, among, compare, missing_rows
 
@@ -102,7 +102,7 @@ def _judge(condition: Condition, values: Values) -> Verdict:
     return Verdict(holds & known, ~holds & known)
 
 
-def _holds(condition: Comparison | Among | Flag, values: Values) -> np.ndarray:
+def _holds(condition: Relation | Among | Flag, values: Values) -> np.ndarray:
     """Whether a condition holds in each row, which is arbitrary where a value is missing."""
 
     def side(operand: Any) -> Side:
@@ -110,7 +110,7 @@ def _holds(condition: Comparison | Among | Flag, values: Values) -> np.ndarray:
         return Side.of_column(operand.name, values.single(operand)) if is_variable else Side.of_value(operand)
 
     dayfirst = values.table.dayfirst
-    if isinstance(condition, Comparison):
+    if isinstance(condition, Relation):
         return compare(side(condition.left), condition.operator, side(condition.right), dayfirst)
     if isinstance(condition, Among):
         return among(side(condition.variable), condition.choices, dayfirst)

@@ -25,7 +25,7 @@ _MOST_CAUSES = 3  # named in a message
 
 
 @dataclass(frozen=True, kw_only=True)
-class AverageEffects:
+class MarginalAverages:
     """A row for each variable or level, with NaN where it has no effect."""
 
     table: CoefficientTable
@@ -36,7 +36,7 @@ class AverageEffects:
     separated_share: float  # of the rows averaged over, by weight
 
 
-def average_effects(likelihood: Likelihood, variables: Sequence[str] | None) -> AverageEffects:
+def average_effects(likelihood: Likelihood, variables: Sequence[str] | None) -> MarginalAverages:
     """The effects of some variables on the expected outcome; by default of all that are not only controls."""
     regression = likelihood.regression
     roles = regression.roles
@@ -66,7 +66,7 @@ def average_effects(likelihood: Likelihood, variables: Sequence[str] | None) -> 
     )
     matrix = np.full((len(changes), len(changes)), np.nan)
     matrix[np.ix_(is_found, is_found)] = covariance.matrix
-    return AverageEffects(
+    return MarginalAverages(
         table=table.select([change.name for change in changes]),
         matrix=matrix,
         covariance=covariance,

@@ -12,7 +12,7 @@ from fwl.errors import NotEstimable
 from fwl.estimation.identify import ModelEstimate
 from fwl.estimation.incidental.history import History
 from fwl.estimation.incidental.leftover import Leftover, left_by_correction
-from fwl.estimation.incidental.noise import Bias, bias_at
+from fwl.estimation.incidental.noise import CoefficientBias, bias_at
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.newton import Maximum, NotConverged
 from fwl.estimation.likelihood.refit import design_at, index_at
@@ -76,7 +76,7 @@ def _is_large(step: np.ndarray, maximum: Maximum) -> bool:
     return bool((shrinkage > _OF_ONE * (np.abs(plain[chosen.kept]) + errors)).any())
 
 
-def _iterated(maximum: Maximum, step: np.ndarray, history: History | None) -> tuple[LinearIndex, Bias]:
+def _iterated(maximum: Maximum, step: np.ndarray, history: History | None) -> tuple[LinearIndex, CoefficientBias]:
     """The index whose coefficients, with the bias that is estimated there, are the plain ones; and that bias."""
     plain, root = maximum.index.coefficients, maximum.design.factor.r[:, :-1].copy()
     size, plain_size = (float(np.linalg.norm(root @ one)) for one in (step, plain))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.estimation.incidental.history import History
-from fwl.estimation.incidental.noise import Bias
+from fwl.estimation.incidental.noise import CoefficientBias
 from fwl.estimation.likelihood.families import Logit
 from fwl.estimation.likelihood.newton import Maximum
 
@@ -38,7 +38,9 @@ class Leftover:
         return self.leverage**2 / (1 - self.leverage)
 
 
-def left_by_correction(maximum: Maximum, bias: Bias, history: History | None, *, kept_share: float) -> Leftover:
+def left_by_correction(
+    maximum: Maximum, bias: CoefficientBias, history: History | None, *, kept_share: float
+) -> Leftover:
     """What is left once a bias is taken from the maximum's coefficients. `kept_share` of the rows are not separated."""
     family, leverage = maximum.problem.family, min(bias.leverage, _MOST_LEVERAGE)
     ratio = min(leverage, _MOST_RATIO)

@@ -128,7 +128,7 @@ def effect_noise(maximum: Maximum, design: Design, history: History | None) -> E
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bias:
+class CoefficientBias:
     """The first-order bias of the coefficients, as estimated at some index."""
 
     step: np.ndarray  # what must be added to each coefficient
@@ -136,7 +136,7 @@ class Bias:
     leverage: float  # the mean of `EffectNoise.leverage`, weighted by itself
 
 
-def bias_at(maximum: Maximum, history: History | None) -> Bias:
+def bias_at(maximum: Maximum, history: History | None) -> CoefficientBias:
     """The bias at an index whose effects fit best."""
     design, count = expected_design(maximum), len(maximum.problem.regressors)
     noise, frequencies = effect_noise(maximum, design, history), maximum.sample.rules.frequency
@@ -156,7 +156,7 @@ def bias_at(maximum: Maximum, history: History | None) -> Bias:
     sums, (squares, total) = design.swept.reduce(work, weighted=False, also=maximum.problem.variables)
     chosen, steps = design.factor.select(range(count)), np.zeros((2, count))
     steps[:, chosen.kept] = sums[:, chosen.kept] @ chosen.inverse @ chosen.inverse.T
-    return Bias(step=steps[0], feedback=steps[1], leverage=float(squares / total))
+    return CoefficientBias(step=steps[0], feedback=steps[1], leverage=float(squares / total))
 
 
 def _score_variances(design: Design) -> list[np.ndarray]:

@@ -25,7 +25,7 @@ _MOST_COHORTS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Decomposition:
+class BaconParts:
     """Arrays have an entry for each comparison. Cohorts are the periods in which they adopt."""
 
     two_way: float
@@ -36,7 +36,7 @@ class Decomposition:
     estimates: np.ndarray
 
 
-def decompose(panel: StaggeredPanel, two_way: Regression) -> Decomposition:
+def decompose(panel: StaggeredPanel, two_way: Regression) -> BaconParts:
     """The comparisons behind a two-way regression on the same rows, net of its controls and further effects."""
     unit_weights, period_weights = _balanced_weights(panel)
     periods = np.flatnonzero(period_weights)
@@ -71,7 +71,7 @@ def decompose(panel: StaggeredPanel, two_way: Regression) -> Decomposition:
     kinds = np.select([other == len(periods), other > start, other > 0], [0, 1, 2], default=3)
     slope, used = float(estimate.coefficients[0]), weights > 0
     period_of = np.append(periods, panel.adoption.never)
-    return Decomposition(
+    return BaconParts(
         two_way=slope,
         treated=period_of[start[used]],
         control=period_of[other[used]],

@@ -23,7 +23,7 @@ from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.models.model_sample import SampleOptions, model_rules, model_sample
 from fwl.models.regress import Regression, infer
 from fwl.models.staggered.adoption import find_adoption
-from fwl.models.staggered.bacon import Decomposition, decompose
+from fwl.models.staggered.bacon import BaconParts, decompose
 from fwl.models.staggered.comparison import Averages, Comparison
 from fwl.models.staggered.methods import SWITCHED_OFF, compare, imputation, sun_abraham
 from fwl.models.staggered.panel import StaggeredPanel
@@ -60,7 +60,7 @@ class StaggeredEffect:
         return self._two_way(singletons="drop")
 
     @cached_property
-    def decomposition(self) -> Decomposition:
+    def decomposition(self) -> BaconParts:
         """The comparisons of two cohorts that make up the two-way estimate."""
         _require_staying_on(self.whole, "bacon()")
         return decompose(self.whole, self._two_way(singletons="keep"))

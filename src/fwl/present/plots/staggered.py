@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from fwl.checks import described
 from fwl.errors import FwlError
-from fwl.models.staggered.bacon import KINDS, Decomposition
+from fwl.models.staggered.bacon import KINDS, BaconParts
 from fwl.models.staggered.did import StaggeredEffect
 from fwl.models.staggered.events import EffectPath
 from fwl.present.formats import format_value
@@ -53,7 +53,7 @@ def draw_event_study(
     ax.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, frameon=False, fontsize=9)
 
 
-def draw_decomposition(ax: Axes, found: Decomposition, outcome: str) -> None:
+def draw_decomposition(ax: Axes, found: BaconParts, outcome: str) -> None:
     """Each comparison's estimate against its weight."""
     for kind, (name, (colour, marker)) in enumerate(zip(KINDS, _STYLES, strict=True)):
         if (own := found.kinds == kind).any():
