@@ -167,11 +167,14 @@ class Logit(_Binary):
         # In terms of the odds against what happened, so that neither tail loses digits.
         sign = 2 * y - 1
         against = -sign * eta
-        bounded = np.minimum(against, _MOST_EXPONENT)
-        odds = np.exp(bounded)
-        happened = 1 / (1 + odds)
-        missed = odds * happened
-        return Derivatives(loss=np.log1p(odds) + (against - bounded), score=sign * missed, curvature=missed * happened)
+        is_far = against.max(initial=0.0) > _MOST_EXPONENT
+        odds = np.exp(np.minimum(against, _MOST_EXPONENT) if is_far else against)
+        loss = np.logaddexp(0.0, against) if is_far else np.log1p(odds)
+        # From here on arrays are reused, so that all stay in the cache.
+        inverse = np.add(odds, 1.0, out=against)  # of the probability of what happened
+        missed = np.divide(odds, inverse, out=odds)
+        curvature = np.divide(missed, inverse, out=inverse)
+        return Derivatives(loss=loss, score=np.multiply(sign, missed, out=sign), curvature=curvature)
 
 
 class Probit(_Binary):
