@@ -19,8 +19,8 @@ from fwl.threads import useful_threads
 
 T = TypeVar("T")
 
-# A few arrays of this many rows stay in a core's cache.
-BLOCK_ROWS = 32_768
+# A few arrays of this many rows stay in the cache. With fewer, threads wait on each other for the interpreter.
+BLOCK_ROWS = 65_536
 # The work on a row, as a number of the values that `useful_threads` counts.
 _ROW_WORK = 10
 # A row that the index all but rules out has a score so many times its curvature that other rows would be lost beside
