@@ -164,6 +164,16 @@ def test_the_jackknife_with_a_wild_value(formula):
     np.testing.assert_allclose(fit.se(), np.sqrt(np.square(changes).sum(axis=0) * 3 / 4), rtol=1e-8)
 
 
+@pytest.mark.parametrize("value", [999_999, 1e12])
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_hc3_with_a_wild_value(value, weights):
+    data = draw().iloc[:60].copy()
+    data.loc[1, "z"] = value
+    slopes = [fwl.regress("y ~ x + z", data.drop(row), weights=weights).coef()["x"] for row in data.index]
+    fit = fwl.regress("y ~ x", data, controls="z", weights=weights, vcov="hc3")
+    np.testing.assert_allclose(fit.se()["x"], np.linalg.norm(slopes - fit.coef()["x"]), rtol=1e-8)
+
+
 def test_cases_that_the_term_rests_on(compiled):
     data = draw().assign(d=lambda rows: (rows.sector == 2) * rows.t, one=lambda rows: 1.0 * (rows.index == 7))
     for _ in range(2):

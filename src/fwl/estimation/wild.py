@@ -10,7 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from fwl.estimation.design import Design
+from fwl.estimation.refit import refit
 from fwl.estimation.rows import values_in_rows
+from fwl.estimation.solve import Estimate
 from fwl.sample.partition import SamplePartition
 
 # A case is wild if a column's range is this many times as wide with it as without it.
@@ -30,6 +32,14 @@ def wild_cases(design: Design, codes: np.ndarray) -> np.ndarray:
             if _range(values[glance][codes[glance] != case]) < narrow and 0 < _range(values[codes != case]) < narrow:
                 found.add(case)
     return np.array(sorted(found), np.intp)
+
+
+def refitted_changes(estimate: Estimate, codes: np.ndarray) -> Iterator[tuple[int, list[int], np.ndarray]]:
+    """For each wild case: its code, the positions of the coefficients that are identified without it, their changes."""
+    for code in wild_cases(estimate.design, codes).tolist():
+        if (without := refit(estimate, codes != code)) is not None:
+            places = [estimate.reported.index(column) for column in without.reported]
+            yield code, places, without.coefficients - estimate.coefficients[places]
 
 
 def _range(values: np.ndarray) -> float:

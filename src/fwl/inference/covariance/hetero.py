@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.estimation.rows import leverages
+from fwl.estimation.wild import refitted_changes
 from fwl.inference.covariance.estimator import Covariance, Estimator, estimate_behind
 from fwl.inference.scores import Scores
 from fwl.projection.sweep import rows_of
@@ -42,11 +43,18 @@ class Hetero(Estimator):
         exact = np.flatnonzero(room < _EXACT)
         room[exact] = np.inf
         factors = 1 / (np.sqrt(room) if self.kind == "hc2" else room)
-        covariance = Covariance(matrix=scores.squares(factors), label=label, df=scores.df_resid)
+        matrix = scores.squares(factors)
         if not len(exact):
-            return covariance
+            return Covariance(matrix=matrix, label=label, df=scores.df_resid)
         partition = design.sample.partition()
         weights = 1.0 if partition.weights is None else partition.weights[exact, None]
         influence = rows_of(design.swept.reader, partition, estimate.influence, design.sample.threads, only=exact)
-        resting = (influence**2 * weights).sum(axis=0) > 1e-12 * estimate.bread.diagonal()
+        unseen = influence**2 * weights  # by exact row: the variance that its residual cannot show
+        if self.kind == "hc3":  # it adds up the squares of what leaving out each row changes
+            for row, places, changes in refitted_changes(estimate, np.arange(design.sample.size)):
+                if row in exact:
+                    matrix[np.ix_(places, places)] += np.outer(changes, changes)
+                    unseen[exact.searchsorted(row), places] = 0
+        resting = unseen.sum(axis=0) > 1e-12 * estimate.bread.diagonal()
+        covariance = Covariance(matrix=matrix, label=label, df=scores.df_resid)
         return covariance.without(resting, "it rests on a row of leverage one")

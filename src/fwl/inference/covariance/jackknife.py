@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.errors import NotEstimable
-from fwl.estimation.refit import refit
 from fwl.estimation.solve import Estimate
-from fwl.estimation.wild import wild_cases
+from fwl.estimation.wild import refitted_changes
 from fwl.inference.covariance.clustered import cluster_label, cluster_levels
 from fwl.inference.covariance.estimator import Covariance, estimate_behind
 from fwl.inference.covariance.hat import LeverageCorrected
@@ -46,8 +45,6 @@ class Jackknife(LeverageCorrected):
 def _refit_wild_clusters(found: Changes, estimate: Estimate, cluster: Levels) -> None:
     """Replace the changes that downdating cannot give."""
     codes = estimate.design.sample.partition().codes(cluster)
-    for code in wild_cases(estimate.design, codes).tolist():
-        if (without := refit(estimate, codes != code)) is not None:
-            places = [estimate.reported.index(column) for column in without.reported]
-            found.changes[code, places] = without.coefficients - estimate.coefficients[places]
-            found.lost[code, places] = found.no_instruments[code] = False
+    for code, places, changes in refitted_changes(estimate, codes):
+        found.changes[code, places] = changes
+        found.lost[code, places] = found.no_instruments[code] = False
