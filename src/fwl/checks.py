@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
 from numbers import Integral
 from typing import Any
 
 from fwl.errors import FwlError
 
 _ADD_AS_COLUMN = "To use values, add them to the data as a column and give its name."
+# For each extra: the module to look for, and what users call it.
+_EXTRAS = {"dask": ("distributed", "Dask"), "excel": ("xlsxwriter", "xlsxwriter"), "ml": ("sklearn", "scikit-learn")}
+
+
+def require_extra(extra: str, *, needed_by: str) -> None:
+    """Refuse a job whose optional library is not installed. `needed_by` is the subject of the message's sentence."""
+    module, library = _EXTRAS[extra]
+    if find_spec(module) is None:
+        raise FwlError(f"{needed_by} needs {library}: pip install 'fwl[{extra}]'.")
 
 
 def is_names(value: Any) -> bool:

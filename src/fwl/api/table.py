@@ -6,7 +6,6 @@ import html
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from importlib.util import find_spec
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ import numpy as np
 
 from fwl.api.coefficients import CoefficientResult, Results, named_results
 from fwl.api.fits import Fits
-from fwl.checks import described, flag, is_names
+from fwl.checks import described, flag, is_names, require_extra
 from fwl.data.read import PathLike
 from fwl.data.write import check_writable
 from fwl.data.write.atomic import atomic_file
@@ -158,8 +157,8 @@ def _format_of(format: Any, path: Any) -> str:
         raise FwlError(f"The format is '{chosen}', but the name '{path}' says '{of_file}'. Leave the format out.")
     if chosen == "xlsx" and of_file != "xlsx":
         raise FwlError("A workbook is a file. Give its name, as in path='table.xlsx'.")
-    if chosen == "xlsx" and find_spec("xlsxwriter") is None:
-        raise FwlError(f"Writing '{path}' needs xlsxwriter: pip install 'fwl[excel]'.")
+    if chosen == "xlsx":
+        require_extra("excel", needed_by=f"Writing '{path}'")
     return chosen
 
 

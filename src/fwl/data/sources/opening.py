@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Container, Iterator
-from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import numpy as np
 
+from fwl.checks import require_extra
 from fwl.data.changes import changed, same_content
 from fwl.data.frames import as_frame, is_dask_frame, is_query, without_rows
 from fwl.data.needs import NeededColumns, combine
@@ -69,8 +69,7 @@ def _open_file(file: File, needs: NeededColumns) -> Source:
     from fwl.data.sources.parquet import ParquetSource
 
     if file.scheduler:
-        if find_spec("distributed") is None:
-            raise FwlError("A scheduler needs Dask: pip install 'fwl[dask]'.")
+        require_extra("dask", needed_by="A scheduler")
         from fwl.data.sources.remote import RemoteParquet
 
         source: ParquetSource = RemoteParquet(file, columns=len(needs))

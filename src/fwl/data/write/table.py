@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fwl.checks import require_extra
 from fwl.data.read.file import File, PathLike
 from fwl.data.read.streams import STANDARD, compression_of, extension_of, format_by_name
 from fwl.data.write.atomic import atomic_file, check_writable
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 def check_table_path(path: PathLike, force: bool = False) -> None:
     """Refuse now what `write_table` would refuse later: an unknown format, or a file that may not be written."""
     check_writable(path, force)
-    if _format(Path(path)) == "excel" and find_spec("xlsxwriter") is None:
-        raise FwlError(f"Writing '{path}' needs xlsxwriter: pip install 'fwl[excel]'.")
+    if _format(Path(path)) == "excel":
+        require_extra("excel", needed_by=f"Writing '{path}'")
 
 
 def check_table_paths(*paths: str | None, force: bool) -> None:
