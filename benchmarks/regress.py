@@ -20,6 +20,7 @@ from benchmarks.measure import figure, geometric_mean, machine, markdown_table, 
 from benchmarks.peers import PEERS, Job, Result, installed, measure
 from benchmarks.real import REAL
 from benchmarks.workloads import CATEGORIES, REGRESSIONS, STRESS, VARIANTS
+from fwl.errors import NotEstimable
 
 GROUPS = {"main": list(REGRESSIONS), "stress": list(STRESS), "categories": list(CATEGORIES), "real": list(REAL)}
 GROUPS["all"] = [name for names in GROUPS.values() for name in names]
@@ -38,7 +39,8 @@ class Comparison:
     @property
     def name(self) -> str:
         variant = [] if self.job.variant == "plain" else [self.job.variant]
-        return ", ".join([self.job.workload, *variant, f"{self.results['fwl'].nobs:,} rows"])
+        rows = self.results["fwl"].nobs if self.results else self.job.rows
+        return ", ".join([self.job.workload, *variant, f"{rows:,} rows"])
 
     def value(self, tool: str, quantity: str) -> float | None:
         return getattr(self.results[tool], quantity) if tool in self.results else None
@@ -49,8 +51,8 @@ class Comparison:
 
     def differences(self) -> Iterator[tuple[bool, str]]:
         """Each way in which a peer's answer is not fwl's, and whether it is serious."""
-        ours = self.results["fwl"]
         for peer, theirs in self.results.items():
+            ours = self.results["fwl"]
             coef_gap = np.max(np.abs(np.subtract(theirs.coef, ours.coef)) / ours.se)
             se_gap = np.max(np.abs(np.divide(theirs.se, ours.se) - 1))
             if theirs.nobs != ours.nobs:
@@ -62,7 +64,10 @@ class Comparison:
 
 
 def compare(job: Job, tools: list[str]) -> Comparison:
-    comparison = Comparison(job, *measure(tools, job))
+    try:
+        comparison = Comparison(job, *measure(tools, job))
+    except NotEstimable as refusal:  # a small draw of a sparse workload can be all singletons
+        comparison = Comparison(job, {}, {"fwl": str(refusal)})
     times = ", ".join(f"{tool} {figure(comparison.value(tool, 'seconds'), ' s')}" for tool in tools)
     print(f"{comparison.name}: {times}", file=sys.stderr)
     return comparison
