@@ -86,6 +86,36 @@ def test_the_jackknife_leaves_out_each_cluster(data):
     assert_close(binned.table().std_error, written_out.se()[:4])
 
 
+@pytest.mark.parametrize("value", [1e4, 999_999_999, 1e13])
+@pytest.mark.parametrize(
+    ("vcov", "effects", "weights"), [("hc3", (), None), ("hc3", ("b",), "w"), ("cr3", (), "w"), ("cr3", ("b",), None)]
+)
+def test_a_wild_control_is_refitted(data, vcov, effects, weights, value):
+    data = data.iloc[:80].reset_index(drop=True)
+    data.loc[7, "z"] = value
+    formula, cluster = " | ".join(["y ~ x + z", *effects]), "b" if vcov == "cr3" else None
+    binned = fwl.regress(formula, data, vcov=vcov, cluster=cluster, weights=weights).binscatter("x", 3)
+    w, x = data.w.to_numpy() if weights else np.ones(80), data.x.to_numpy()[:, None]
+    bins = np.eye(3)[np.searchsorted(binned.cuts, data.x)]
+    within = bins * (x - (w @ (bins * x)) / (w @ bins))
+    matrix = np.column_stack([bins, within, data.z, *([oracle.dummies(data, effects)] if effects else [])])
+    means = w @ matrix / w.sum()
+    if cluster and effects:  # a height is then its distance from the mean
+        at = np.eye(3, len(means)) - np.append(means[:3], np.zeros(len(means) - 3))
+    else:
+        at = np.eye(3, len(means)) + np.append(np.zeros(6), means[6:])
+
+    def heights(keep):
+        rows = matrix[keep] * np.sqrt(w[keep])[:, None]
+        units = np.maximum(np.abs(rows).max(axis=0), 1)
+        return at @ (np.linalg.lstsq(rows / units, (data.y * np.sqrt(w))[keep], 1e-10)[0] / units)
+
+    cases = data.b.to_numpy() if cluster else np.arange(80)
+    changes = np.array([heights(cases != case) - heights(cases >= 0) for case in np.unique(cases)])
+    factor = 1 - 1 / len(changes) if cluster else 1
+    np.testing.assert_allclose(binned.table().std_error, np.sqrt(factor * np.square(changes).sum(axis=0)), rtol=1e-7)
+
+
 def test_frequency_weights_repeat_rows(data):
     data["n"] = data.cl2 % 3 + 1
     weighted = fwl.regress("y ~ x + z | a", data, weights="n", weight_kind="frequency", vcov="hc1")

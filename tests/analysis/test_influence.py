@@ -174,6 +174,17 @@ def test_hc3_with_a_wild_value(value, weights):
     np.testing.assert_allclose(fit.se()["x"], np.linalg.norm(slopes - fit.coef()["x"]), rtol=1e-8)
 
 
+def test_a_wild_value_beside_terms_of_small_variance():
+    """Such variances are checked on outcomes of noise, which are refitted too."""
+    data = draw().iloc[:48].assign(g=np.arange(48) % 6)
+    data.loc[data.g > 0, ["y", "z"]] /= 100
+    data.loc[0, "z"] = 1e12
+    model = {"formula": "y ~ 0 + C(g)", "controls": "z"}
+    means = np.array([fwl.regress(data=data.drop(row), **model).coef() for row in data.index])
+    fit = fwl.regress(data=data, vcov="hc3", **model)
+    np.testing.assert_allclose(fit.se(), np.linalg.norm(means - fit.coef().to_numpy(), axis=0), rtol=1e-8)
+
+
 def test_cases_that_the_term_rests_on(compiled):
     data = draw().assign(d=lambda rows: (rows.sector == 2) * rows.t, one=lambda rows: 1.0 * (rows.index == 7))
     for _ in range(2):

@@ -67,7 +67,9 @@ def height_covariance(contrasts: Estimate, anchor: Anchor, estimator: Estimator)
         # The constant comes first in the basis, and no contrast has a part in it.
         loadings = contrasts.loadings.copy()
         loadings[:, 0] += np.sign(contrasts.basis[0, 0]) / np.sqrt(anchor.weight)
-        scores = Scores.of(replace(contrasts, loadings=loadings))
+        first_row = design.factor.r[0]
+        means = first_row / first_row[0] + design.swept.reader.centres[: len(first_row)]
+        scores = Scores.of(replace(contrasts, loadings=loadings, contrasts=contrasts.contrasts + means))
     elif span_constant(nested_effects(sample, design.effects, sample.levels(clusters))):
         scores = Scores.of(contrasts)  # the residuals sum to zero in each cluster, so the mean has no score
     else:

@@ -26,6 +26,7 @@ class Estimate:
     loadings: np.ndarray  # coefficients = loadings @ (Z @ basis)' outcome
     rss: float  # 0 if the fit is exact up to rounding
     instruments: list[int] | None  # the kept instruments, exogenous regressors included
+    contrasts: np.ndarray | None = None  # after `combined`: coefficients = contrasts @ those of the design's columns
 
     @property
     def names(self) -> list[str]:
@@ -69,7 +70,17 @@ class Estimate:
 
     def combined(self, matrix: np.ndarray) -> Estimate:
         """This regression, with `matrix @ coefficients` as its coefficients. They belong to no column."""
-        return replace(self, reported=[], coefficients=matrix @ self.coefficients, loadings=matrix @ self.loadings)
+        if self.contrasts is None:
+            contrasts = np.zeros((len(matrix), len(self.residual)))
+            contrasts[:, self.reported] = matrix
+        else:
+            contrasts = matrix @ self.contrasts
+        coefficients, loadings = matrix @ self.coefficients, matrix @ self.loadings
+        return replace(self, reported=[], coefficients=coefficients, loadings=loadings, contrasts=contrasts)
+
+    def in_full(self) -> Estimate:
+        """This regression, reporting every regressor."""
+        return solve(self.design, self.outcome, self.regressors, self.regressors, self.instruments)
 
 
 def solve(

@@ -115,8 +115,9 @@ def _fits_of_noise(estimate: Estimate, seeds: range) -> list[Estimate]:
     r = wider.factor.r
     fits = []
     for column in range(len(design.columns), len(wider.columns)):
-        residual = wider.unit(column) - basis @ ((r @ basis).T @ r[:, column])
-        fits.append(replace(estimate, design=wider, basis=basis, residual=residual, instruments=None))
+        own = wider.unit(column)
+        residual = own - basis @ ((r @ basis).T @ r[:, column])
+        fits.append(replace(estimate, design=wider, outcome=own, basis=basis, residual=residual, instruments=None))
     return fits
 
 

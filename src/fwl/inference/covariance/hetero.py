@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwl.estimation.rows import leverages
-from fwl.estimation.wild import refitted_changes
+from fwl.estimation.wild import error_without, refitted_changes
 from fwl.inference.covariance.estimator import Covariance, Estimator, estimate_behind
 from fwl.inference.scores import Scores
 from fwl.projection.sweep import rows_of
@@ -53,8 +53,22 @@ class Hetero(Estimator):
         if self.kind == "hc3":  # it adds up the squares of what leaving out each row changes
             for row, places, changes in refitted_changes(estimate, np.arange(design.sample.size)):
                 if row in exact:
+                    changes = changes - _score_beyond(scores, row)[places]
                     matrix[np.ix_(places, places)] += np.outer(changes, changes)
                     unseen[exact.searchsorted(row), places] = 0
         resting = unseen.sum(axis=0) > 1e-12 * estimate.bread.diagonal()
         covariance = Covariance(matrix=matrix, label=label, df=scores.df_resid)
         return covariance.without(resting, "it rests on a row of leverage one")
+
+
+def _score_beyond(scores: Scores, row: int) -> np.ndarray:
+    """A wild row's HC3 score in what the estimates have beyond their regression's coefficients, such as a mean."""
+    estimate, partition = estimate_behind(scores), scores.sample.partition()
+    beyond = scores.products[0].influence.copy()
+    beyond[: len(estimate.residual)] = 0.0
+    if not beyond.any():
+        return np.zeros(scores.count)
+    (influence,) = rows_of(scores.swept.reader, partition, beyond, only=np.array([row]))
+    return (
+        influence * np.sqrt(1.0 if partition.weights is None else partition.weights[row]) * error_without(estimate, row)
+    )
