@@ -1,6 +1,7 @@
 """`fwl poisson`, `fwl logit` and `fwl probit`, against the library."""
 
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -74,3 +75,14 @@ def test_ratios_and_tests(run):
 def test_refusals(run, arguments, cause):
     status, output, notices = run(*arguments)
     assert status and not output and cause in notices
+
+
+@pytest.mark.parametrize("command", ["poisson", "logit", "probit"])
+def test_nothing_is_offered_that_only_least_squares_has(run, command):
+    status, offered, _ = run(command, "--help")
+    assert status == 0 and "--fixef" in offered
+    for idle in (("--reps", "9"), ("--seed", "1"), ("--lags", "1"), ("--time", "unit")):
+        status, _, refusal = run(command, "chose ~ x", *idle)
+        assert status and "has no effect" in refusal
+        offered += refusal
+    assert not re.findall(r"leverage|bootstrap|first-stage|\b(?:nw|hc[23]|cr[23]|r2)\b", offered)

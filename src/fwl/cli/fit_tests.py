@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from fwl.cli.options import text_option
 from fwl.cli.output import PrintedTable
@@ -36,6 +36,7 @@ _TITLES = {
 class TestOptions:
     """Tests to run on the fit."""
 
+    drawing: ClassVar[tuple[str, ...]] = ("--bootstrap", "--adjust romano-wolf")  # the options that take --reps
     test: Annotated[
         list[str] | None, text_option("NULL", 'Wald test, as in "x = 0, z = 2*w". May be repeated.', "--test")
     ] = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
 from fwl.cli.commands import regress
@@ -24,6 +24,9 @@ class _LikelihoodModel(ModelOptions):
     """What the function called `family` takes beside the formula and the data."""
 
     family: ClassVar[str]
+    over_time = "dk"
+    time: Annotated[str | None, text_option("COLUMN", "The time, for lag(), dk or conley.", "--time")] = None
+    unit: Annotated[str | None, text_option("COLUMN", "The panel's unit, for lag() or conley.", "--unit")] = None
     offset: Annotated[
         str | None, text_option("COLUMN", 'Added to the linear index. It may be code, as in "log(pop)".', "--offset")
     ] = None
@@ -99,6 +102,7 @@ class Questions:
 class _LikelihoodTests(TestOptions):
     """Ratios and marginal effects join the other functions of the coefficients."""
 
+    drawing = ("--adjust romano-wolf",)
     exponentiate: bool = False
     margins: bool = False
 
@@ -115,6 +119,13 @@ def _named(pattern: str, table: Any) -> Rows:
 
 
 @dataclass(frozen=True)
+class _LikelihoodOutputs(OutputOptions):
+    """Only least squares has a leverage."""
+
+    leverage: bool = field(default=False, init=False)
+
+
+@dataclass(frozen=True)
 class Reporting:
     """The models' subsamples, and all that is printed or written."""
 
@@ -122,7 +133,7 @@ class Reporting:
     questions: Questions
     table: SideBySideOptions
     plot: PlotOptions
-    outputs: OutputOptions
+    outputs: _LikelihoodOutputs
     level: Level = 0.95
     format: FormatOption = Format.TABLE
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from fwl.cli.parameters import Argument, Option
 from fwl.data.read import File
@@ -133,6 +133,7 @@ class PlaceOptions:
 class ModelOptions:
     """What `fwl.regress` takes beside the formula and the data."""
 
+    over_time: ClassVar[str] = "nw, dk"  # the covariances beside conley that take --time
     controls: Controls = None
     where: WhereOption = None
     weights: Weights = None
@@ -200,14 +201,14 @@ class ModelOptions:
             return conley
         kind = (self.vcov or "").lower().replace("-", "").replace("_", "")
         if kind not in ("nw", "neweywest", "dk", "driscollkraay"):
-            refuse_without("--vcov nw, dk or conley, or lag() in the formula", time=time, unit=unit)
-            refuse_without("--vcov nw, dk or conley", lags=self.lags)
+            refuse_without(f"--vcov {self.over_time} or conley, or lag() in the formula", time=time, unit=unit)
+            refuse_without(f"--vcov {self.over_time} or conley", lags=self.lags)
             return self.vcov
         if self.time is None:
             raise FwlError(f"--vcov {self.vcov} needs the order of the rows. Name the time column with --time.")
         if kind in ("nw", "neweywest"):
             return fwl.NeweyWest(self.time, unit=self.unit, lags=self.lags)
-        refuse_without("--vcov nw or conley", unit=unit)
+        refuse_without("--vcov conley" + " or nw" * ("nw" in self.over_time), unit=unit)
         return fwl.DriscollKraay(self.time, lags=self.lags)
 
 

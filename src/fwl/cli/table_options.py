@@ -37,7 +37,7 @@ class SideBySideOptions:
     ] = None
     keep: Annotated[str | None, text_option("TERMS", 'The table\'s terms, in order, as in "x, z*".', "--keep")] = None
     drop: Annotated[str | None, text_option("TERMS", "Terms to leave out of the table.", "--drop")] = None
-    stats: Annotated[str | None, text_option("NAMES", "The table's foot, as in nobs,mean,r2.", "--stats")] = None
+    stats: Annotated[str | None, text_option("NAMES", "The table's foot, as in nobs,mean.", "--stats")] = None
     caption: Annotated[str | None, text_option("TEXT", "The table's title.", "--caption")] = None
     save_table: Annotated[
         str | None, text_option("FILE", "Write the table to .tex, .md, .html, .txt, .csv or .xlsx.", "--save-table")

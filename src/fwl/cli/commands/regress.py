@@ -107,9 +107,9 @@ def _refuse_idle_options(
     draws = family.draws
     if not tests.bootstrap:
         refuse_without("--bootstrap", bootstrap_weights=tests.bootstrap_weights)
-        refuse_without("--bootstrap or --adjust romano-wolf", reps=None if draws else tests.reps)
+        refuse_without(" or ".join(tests.drawing), reps=None if draws else tests.reps)
         if not draws and not plot.simultaneous:
-            refuse_without("--bootstrap, --adjust romano-wolf or --simultaneous", seed=tests.seed)
+            refuse_without(f"{', '.join(tests.drawing)} or --simultaneous", seed=tests.seed)
     if format in _DATA_FORMATS and table.save_table is None:
         unused = vars(table) | {"labels": None, "label": None if plot.plot else table.labels}
         refuse_without(f"--save-table, since --format {format} prints every number in full", **unused)
