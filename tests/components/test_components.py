@@ -167,3 +167,11 @@ def test_data_that_it_cannot_use(data, tmp_path):
         fit = fwl.regress("y ~ 1 | worker + firm", star.assign(y=np.arange(10) ** 2), connected=connected)
         with pytest.raises(NotEstimable, match="only one level of 'firm'"):
             fit.variance_components()
+
+
+def test_projections_with_a_few_firms_of_one_size():
+    worker, firm = np.divmod(np.arange(120), 6)
+    data = {"worker": worker, "firm": firm, "y": np.random.default_rng(0).normal(size=120) + firm}
+    fit = fwl.regress("y ~ 1 | worker + firm", data)
+    exact, drawn = (fit.variance_components(draws=draws).table().corrected for draws in (None, 400))
+    np.testing.assert_allclose(drawn, exact, atol=0.02)

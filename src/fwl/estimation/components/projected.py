@@ -27,6 +27,8 @@ LEAST_DRAWS = 2 * _GROUPS
 _TOLERANCE = 1e-5
 # With fewer movers' matches per firm than this, a factor of the graph is cheap and repays itself over many solves.
 _THIN_GRAPH = 50
+# Firms of one size that all draw one sign leave a contrast of rounding error, which is below this and has no solution.
+_ROUNDING = 1e-13
 _FOR_LEVERAGES, _FOR_FIRMS = range(2)
 
 
@@ -97,7 +99,9 @@ class _Projections:
         by_draw = np.empty((3, self._draws + _GROUPS))
 
         def products(block: int, signs: np.ndarray) -> list[np.ndarray]:
-            loadings = movers.loadings(roots[:, None] * signs - np.outer(shares, roots @ signs), tolerance=_TOLERANCE)
+            contrasts = roots[:, None] * signs - np.outer(shares, roots @ signs)
+            contrasts[:, np.abs(contrasts).max(axis=0) < _ROUNDING] = 0.0
+            loadings = movers.loadings(contrasts, tolerance=_TOLERANCE)
             on_own_firm = loadings * signs.take(movers.firms, axis=0)
             on_firms = np.square(loadings, out=loadings)
             part = components_of(0.0, (variances * own_sizes) @ on_own_firm, variances @ on_firms)
