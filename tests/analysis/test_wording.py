@@ -36,3 +36,34 @@ def test_the_report_opens_with_the_rows_and_weights(data, tmp_path):
 def test_a_negative_variance_has_no_correlation(data):
     found = fwl.regress("y ~ 1 | candidate + party", data.assign(y=data.y - data.groupby("party").y.transform("mean")))
     assert "undefined corrected" in str(found.variance_components())
+
+
+@pytest.mark.parametrize("model", [fwl.regress, fwl.poisson, fwl.logit])
+def test_a_plot_points_to_influence_only_where_the_fit_has_it(data, model):
+    fit = model("d ~ y | party", data)
+    legend = [text.get_text() for text in fit.partial("y").plot().axes[0].get_legend().get_texts()]
+    (entry,) = (text for text in legend if "most pull" in text)
+    assert ("influence()" in entry) == hasattr(fit, "influence")
+
+
+def test_the_report_says_once_what_instruments_rule_out(data, tmp_path):
+    fit = fwl.regress("y ~ w + [d ~ year] | candidate", data)
+    head, _, body = fit.report("d", tmp_path / "d.html").read_text("utf-8").partition("</header>")
+    assert head.count("not valid") == body.count("not valid") == body.count('class="absent"') == 1
+    assert "What overturns it" in body
+
+
+@pytest.mark.parametrize(
+    ("options", "heading"),
+    [
+        ({}, "t"),
+        ({"family": "poisson", "vcov": "iid"}, "z"),
+        ({"family": "logit"}, "z"),
+        ({"family": "logit", "cluster": "party"}, "t"),
+    ],
+)
+def test_several_fits_head_their_statistics_as_each_does(data, options, heading):
+    with pytest.warns(fwl.FwlWarning, match="collinear"):
+        fits = fwl.regress_many("d ~ csw(y, w, I(2 * w))", data, **options)
+    for summary in (fits.summary(), fits[2].summary()):
+        assert f" error {heading} p " in " ".join(summary.split())

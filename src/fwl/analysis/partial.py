@@ -20,7 +20,7 @@ from fwl.inference.table import CoefficientTable
 from fwl.linalg.select import select
 from fwl.models.regress import Regression
 from fwl.projection.sweep import rows_of
-from fwl.sample.partition import SamplePartition
+from fwl.sample.partition import Reweighting, SamplePartition
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +49,11 @@ class PartialRegression:
         import pandas as pd
 
         return pd.Series(values, pd.Index(self.terms, name="term"), name=name)
+
+    @property
+    def is_of_likelihood(self) -> bool:
+        """Whether it is about the working regression of a Poisson, logit or probit fit."""
+        return isinstance(self.regression.design.sample.rules.weight, Reweighting)
 
     def is_instrumented(self, term: str) -> bool:
         """Whether one of `terms` is endogenous."""
@@ -161,7 +166,7 @@ class PartialRegression:
         """The rows that move the slope most: `rx`, `ry` and `pull`, the slope less the slope without that point.
 
         The other points stay where they are, so `pull` leaves out the row's effect on the controls' coefficients
-        and the absorbed effects. `Fit.influence` gives the exact coefficient without each row.
+        and the absorbed effects. For least squares, `Fit.influence` gives the exact coefficient without each row.
         Rows are named by the pandas index, by position, or by the column or columns in `label`.
         """
         import pandas as pd

@@ -10,7 +10,7 @@ from fwl.estimation.separation.terms import NOT_FINITE
 from fwl.inference.family import AdjustedFamily
 from fwl.models.many_record import ManyModels
 from fwl.present.formats import Columns
-from fwl.present.summary import Summary, dropped_rows_line
+from fwl.present.summary import Summary, dropped_rows_line, statistic_name
 from fwl.present.tables.column import TableColumn, TableContents
 from fwl.sample.scan import EXCLUDED
 
@@ -25,7 +25,7 @@ def summarise_many(columns: Columns, about: Mapping[str, Any], level: float) -> 
         "term": "term",
         "estimate": "estimate",
         "std_error": "std error",
-        "statistic": "t",
+        "statistic": statistic_name(df for model in models for df in model["df"].values()),
         "p_value": "p",
         "p_adjusted": "adjusted p",
         "conf_low": f"{50 * (1 - level):g}%",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from fwl.analysis.marginal.effects import MarginalAverages
@@ -15,8 +14,6 @@ def summarise(likelihood: Likelihood, effects: MarginalAverages, level: float) -
     """The table, with what each change is, and the rows that are averaged over."""
     regression, covariance = likelihood.regression, effects.covariance
     columns = headed(effects.table, level)
-    if math.isinf(covariance.df):
-        columns = {"z" if name == "t" else name: values for name, values in columns.items()}
     columns["change"] = [
         None if term in effects.dropped else effects.discrete.get(term, "derivative") for term in effects.table.terms
     ]
@@ -44,7 +41,7 @@ def as_dict(likelihood: Likelihood, effects: MarginalAverages, level: float) -> 
         "correction": "none" if likelihood.correction is None else "analytic",
         "nobs": likelihood.regression.estimate.nobs,
         "separated_share": float(effects.separated_share),
-        "level": level,
+        "level": float(level),
         "discrete": dict(effects.discrete),
         "dropped_terms": dict(effects.dropped),
     }

@@ -35,6 +35,10 @@ from fwl.present.summary import describe
 _USUAL_MULTIPLES = [1, 2, 3]
 # The lines of the summary that the cards stand for. The others, such as where= and weights=, head the page.
 _ON_CARDS = ("Standard errors:", "Observations:")
+_NOT_WITH_INSTRUMENTS = (
+    "Implied weights, omitted-variable bias, sensitivity and the routes to the coefficient rest on least squares, and "
+    "are not valid for a fit with instruments. The reports of fit.stage() and fit.reduced_form() have them."
+)
 
 
 @dataclass(frozen=True)
@@ -80,17 +84,22 @@ def _report(regression: Regression, term: str, choices: ReportOptions) -> str:
         lambda: Confounding(regression, term, benchmark, multiples, None, 1.0, 1 - level),
         asked=choices.benchmark is not None or np.ravel(multiples).tolist() != _USUAL_MULTIPLES,
     )
-    chapters = {
-        "The estimate": _estimate(partial, level, label),
-        "Who carries it": unless_impossible(lambda: carriers(regression, term, by)),
-        "What overturns it": overturners(regression, term, by, label, level),
-        "What the controls did": unless_impossible(lambda: _omission(omission, level)),
-        "What was not observed": unless_impossible(lambda: _confounding(confounding)),
-    }
+    estimate = {"The estimate": _estimate(partial, level, label)}
+    overturning = {"What overturns it": overturners(regression, term, by, label, level)}
+    if regression.spec.instruments:
+        chapters, routes = estimate | overturning | {"What is left out": refusal(FwlError(_NOT_WITH_INSTRUMENTS))}, ""
+    else:
+        chapters = {
+            **estimate,
+            "Who carries it": unless_impossible(lambda: carriers(regression, term, by)),
+            **overturning,
+            "What the controls did": unless_impossible(lambda: _omission(omission, level)),
+            "What was not observed": unless_impossible(lambda: _confounding(confounding)),
+        }
+        routes = folded("Routes to the coefficient", unless_impossible(lambda: _routes(regression, term, label)).html)
     about = describe(regression)
     model = Section("", {name: list(one) for name, one in regression.table.columns(level).items()}, about)
-    appendix = folded("The full model", tables([model]))
-    appendix += folded("Routes to the coefficient", unless_impossible(lambda: _routes(regression, term, label)).html)
+    appendix = folded("The full model", tables([model])) + routes
     heading = [regression.spec.formula, *(line for line in about if not line.startswith(_ON_CARDS))]
     return page(term, heading, _cards(partial, confounding, level), chapters, appendix)
 

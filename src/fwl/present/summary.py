@@ -40,10 +40,16 @@ class Summary(str):
         return self.html
 
 
+def statistic_name(df: Iterable[float]) -> str:
+    """The heading of statistics with these degrees of freedom: z if all that have any are normal, and otherwise t."""
+    return "z" if {count for count in df if not math.isnan(count)} == {math.inf} else "t"
+
+
 def headed(table: CoefficientTable, level: float) -> dict[str, list[Any]]:
     """The columns of `tidy()` under headings for reading."""
     columns = table.columns(level)
-    names = ["term", "estimate", "std error", "t", "p", f"{50 * (1 - level):g}%", f"{50 * (1 + level):g}%"]
+    ends = f"{50 * (1 - level):g}%", f"{50 * (1 + level):g}%"
+    names = ["term", "estimate", "std error", statistic_name(table.df), "p", *ends]
     return dict(zip(names, map(list, columns.values()), strict=True))
 
 
@@ -72,8 +78,6 @@ def summary_columns(regression: Regression, level: float) -> dict[str, list[Any]
         clustered = covariance.effective_clusters is not None
         counts = regression.by_term(covariance.effective_clusters) if clustered else regression.table.df
         columns["clusters" if clustered else "df"] = [None if math.isnan(n) else f"{n:,.1f}" for n in counts]
-    if math.isinf(covariance.df):
-        return {"z" if name == "t" else name: values for name, values in columns.items()}
     return columns
 
 
@@ -161,7 +165,7 @@ def as_dict(regression: Regression, level: float = 0.95, figures: dict[str, Any]
         **figures,
         "vcov": regression.covariance.label,
         **{name: dict(zip(regression.terms, values.tolist(), strict=True)) for name, values in per_term.items()},
-        "level": level,
+        "level": float(level),
         "dropped_terms": dict(regression.model.dropped),
         "dropped_rows": regression.design.sample.dropped_rows,
         "notes": list(regression.covariance.notes),

@@ -30,7 +30,7 @@ def draw_partial(
     cloud, row = partial.cloud(term, mark, label, bins), partial.terms.index(term)
     margin = float(partial.coefficients.margins(level)[row])
     slope = cloud.line.slope
-    ends = _draw_cloud(ax, cloud, BLUE)
+    ends = _draw_cloud(ax, cloud, BLUE, has_influence=not partial.is_of_likelihood)
     limits = ax.get_ylim()
     subtitle = f"Slope {number(slope)}"
     if np.isfinite(margin):
@@ -68,7 +68,7 @@ def draw_two_sided(ax: Axes, routes: Routes, label: str | None = None) -> None:
     _legend(ax)
 
 
-def _draw_cloud(ax: Axes, cloud: Cloud, colour: str) -> np.ndarray:
+def _draw_cloud(ax: Axes, cloud: Cloud, colour: str, *, has_influence: bool = True) -> np.ndarray:
     """Draw the points, the line and the marked rows. Returns the ends of the line."""
     points, line, few = cloud.points, cloud.line, not cloud.binned and len(cloud.points.x) <= MOST_LABELLED
     typical = 42 if few or cloud.binned else float(np.clip(4000 / len(points.x), 9, 28))
@@ -77,7 +77,7 @@ def _draw_cloud(ax: Axes, cloud: Cloud, colour: str) -> np.ndarray:
     ax.scatter(points.x, points.y, sizes, SLATE, alpha=0.9 if few or cloud.binned else 0.45, lw=0, zorder=3, label=name)
     movers = _within_reach(_named(cloud.movers), points) if cloud.binned else _named(cloud.movers)
     if len(movers.x):
-        name = f"row{'s' * (len(movers.x) > 1)} with the most pull; influence() is exact"
+        name = f"row{'s' * (len(movers.x) > 1)} with the most pull" + "; influence() is exact" * has_influence
         ax.scatter(movers.x, movers.y, 120, facecolors="none", edgecolors=ORANGE, lw=1.4, zorder=4, label=name)
     shown = np.concatenate([points.x, movers.x])
     ends = np.array([shown.min(), shown.max()])
