@@ -9,8 +9,9 @@ import numpy as np
 
 from fwl.analysis.names import Names, levels_named
 from fwl.data.ids import label_order
-from fwl.data.raw import Raw, take, to_list
+from fwl.data.raw import Raw, take
 from fwl.errors import FwlError, NotEstimable
+from fwl.sample.labels import own_labels
 from fwl.sample.sample import Sample
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Cases:
             raise FwlError("label= names rows, and with by= the groups have names of their own. Give one of the two.")
         self.groups = None if by is None else levels_named(sample, by, "by")
         self._named_by = self.groups if label is None else levels_named(sample, label, "label")
+        self._source = sample.source
         self.partition = sample.partition()
         self._given_index = self.partition.values.table.index if self._named_by is None else None
         self.count = sample.size if self.groups is None else self.groups.size
@@ -83,12 +85,19 @@ class Cases:
         columns = self.label_columns(cases)
         if self._given_index is not None:
             return self._given_index[columns["row"]]
-        labels: list[Any] = [raw if isinstance(raw, np.ndarray) else to_list(raw) for raw in columns.values()]
-        return label_index(list(columns), labels)
+        return label_index(list(columns), self._own(columns))
 
     def labels(self, cases: np.ndarray) -> list[Any]:
         """The labels of some cases; tuples, if there are several ids."""
         if self._given_index is not None:
             return self.index(cases).tolist()
-        first, *others = map(to_list, self.label_columns(cases).values())  # a command need not import pandas
+        columns = self._own(self.label_columns(cases))  # a command need not import pandas
+        first, *others = (one.tolist() if isinstance(one, np.ndarray) else one for one in columns)
         return list(zip(first, *others, strict=True)) if others else first
+
+    def _own(self, columns: dict[str, Raw]) -> list[Any]:
+        """Columns of labels as the data has them: plain numbers as an array, and others as a list."""
+        if self._named_by is None:
+            return list(columns.values())
+        ids = zip(self._named_by.key, columns.values(), strict=True)
+        return [raw if isinstance(raw, np.ndarray) else own_labels(self._source, one, raw) for one, raw in ids]

@@ -12,6 +12,7 @@ from fwl.analysis.names import levels_named
 from fwl.checks import whole_number
 from fwl.estimation.design import Design
 from fwl.projection.reader import Block
+from fwl.sample.labels import own_names
 from fwl.sample.partition import BlockRange, Levels
 
 MOST_POINTS, MOST_LABELLED, BINS = 2000, 20, 40
@@ -105,7 +106,7 @@ def cloud_of(
         weighted=False,
     )
     if levels:
-        names = levels.names()
+        names = own_names(design.sample.source, levels)
         rows = replace(rows, labels=[names[code] for code in np.array(rows.labels, int)])
     return Cloud(_bins(sums, count) if binned else rows, rows.strongest(movers), binned, line)
 

@@ -13,9 +13,10 @@ from fwl.checks import whole_number
 from fwl.data.ids import cross, label_order, unite
 from fwl.data.needs import Role
 from fwl.data.numbers import doubles
-from fwl.data.raw import Raw, kind_of, sort_order, take, to_list
+from fwl.data.raw import Raw, kind_of, sort_order, take
 from fwl.errors import FwlError
 from fwl.sample.gaps import ids_of
+from fwl.sample.labels import own_labels
 from fwl.sample.partition import SamplePartition
 
 MISSING = "(missing)"
@@ -77,7 +78,7 @@ def group_shares(weights: TermWeights, by: Names, bins: int | None) -> GroupShar
     labels, sums, unlabelled = tuple(take(column, order) for column in labels), sums[order], sums[-1:]
     if bins := _count_of_bins(labels, bins, [variable.name for variable in key]):
         ranges, sums = _pooled(doubles(labels[0]), sums, bins)
-    names = [ranges] if bins else [to_list(column) for column in labels]
+    names = [ranges] if bins else [own_labels(weights.sample.source, *pair) for pair in zip(key, labels, strict=True)]
     if unlabelled[0, 0]:
         names, sums = [[*column, MISSING] for column in names], np.vstack([sums, unlabelled])
     figures = dict(zip(_SUMS, sums.T, strict=False))

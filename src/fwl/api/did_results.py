@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.api.coefficients import CoefficientResult, Summarised
-from fwl.data.raw import to_list
 from fwl.errors import NotEstimable
+from fwl.sample.labels import own_labels, period_type_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +77,9 @@ class EffectsBy(AverageEffects):
         import pandas as pd
 
         frame = self.tidy(level).drop(columns="term").assign(rows=self._averages.rows)
-        return frame.set_axis(pd.Index(self._path.values, name=self._path.levels.variable))
+        panel, index = self._record.whole, pd.Index(self._path.values, name=self._path.levels.variable)
+        kind = period_type_of(panel.sample.source, panel.study.time)
+        return frame.set_axis(index.astype(kind) if kind and isinstance(index, pd.DatetimeIndex) else index)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table and the standard errors used, as text to print."""
@@ -128,10 +130,11 @@ class Bacon(Summarised):
 
     def to_dict(self) -> dict[str, Any]:
         """The estimate and both tables as plain Python data."""
-        from fwl.present.formats import records_of
+        from fwl.present.formats import plain_label, records_of
         from fwl.present.staggered import kind_columns
 
-        kinds, comparisons = records_of(kind_columns(self._record)), records_of(self._comparisons())
+        kinds = records_of(kind_columns(self._record))
+        comparisons = records_of({name: plain_label(values) for name, values in self._comparisons().items()})
         return {"estimate": self.estimate, "kinds": kinds, "comparisons": comparisons}
 
     def plot(self, ax: Axes | None = None) -> Figure:
@@ -146,4 +149,10 @@ class Bacon(Summarised):
     def _comparisons(self) -> dict[str, list[Any]]:
         from fwl.present.staggered import comparison_columns
 
-        return comparison_columns(self._record, [*to_list(self._record.whole.adoption.labels), None])
+        return comparison_columns(self._record, [*_own_periods(self._record), None])
+
+
+def _own_periods(record: StaggeredEffect) -> list[Any]:
+    """The label of each period."""
+    panel = record.whole
+    return own_labels(panel.sample.source, panel.study.time, panel.adoption.labels)

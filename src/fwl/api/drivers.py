@@ -15,7 +15,7 @@ from fwl.api.analyses import Analysis, indexed_frame
 from fwl.checks import one_of, whole_number
 from fwl.errors import FwlError
 from fwl.present import drivers as words
-from fwl.present.formats import records_of
+from fwl.present.formats import plain_label, records_of
 from fwl.present.plots import drivers as plots
 from fwl.present.plots.canvas import figure_of, panel
 from fwl.present.sections import Section
@@ -115,7 +115,7 @@ class Influence(Analysis, LeaveOneOut):
         strongest = self.strongest(whole_number(most, "most", least=0))
         figures = {name: values.tolist() for name, values in self.figures(strongest).items()}
         about = {"term": self.term, "estimate": self.estimate, "std_error": self.std_error, "by": self.cases.name}
-        cases = records_of({"without": self.cases.labels(strongest)} | figures)
+        cases = records_of({"without": plain_label(self.cases.labels(strongest))} | figures)
         return about | {"count": self.cases.count, "cases": cases}
 
     def plot(self, ax: Axes | None = None, *, level: float = 0.95, mark: int = 5) -> Figure:
@@ -170,7 +170,7 @@ class Overturn(Analysis, Overturning):
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain Python data, with the labels of each set in `without`."""
-        columns = words.overturn_columns(self) | {"without": list(map(self.removed, self.removals))}
+        columns = words.overturn_columns(self) | {"without": plain_label(list(map(self.removed, self.removals)))}
         about = {"term": self.term, "by": self.cases.name, "alpha": self.alpha, "most": self.most}
         return about | {"estimate": self.whole.estimate, "p_value": self.whole.pvalue, "goals": records_of(columns)}
 

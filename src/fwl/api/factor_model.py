@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from fwl.api.period_result import PeriodResult
 from fwl.checks import name_list
-from fwl.data.raw import to_list
+from fwl.formula.variable import column
 from fwl.inference.covariance.long_run import LongRun
 from fwl.models.factor_model import FactorModelRecord, fit_factor_model
 from fwl.models.factor_rows import by_input_row, row_batches, specific_rule, specific_variances, weight_rule
+from fwl.sample.labels import own_labels
 from fwl.sample.row_filter import Where
 from fwl.sample.values import Beforehand
 
@@ -71,7 +72,8 @@ class FactorModel(PeriodResult):
         import pandas as pd
 
         found = specific_variances(self._factors, by)
-        return pd.Series(found.variances, pd.Index(to_list(found.labels), name=by), name="specific_variance")
+        labels = own_labels(self._factors.sample.source, column(by), found.labels)
+        return pd.Series(found.variances, pd.Index(labels, name=by), name="specific_variance")
 
     def unidentified(self) -> pd.DataFrame:
         """A row for each NaN in `returns()`: its `period`, its `factor` and the `reason`."""

@@ -113,7 +113,7 @@ def screen_periods(
         data, controls, absorb, weights, by, min_size, where=where, unit=unit, time=time, time_step=time_step
     )
     spec = ScreenSpec.of(y, signals, model, transform=transform, rank_ic=rank_ic)
-    return screen_by_period(data, spec, threads).to_arrow().to_pandas()
+    return screen_by_period(data, spec, threads).to_pandas()
 
 
 def plot_decay(

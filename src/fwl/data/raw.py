@@ -178,6 +178,16 @@ def _from_pandas(values: Any, name: str) -> Raw:
     return to_raw(pa.array(array), name)
 
 
+def period_type(values: Any) -> Any:
+    """The pandas type of a container of periods, or of categories that are periods; otherwise None."""
+    if type(values) is np.ndarray or not is_from(values, "pandas"):
+        return None
+    import pandas as pd
+
+    kind = getattr(values.dtype, "categories", values).dtype
+    return kind if isinstance(kind, pd.PeriodDtype) else None
+
+
 def to_arrow(raw: Raw) -> pa.ChunkedArray:
     """The column as an Arrow chunked array."""
     import pyarrow as pa

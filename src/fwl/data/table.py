@@ -10,7 +10,7 @@ import numpy as np
 
 from fwl.data import frames
 from fwl.data.changes import same_content
-from fwl.data.raw import Raw, to_raw
+from fwl.data.raw import Raw, period_type, to_raw
 from fwl.errors import FwlError, unknown
 
 T = TypeVar("T")
@@ -34,6 +34,7 @@ class Table:
         self._frame, labels = frames.snapshot(frame, self._library)
         self._labels = {str(label): label for label in labels}  # a frame's labels need not be text
         self._raw: dict[str, Raw] = {}
+        self._period_types: dict[str, Any] = {}
         self._memo: dict[Hashable, Any] = {}
         self.size = frames.row_count(self._frame, self._library)
         self.index: Any = self._frame.index if self._library == "pandas" else None
@@ -48,8 +49,14 @@ class Table:
     def column(self, name: str) -> Raw:
         """A column by its exact name."""
         if name not in self._raw:
-            self._raw[name] = to_raw(self._fetch(name), name)
+            values = self._fetch(name)
+            raw = to_raw(values, name)
+            self._period_types[name], self._raw[name] = period_type(values), raw
         return self._raw[name]
+
+    def period_type(self, name: str) -> Any:
+        """The pandas type of a column that was read as the first moments of periods; otherwise None."""
+        return self._period_types.get(name)
 
     def _fetch(self, name: str) -> Any:
         if name not in self._labels:

@@ -47,4 +47,4 @@ def check_share(name: str, value: float) -> float:
     """A level or a size of a test, which must lie strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < value < 1:
         raise FwlError(f"{name} must lie between 0 and 1, as in 0.95 or 0.05, not {value!r}.")
-    return value
+    return float(value)

@@ -21,6 +21,7 @@ from fwl.projection.grouped.partialling import Partialling
 from fwl.projection.grouped.results import GroupResults
 from fwl.projection.grouped.signal import signal_of
 from fwl.projection.grouped.status import Status
+from fwl.sample.labels import own_names
 from fwl.sample.partition import Levels
 from fwl.sample.periods import group_periods
 from fwl.sample.sample import Sample
@@ -60,7 +61,7 @@ def regress_by_period(sample: Sample, spec: Spec, model: Partialling, *, any_lab
     coefficients = _identified(results, fitted, controls=set(range(len(grouped.controls))) - set(focal))
     identified = ~np.isnan(coefficients[:, focal or reported]).all(axis=1)
 
-    labels, in_time = groups.names(), np.argsort(positions)
+    labels, in_time = own_names(sample.source, groups), np.argsort(positions)
     used, unused = in_time[identified[in_time]], in_time[~identified[in_time]]
     reasons = {labels[g]: _why_skipped(moments, g, fitted[g], model.min_size) for g in unused}
     reasons |= dict.fromkeys(emptied_periods(sample, groups), Status.NO_VALUES)
@@ -133,5 +134,5 @@ def emptied_periods(sample: Sample, groups: Levels) -> list[Any]:
         sample.source, SampleRules(times=groups.key, beforehand=sample.rules.beforehand), sample.threads
     )
     (times,) = everything.levels([groups.key])
-    names, gone = times.names(), locate(times.labels, groups.labels, groups.name) < 0
+    names, gone = own_names(sample.source, times), locate(times.labels, groups.labels, groups.name) < 0
     return [names[t] for t in label_order(times.labels) if gone[t]]

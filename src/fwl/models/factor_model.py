@@ -25,6 +25,7 @@ from fwl.projection.cross_sections.solve import PeriodFits, fit_periods
 from fwl.projection.grouped.partialling import Partialling
 from fwl.projection.grouped.status import Status
 from fwl.sample.build import weighting
+from fwl.sample.labels import own_names
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SampleRules
 from fwl.sample.values import Beforehand
@@ -132,7 +133,7 @@ def _periods_in_use(
 ) -> tuple[np.ndarray, PeriodRegressions]:
     """The codes and the results of the periods in which some factor is identified, in time order."""
     periods = design.sections.periods
-    labels, in_time = periods.names(), np.argsort(positions)
+    labels, in_time = own_names(sample.source, periods), np.argsort(positions)
     identified = found.informative[in_time]
     used, unused = in_time[identified], in_time[~identified]
     reasons = {

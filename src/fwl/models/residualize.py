@@ -132,7 +132,7 @@ def diagnose_columns(panel: PreparedPanel, columns: Any, transform: CrossSection
             for some in _in_sets(panel, signals, transform)
         ]
     moments = Moments(*map(np.hstack, zip(*by_set, strict=True)))
-    return status_table(panel.grouped, [signal.name for signal in signals], moments)
+    return status_table(sample.source, panel.grouped, [signal.name for signal in signals], moments)
 
 
 # Gives a partition's results for a set of signals, by signal and row. It may run in another process.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +23,13 @@ from fwl.models.screen_panels import (
 )
 from fwl.models.screen_ranks import correlations_of
 from fwl.projection.grouped.status import STATUS_BY_CODE, Status, status_codes
+from fwl.sample.labels import period_type_of
 from fwl.sample.partition import Levels
 from fwl.sample.periods import time_ranks
 from fwl.sample.scan import SampleRules
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # What each column holds in a period that has no usable rows.
 _WITHOUT_ROWS: dict[str, Any] = {
@@ -51,12 +55,15 @@ class PeriodTable:
             if variable.name in ("outcome", "term", *self._names):
                 raise FwlError(f"The table by period has a column '{variable.name}' of its own. Rename that of by=.")
         self._labels: tuple[Raw, ...] = ()  # of the periods, in time order
+        self._period_types: dict[str, Any] = {}  # of the columns that the data holds as pandas periods
         self._series: dict[str, list[np.ndarray]] = {name: [] for name in self._names}
 
     def add(self, panel: OutcomePanel, projected: Sequence[ProjectedSignal]) -> None:
         """Take in the next signals. Outcomes and signals must come in their order."""
         if not self._labels:
             self._labels = _in_time_order(_all_periods(panel), panel.sample.source.dayfirst)
+            types = {one.name: period_type_of(panel.sample.source, one) for one in self._spec.model.by}
+            self._period_types = {name: kind for name, kind in types.items() if kind is not None}
         groups = panel.grouped.levels[self._spec.model.by]
         # A period without a group gets -1, which picks the value that is appended.
         group_of_period = locate(self._labels, groups.labels, groups.name)
@@ -79,6 +86,10 @@ class PeriodTable:
             **{name: np.column_stack(series).ravel() for name, series in self._series.items()},
         }
         return pa.table(labels_by_name | {name: pa.array(own, from_pandas=True) for name, own in columns.items()})
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The same as a frame."""
+        return self.to_arrow().to_pandas().astype(self._period_types)
 
 
 def screen_by_period(data: Any, spec: ScreenSpec, threads: int | None) -> PeriodTable:

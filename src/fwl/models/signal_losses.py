@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.data.ids import label_order
+from fwl.data.sources.source import Source
 from fwl.errors import listing, warn
 from fwl.kernels.group_solve import Moments
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.status import STATUS_BY_CODE, Status, overall_status, status_codes
+from fwl.sample.labels import own_names
 from fwl.sample.sample import Sample
 from fwl.sample.scan import MISSING
 
@@ -66,7 +68,7 @@ def warn_of_unidentified(counts: Mapping[str, int]) -> None:
     )
 
 
-def status_table(grouped: GroupedDesign, names: Sequence[str], moments: Moments) -> pd.DataFrame:
+def status_table(source: Source, grouped: GroupedDesign, names: Sequence[str], moments: Moments) -> pd.DataFrame:
     """A row per signal and group, in the order of the groups' labels."""
     import pandas as pd
 
@@ -81,7 +83,7 @@ def status_table(grouped: GroupedDesign, names: Sequence[str], moments: Moments)
 
     table: dict[str, Any] = {"column": np.repeat(np.array(names, object), len(order))}
     if by:
-        table["group"] = pd.Series(grouped.levels[by].names()).take(np.tile(order, len(names))).array
+        table["group"] = pd.Series(own_names(source, grouped.levels[by])).take(np.tile(order, len(names))).array
     table["nobs"] = by_signal(moments.rows).astype(np.int64)
     table["surviving_share"] = by_signal(shares)
     table["status"] = np.array([str(status) for status in STATUS_BY_CODE], object)[by_signal(codes)]

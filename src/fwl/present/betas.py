@@ -13,6 +13,7 @@ from fwl.data.raw import Raw
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from fwl.data.sources.source import Source
     from fwl.models.betas import BetasRecord
 
 
@@ -23,7 +24,7 @@ def betas_frame(record: BetasRecord, data: Any) -> Frame:
         return record.sample.frame(lambda partition, scan: columns, list(columns), [])
     library = _library_for(data)
     if library == "pandas":
-        return build_frame(library, columns, _index(labels, data) if labels else None)
+        return build_frame(library, columns, _index(labels, record.sample.source) if labels else None)
     if library == "dict":
         return {name: np.asarray(raw) for name, raw in labels.items()} | columns
     if library == "pyarrow":
@@ -51,14 +52,14 @@ def _library_for(data: Any) -> Library:
     return "pyarrow" if is_query(data) else "pandas"
 
 
-def _index(labels: Mapping[str, Raw], data: Any) -> Any:
+def _index(labels: Mapping[str, Raw], source: Source) -> Any:
     """The groups' labels as a pandas index that the data can be joined on."""
     import pandas as pd
 
-    types, arrays = getattr(data, "dtypes", {}), []
+    arrays = []
     for name, raw in labels.items():
         values = pd.Index(raw if isinstance(raw, np.ndarray) else raw.to_pandas())
-        is_period = name in types and isinstance(types[name], pd.PeriodDtype)  # read as its first moment
-        arrays.append(values.astype(types[name]) if is_period else values)
+        kind = source.period_type(name)
+        arrays.append(values if kind is None else pd.PeriodIndex(values.tolist(), dtype=kind))
     index = pd.MultiIndex.from_arrays(arrays, names=list(labels))
     return index if len(labels) > 1 else index.get_level_values(0)

@@ -7,6 +7,7 @@ from typing import Any
 from fwl.data.ids import label_order
 from fwl.estimation.absorbed import effect_values
 from fwl.estimation.solve import Estimate
+from fwl.sample.labels import own_names
 
 
 def effect_frames(estimate: Estimate) -> dict[str, Any]:
@@ -16,7 +17,8 @@ def effect_frames(estimate: Estimate) -> dict[str, Any]:
     found = {}
     for effect in effect_values(estimate):
         absorbed, order = effect.absorbed, label_order(effect.levels.labels)
-        index = pd.Index(effect.levels.names()).set_names([variable.name for variable in absorbed.key])
+        labels = own_names(estimate.design.sample.source, effect.levels)
+        index = pd.Index(labels).set_names([variable.name for variable in absorbed.key])
         columns = ["Intercept", *(slope.name for slope in absorbed.slopes)]
         frame = pd.DataFrame(effect.values[order], index[order], columns)
         if not absorbed.intercepts:

@@ -66,7 +66,7 @@ def as_dict(record: PeriodMeans, level: float) -> dict[str, Any]:
         "periods": len(record.periods.labels),
         "r2": record.mean_r2,
         "vcov": record.covariance,
-        "level": level,
+        "level": float(level),
         "skipped": {period_text(label): reason for label, reason in record.periods.skipped.items()},
         "dropped_rows": dict(record.dropped_rows),
     }

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from fwl.data.write.defusing import defuse
 from fwl.errors import printable, unknown
 
@@ -88,6 +90,15 @@ def records_of(columns: Columns) -> list[dict[str, Any]]:
 def to_json(data: object) -> str:
     """Strict JSON at full precision: NaN and infinity are null, and what JSON has no type for is text."""
     return json.dumps(_plain(data), indent=2, allow_nan=False)
+
+
+def plain_label(label: Any) -> Any:
+    """A label of the data as JSON can hold it. Numbers and text stay, and anything else, such as a date, is text."""
+    if isinstance(label, list | tuple):
+        return type(label)(map(plain_label, label))
+    if isinstance(label, np.number | np.bool_ | np.str_) and not isinstance(label, np.timedelta64):
+        return label.item()
+    return label if label is None or isinstance(label, int | float | str) else str(label)
 
 
 def format_value(value: object) -> str:

@@ -73,7 +73,7 @@ def as_dict(record: StaggeredEffect, averages: Averages, level: float) -> dict[s
         "coefficients": coefficient_records(table.columns(level) | {"df": table.df, "rows": averages.rows}),
         **_counts(record),
         "vcov": averages.covariance.label,
-        "level": level,
+        "level": float(level),
         "dropped_rows": record.main.panel.sample.dropped_rows,
         "dropped_controls": _spanned_controls(record),
         "notes": list(notes),

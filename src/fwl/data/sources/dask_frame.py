@@ -14,6 +14,7 @@ import pandas as pd
 from fwl.data.changes import changed
 from fwl.data.frames import Frame, without_rows
 from fwl.data.needs import NeededColumns
+from fwl.data.raw import period_type
 from fwl.data.sources.dask_tasks import OpaqueFunction, each_task, reduce_tasks, tasks_of
 from fwl.data.sources.source import Columns, Partition, Partitions, Source
 from fwl.data.table import Table
@@ -35,6 +36,12 @@ class DaskSource(Source):
     def __init__(self, frame: Frame) -> None:
         self._frame, self._passes = frame.copy(), 0
         self._sizes: list[int] | None = None  # the rows of each partition, once a pass has counted them
+        empty = without_rows(frame)
+        columns = [(empty.index.name, empty.index), *empty.items()]
+        self._period_types = {str(label): kind for label, values in columns if (kind := period_type(values))}
+
+    def period_type(self, name: str) -> Any:
+        return self._period_types.get(name)
 
     def names(self, needs: NeededColumns) -> list[str]:
         if self._frame is None:

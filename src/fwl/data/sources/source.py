@@ -99,6 +99,10 @@ class Source(ABC):
         That is pandas for a path, polars for a LazyFrame, Arrow for DuckDB, and a lazy frame on Dask's index.
         """
 
+    def period_type(self, name: str) -> Any:
+        """The pandas type of a column that a frame holds as periods, and a pass as first moments; otherwise None."""
+        return None
+
     def map(self, function: Callable[[int, Table], T], needs: NeededColumns, threads: int) -> list[T]:
         """One result per partition, in order."""
 
@@ -116,6 +120,9 @@ class MemorySource(Source):
 
     def names(self, needs: NeededColumns) -> list[str]:
         return self._table.names
+
+    def period_type(self, name: str) -> Any:
+        return self._table.period_type(name)
 
     def table(self, needs: NeededColumns) -> Table:
         """The partition, with at least these columns."""

@@ -83,6 +83,7 @@ def _time_axis(ax: Axes, labels: list[Any]) -> Sequence[Any]:
     """Dates lie on a calendar. Other periods, such as yyyymm codes, lie one step apart under their own labels."""
     from matplotlib import dates, ticker
 
+    labels = [getattr(label, "start_time", label) for label in labels]  # of a pandas period
     if isinstance(labels[0], datetime.date):
         zone = getattr(labels[0], "tzinfo", None)  # matplotlib would label the axis in UTC
         locator = dates.AutoDateLocator(zone, minticks=3, maxticks=8)
