@@ -37,6 +37,11 @@ def test_points_and_intervals_lie_at_their_horizons(measure):
     assert ax.get_ylim()[0] < rows[f"{measure}_low"].min() and ax.get_xlim()[1] > 4
 
 
+@pytest.mark.parametrize(("measure", "title"), [("ic", "Decay of the IC"), ("rank_ic", "Decay of the rank IC")])
+def test_the_title_names_the_measure(measure, title):
+    assert drawn(screened(), measure).get_title("left") == title
+
+
 def test_outcomes_without_a_horizon_keep_their_order_and_names():
     table = screened(horizon={"y2": 4})
     assert texts(drawn(table).get_xticklabels()) == ["y2", "y"]

@@ -107,7 +107,7 @@ def draw_decay(ax: Axes, decay: DecayCurves) -> None:
     if not np.isnan(decay.low).all():
         remarks.append("Bars are confidence intervals.")
     xlabel = "outcome" if decay.horizons is None else "horizon, in periods"
-    dress(ax, f"DecayCurves of the {measure}", " ".join(remarks), xlabel, measure)
+    dress(ax, f"Decay of the {measure}", " ".join(remarks), xlabel, measure)
 
 
 def _named(decay: DecayCurves) -> list[int]:
