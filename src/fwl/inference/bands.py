@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from fwl.inference.distributions import check_share, t_critical
+from fwl.inference.normal_draws import absolute_draws, symmetric_root
 
 # Enough for a critical value to be right to about 0.01.
 _DRAWS = 50_000
-_VALUES_AT_ONCE = 1_000_000
 
 
 def simultaneous_critical(level: float, df: np.ndarray, matrix: np.ndarray | None, seed: int | None = 0) -> np.ndarray:
@@ -38,18 +38,12 @@ def _root_of_correlations(matrix: np.ndarray) -> np.ndarray | None:
     values, vectors = np.linalg.eigh(correlations)
     if values[0] < -1e-8 * values[-1]:
         return None
-    # The symmetric root does not depend on the signs that the eigenvectors happen to get.
-    return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    return symmetric_root(values, vectors)
 
 
 def _pointwise_level(level: float, root: np.ndarray, seed: int | None) -> float:
     """The level of intervals that hold all of some correlated normal variables with probability `level`."""
     from scipy import special
 
-    random = np.random.default_rng(seed)
-    at_once = max(_VALUES_AT_ONCE // len(root), 1)
-    largest = []
-    for start in range(0, _DRAWS, at_once):
-        draws = random.standard_normal((min(at_once, _DRAWS - start), len(root))) @ root
-        largest.append(np.abs(draws).max(axis=1))
+    largest = [draws.max(axis=1) for draws in absolute_draws(root, _DRAWS, seed)]
     return float(1 - 2 * special.ndtr(-np.quantile(np.concatenate(largest), level)))

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fwl.errors import unknown
+from fwl.inference.normal_draws import absolute_draws, symmetric_root
 
 METHODS = {
     "bh": "Benjamini-Hochberg",
@@ -20,7 +21,6 @@ ROMANO_WOLF = "romano-wolf"
 # Where the estimates' scores are at hand.
 METHODS_WITH_SCORES = {ROMANO_WOLF: "Romano-Wolf"} | METHODS
 _SPELLINGS = {"fdr": "bh", "bonf": "bonferroni"} | dict.fromkeys(("rw", "rwolf", "romanowolf"), ROMANO_WOLF)
-_VALUES_AT_ONCE = 1_000_000
 
 
 def adjustment(name: str | None, methods: Mapping[str, str] = METHODS) -> str:
@@ -59,15 +59,11 @@ def romano_wolf(pvalues: np.ndarray, correlations: np.ndarray, *, reps: int, see
     from scipy import special
 
     order, count = np.argsort(pvalues, kind="stable"), len(pvalues)
-    values, vectors = np.linalg.eigh(correlations)
-    # The symmetric root does not depend on the signs that the eigenvectors happen to get.
-    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    root = symmetric_root(*np.linalg.eigh(correlations))
     root = (root / np.linalg.norm(root, axis=0))[:, order]
     sizes = -special.ndtri(pvalues[order] / 2)
-    random, at_once = np.random.default_rng(seed), max(_VALUES_AT_ONCE // count, 1)
     exceeded = np.zeros(count)
-    for start in range(0, reps, at_once):
-        draws = np.abs(random.standard_normal((min(at_once, reps - start), count)) @ root)
+    for draws in absolute_draws(root, reps, seed):
         # At each step, the largest among the hypotheses that earlier steps have not rejected.
         exceeded += (np.maximum.accumulate(draws[:, ::-1], axis=1)[:, ::-1] >= sizes).sum(axis=0)
     # Whatever the draws say, each step's chance lies between that of one test and Bonferroni's bound.
