@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from fwl.data.sources.source import Partitions
 from fwl.errors import FwlError
 from fwl.formula.spec import Key
 from fwl.inference.covariance.cluster_sums import cluster_sums
-from fwl.inference.covariance.clustered import Clustered
+from fwl.inference.covariance.clustered import Clustered, signed_subsets
 from fwl.inference.covariance.estimator import Estimator, Iid
 from fwl.inference.covariance.hetero import Hetero
 from fwl.inference.scores import ScoreProduct, Scores, block_scores
@@ -56,13 +55,13 @@ def _multiway_products(models: Sequence[Scores], ways: Sequence[Key]) -> np.ndar
     """The cross products of the scores under each way of clustering, less those of their overlap."""
     each_alone = sum(_products_by_cluster(models, key) for key in ways)
     products = np.array(each_alone)
-    for subset in (subset for size in range(2, len(ways) + 1) for subset in combinations(ways, size)):
-        samples = [scores.sample for scores in models]
+    samples = [scores.sample for scores in models]
+    for sign, subset in signed_subsets(ways):
         if all(one_row_each(sample, sample.levels(subset)) for sample in samples) and _same_rows(models):
             overlap = _products_by_row(models, repeats=False)
         else:
             overlap = _products_by_cluster(models, tuple(dict.fromkeys(one for key in subset for one in key)))
-        products += (-1) ** (len(subset) + 1) * overlap
+        products += sign * overlap
     return products if products.diagonal().min() > 0 else np.asarray(each_alone)
 
 

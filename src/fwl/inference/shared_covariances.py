@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance.cluster_sums import ClusterTotals
-from fwl.inference.covariance.clustered import Clustered, cluster_levels, counted_parameters, overlap_cells
+from fwl.inference.covariance.clustered import Clustered, cluster_levels, counted_parameters, signed_overlaps
 from fwl.inference.covariance.estimator import Covariance, Estimator
 from fwl.inference.covariance.hetero import Hetero
 from fwl.inference.scores import Scores
 from fwl.inference.shared_sums import Siblings, comes_in_order, shared_totals
 from fwl.projection.sweep import Swept
 from fwl.sample.partition import Levels
-from fwl.sample.sample import Sample
 
 K = TypeVar("K")
 
@@ -65,16 +63,6 @@ class Precomputed(Estimator):
         return self.covariance
 
 
-def signed_groupings(sample: Sample, clusters: Sequence[Levels]) -> list[tuple[int, Levels | None]]:
-    """The ways of clustering, and then the cells in which they overlap, each with the sign of its part in the meat.
-
-    None stands for cells of one row each.
-    """
-    crossed = (subset for size in range(2, len(clusters) + 1) for subset in combinations(clusters, size))
-    overlaps = [((-1) ** (len(subset) + 1), overlap_cells(sample, subset)) for subset in crossed]
-    return [*((1, levels) for levels in clusters), *overlaps]
-
-
 def shared_covariances(swept: Swept, models: Mapping[K, Placed], estimator: Estimator) -> dict[K, Covariance]:
     """What `estimator.compute` would give for some regressions; for none if sharing a pass would gain nothing."""
     sample = swept.sample
@@ -88,11 +76,11 @@ def shared_covariances(swept: Swept, models: Mapping[K, Placed], estimator: Esti
     if not isinstance(estimator, Clustered):
         return {}
     clusters = cluster_levels(sample, estimator.keys)
-    signed = signed_groupings(sample, clusters)
-    groupings = list(dict.fromkeys(levels for _, levels in signed))
+    signed = signed_overlaps(sample, clusters)
+    groupings = list(dict.fromkeys([*clusters, *(levels for _, levels in signed)]))
     found = {}
     for key, own in _totals_by_model(swept, models, groupings, repeats=False).items():
-        overlaps = [sign * own[levels].meat for sign, levels in signed[len(clusters) :]]
+        overlaps = [sign * own[levels].meat for sign, levels in signed]
         found[key] = estimator.from_totals(
             [own[levels] for levels in clusters],
             np.sum(overlaps, axis=0) if overlaps else None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from fwl.sample.cells import cells_of, one_row_each
 from fwl.sample.partition import Levels, SamplePartition
 from fwl.sample.sample import Sample
 from fwl.threads import single_blas
+
+T = TypeVar("T")
 
 MOST_DIMENSIONS = 6
 
@@ -180,18 +183,28 @@ def _inside(sample: Sample, key: Key, cluster: Levels) -> bool:
 
 def _totals_and_overlap(scores: Scores, clusters: Sequence[Levels]) -> tuple[list[ClusterTotals], np.ndarray | None]:
     """Each way's totals, and the inclusion-exclusion correction for the overlap of several ways."""
-    subsets = [subset for size in range(2, len(clusters) + 1) for subset in combinations(clusters, size)]
-    cells = [overlap_cells(scores.sample, subset) for subset in subsets]
+    overlaps = signed_overlaps(scores.sample, clusters)
+    cells = [levels for _, levels in overlaps]
     groupings = list(dict.fromkeys([*clusters, *filter(None, cells)]))
     totals = dict(zip(groupings, cluster_totals(scores, groupings), strict=True))
-    overlap = np.zeros_like(scores.bread) if subsets else None
+    overlap = np.zeros_like(scores.bread) if overlaps else None
     by_row = scores.squares(repeats=False) if None in cells else None
-    for subset, levels in zip(subsets, cells, strict=True):
-        overlap += (-1) ** (len(subset) + 1) * (by_row if levels is None else totals[levels].meat)
+    for sign, levels in overlaps:
+        overlap += sign * (by_row if levels is None else totals[levels].meat)
     return [totals[levels] for levels in clusters], overlap
 
 
-def overlap_cells(sample: Sample, crossed: Sequence[Levels]) -> Levels | None:
+def signed_subsets(ways: Sequence[T]) -> list[tuple[int, tuple[T, ...]]]:
+    """Every two or more ways of clustering, after the sign that inclusion-exclusion gives their overlap."""
+    return [((-1) ** (size + 1), subset) for size in range(2, len(ways) + 1) for subset in combinations(ways, size)]
+
+
+def signed_overlaps(sample: Sample, clusters: Sequence[Levels]) -> list[tuple[int, Levels | None]]:
+    """The cells in which ways of clustering overlap, each after its sign. None stands for cells of one row each."""
+    return [(sign, _overlap_cells(sample, subset)) for sign, subset in signed_subsets(clusters)]
+
+
+def _overlap_cells(sample: Sample, crossed: Sequence[Levels]) -> Levels | None:
     """The cells of several ways of clustering; None if each row is its own, when no table of sums is needed."""
     if one_row_each(sample, crossed):
         return None
