@@ -101,28 +101,30 @@ def _totals_by_model(
 ) -> dict[K, dict[Levels | None, ClusterTotals]]:
     tabled = sum(levels.size for levels in groupings if levels and not comes_in_order(swept, levels))
     found: dict[K, dict[Levels | None, ClusterTotals]] = {key: {} for key in models}
-    for keys_by_family in _passes(models, _MOST_VALUES // max(tabled, _FEWEST_TABLED)):
-        families = [_siblings([models[key] for key in keys], len(swept.reader.columns)) for keys in keys_by_family]
-        for levels, totals in zip(groupings, shared_totals(swept, families, groupings, repeats=repeats), strict=True):
-            for keys, own in zip(keys_by_family, totals, strict=True):
+    for key_sets in _passes(models, _MOST_VALUES // max(tabled, _FEWEST_TABLED)):
+        sibling_sets = [_siblings([models[key] for key in keys], len(swept.reader.columns)) for keys in key_sets]
+        for levels, totals in zip(
+            groupings, shared_totals(swept, sibling_sets, groupings, repeats=repeats), strict=True
+        ):
+            for keys, own in zip(key_sets, totals, strict=True):
                 for key, one in zip(keys, own, strict=True):
                     found[key][levels] = one
     return found
 
 
 def _passes(models: Mapping[K, Placed], most_values: int) -> Iterator[list[list[K]]]:
-    """For each pass its models, by family, so that a cluster's sums have about `most_values` values at most."""
-    families: dict[Hashable, list[K]] = {}
+    """For each pass its models, in sets of siblings, so that a cluster's sums have about `most_values` values at most."""
+    sibling_sets: dict[Hashable, list[K]] = {}
     values = 0
     for key, model in models.items():
         width = len(model.estimate.reported) + 1
-        if families and values + width > most_values:
-            yield list(families.values())
-            families, values = {}, 0
-        family = families.setdefault(model.regressors, [])
-        values += width if family else 2 * width
-        family.append(key)
-    yield list(families.values())
+        if sibling_sets and values + width > most_values:
+            yield list(sibling_sets.values())
+            sibling_sets, values = {}, 0
+        siblings = sibling_sets.setdefault(model.regressors, [])
+        values += width if siblings else 2 * width
+        siblings.append(key)
+    yield list(sibling_sets.values())
 
 
 def _siblings(models: Sequence[Placed], width: int) -> Siblings:

@@ -54,7 +54,7 @@ class _Grouping:
 
 @dataclass
 class _Sums:
-    """What some rows add up to, for one family in one grouping."""
+    """What some rows add up to, for one set of siblings in one grouping."""
 
     meats: np.ndarray  # of the clusters that are finished
     moments: np.ndarray
@@ -62,45 +62,45 @@ class _Sums:
     ends: list[tuple[int, np.ndarray]]  # if they are: the code and the sums of each cluster at the end of a block
 
     @classmethod
-    def empty(cls, family: Siblings, grouping: _Grouping) -> _Sums:
+    def empty(cls, siblings: Siblings, grouping: _Grouping) -> _Sums:
         """The sums of no rows."""
         clusters = 0 if grouping.levels is None or grouping.in_order else grouping.levels.size
-        meats, moments = zeros(family.outcomes, family.count, family.width), zeros(4, family.width)
-        return cls(meats, moments, family.table(clusters), [])
+        meats, moments = zeros(siblings.outcomes, siblings.count, siblings.width), zeros(4, siblings.width)
+        return cls(meats, moments, siblings.table(clusters), [])
 
     def __add__(self, later: _Sums) -> _Sums:
         arrays = add([self.meats, self.moments, self.table], [later.meats, later.moments, later.table])
         return _Sums(arrays[0], arrays[1], arrays[2], self.ends + later.ends)
 
-    def add(self, family: Siblings, grouping: _Grouping, block: Block, typical_weight: float) -> None:
+    def add(self, siblings: Siblings, grouping: _Grouping, block: Block, typical_weight: float) -> None:
         """Take in a block."""
         from fwl.kernels import shared_scores as kernels
 
         rows = np.ascontiguousarray(block.values) if block.padded is None else block.padded
         codes = np.arange(len(rows), dtype=np.uint32) if grouping.levels is None else block.range.codes(grouping.levels)
-        table = family.table(kernels.INNER + 1) if grouping.in_order else self.table
+        table = siblings.table(kernels.INNER + 1) if grouping.in_order else self.table
         weights = address(block.range.weights)
         kernels.add_shared_scores(
-            family.lanes,
+            siblings.lanes,
             rows,
-            family.used,
-            family.matrix,
+            siblings.used,
+            siblings.matrix,
             weights,
             typical_weight,
             weights if grouping.repeats else 0,
             codes,
             grouping.in_order,
-            zeros(kernels.TILE_ROWS, family.matrix.shape[1]),
+            zeros(kernels.TILE_ROWS, siblings.matrix.shape[1]),
             table,
             self.meats,
             self.moments,
         )
         if grouping.levels is None:
-            kernels.add_totals(family.lanes, table, self.meats, self.moments)
+            kernels.add_totals(siblings.lanes, table, self.meats, self.moments)
         elif grouping.in_order:
             self.ends += [(int(codes[0]), table[kernels.FIRST]), (int(codes[-1]), table[kernels.LAST])]
 
-    def totals(self, family: Siblings) -> list[ClusterTotals]:
+    def totals(self, siblings: Siblings) -> list[ClusterTotals]:
         """Those of each outcome, once every row has been added."""
         from fwl.kernels.shared_scores import add_totals
 
@@ -108,15 +108,15 @@ class _Sums:
         if self.ends:
             starts = np.flatnonzero(np.diff([code for code, _ in self.ends], prepend=-1))
             table = np.add.reduceat([sums for _, sums in self.ends], starts)
-        add_totals(family.lanes, table, self.meats, self.moments)
-        upper = np.triu(self.meats[:, :, : family.count]) * family.units * family.units[:, None]
-        return [ClusterTotals(meat + np.triu(meat, 1).T, self.moments[:, : family.count]) for meat in upper]
+        add_totals(siblings.lanes, table, self.meats, self.moments)
+        upper = np.triu(self.meats[:, :, : siblings.count]) * siblings.units * siblings.units[:, None]
+        return [ClusterTotals(meat + np.triu(meat, 1).T, self.moments[:, : siblings.count]) for meat in upper]
 
 
 def shared_totals(
-    swept: Swept, families: Sequence[Siblings], clusters: Sequence[Levels | None], *, repeats: bool
+    swept: Swept, sibling_sets: Sequence[Siblings], clusters: Sequence[Levels | None], *, repeats: bool
 ) -> list[list[list[ClusterTotals]]]:
-    """By way of clustering, family and outcome, the totals over the clusters. None stands for each row alone.
+    """By way of clustering, set of siblings and outcome, the totals over the clusters. None stands for each row alone.
 
     With `repeats`, such a row counts as many times as its frequency weight says, and only the meat has a meaning.
     """
@@ -124,17 +124,17 @@ def shared_totals(
     groupings = [_Grouping(levels, comes_in_order(swept, levels), repeats and levels is None) for levels in clusters]
 
     def work(blocks: Iterator[Block]) -> list[list[_Sums]]:
-        found = [[_Sums.empty(family, grouping) for family in families] for grouping in groupings]
+        found = [[_Sums.empty(siblings, grouping) for siblings in sibling_sets] for grouping in groupings]
         for block in blocks:
             for grouping, own in zip(groupings, found, strict=True):
-                for family, sums in zip(families, own, strict=True):
-                    sums.add(family, grouping, block, typical_weight)
+                for siblings, sums in zip(sibling_sets, own, strict=True):
+                    sums.add(siblings, grouping, block, typical_weight)
         return found
 
     ids = [variable for levels in clusters if levels for variable in levels.key]
     tabled = sum(one.levels.size for one in groupings if one.levels and not one.in_order)
     summed = swept.reduce(work, also=ids, levels=tabled)
-    return [[sums.totals(family) for family, sums in zip(families, own, strict=True)] for own in summed]
+    return [[sums.totals(siblings) for siblings, sums in zip(sibling_sets, own, strict=True)] for own in summed]
 
 
 def comes_in_order(swept: Swept, levels: Levels | None) -> bool:
