@@ -6,11 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fwl.columns.column import CONSTANT, as_stored
-from fwl.columns.expansion import expand, numeric_column
+from fwl.columns.expansion import numeric_column
 from fwl.data.sources.opening import as_literal
 from fwl.errors import FwlError
-from fwl.estimation.comparison_group import check_missing_levels
 from fwl.estimation.incidental.correction import Correction, at_index, corrected, why_no_correction
 from fwl.estimation.incidental.history import history_of
 from fwl.estimation.incidental.leftover import Leftover, left_without_correction
@@ -20,12 +18,12 @@ from fwl.estimation.likelihood.newton import Maximum
 from fwl.estimation.likelihood.problem import Offset, Problem, check_values
 from fwl.estimation.likelihood.refit import design_at
 from fwl.estimation.likelihood.working import room_of, start_from, working_design
-from fwl.estimation.roles import Roles
+from fwl.estimation.roles import Roles, model_columns
 from fwl.estimation.separation.maximum import finite_maximum
 from fwl.estimation.separation.terms import estimate_finite, separating_columns
 from fwl.estimation.solve import solve
 from fwl.formula.parse import parse_model
-from fwl.formula.spec import Spec, span_constant
+from fwl.formula.spec import Spec
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
 from fwl.inference.covariance.widened import widened
@@ -110,7 +108,7 @@ def fit_on_sample(spec: Spec, sample: Sample, estimator: Estimator, options: Lik
     """Check the outcome, drop separated rows, maximise, and compute the covariance from the last working regression."""
     with single_blas():
         check_values(sample, options.family, numeric_column(spec.outcome, sample), _offset(sample, options))
-        problem, roles = problem_of(spec, sample, options)
+        problem, roles = _problem_of(spec, sample, options)
         maximum = finite_maximum(sample, problem, spec.outcome, drop_singletons=options.drop_singletons)
         separating = separating_columns(maximum.design, sample, problem.regressors)
         correction = leftover = None
@@ -151,30 +149,14 @@ def uncorrected(likelihood: Likelihood) -> Regression:
         return infer(regression.spec, replace(regression.model, estimate=estimate), regression.estimator)
 
 
-def problem_of(spec: Spec, sample: Sample, options: LikelihoodOptions) -> tuple[Problem, Roles]:
+def _problem_of(spec: Spec, sample: Sample, options: LikelihoodOptions) -> tuple[Problem, Roles]:
     """A model's columns in a sample, and their parts in its working regression."""
-    check_missing_levels(sample)
-    absorbs_constant = span_constant(spec.effects)
-    expanded = expand(spec.focal + spec.controls, sample, spec.intercept or absorbs_constant, writes_constant=True)
-    controls = as_stored(column for term in spec.controls for column in expanded[term])
-    focal = [column for term in spec.focal for column in expanded[term]]
-    constant = [CONSTANT] if spec.intercept and not absorbs_constant else []
-    regressors = (*constant, *controls, *focal)
-    positions = list(range(len(regressors)))
-    first_focal = len(constant) + len(controls)
-    roles = Roles(
-        constant=positions[: len(constant)],
-        controls=positions[len(constant) : first_focal],
-        focal=positions[first_focal:],
-        instruments=[],
-        endogenous=[],
-        outcome=len(regressors),
-    )
+    (*regressors, outcome), roles = model_columns(spec, sample)
     problem = Problem(
         family=options.family,
-        outcome=numeric_column(spec.outcome, sample),
+        outcome=outcome,
         offset=_offset(sample, options),
-        regressors=regressors,
+        regressors=tuple(regressors),
         effects=spec.effects,
     )
     return problem, roles
