@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from fwl.cli.failures import notice_of_dropped
 from fwl.cli.options import Force, Format, FormatOption, Input, ModelOptions, Output, text_option
 from fwl.cli.output import PrintedTable, show
+from fwl.cli.pictures import check_plot, save_plot
 from fwl.data.write import check_table_paths
 from fwl.errors import FwlError, listing
 
@@ -39,16 +40,13 @@ class Destinations:
 
     def check(self) -> None:
         """Refuse, before any long work, a file that could not be written."""
-        from fwl.present.plots.canvas import check_picture
 
         check_table_paths(self.output, force=self.force)
-        if self.plot is not None:
-            check_picture(self.plot, self.force)
+        check_plot(self.plot, force=self.force)
 
     def draw(self, draw: Callable[[Any], object], height: float) -> None:
         """Write the picture, if one was asked for."""
-        if self.plot is not None:
-            save_plot(draw, height, self.plot, self.force)
+        save_plot(draw, self.plot, force=self.force, height=height)
 
     def show(self, data: Mapping[str, Any], sections: Sequence[Section]) -> None:
         """Print the results, unless the rows have gone to the terminal."""
@@ -80,15 +78,6 @@ def multiples_of(text: str | None) -> list[float]:
         return [float(multiple) for multiple in (text or "1,2,3").split(",")]
     except ValueError:
         raise FwlError(f"--multiples takes numbers between commas, as in 0.5,1,2, not '{text}'.") from None
-
-
-def save_plot(draw: Callable[[Any], object], height: float, path: str, force: bool) -> None:
-    """Write a picture of one panel, which `draw` puts on the axes that it is given."""
-    from fwl.present.plots.canvas import new_figure, save_picture
-
-    figure = new_figure(6.4, height, managed=False)
-    draw(figure.add_subplot())
-    save_picture(figure, path, force)
 
 
 def show_sections(format: str, data: Mapping[str, Any], analyses: Iterable[Any]) -> None:

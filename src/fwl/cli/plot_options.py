@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from fwl.cli.options import refuse_without, text_option
 from fwl.cli.parameters import Option
+from fwl.cli.pictures import check_plot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,10 +35,7 @@ class PlotOptions:
         """Refuse before the fit what would fail after it."""
         if self.plot is None:
             refuse_without("--plot", plot_terms=self.plot_terms, simultaneous=self.simultaneous)
-            return
-        from fwl.present.plots.canvas import check_picture
-
-        check_picture(self.plot, force)
+        check_plot(self.plot, force=force)
 
     def draw(self, fits: Results, *, labels: Mapping[str, str], level: float, seed: int | None) -> Figure | None:
         """The figure, if one was asked for."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from fwl.cli.analysis_options import Plot, Term, chosen_term, fit_of, save_plot
+from fwl.cli.analysis_options import Plot, Term, chosen_term, fit_of
 from fwl.cli.options import Force, Format, FormatOption, Formula, Input, Level, ModelOptions, text_option
 from fwl.cli.output import PrintedTable, show
+from fwl.cli.pictures import check_plot, save_plot
 from fwl.errors import FwlError
 
 Bins = Annotated[
@@ -32,15 +33,12 @@ def command(
       fwl binscatter data.csv "y ~ x + z | firm" --term x --plot bins.png
       fwl binscatter data.csv "wage ~ age" --bins 18,25,35,50,65 --format csv
     """
-    from fwl.present.plots.canvas import check_picture
 
-    if plot is not None:
-        check_picture(plot, force)
+    check_plot(plot, force=force)
     count_or_edges = _bins_of("20" if bins is None else bins)
     fit = fit_of(model, formula, data)
     binned = fit.binscatter(chosen_term(fit, term), count_or_edges, level=level)
-    if plot is not None:
-        save_plot(binned.plot, 4.4, plot, force)
+    save_plot(binned.plot, plot, force=force)
     (section,) = binned.sections()
     show(
         format,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from fwl.cli.options import (
@@ -21,8 +22,11 @@ from fwl.cli.options import (
 )
 from fwl.cli.output import PrintedTable, show
 from fwl.cli.parameters import Argument, Option
+from fwl.cli.pictures import check_plot, save_plot
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from fwl.api.did import DiD
 
 
@@ -77,14 +81,12 @@ def command(
       fwl did panel.csv "y ~ treated | state + year" --show bacon --format csv
     """
     import fwl
-    from fwl.present.plots.canvas import check_picture, new_figure, save_picture
 
     if view is not View.EVENT and (plot is None or view in (View.COHORT, View.BACON)):
         refuse_without("--show event, or the event study's --plot", lags=lags)
         if view is not View.PRETREND:
             refuse_without("--show event or pretrend, or the event study's --plot", leads=leads)
-    if plot is not None:
-        check_picture(plot, force)
+    check_plot(plot, force=force)
     result = fwl.did(
         formula,
         data.file,
@@ -103,15 +105,19 @@ def command(
     if plot is not None:
         from fwl.present.plots.staggered import INCHES
 
-        ax = new_figure(*INCHES, managed=False).add_subplot()
-        if view is View.BACON:
-            figure = result.bacon().plot(ax)
-        elif view is View.COHORT:
-            figure = result.by_cohort().plot(ax=ax, level=level)
-        else:
-            figure = result.plot(ax, leads=leads, lags=lags, level=level)
-        save_picture(figure, plot, force)
+        width, height = INCHES
+        draw = partial(_draw, result, view, leads=leads, lags=lags, level=level)
+        save_plot(draw, plot, force=force, width=width, height=height)
     _print(result, view, format, leads=leads, lags=lags, level=level)
+
+
+def _draw(result: DiD, view: View, ax: Axes, *, leads: int | None, lags: int | None, level: float) -> None:
+    if view is View.BACON:
+        result.bacon().plot(ax)
+    elif view is View.COHORT:
+        result.by_cohort().plot(ax=ax, level=level)
+    else:
+        result.plot(ax, leads=leads, lags=lags, level=level)
 
 
 def _print(result: DiD, view: View, format: Format, *, leads: int | None, lags: int | None, level: float) -> None:

@@ -16,6 +16,7 @@ from fwl.cli.analysis_options import (
     show_sections,
 )
 from fwl.cli.options import Force, Format, FormatOption, Formula, Input, ModelOptions, refuse_without, text_option
+from fwl.cli.pictures import check_plot
 
 Plot = Annotated[str | None, text_option("FILE", "Draw the two pictures to .png, .svg or .pdf.", "--plot")]
 
@@ -42,12 +43,11 @@ def command(
 
     --omit adds the omitted-variable bias, and --benchmark the sensitivity to an unobserved confounder.
     """
-    from fwl.present.plots.canvas import check_picture, new_figure, save_picture
+    from fwl.present.plots.canvas import new_figure, save_picture
 
     if plot is None:
         refuse_without("--plot", label=label)
-    else:
-        check_picture(plot, force)
+    check_plot(plot, force=force)
     if not benchmark:
         refuse_without("--benchmark", multiples=multiples)
     strengths = multiples_of(multiples)

@@ -20,6 +20,7 @@ from fwl.cli.options import (
     text_option,
 )
 from fwl.cli.output import PrintedTable, show
+from fwl.cli.pictures import check_plot, save_plot
 from fwl.cli.signal_options import Horizon, Lags, MinSize
 from fwl.data.write import check_table_paths, write_beside, write_table
 from fwl.errors import FwlError
@@ -75,7 +76,6 @@ def command(
     from fwl.models.factor_model import fit_factor_model
     from fwl.present.factor_exports import covariance_table, returns_table, specific_variance_table
     from fwl.present.formats import columns_of
-    from fwl.present.plots.canvas import check_picture, new_figure, save_picture
     from fwl.sample.values import Beforehand
 
     if portfolio and specific is None:
@@ -84,8 +84,7 @@ def command(
         raise FwlError("--specific-variance FILE and --by COLUMN, the column of stocks, go together.")
     paths = (output, specific, covariance, specific_variance)
     check_table_paths(*paths, force=force)
-    if plot is not None:
-        check_picture(plot, force)
+    check_plot(plot, force=force)
     record = fit_factor_model(
         formula,
         data.file,
@@ -113,7 +112,6 @@ def command(
         write_beside(data.file, model.batches(portfolio or ()), specific, force=force, used=[time])
     for path, table in tables.items():
         write_table([table], path, force=force)
-    if plot is not None:
-        save_picture(model.plot(ax=new_figure(8.0, 4.4, managed=False).add_subplot()), plot, force)
+    save_plot(lambda ax: model.plot(ax=ax), plot, force=force, width=8.0)
     if "-" not in paths:
         show(format, about, PrintedTable(columns_of(about["coefficients"]), text=model.summary(level)))

@@ -20,6 +20,7 @@ from fwl.cli.options import (
     text_option,
 )
 from fwl.cli.output import PrintedTable, show
+from fwl.cli.pictures import check_plot, save_plot
 from fwl.cli.signal_options import Horizon, Lags, MinSize
 from fwl.data.write import check_table_paths, write_table
 
@@ -56,11 +57,9 @@ def command(
     """
     import fwl
     from fwl.present.formats import columns_of
-    from fwl.present.plots.canvas import check_picture, new_figure, save_picture
 
     check_table_paths(output, force=force)
-    if plot is not None:
-        check_picture(plot, force)
+    check_plot(plot, force=force)
     result = fwl.fama_macbeth(
         formula,
         data.file,
@@ -80,7 +79,6 @@ def command(
         from fwl.present.exports import periods_table
 
         write_table([periods_table(result.by_period(statistics=True), time)], output, force=force)
-    if plot is not None:
-        save_picture(result.plot(ax=new_figure(8.0, 4.4, managed=False).add_subplot()), plot, force)
+    save_plot(lambda ax: result.plot(ax=ax), plot, force=force, width=8.0)
     if output != "-":
         show(format, about, PrintedTable(columns_of(about["coefficients"]), text=result.summary(level)))

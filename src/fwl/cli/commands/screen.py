@@ -19,6 +19,7 @@ from fwl.cli.options import (
 )
 from fwl.cli.output import PrintedTable, show
 from fwl.cli.parameters import Option
+from fwl.cli.pictures import check_plot, save_plot
 from fwl.cli.signal_options import Lags, PartiallingOptions
 from fwl.data.read import choose_columns
 from fwl.data.write import check_table_paths, write_table
@@ -82,7 +83,7 @@ def command(
     from fwl.present.screening import digest
 
     check_table_paths(output, periods, force=force)
-    measure = _check_plot(plot, measure, rank_ic=not no_rank_ic, force=force)
+    measure = _plotted_measure(plot, measure, rank_ic=not no_rank_ic, force=force)
     horizons, model = _parse_horizons(horizon), partialling.model(data, unit=unit, time=time, time_step=time_step)
     used = [*model.columns, *(cluster or ())]
     outcomes = choose_columns(data.file, y, beside=used)
@@ -127,16 +128,15 @@ def _parse_horizons(given: list[str] | None) -> int | dict[str, int] | None:
     return horizons
 
 
-def _check_plot(path: str | None, measure: str | None, *, rank_ic: bool, force: bool) -> str:
+def _plotted_measure(path: str | None, measure: str | None, *, rank_ic: bool, force: bool) -> str:
     """Refuse, before any long work, a plot that could not be made. Returns the measure to draw."""
     if path is None:
         refuse_without("--plot", measure=measure)
         return ""
     from fwl.checks import one_of
-    from fwl.present.plots.canvas import check_picture
     from fwl.present.plots.decay import MEASURES
 
-    check_picture(path, force)
+    check_plot(path, force=force)
     measure = "ic" if measure is None else one_of(measure.replace("-", "_"), "--measure", MEASURES)
     if measure == "rank_ic" and not rank_ic:
         raise FwlError("--measure rank_ic draws what --no-rank-ic leaves out. Give one of them.")
@@ -144,9 +144,7 @@ def _check_plot(path: str | None, measure: str | None, *, rank_ic: bool, force: 
 
 
 def _save_decay(table: dict[str, Any], measure: str, path: str, *, force: bool) -> None:
-    from fwl.present.plots.canvas import new_figure, save_picture
     from fwl.present.plots.decay import decay_of, draw_decay
 
-    figure = new_figure(8.0, 4.4, managed=False)
-    draw_decay(figure.add_subplot(), decay_of(table, measure, signals=None, horizons={}))
-    save_picture(figure, path, force)
+    decay = decay_of(table, measure, signals=None, horizons={})
+    save_plot(lambda ax: draw_decay(ax, decay), path, force=force, width=8.0)
