@@ -14,7 +14,7 @@ from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.inference.hypotheses.bootstrap import Bootstrap, wild_bootstrap
 from fwl.inference.hypotheses.instruments import AndersonRubin
 from fwl.inference.hypotheses.test import Test
-from fwl.models.regress import Regression, infer
+from fwl.models.regress import infer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -26,10 +26,6 @@ if TYPE_CHECKING:
 
 class Fit(FormulaResult):
     """A regression by least squares or two-stage least squares. Get one from `regress`."""
-
-    @property
-    def _least_squares(self) -> Regression:
-        return self._regression
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table, the covariance used, and the rows and terms dropped and why, as text to print."""

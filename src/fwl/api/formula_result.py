@@ -26,6 +26,10 @@ class FormulaResult(CoefficientResult):
     def _table(self) -> CoefficientTable:
         return self._regression.table
 
+    @property
+    def _least_squares(self) -> Regression:
+        return self._regression
+
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients. `with_vcov` gives another kind."""
         import pandas as pd

@@ -17,7 +17,6 @@ from fwl.estimation.separation.rows import separated_rows
 from fwl.inference.covariance.information import for_likelihood
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.models.likelihood import Likelihood, uncorrected
-from fwl.models.regress import Regression
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,10 +57,6 @@ class LikelihoodFit(FormulaResult):
     def __init__(self, likelihood: Likelihood) -> None:
         super().__init__(likelihood.regression)
         self._likelihood = likelihood
-
-    @property
-    def _least_squares(self) -> Regression:
-        return self._regression
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table, the covariance used, and the rows and terms dropped and why, as text to print."""

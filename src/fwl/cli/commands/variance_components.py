@@ -61,6 +61,8 @@ def command(
       fwl variance-components pay.csv "log(wage) ~ 1 | worker + firm + year"
       fwl variance-components pay.parquet "y ~ tenure | id + plant" --draws 200 --format json
     """
+    from fwl.present.formats import columns_of
+
     # connected= goes by the two largest effects. For others, the library finds their own set and fits again.
     connected = "leave-out" if worker is None and firm is None else None
     model = ModelOptions(
@@ -83,5 +85,5 @@ def command(
     table = section.columns
     if format == Format.CSV:  # it has no notes, and its headings are for programs
         notice_of_dropped(components.dropped_rows, "Rows dropped")
-        table = {name: [row[name] for row in figures["components"]] for name in figures["components"][0]}
+        table = columns_of(figures["components"])
     show(format, figures, PrintedTable(table, section.title, section.notes, components.summary()))
