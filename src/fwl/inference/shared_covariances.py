@@ -113,7 +113,7 @@ def _totals_by_model(
 
 
 def _passes(models: Mapping[K, Placed], most_values: int) -> Iterator[list[list[K]]]:
-    """For each pass its models, in sets of siblings, so that a cluster's sums have about `most_values` values at most."""
+    """For each pass its models, in sets of siblings, so that a cluster has about `most_values` sums at most."""
     sibling_sets: dict[Hashable, list[K]] = {}
     values = 0
     for key, model in models.items():
