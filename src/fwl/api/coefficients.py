@@ -11,6 +11,7 @@ import numpy as np
 
 from fwl.checks import described, is_names
 from fwl.errors import FwlError, NotEstimable, unknown
+from fwl.formula.code_text import as_spaced_in
 from fwl.inference.table import CoefficientTable
 
 if TYPE_CHECKING:
@@ -190,8 +191,7 @@ class CoefficientResult(Summarised):
     def _position(self, term: str) -> int:
         """Where a term that has a coefficient is in `_table`."""
         terms = self._table.terms
-        if term not in terms:  # code is reported respaced: I(x**2) as I(x ** 2)
-            term = next((name for name in terms if name.replace(" ", "") == term.replace(" ", "")), term)
+        term = as_spaced_in(term, terms)
         if term not in terms and term not in self._unidentified:
             raise unknown("reported term", term, terms)
         if term not in terms or np.isnan(self._table.estimates[terms.index(term)]):

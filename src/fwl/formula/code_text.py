@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from fwl.errors import FwlError
@@ -27,6 +27,13 @@ def tree_of(text: str) -> ast.expr:
 def as_typed(tree: ast.expr) -> str:
     """The code of a tree, with names in back quotes again."""
     return re.sub(r"(?<![\w.])Q\('([^'`\\]*)'\)", r"`\1`", ast.unparse(tree))
+
+
+def as_spaced_in(name: str, known: Collection[str]) -> str:
+    """The known name that differs from `name` only in spaces, as `I(x ** 2)` does from `I(x**2)`; or else `name`."""
+    if name in known:
+        return name
+    return next((one for one in known if one.replace(" ", "") == name.replace(" ", "")), name)
 
 
 def respaced(text: str) -> str:

@@ -21,6 +21,7 @@ from fwl.estimation.level_checks import estimate_with_levels, reported_level_ter
 from fwl.estimation.roles import Roles, build_design
 from fwl.estimation.solve import Estimate
 from fwl.estimation.variation import has_constant, total_squares
+from fwl.formula.code_text import as_spaced_in
 from fwl.formula.parse import parse_model
 from fwl.formula.spec import Spec
 from fwl.inference.covariance.estimator import Covariance, Estimator
@@ -90,8 +91,7 @@ class Regression:
             raise FwlError(f"Name one term as text, not {described(term)}.")
         if term in self._positions:
             return self._positions[term]
-        if term not in self.terms:  # formulaic respaces code: I(x**2) is reported as I(x ** 2)
-            term = next((name for name in self.terms if name.replace(" ", "") == term.replace(" ", "")), term)
+        term = as_spaced_in(term, self.terms)
         if term in self.model.dropped:
             raise FwlError(f"'{term}' has no coefficient: it is {self.model.dropped[term]}.")
         if term in self._bases:

@@ -9,6 +9,7 @@ from fwl.errors import FwlError, listing, unknown
 from fwl.estimation.level_checks import estimate_with_levels
 from fwl.estimation.roles import Roles
 from fwl.estimation.variation import has_constant
+from fwl.formula.code_text import as_spaced_in
 from fwl.formula.spec import Spec, Term
 from fwl.formula.variable import Variable
 from fwl.models.regress import Regression, infer
@@ -17,16 +18,15 @@ from fwl.models.regress import Regression, infer
 def first_stage(regression: Regression, term: str | None) -> Regression:
     """An endogenous column on the exogenous terms and the instruments."""
     columns = regression.design.columns
-    # formulaic respaces code: I(d**2) is reported as I(d ** 2).
-    by_name = {columns[column].name.replace(" ", ""): column for column in regression.stages.endogenous}
-    names = [columns[column].name for column in by_name.values()]
+    by_name = {columns[column].name: column for column in regression.stages.endogenous}
+    names = list(by_name)
     if term is None:
         if len(names) != 1:
             raise FwlError(f"Each endogenous term has a first stage of its own. Name one of {listing(names)}.")
         (term,) = names
-    if not isinstance(term, str) or term.replace(" ", "") not in by_name:
+    if not isinstance(term, str) or as_spaced_in(term, names) not in by_name:
         raise unknown("endogenous term", term, names)
-    column = by_name[term.replace(" ", "")]
+    column = by_name[as_spaced_in(term, names)]
     return _on_instruments(regression, column, _as_variable(columns[column]))
 
 

@@ -19,6 +19,7 @@ from fwl.estimation.level_checks import estimate_with_levels
 from fwl.estimation.roles import build_design
 from fwl.estimation.solve import Estimate
 from fwl.estimation.variation import total_squares
+from fwl.formula.code_text import as_spaced_in
 from fwl.formula.spec import Absorbed
 from fwl.models.regress import Regression
 from fwl.projection.effects import Effects
@@ -146,10 +147,10 @@ def _worker_and_firm(regression: Regression, options: ComponentOptions) -> tuple
         )
 
     def named(name: str | None) -> Absorbed | None:
-        by_name = {effect.name.replace(" ", ""): effect for effect in regression.spec.effects}
+        by_name = {effect.name: effect for effect in regression.spec.effects}
         if name is None:
             return None
-        if (found := by_name.get(str(name).replace(" ", ""))) is None:
+        if (found := by_name.get(as_spaced_in(str(name), by_name))) is None:
             raise unknown("absorbed effect", str(name), list(by_name))
         if found not in effects.layout.absorbed:
             raise FwlError(f"'{name}' has no variance of its own: a finer effect of the model spans it.")
