@@ -10,7 +10,7 @@ from fwl.checks import described, is_names, name_list
 from fwl.columns.level_terms import level_terms_of
 from fwl.errors import FwlError, IncompleteIds, listing, unknown
 from fwl.formula.parse import parse_effects, parse_keys, parse_terms, split_outside
-from fwl.formula.spec import Absorbed, Key, key_name
+from fwl.formula.spec import Absorbed, Key, crossed_key, key_name
 from fwl.inference.hypotheses.level_ranges import name_level_ranges
 from fwl.models.regress import Regression
 from fwl.sample.partition import Levels
@@ -44,7 +44,7 @@ def key_named(sample: Sample, names: Names, argument: str) -> Key:
     keys = parse_keys(names, lambda: sample.source.names({}), argument=argument)
     if not keys:
         raise FwlError(f"{argument} is empty. Name at least one column.")
-    return tuple(dict.fromkeys(variable for key in keys for variable in key))
+    return crossed_key(keys)
 
 
 def levels_named(sample: Sample, names: Names, argument: str) -> Levels:

@@ -18,6 +18,7 @@ from fwl.checks import described, one_of
 from fwl.errors import FwlError, NotEstimable
 from fwl.estimation.refit import refit
 from fwl.estimation.solve import Estimate
+from fwl.formula.spec import crossed_key
 from fwl.inference.covariance.estimator import Iid
 from fwl.inference.covariance.reliable import covariance_of
 from fwl.inference.distributions import check_share, t_critical, t_pvalue
@@ -237,7 +238,7 @@ def _squared_scores_kept(
         totals = np.bincount(clusters, scores).take(clusters)
         own = scores
         if cases.groups is not None:
-            crossed = tuple(dict.fromkeys(cases.groups.key + keys[0]))
+            crossed = crossed_key([cases.groups.key, keys[0]])
             cells = cases.partition.codes(sample.levels([crossed])[0])
             own = np.bincount(cells, scores).take(cells)
     else:

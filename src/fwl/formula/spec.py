@@ -14,6 +14,11 @@ Key = tuple[Variable, ...]
 MOST_COLUMNS = 5000
 
 
+def crossed_key(keys: Iterable[Key]) -> Key:
+    """The key whose levels are the combinations of some keys' levels."""
+    return tuple(dict.fromkeys(variable for key in keys for variable in key))
+
+
 def key_name(key: Key) -> str:
     """A key as it is written."""
     return "^".join(variable.name for variable in key)

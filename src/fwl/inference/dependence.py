@@ -11,7 +11,7 @@ from fwl.data.ids import unite
 from fwl.data.needs import combine
 from fwl.data.sources.source import Partitions
 from fwl.errors import FwlError
-from fwl.formula.spec import Key
+from fwl.formula.spec import Key, crossed_key
 from fwl.inference.covariance.cluster_sums import cluster_sums
 from fwl.inference.covariance.clustered import Clustered, signed_subsets
 from fwl.inference.covariance.estimator import Estimator, Iid
@@ -60,7 +60,7 @@ def _multiway_products(models: Sequence[Scores], ways: Sequence[Key]) -> np.ndar
         if all(one_row_each(sample, sample.levels(subset)) for sample in samples) and _same_rows(models):
             overlap = _products_by_row(models, repeats=False)
         else:
-            overlap = _products_by_cluster(models, tuple(dict.fromkeys(one for key in subset for one in key)))
+            overlap = _products_by_cluster(models, crossed_key(subset))
         products += sign * overlap
     return products if products.diagonal().min() > 0 else np.asarray(each_alone)
 

@@ -13,7 +13,7 @@ from fwl.columns.level_values import label_of
 from fwl.data.sources.opening import as_literal, column_names
 from fwl.errors import DataChanged, FwlError, listing, notices_into, warn
 from fwl.formula.parse import parse_keys, parse_model
-from fwl.formula.spec import Key, Spec
+from fwl.formula.spec import Key, Spec, crossed_key
 from fwl.formula.stepwise import refuse_too_many, written_models
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
@@ -114,7 +114,7 @@ def _split_key(split: str | Sequence[str] | None, data: Any) -> Key:
         return ()
     names = [name.removeprefix("~").strip() for name in name_list(split, "split")]  # fixest writes split = ~region
     keys = parse_keys(names, lambda: column_names(data, {}), argument="split")
-    return tuple(dict.fromkeys(variable for key in keys for variable in key))
+    return crossed_key(keys)
 
 
 def _by_subsample(

@@ -10,7 +10,7 @@ from fwl.data.needs import Role, combine
 from fwl.data.sources.opening import as_literal, column_names, open_source
 from fwl.data.sources.source import Source
 from fwl.formula.parse import parse_controls, parse_effects, parse_keys
-from fwl.formula.spec import Key
+from fwl.formula.spec import Key, crossed_key
 from fwl.formula.variable import column
 from fwl.projection.grouped.partialling import Partialling
 from fwl.sample.build import build_sample, weighting
@@ -65,7 +65,7 @@ def _group_key(by: str | Sequence[str] | None, data: Any) -> Key:
     if by is None:
         return ()
     keys = parse_keys(by, lambda: column_names(data, {}), argument="by")
-    return tuple(dict.fromkeys(variable for key in keys for variable in key))
+    return crossed_key(keys)
 
 
 def open_panel(data: Any, rules: SampleRules, signals: Iterable[str] = ()) -> Source:

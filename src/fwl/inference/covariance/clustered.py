@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from fwl.errors import NotEstimable
-from fwl.formula.spec import Absorbed, Key, key_name
+from fwl.formula.spec import Absorbed, Key, crossed_key, key_name
 from fwl.inference.covariance.cluster_sums import ClusterTotals, cluster_sums, cluster_totals
 from fwl.inference.covariance.effective_clusters import effective_clusters, effective_df, joint_df
 from fwl.inference.covariance.estimator import Covariance, Estimator
@@ -208,5 +208,5 @@ def _overlap_cells(sample: Sample, crossed: Sequence[Levels]) -> Levels | None:
     """The cells of several ways of clustering; None if each row is its own, when no table of sums is needed."""
     if one_row_each(sample, crossed):
         return None
-    (cells,) = sample.levels([tuple(dict.fromkeys(variable for levels in crossed for variable in levels.key))])
+    (cells,) = sample.levels([crossed_key(levels.key for levels in crossed)])
     return cells if cells.size < sample.size else None
