@@ -105,8 +105,8 @@ class TermWeights:
     def _by_input_row(self, name: str, of: Callable[[RowWeights], np.ndarray]) -> Any:
         weigh = self._weigh
 
-        def compute(partition: SamplePartition, part: PartitionScan) -> np.ndarray:
-            return among_input(partition, part, of(weigh(partition)), 0.0)
+        def compute(partition: SamplePartition, scan: PartitionScan) -> np.ndarray:
+            return among_input(partition, scan, of(weigh(partition)), 0.0)
 
         return self.sample.per_row(compute, name, weigh.reader.variables)
 
@@ -124,10 +124,10 @@ class TermWeights:
         """`rows` as `implied_weight`, and `effective_share`, for consecutive runs of input rows."""
         weigh = self._weigh
 
-        def compute(partition: SamplePartition, part: PartitionScan) -> dict[str, np.ndarray]:
+        def compute(partition: SamplePartition, scan: PartitionScan) -> dict[str, np.ndarray]:
             weights = weigh(partition)
             both = {"implied_weight": weights.on_effects + 0.0, "effective_share": weights.effective}
-            return {name: among_input(partition, part, values, 0.0) for name, values in both.items()}
+            return {name: among_input(partition, scan, values, 0.0) for name, values in both.items()}
 
         return self.sample.batches(compute, weigh.reader.variables)
 

@@ -99,7 +99,7 @@ def table(
     if keep is not None and terms is not None:
         raise FwlError("keep and terms mean the same. Give only one of them.")
     results = named_results(fits, "table", second=format)
-    about = fits._for_table() if isinstance(fits, Fits) else _side_by_side(results)
+    about = fits._for_table() if isinstance(fits, Fits) else _contents_of(results)
     format, force = _format_of(format, path), flag(force, "force")
     if path is not None:
         check_writable(path, force)
@@ -132,7 +132,7 @@ def check_table_file(path: PathLike, *, force: bool) -> None:
     check_writable(path, force)
 
 
-def _side_by_side(results: list[tuple[str, CoefficientResult]]) -> TableContents:
+def _contents_of(results: list[tuple[str, CoefficientResult]]) -> TableContents:
     return TableContents([heading for heading, _ in results], [result._table_column() for _, result in results], {}, [])
 
 

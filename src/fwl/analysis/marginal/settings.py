@@ -29,38 +29,11 @@ _STEP, _LEAST_SIZE, _MOST_SIZE = 1e-5, 1e-4, 1.0
 _ROWS_FOR_SPREAD = 1000
 # The functions that make no jumps, with the helpers that a variable's code is rewritten to.
 _CONTINUOUS = frozenset(
-    [
-        "_column",
-        "_learnt",
-        "_number",
-        "_product",
-        "_real",
-        "I",
-        "abs",
-        "absolute",
-        "arcsinh",
-        "arctan",
-        "cbrt",
-        "clip",
-        "cos",
-        "exp",
-        "exp10",
-        "exp2",
-        "expm1",
-        "log",
-        "log10",
-        "log1p",
-        "log2",
-        "maximum",
-        "minimum",
-        "pow",
-        "power",
-        "reciprocal",
-        "sin",
-        "sqrt",
-        "square",
-        "tanh",
-    ]
+    {"_column", "_learnt", "_number", "_product", "_real", "I"}
+    | {"abs", "absolute", "clip", "maximum", "minimum"}
+    | {"cbrt", "pow", "power", "reciprocal", "sqrt", "square"}
+    | {"exp", "exp10", "exp2", "expm1", "log", "log10", "log1p", "log2"}
+    | {"arcsinh", "arctan", "cos", "sin", "tanh"}
 )
 _CONTINUOUS_LEARNT = frozenset({"center", "scale", "standardize", "poly", *SPLINES})
 _JUMPS = (ast.Compare, ast.FloorDiv, ast.Mod, ast.BitAnd, ast.BitOr, ast.Subscript, ast.IfExp, ast.BoolOp)

@@ -48,9 +48,14 @@ def figure_of(ax: Axes) -> Any:
     return ax.figure.figure
 
 
+def set_title(ax: Axes, title: str) -> None:
+    """The title, with room beneath it for a subtitle."""
+    ax.set_title(title, loc="left", color=INK, fontsize=11.5, fontweight="bold", pad=22)
+
+
 def dress(ax: Axes, title: str, subtitle: str, xlabel: str, ylabel: str) -> None:
     """Titles, labels and a quiet frame. Users' names in them must have passed through `literal`."""
-    ax.set_title(title, loc="left", color=INK, fontsize=11.5, fontweight="bold", pad=22)
+    set_title(ax, title)
     below = {"xycoords": "axes fraction", "textcoords": "offset points"}
     ax.annotate(subtitle, (0, 1), (0, 7), color=MUTED, fontsize=9.5, **below)  # type: ignore[arg-type]
     ax.set_xlabel(xlabel, color=INK)

@@ -10,7 +10,7 @@ from fwl.models.staggered.bacon import KINDS, BaconParts
 from fwl.models.staggered.did import StaggeredEffect
 from fwl.models.staggered.events import EffectPath
 from fwl.present.formats import format_value
-from fwl.present.plots.canvas import BLUE, GRID, INK, MUTED, ORANGE, SLATE, dress, literal, panel
+from fwl.present.plots.canvas import BLUE, GRID, INK, MUTED, ORANGE, SLATE, dress, literal, panel, set_title
 from fwl.present.plots.coefficients import draw_coefficients
 from fwl.present.plotted import PlotSource, plotted_series
 from fwl.present.staggered import METHOD_NAMES
@@ -42,7 +42,7 @@ def draw_event_study(
     series = plotted_series(sources, terms=None, drop=None, level=level, simultaneous=simultaneous, seed=0)
     outcome = record.whole.study.spec.outcome.name
     draw_coefficients(ax, series, Labeller.of(None), {outcome}, level)
-    ax.set_title(f"Effect on {literal(outcome)}", loc="left", color=INK, fontsize=11.5, fontweight="bold", pad=22)
+    set_title(ax, f"Effect on {literal(outcome)}")
     ax.set_xlabel("periods since adoption", color=INK)
     handles = [] if (legend := ax.get_legend()) is None else [one for one in legend.legend_handles if one is not None]
     labels = names[: len(handles)]
