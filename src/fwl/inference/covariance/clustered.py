@@ -187,10 +187,10 @@ def _totals_and_overlap(scores: Scores, clusters: Sequence[Levels]) -> tuple[lis
     cells = [levels for _, levels in overlaps]
     groupings = list(dict.fromkeys([*clusters, *filter(None, cells)]))
     totals = dict(zip(groupings, cluster_totals(scores, groupings), strict=True))
-    overlap = np.zeros_like(scores.bread) if overlaps else None
-    by_row = scores.squares(repeats=False) if None in cells else None
-    for sign, levels in overlaps:
-        overlap += sign * (by_row if levels is None else totals[levels].meat)
+    meats: dict[Levels | None, np.ndarray] = {levels: own.meat for levels, own in totals.items()}
+    if None in cells:
+        meats[None] = scores.squares(repeats=False)
+    overlap = np.sum([sign * meats[levels] for sign, levels in overlaps], axis=0) if overlaps else None
     return [totals[levels] for levels in clusters], overlap
 
 
