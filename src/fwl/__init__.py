@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from fwl.api.compare import compare as compare
     from fwl.api.did import DiD as DiD
     from fwl.api.did import did as did
+    from fwl.api.experiment import Experiment as Experiment
+    from fwl.api.experiment import experiment as experiment
     from fwl.api.factor_model import FactorModel as FactorModel
     from fwl.api.factor_model import factor_model as factor_model
     from fwl.api.fama_macbeth import FamaMacBeth as FamaMacBeth
@@ -43,6 +45,7 @@ _HOMES = {
     "Conley": "inference.covariance.spatial",
     "DiD": "api.did",
     "DriscollKraay": "inference.covariance.serial",
+    "Experiment": "api.experiment",
     "FactorModel": "api.factor_model",
     "FamaMacBeth": "api.fama_macbeth",
     "File": "data.read",
@@ -59,6 +62,7 @@ _HOMES = {
     "coefplot_data": "api.coefplot",
     "compare": "api.compare",
     "did": "api.did",
+    "experiment": "api.experiment",
     "factor_model": "api.factor_model",
     "fama_macbeth": "api.fama_macbeth",
     "logit": "api.likelihood",

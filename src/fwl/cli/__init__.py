@@ -24,6 +24,7 @@ _COMMANDS = [
     "logit",
     "probit",
     "did",
+    "experiment",
     "residualize",
     "screen",
     "fama-macbeth",

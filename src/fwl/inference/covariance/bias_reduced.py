@@ -7,7 +7,7 @@ approximation to Hotelling's T². The first is the second for one estimate.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any
@@ -52,6 +52,23 @@ class BiasReduced(LeverageCorrected):
         return hat.map(partial(_adjust, joint=joint))
 
 
+class AdjustedScores:
+    """CR2's scores of the estimates whose influence a `Hat` gives, and the tests of any combinations of them."""
+
+    def __init__(self, hat: Hat) -> None:
+        self._blocks = hat.map(partial(_adjust, joint=True))
+        sums = np.concatenate([block.scores for block in self._blocks])
+        self.matrix = sums.T @ sums
+
+    def expected(self) -> np.ndarray:
+        """What `matrix` is on average under the working model."""
+        return np.asarray(_covariances(self._blocks, list(range(len(self.matrix))))[2].sum(axis=0))
+
+    def df(self, combinations: np.ndarray) -> float:
+        """The degrees of freedom of Hotelling's test of `combinations @ estimates`."""
+        return _hotelling_df([block.combined(combinations) for block in self._blocks], list(range(len(combinations))))
+
+
 @dataclass(frozen=True)
 class _SparseSides:
     """The sparse part of the sides, as entries with a value for each estimate."""
@@ -79,6 +96,16 @@ class _AdjustedBlock:
     def squares_of(self, terms: list[int]) -> np.ndarray:
         """For each cluster, the matrix of one estimate or of all."""
         return self.squares if self.squares.ndim == 3 else self.squares[terms[0], :, None, None]
+
+    def combined(self, matrix: np.ndarray) -> _AdjustedBlock:
+        """The block of some combinations of the estimates. It must have been made for joint tests."""
+        return replace(
+            self,
+            scores=self.scores @ matrix.T,
+            squares=matrix @ self.squares @ matrix.T,
+            sides=np.tensordot(matrix, self.sides, 1),
+            sparse=self.sparse and replace(self.sparse, values=self.sparse.values @ matrix.T),
+        )
 
 
 def _adjust(block: ClusterBlock, *, joint: bool) -> _AdjustedBlock:
@@ -111,9 +138,7 @@ def _hotelling_df(blocks: list[_AdjustedBlock], terms: list[int]) -> float:
     identity, it is q (q + 1) over the sum of trace(P[g, h]²) + trace(P[g, h])².
     """
     count, paired = len(terms), blocks[0].paired
-    sides = [_side(blocks, term) for term in terms]
-    shared = np.array([[_row_products(left, right, paired) for right in sides] for left in sides]).transpose(2, 0, 1)
-    own = np.concatenate([block.squares_of(terms) for block in blocks]) - shared
+    sides, shared, own = _covariances(blocks, terms)
     values, vectors = np.linalg.eigh(own.sum(axis=0))
     if not values[0] > 0:
         return 0.0
@@ -131,6 +156,14 @@ def _hotelling_df(blocks: list[_AdjustedBlock], terms: list[int]) -> float:
         squares = traces if s == t else _inner(sides[s], sides[t], sides[t], sides[s], paired, unit)
         variance += (traces + squares) * (1 if s == t else 2)
     return count * (count + 1) / variance if variance > 0 else 0.0
+
+
+def _covariances(blocks: list[_AdjustedBlock], terms: list[int]) -> tuple[list[_Side], np.ndarray, np.ndarray]:
+    """Some estimates' sides; by cluster, the products of those; and by cluster, the covariance of their scores."""
+    paired = blocks[0].paired
+    sides = [_side(blocks, term) for term in terms]
+    shared = np.array([[_row_products(left, right, paired) for right in sides] for left in sides]).transpose(2, 0, 1)
+    return sides, shared, np.concatenate([block.squares_of(terms) for block in blocks]) - shared
 
 
 def _wishart_variance(matrices: np.ndarray) -> float:

@@ -25,14 +25,19 @@ def restriction_test(
     estimate: Estimate, estimator: Estimator, covariance: Covariance, matrix: np.ndarray, values: np.ndarray, null: str
 ) -> Test:
     """The Wald test of `matrix @ coefficients = values`. Restrictions that others imply are left out."""
-    spreads = (matrix @ estimate.loadings).T
-    chosen = select(spreads, _IMPLIED * np.linalg.norm(spreads, axis=0), range(len(matrix)))
+    kept = independent_restrictions((matrix @ estimate.loadings).T, values, null)
+    return wald_test(estimate, estimator, covariance, null, matrix[kept], values[kept])
+
+
+def independent_restrictions(spreads: np.ndarray, values: np.ndarray, null: str) -> list[int]:
+    """The restrictions that others do not imply. `spreads` has a column for each, in any basis."""
+    chosen = select(spreads, _IMPLIED * np.linalg.norm(spreads, axis=0), range(len(values)))
     kept, implied = chosen.kept, list(chosen.dependent)
     multiples = (chosen.inverse @ (chosen.q.T @ spreads[:, implied])).T
     misfit = np.abs(values[implied] - multiples @ values[kept])
     if (misfit > 1e-9 * (np.abs(values[implied]) + np.abs(multiples) @ np.abs(values[kept]))).any():
         raise FwlError(f"The restrictions '{null}' contradict one another.")
-    return wald_test(estimate, estimator, covariance, null, matrix[kept], values[kept])
+    return kept
 
 
 def wald_test(

@@ -1,0 +1,1 @@
+"""Randomised experiments: arms, strata, covariates, and the adjusted difference between arms."""

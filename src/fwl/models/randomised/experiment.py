@@ -1,0 +1,206 @@
+"""The average effect of each arm of a randomised experiment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fwl.columns.expansion import numeric_column
+from fwl.data.read import File, as_file
+from fwl.data.sources.opening import open_source
+from fwl.data.sources.source import MemorySource
+from fwl.errors import FwlError, NotEstimable, listing, warn
+from fwl.estimation.rows import values_in_rows
+from fwl.formula.spec import Key, key_name
+from fwl.inference.covariance.bias_reduced import BiasReduced
+from fwl.inference.covariance.clustered import Clustered
+from fwl.inference.covariance.estimator import Estimator
+from fwl.inference.covariance.hetero import Hetero
+from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
+from fwl.models.model_sample import SampleOptions, model_rules
+from fwl.models.randomised.arms import find_arms
+from fwl.models.randomised.covariates import covariate_columns
+from fwl.models.randomised.differences import Differences, differences
+from fwl.models.randomised.effects import ArmEffects
+from fwl.models.randomised.protocol import TrialProtocol
+from fwl.models.randomised.regressions import arm_designs, ids_key
+from fwl.models.randomised.strata import Assignment, find_assignment
+from fwl.models.randomised.variances import MOST_BORROWED, cluster_variance, row_variances
+from fwl.sample.build import build_sample
+from fwl.sample.sample import Sample
+from fwl.sample.scan import MISSING
+from fwl.threads import single_blas, thread_count
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RandomisedTrial:
+    """All that `experiment` knows. It holds none of the data."""
+
+    protocol: TrialProtocol
+    adjusted: ArmEffects
+    unadjusted: ArmEffects  # the same without the covariates
+    arms: dict[str, list[Any]]  # a column each of labels, observations and mean outcomes
+    nobs: int
+    strata: int
+    small_strata: int
+    clusters: dict[str, int]
+    weights: str | None
+    where: str | None
+    dropped_rows: dict[str, int]
+    missing: list[str]  # the variables for which rows were dropped
+    missing_covariates: dict[str, int]
+    notes: tuple[str, ...]
+
+    @property
+    def variance_saved(self) -> np.ndarray:
+        """The share of each unadjusted effect's variance that the covariates take away."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return 1 - self.adjusted.variance.matrix.diagonal() / self.unadjusted.variance.matrix.diagonal()
+
+
+def fit_experiment(
+    protocol: TrialProtocol, data: Any, options: SampleOptions, *, control: Any, vcov: Vcov, cluster: Cluster
+) -> RandomisedTrial:
+    """Fix the rows, find the arms and strata, regress within each arm, and compare the arms' mean predictions."""
+    estimator = _estimator(vcov, cluster, data)
+    cluster_key = estimator.keys[0] if estimator.keys else ()
+    sample = _sample(protocol, data, estimator, options)
+    assignment = find_assignment(sample, find_arms(sample, protocol.treatment, control), protocol.strata, cluster_key)
+    sample, arms = assignment.sample, assignment.arms
+    covariates = covariate_columns(protocol.covariates, sample)
+    outcome = numeric_column(protocol.outcome, sample)
+    with single_blas(sample.size * arms.size * (len(covariates.columns) + 1)):
+        designs = arm_designs(assignment, covariates.columns, outcome)
+        fits = [differences(designs, arms, adjusted=False)]
+        if covariates.columns:
+            fits.append(differences(designs, arms, adjusted=True))
+        effects = _with_variances(fits, assignment, estimator, protocol.strata)
+    unseen = [covariates.columns[covariate].name for covariate in fits[-1].unseen]
+    notes = (*assignment.notes, *_notes(sample, effects[-1], unseen))
+    for note in notes:
+        warn(note)
+    rules = sample.rules
+    return RandomisedTrial(
+        protocol=protocol,
+        adjusted=effects[-1],
+        unadjusted=effects[0],
+        arms=_arm_columns(assignment, values_in_rows(outcome, sample.partition())),
+        nobs=sample.nobs,
+        strata=assignment.stratum_count,
+        small_strata=assignment.small_count,
+        clusters={levels.name: levels.size for levels in sample.levels(estimator.keys)},
+        weights=rules.weight.name if rules.weight else None,
+        where=rules.beforehand.where.name if rules.beforehand.where else None,
+        dropped_rows=sample.dropped_rows,
+        missing=[variable.name for variable in sample.missing],
+        missing_covariates=covariates.missing,
+        notes=notes,
+    )
+
+
+def _estimator(vcov: Vcov, cluster: Cluster, data: Any) -> Hetero | Clustered | BiasReduced:
+    estimator = choose_estimator(("hc2" if cluster is None else "cr1") if vcov is None else vcov, cluster, data)
+    if len(estimator.keys) > 1:
+        raise FwlError("experiment takes one cluster: the groups of rows that were assigned together.")
+    if isinstance(estimator, Clustered) and (vcov is None or estimator.effective):
+        return BiasReduced(estimator.keys[0])
+    if not isinstance(estimator, Hetero | Clustered | BiasReduced):
+        raise FwlError(
+            "In an experiment each arm has its own variance, so vcov is 'hc0' to 'hc3', or with cluster= 'cr0' to "
+            "'cr2'. Leave it out for HC2 or CR2."
+        )
+    return estimator
+
+
+def _sample(protocol: TrialProtocol, data: Any, estimator: Estimator, options: SampleOptions) -> Sample:
+    """The rows that have an outcome, an arm, a stratum and a cluster. Covariates are read, but drop no row."""
+    if isinstance(data, str | os.PathLike | File) and (file := as_file(data)).stream is None and not file.scheduler:
+        data = replace(file, stream=False)
+    rules = model_rules(protocol.spec, data, estimator, options, ())
+    treatment = protocol.treatment.plain
+    rules = replace(rules, terms=(), keys=(*rules.keys, *filter(None, [protocol.strata]), (treatment,)))
+    read = (treatment, *(variable for term in protocol.covariates for variable in term.variables))
+    needs = replace(rules, terms=read).needs
+    source = open_source(data, needs)
+    if not isinstance(source, MemorySource):
+        raise FwlError(f"experiment needs all rows in memory, but this data is streamed. {source.how_to_load}.")
+    # A source of its own, since cells and clusters are added to the table as columns that no file has.
+    source = MemorySource(source.table(needs))
+    return build_sample(source, rules, drop_singletons=False, threads=thread_count(options.threads))
+
+
+def _with_variances(
+    fits: Sequence[Differences], assignment: Assignment, estimator: Hetero | Clustered | BiasReduced, strata: Key
+) -> list[ArmEffects]:
+    sample, kind = assignment.sample, estimator.kind
+    if sample.nobs <= fits[-1].rank:
+        raise NotEstimable(
+            f"{sample.nobs:,} observations are too few: a mean for each arm and stratum, and a slope for each arm and "
+            "covariate, fit them all exactly."
+        )
+    if assignment.clusters is None:
+        variances, label = row_variances(fits, kind, sample.nobs), kind.upper()
+    else:
+        if kind == "hc3":
+            raise FwlError("Small strata are treated as clusters, which have no HC3. Leave vcov out.")
+        kind, rows = kind.replace("hc", "cr"), fits[0].contributions[0].estimate.design.sample
+        key = estimator.keys[0] if assignment.small is None else ids_key(rows, "cluster", assignment.clusters)
+        (clusters,) = rows.levels([key])
+        names = [key_name(one) for one in estimator.keys]
+        if assignment.small is not None:
+            names.insert(0, key_name(strata) if assignment.strata is None else f"small strata of {key_name(strata)}")
+            names = names[:1] if assignment.strata is None and clusters.size == assignment.small_count else names
+        if clusters.size < 2:
+            raise NotEstimable(f"All the rows are in one cluster of {listing(names)}, so nothing shows the variance.")
+        variances = [cluster_variance(fit, kind, clusters) for fit in fits]
+        label = f"{kind.upper()} clustered by {' and '.join(names)} ({clusters.size:,} clusters)"
+    for fit, variance in zip(fits, variances, strict=True):
+        if not any(one.estimate.rss for one in fit.contributions):  # the residuals are all rounding error
+            variance.matrix[np.isfinite(variance.matrix)] = 0.0
+    terms = assignment.arms.terms
+    return [ArmEffects(terms, fit.estimates, variance, label) for fit, variance in zip(fits, variances, strict=True)]
+
+
+def _arm_columns(assignment: Assignment, outcomes: np.ndarray) -> dict[str, list[Any]]:
+    arms, sample = assignment.arms, assignment.sample
+    weights, nobs, means = sample.partition().weights, [], []
+    for arm in range(arms.size):
+        rows = arms.codes == arm
+        counts = rows if weights is None else rows * weights
+        mass = np.count_nonzero(rows) if weights is None else counts.sum()
+        nobs.append(int(mass if sample.rules.frequency else np.count_nonzero(rows)))
+        means.append(float(np.einsum("i,i", outcomes, counts) / mass))
+    return {"arm": arms.labels, "nobs": nobs, "mean": means}
+
+
+def _notes(sample: Sample, effects: ArmEffects, unseen: Sequence[str]) -> list[str]:
+    """What the user should hear of the rows, the covariates and the variance."""
+    notes = []
+    if lost := sample.dropped_rows.get(MISSING):
+        notes.append(
+            f"{lost:,} rows lack {listing(variable.name for variable in sample.missing)} and are dropped. The "
+            "effect is biased if the treatment bears on which rows those are."
+        )
+    if unseen:
+        notes.append(
+            f"Some arm lacks a level of {listing(unseen, 3)}, or it does not vary there apart from other covariates. "
+            "Rows of a kind that an arm lacks are taken to have the average effect."
+        )
+    terms, borrowed = np.array(effects.terms), effects.variance.borrowed
+    if (untested := borrowed > MOST_BORROWED).any():
+        notes.append(
+            f"No standard error for {listing(terms[untested], 4)}: most of its variance comes from rows or clusters "
+            "that are fitted exactly. Each arm needs more of them than it has strata and covariates."
+        )
+    if (share := borrowed[~untested].max(initial=0)) >= 0.01:
+        notes.append(
+            f"Up to {share:.0%} of an effect's variance comes from rows or clusters that are fitted exactly, such as "
+            "one that is alone in its arm and level. They are taken to vary as the others do."
+        )
+    if not effects.variance.matrix.any():
+        notes.append("The fit is exact, so there are no t statistics.")
+    return notes

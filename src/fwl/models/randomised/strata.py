@@ -1,0 +1,169 @@
+"""How an experiment was randomised: its strata, the clusters, and what to do where a stratum is small.
+
+A cell is one arm of one stratum. Where cells hold a single row or cluster, as in matched pairs, nothing within them
+shows the variance. Such strata are merged into one, in which each row is weighted by the inverse of its chance of its
+arm, and the variance comes from how the strata differ.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fwl.errors import FwlError, NotEstimable, listing
+from fwl.formula.spec import Key, key_name
+from fwl.linalg.arrays import reciprocal
+from fwl.models.randomised.arms import Arms
+from fwl.sample.sample import Sample
+
+LACKING_AN_ARM = "in a stratum that lacks an arm"
+# Small strata are merged if they carry more than this share of the variance. Below it, they borrow the others'.
+_NOTABLE_SHARE = 0.1
+# A weighted mean of fewer rows or clusters than this has a bias, which adds up over as many strata.
+_FEW = 10
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Assignment:
+    """The rows of an experiment, and how they are grouped. Every array is by sample row."""
+
+    sample: Sample
+    arms: Arms
+    clusters: np.ndarray | None  # the rows whose errors may be correlated
+    strata: np.ndarray | None = None  # after merging; None if there is only one
+    weights: np.ndarray | None = None  # the user's, times the inverse chance of the arm in small strata
+    stratum_count: int = 0  # before merging
+    small: np.ndarray | None = None  # the row's stratum among the small ones, or -1; None if none was merged
+    balanced: bool = True  # whether each small stratum's arms have equal weight
+    notes: tuple[str, ...] = ()
+
+    @property
+    def small_count(self) -> int:
+        """The number of strata that were merged."""
+        return 0 if self.small is None else int(self.small.max()) + 1
+
+
+def find_assignment(sample: Sample, arms: Arms, strata: Key, cluster: Key) -> Assignment:
+    """Drop the strata that lack an arm, and merge the small ones."""
+    notes: list[str] = []
+    if strata:
+        sample, arms, notes = _with_every_arm(sample, arms, strata)
+    clusters = _codes(sample, cluster) if cluster else None
+    mixed = clusters is not None and _count_pairs(clusters, arms.codes, arms.size).sum() > clusters.max() + 1
+    if mixed:
+        notes.append(
+            f"'{arms.name}' varies within '{key_name(cluster)}', so rows are taken as assigned one by one, and the "
+            "clusters only for the errors. If whole clusters were assigned, use the arm that each was assigned to."
+        )
+    weights = sample.partition().weights
+    plain = Assignment(sample=sample, arms=arms, clusters=clusters, weights=weights, notes=tuple(notes))
+    if not strata:
+        return plain
+    codes = _codes(sample, strata)
+    count = int(codes.max()) + 1
+    stratified = replace(plain, strata=codes if count > 1 else None, stratum_count=count)
+    return stratified if count == 1 else _with_small_merged(stratified, codes, rows_assigned=mixed or not cluster)
+
+
+def _codes(sample: Sample, key: Key) -> np.ndarray:
+    (levels,) = sample.levels([key])
+    return sample.partition().codes(levels).view(np.int32)
+
+
+def cell_codes(strata: np.ndarray, arms: Arms) -> np.ndarray:
+    """Each row's cell, with the arm changing fastest."""
+    cells = np.multiply(strata, arms.size, dtype=np.intp)
+    cells += arms.codes
+    return cells
+
+
+def _count_pairs(clusters: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
+    """How many clusters have rows in each of `size` groups."""
+    some_group = np.zeros(clusters.max() + 1, np.intp)
+    some_group[clusters] = groups
+    others = some_group.take(clusters) != groups
+    further = np.unique(clusters[others].astype(np.int64) * size + groups[others]) % size
+    return np.bincount(np.concatenate([some_group, further]), minlength=size)
+
+
+def _with_every_arm(sample: Sample, arms: Arms, strata: Key) -> tuple[Sample, Arms, list[str]]:
+    """The rows of the strata that have every arm. In any other, the arm is confounded with the stratum."""
+    (levels,) = sample.levels([strata])
+    codes = _codes(sample, strata)
+    occurs = np.zeros((levels.size, arms.size), bool)
+    occurs.ravel()[cell_codes(codes, arms)] = True
+    complete = occurs.all(axis=1)
+    if complete.all():
+        return sample, arms, []
+    advice = " To keep them for the arms that they have, choose those with where=." if arms.size > 2 else ""
+    if not complete.any():
+        raise NotEstimable(
+            f"No stratum of '{levels.name}' has every arm of '{arms.name}'. If whole groups were assigned together, "
+            f"they are clusters: write cluster='{levels.name}'.{advice}"
+        )
+    kept = complete.take(codes)
+    names = levels.names()
+    lost = listing((names[code] for code in np.flatnonzero(~complete)), 3)
+    note = (
+        f"{np.count_nonzero(~complete):,} of {levels.size:,} strata of '{levels.name}' lack an arm ({lost}). Their "
+        f"{np.count_nonzero(~kept):,} rows are dropped, and the effect is that in the other strata.{advice}"
+    )
+    return sample.where(lambda _: kept, [], reason=LACKING_AN_ARM), replace(arms, codes=arms.codes[kept]), [note]
+
+
+def _with_small_merged(assignment: Assignment, strata: np.ndarray, *, rows_assigned: bool) -> Assignment:
+    arms, clusters, weights = assignment.arms, assignment.clusters, assignment.weights
+    frequency = assignment.sample.rules.frequency
+    cells, shape = cell_codes(strata, arms), (assignment.stratum_count, arms.size)
+    rows = np.bincount(cells, weights if frequency else None).reshape(shape)
+    masses = rows if weights is None else np.bincount(cells, weights).reshape(shape)
+    independent = rows if clusters is None else _count_pairs(clusters, cells, rows.size).reshape(shape)
+    assigned = rows if rows_assigned else independent
+    equal_sizes = np.allclose(masses / assigned, (masses / assigned)[:, :1], rtol=1e-9, atol=0)
+    is_small = _small_strata(masses, independent, equal_sizes=equal_sizes)
+    if not is_small.any():
+        return assignment
+    if frequency:
+        raise FwlError(
+            "Many strata have one observation or cluster in some arm, as matched pairs do, and frequency weights "
+            "cannot be used with those. Repeat each row as often as it counts."
+        )
+
+    inverse_chances = np.where(is_small[:, None], assigned.mean(axis=1, keepdims=True) / assigned, 1.0)
+    if (inverse_chances != 1).any():
+        weights = inverse_chances.take(cells) * (1.0 if weights is None else weights)
+    weighted = (masses * inverse_chances)[is_small]
+    small = np.where(is_small, np.cumsum(is_small) - 1, -1).take(strata)
+    return replace(
+        assignment,
+        clusters=_joined(clusters, small),
+        strata=None if is_small.all() else np.where(is_small, 0, np.cumsum(~is_small)).take(strata),
+        weights=weights,
+        small=small,
+        balanced=np.allclose(weighted, weighted[:, :1], rtol=1e-9, atol=0),
+    )
+
+
+def _small_strata(masses: np.ndarray, independent: np.ndarray, *, equal_sizes: bool) -> np.ndarray:
+    """The strata to merge, from each cell's weight and its number of independent rows or clusters."""
+    variances = np.square(masses.sum(axis=1)) * reciprocal(independent).sum(axis=1)
+    fewest = independent.min(axis=1)
+    candidates = [(fewest < 2, 2)] if equal_sizes else [(fewest < _FEW, _FEW), (fewest < 2, 2)]
+    for is_small, least_count in candidates:
+        if is_small.sum() >= least_count and variances[is_small].sum() > _NOTABLE_SHARE * variances.sum():
+            return is_small
+    return np.zeros(len(masses), bool)
+
+
+def _joined(clusters: np.ndarray | None, small: np.ndarray) -> np.ndarray:
+    """Clusters in which each small stratum lies whole. Any other row keeps its cluster, or is one."""
+    inside, count = small >= 0, int(small.max()) + 1
+    if clusters is None:
+        return np.where(inside, small, count + np.cumsum(~inside) - 1)
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    nodes = count + int(clusters.max()) + 1
+    links = coo_array((np.ones(inside.sum(), bool), (small[inside], count + clusters[inside])), (nodes, nodes))
+    return np.asarray(connected_components(links, directed=False)[1]).take(count + clusters)
