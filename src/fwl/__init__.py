@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from fwl.api.compare import compare as compare
     from fwl.api.did import DiD as DiD
     from fwl.api.did import did as did
+    from fwl.api.double_ml import DoubleMLFit as DoubleMLFit
+    from fwl.api.double_ml import double_ml as double_ml
     from fwl.api.experiment import Experiment as Experiment
     from fwl.api.experiment import experiment as experiment
     from fwl.api.factor_model import FactorModel as FactorModel
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Conley": "inference.covariance.spatial",
     "DiD": "api.did",
+    "DoubleMLFit": "api.double_ml",
     "DriscollKraay": "inference.covariance.serial",
     "Experiment": "api.experiment",
     "FactorModel": "api.factor_model",
@@ -62,6 +65,7 @@ _HOMES = {
     "coefplot_data": "api.coefplot",
     "compare": "api.compare",
     "did": "api.did",
+    "double_ml": "api.double_ml",
     "experiment": "api.experiment",
     "factor_model": "api.factor_model",
     "fama_macbeth": "api.fama_macbeth",

@@ -14,7 +14,7 @@ from fwl.analysis.names import Names, others_than, regressors_of
 from fwl.checks import whole_number
 from fwl.errors import FwlError, unknown
 from fwl.estimation.rows import among_input, combination_rows
-from fwl.estimation.solve import solve
+from fwl.estimation.solve import Estimate, solve
 from fwl.estimation.variation import total_squares
 from fwl.inference.table import CoefficientTable
 from fwl.linalg.select import select
@@ -32,7 +32,9 @@ class PartialRegression:
     With instruments it is that of the second stage, in which each endogenous term is its first stage's fitted values.
     """
 
-    def __init__(self, regression: Regression, terms: Names) -> None:
+    def __init__(self, regression: Regression, terms: Names, before: Estimate | None = None) -> None:
+        """If the regression is one among residuals, `before` is a regression among the columns that they came from."""
+        self._before = before or regression.estimate
         design = regression.design
         self.regression, self.columns = regression, regressors_of(regression, terms)
         self.terms = [design.columns[column].name for column in self.columns]
@@ -86,10 +88,12 @@ class PartialRegression:
 
     @cached_property
     def _figures(self) -> dict[str, np.ndarray]:
-        design = self.regression.design
+        design = self._before.design
         q, r = np.linalg.qr(self._x)
-        totals = np.array([total_squares(self.regression.estimate, column) for column in self.columns])
-        net_of_constant = design.factor.r[len(design.constant) :, self.columns]
+        # The columns that come before, such as a constant, are all that the two designs differ in.
+        columns = np.add(self.columns, len(design.columns) - len(self.regression.design.columns))
+        totals = np.array([total_squares(self._before, column) for column in columns])
+        net_of_constant = design.factor.r[len(design.constant) :, columns]
         within = np.square(net_of_constant).sum(axis=0) if design.effects else totals
         variances = estimate_of(self.regression, self.columns).bread.diagonal()
         return {

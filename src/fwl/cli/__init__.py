@@ -24,6 +24,7 @@ _COMMANDS = [
     "logit",
     "probit",
     "did",
+    "double-ml",
     "experiment",
     "residualize",
     "screen",

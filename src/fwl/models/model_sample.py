@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fwl.checks import one_of
 from fwl.data.sources.opening import open_source
-from fwl.formula.spec import Spec
+from fwl.formula.spec import Key, Spec
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
 from fwl.sample.build import weighting
@@ -55,11 +55,19 @@ def model_rules(
 
 
 def model_sample(
-    spec: Spec, data: Any, estimator: Estimator, options: SampleOptions, *, numbers: Sequence[Variable] = ()
+    spec: Spec,
+    data: Any,
+    estimator: Estimator,
+    options: SampleOptions,
+    *,
+    numbers: Sequence[Variable] = (),
+    keys: Sequence[Key] = (),
 ) -> Sample:
-    """The rows that have all that the model and its covariance read, and further `numbers`."""
+    """The rows that have all that the model and its covariance read, and further `numbers` and ids in `keys`."""
     singletons = one_of(options.singletons, "singletons", ("drop", "keep"))
     rules = model_rules(spec, data, estimator, options, numbers)
+    if keys:
+        rules = replace(rules, keys=(*rules.keys, *keys))
     if options.connected is not None:
         rules = ConnectedRules.of(rules, one_of(options.connected, "connected", REASONS))
     source = open_source(data, rules.needs)

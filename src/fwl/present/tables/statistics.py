@@ -22,6 +22,7 @@ TITLES = {
     "r2_adjusted": "Adjusted R²",
     "r2_within": "Within R²",
     "pseudo_r2": "Pseudo R²",
+    "learner_r2": "Out-of-fold R²",
     "rmse": "RMSE",
     "rss": "Residual sum of squares",
     "loglik": "Log likelihood",

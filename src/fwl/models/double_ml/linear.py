@@ -1,0 +1,109 @@
+"""Cross-fitting the built-in learners: one pass for each part's cross products, and one for the residuals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fwl.columns.column import CONSTANT, Column
+from fwl.columns.held import by_partition
+from fwl.errors import TooLarge
+from fwl.estimation.design import swept_of
+from fwl.formula.spec import span_constant
+from fwl.linalg.noise import double_noise
+from fwl.models.double_ml.controls import controls_by_fold
+from fwl.models.double_ml.folds import Split
+from fwl.models.double_ml.tuning import PartGrams
+from fwl.projection.reader import Block
+from fwl.projection.sweep import Swept, refuse_overflow
+from fwl.sample.sample import Sample
+from fwl.threads import single_blas
+
+_MOST_PRODUCTS = 250_000_000  # that one thread holds
+
+
+def linear_residuals(
+    sample: Sample, controls: list[Column], targets: Sequence[Column], learners: Sequence[str], split: Split
+) -> np.ndarray:
+    """The out-of-fold residuals of each target, as a row, from controls and targets that were swept first."""
+    effects = sample.rules.effects
+    constant = [] if span_constant(effects) else [CONSTANT]
+    first_target = len(constant) + len(controls)
+    _refuse_too_many(split.part_count, len(controls))
+    residuals = np.empty((len(targets), sample.size))
+    fold_of_row = split.fold_of_part()[split.parts]
+    for folds, columns in controls_by_fold(sample, controls, split):
+        swept = swept_of(sample, [*constant, *columns, *targets], effects)
+        grams = _grams_by_part(swept, split)
+        fitter = PartGrams(grams, range(len(constant), first_target), _noise(swept, grams))
+        with single_blas():
+            combinations = [
+                [fitter.residual(learner, target, fold) for target, learner in enumerate(learners, first_target)]
+                for fold in folds
+            ]
+        if len(folds) == len(split.folds):
+            return _out_of_fold(swept, np.array(combinations), fold_of_row).T
+        found = _out_of_fold(swept, np.array(combinations), np.zeros_like(fold_of_row))
+        np.copyto(residuals, found.T, where=np.isin(split.parts, folds[0].test))
+    return residuals
+
+
+def _refuse_too_many(parts: int, controls: int) -> None:
+    if parts * controls**2 > _MOST_PRODUCTS:
+        raise TooLarge(
+            f"The cross products of {controls:,} controls in {parts:,} parts of the rows are more than the limit of "
+            f"{_MOST_PRODUCTS:,} numbers. Use fewer folds or controls, or a scikit-learn estimator."
+        )
+
+
+def _grams_by_part(swept: Swept, split: Split) -> np.ndarray:
+    """The weighted cross products of the swept columns in each part."""
+    parts, count, size = by_partition(swept.sample, split.parts), split.part_count, len(swept.reader.columns)
+
+    def work(blocks: Iterator[Block]) -> np.ndarray:
+        grams = np.zeros((count, size, size))
+        with np.errstate(all="ignore"):
+            for block in blocks:
+                own = _in_block(parts, block)
+                values = _in_order(block.values, np.argsort(own, kind="stable"))
+                for gram, rows in zip(grams, np.split(values, np.bincount(own).cumsum()[:-1]), strict=False):
+                    gram += rows.T @ rows
+        return grams
+
+    grams = swept.reduce(work)
+    refuse_overflow(swept.reader.columns, grams.diagonal(axis1=1, axis2=2).sum(axis=0))
+    return grams
+
+
+def _in_order(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """values[rows], gathered along the axis on which that is quick."""
+    return values.T.take(rows, axis=1).T if values.flags.f_contiguous else values[rows]
+
+
+def _noise(swept: Swept, grams: np.ndarray) -> np.ndarray:
+    """The length below which a swept column is rounding error, which standardizing must not blow up."""
+    spreads = np.sqrt(grams.diagonal(axis1=1, axis2=2).sum(axis=0) if swept.squares is None else swept.squares)
+    weight = swept.sample.size * swept.sample.typical_weight
+    sizes = spreads + np.abs(swept.reader.centres[: len(spreads)]) * np.sqrt(weight)
+    return double_noise(sizes, spreads, swept=swept.effects is not None)
+
+
+def _out_of_fold(swept: Swept, combinations: np.ndarray, fold_of_row: np.ndarray) -> np.ndarray:
+    """By sample row and target, the combination of its own fold. `combinations` is by fold, target and column."""
+    folds, (count, targets, _) = by_partition(swept.sample, fold_of_row), combinations.shape
+    matrix = combinations.reshape(count * targets, -1).T
+
+    def work(blocks: Iterator[Block]) -> list[np.ndarray]:
+        found = []
+        for block in blocks:
+            own = _in_block(folds, block)
+            found.append((block.values @ matrix).reshape(len(own), count, targets)[np.arange(len(own)), own])
+        return found
+
+    return np.concatenate(swept.reduce(work, merge=list.__iadd__, weighted=False))
+
+
+def _in_block(values: Sequence[np.ndarray], block: Block) -> np.ndarray:
+    rows = block.range
+    return values[rows.partition.position][rows.start : rows.stop]

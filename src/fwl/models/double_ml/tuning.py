@@ -1,0 +1,134 @@
+"""The built-in learners, fitted and tuned on the cross products of each part of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwl.errors import NotEstimable
+from fwl.estimation.penalized import lasso_path, ridge_path
+from fwl.models.double_ml.folds import Fold
+from fwl.threads import checkpoint
+
+# The penalties that are tried, in units that no data enter. The lasso's is the largest correlation that a control may
+# keep with the residuals, times their length over the target's. The ridge's is a share of a control's sum of squares.
+LASSO_LEVELS = 10 ** (-np.arange(56) / 8)
+RIDGE_LEVELS = np.logspace(4, -10, 57)
+# Small penalties are slow, so the lasso's are tried a stretch at a time, until some in a row gain no such share.
+_STRETCH, _PATIENCE, _LEVEL = 8, 3, 1e-6
+# Tolerances: as a share of the penalty, enough to rank the penalties; and enough that a prediction is settled.
+_ROUGH, _FINE = 1e-5, 1e-11
+# A centred sum of squares below this share of the uncentred one is lost in the subtraction.
+_CANCELLED = 1e-13
+
+Parts = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class _Training:
+    """The cross products of some rows, net of the constant."""
+
+    gram: np.ndarray
+    means: np.ndarray  # each column's slope on the constant
+    varying: np.ndarray  # the positions of the controls that vary in these rows
+
+
+class PartGrams:
+    """Cross products by part, of the constant if there is one, then `controls`, then the targets.
+
+    A fitted learner is a *combination* of these columns: the one that gives its residuals.
+    `noise` is the length below which a column is only rounding error.
+    """
+
+    def __init__(self, grams: np.ndarray, controls: range, noise: np.ndarray) -> None:
+        self._grams, self._controls, self._noise = grams, controls, noise
+        # Two folds that leave each other out for tuning train on the same rows.
+        self._paths: dict[tuple[Parts, int, int | None], np.ndarray] = {}
+
+    def residual(self, learner: str, target: int, fold: Fold) -> np.ndarray:
+        """The combination for a target's residuals, from a fold's training rows alone."""
+        if learner == "ols":
+            return self._least_squares(fold.train, target)
+        if len(fold.groups) < 2:
+            raise NotEstimable(f"There are too few rows or clusters to tune the {learner} within a fold.")
+        if learner == "ridge":
+            losses = sum(_losses(self._ridge(rest, target), gram) for rest, gram in self._left_out(fold))
+            return self._ridge(fold.train, target)[:, np.argmin(losses)]
+        best = self._best_lasso_level(target, fold)
+        return self._lasso(fold.train, target, LASSO_LEVELS[best % _STRETCH : best + 1 : _STRETCH], _FINE)[:, -1]
+
+    def _best_lasso_level(self, target: int, fold: Fold) -> int:
+        losses, left_out = np.empty(0), list(self._left_out(fold))
+        for first in range(0, len(LASSO_LEVELS), _STRETCH):
+            more = sum(_losses(self._lasso_stretch(rest, target, first), gram) for rest, gram in left_out)
+            losses = np.append(losses, more)
+            has_begun = abs(losses[-1] - losses[0]) > _LEVEL * losses[0]  # the first penalties may let no control in
+            if has_begun and losses[-_PATIENCE:].min() > losses[:-_PATIENCE].min() * (1 - _LEVEL):
+                break
+        return int(np.argmin(losses))
+
+    def _left_out(self, fold: Fold) -> Iterator[tuple[Parts, np.ndarray]]:
+        """For each group of a fold's training parts: the others, and the group's own cross products."""
+        for group in fold.groups:
+            yield tuple(part for part in fold.train if part not in group), self._summed(group)
+
+    def _summed(self, parts: Parts) -> np.ndarray:
+        return sum((self._grams[part] for part in parts[1:]), self._grams[parts[0]])
+
+    def _training(self, parts: Parts) -> _Training:
+        checkpoint()
+        whole = self._summed(parts)
+        has_constant = self._controls.start > 0 and whole[0, 0] > self._noise[0] ** 2
+        means = whole[0] / whole[0, 0] if has_constant else np.zeros(len(whole))
+        gram = whole - np.outer(means, whole[0])
+        varies = gram.diagonal() > self._noise**2 + _CANCELLED * whole.diagonal()
+        return _Training(gram, means, self._controls.start + np.flatnonzero(varies[self._controls]))
+
+    def _combinations(self, training: _Training, target: int, slopes: np.ndarray) -> np.ndarray:
+        """A combination for each column of slopes on the varying controls."""
+        combinations = np.zeros((len(training.gram), slopes.shape[1]))
+        combinations[target], combinations[training.varying] = 1.0, -slopes
+        combinations[0] -= training.means @ combinations
+        return combinations
+
+    def _least_squares(self, parts: Parts, target: int) -> np.ndarray:
+        training = self._training(parts)
+        used = training.varying
+        lengths = np.sqrt(training.gram.diagonal()[used, None])
+        inverse = np.linalg.pinv(training.gram[np.ix_(used, used)] / lengths / lengths.T, _CANCELLED, hermitian=True)
+        return self._combinations(training, target, inverse @ (training.gram[used, target, None] / lengths) / lengths)[
+            :, 0
+        ]
+
+    def _lasso(self, parts: Parts, target: int, levels: np.ndarray, tolerance: float) -> np.ndarray:
+        training = self._training(parts)
+        used, total = training.varying, max(training.gram[target, target], 0.0)
+        gram, cross = training.gram[np.ix_(used, used)], training.gram[used, target]
+        slopes = lasso_path(gram, cross, total, np.sqrt(gram.diagonal() * total), levels, tolerance)
+        return self._combinations(training, target, slopes)
+
+    def _lasso_stretch(self, parts: Parts, target: int, first: int) -> np.ndarray:
+        key = (parts, target, first)
+        if key not in self._paths:
+            levels = LASSO_LEVELS[first : first + _STRETCH]
+            self._paths[key] = self._lasso(parts, target, levels, _ROUGH * levels[0])
+        return self._paths[key]
+
+    def _ridge(self, parts: Parts, target: int) -> np.ndarray:
+        """The combination at each level. One decomposition serves all the targets."""
+        if (parts, target, None) not in self._paths:
+            training = self._training(parts)
+            used, first = training.varying, self._controls.stop
+            slopes = np.zeros((0, len(RIDGE_LEVELS), len(training.gram) - first))
+            if len(used):
+                slopes = ridge_path(training.gram[np.ix_(used, used)], training.gram[used, first:], RIDGE_LEVELS)
+            for column, own in enumerate(np.moveaxis(slopes, 2, 0), first):
+                self._paths[parts, column, None] = self._combinations(training, column, own)
+        return self._paths[parts, target, None]
+
+
+def _losses(combinations: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """The sum of squares of each combination, in the rows that have these cross products."""
+    return np.einsum("ij,ij->j", gram @ combinations, combinations)
