@@ -1,0 +1,245 @@
+"""`double_ml`: against cross-fitting written out by hand, and that nothing leaks."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sources
+from checks import assert_close
+from reference.freeze_double_ml import CONTROLS, TREE, confounded
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+
+import fwl
+from fwl.models.double_ml.tuning import LASSO_LEVELS, RIDGE_LEVELS
+
+FRAME = confounded()
+
+
+def fit_of(formula="y ~ d", data=FRAME, controls=CONTROLS, learner="ols", **options):
+    return fwl.double_ml(formula, data, controls=controls, learner=learner, **options)
+
+
+def assert_same(fit, other):
+    assert_close(fit.coef(), other.coef())
+    assert_close(fit.vcov(), other.vcov())
+
+
+def within(frame, columns, by="g"):
+    return frame[columns] - frame.groupby(by)[columns].transform("mean")
+
+
+def spy():
+    """A learner that predicts zero, and the list of what it was trained on and asked about."""
+    seen = []
+
+    class Spy(RegressorMixin, BaseEstimator):
+        def fit(self, x, y):
+            self.known_ = x
+            return self
+
+        def predict(self, x):
+            seen.append((self.known_, x))
+            return np.zeros(len(x))
+
+    return Spy(), seen
+
+
+def standardized(kind, level, x, y, weights):
+    """Predictions of scikit-learn's own estimator on rows, with the penalty in the units that fwl states it in."""
+    centre, mean = np.average(x, 0, weights), np.average(y, 0, weights)
+    units, unit = np.sqrt(np.average((x - centre) ** 2, 0, weights)), np.sqrt(np.average((y - mean) ** 2, 0, weights))
+    model = Lasso(level * unit, tol=1e-13) if kind == "lasso" else Ridge(level * weights.sum())
+    model.fit(x / units, y, weights)
+    return lambda new: model.predict(new / units)
+
+
+@pytest.mark.parametrize(("kind", "levels"), [("lasso", LASSO_LEVELS[:24]), ("ridge", RIDGE_LEVELS[14:38])])
+def test_a_penalty_is_tuned_on_the_training_folds_alone(kind, levels):
+    x, y, weights, fold = FRAME[CONTROLS].to_numpy(), FRAME.y.to_numpy(), FRAME.w.to_numpy(), FRAME.f0.to_numpy()
+
+    def errors(level, train, test):
+        return y[test] - standardized(kind, level, x[train], y[train], weights[train])(x[test])
+
+    def loss(level):
+        return sum(weights[fold == k] @ errors(level, (fold != k) & (fold != 0), fold == k) ** 2 for k in range(1, 5))
+
+    found = fit_of(learner=kind, folds="f0", weights="w").rows().y_resid
+    assert_close(found[fold == 0], errors(min(levels, key=loss), fold != 0, fold == 0))
+
+
+def test_several_terms_and_instruments_are_one_regression_of_residuals():
+    frame = FRAME.assign(z2=FRAME.z**3 + FRAME.a)
+    split, columns = PredefinedSplit(frame.f0), ["y", "d", "t", "z", "z2"]
+    left = {name: frame[name] - cross_val_predict(TREE, frame[CONTROLS], frame[name], cv=split) for name in columns}
+    for terms in ("d + t", "t + [d ~ z + z2]"):
+        fit = fit_of(f"y ~ {terms}", frame, learner=TREE, folds="f0")
+        expected = fwl.regress(f"y ~ 0 + {terms}", left, vcov="hc0")
+        assert_same(fit, expected)
+        assert_close(fit.test("d = t").pvalue, expected.test("d = t").pvalue)
+    assert_close(fit.first_stage(), expected.first_stage())
+    assert_close(fit.anderson_rubin().pvalue, expected.anderson_rubin().pvalue)
+    shares = [1 - (left[name] ** 2).mean() / frame[name].var(ddof=0) for name in columns]
+    assert_close(fit.learners().r2[columns], shares)
+
+
+@pytest.mark.parametrize("learner", ["lasso", "ridge", TREE])
+def test_a_rows_prediction_ignores_the_other_rows_of_its_fold(learner):
+    controls = "bs(a, df=4) + rank(b) + scale(c):scale(e) + winsorize(e, 0.1)"
+    others = (FRAME.f0 == 0) & (FRAME.index >= 200)
+    changed = FRAME.copy()
+    changed.loc[others, [*CONTROLS, "y", "d"]] *= 7
+    before, after = (fit_of("y ~ d", data, controls, learner, folds="f0").rows() for data in (FRAME, changed))
+    assert_close(after[(FRAME.f0 == 0) & ~others], before[(FRAME.f0 == 0) & ~others])
+    assert not np.allclose(after[FRAME.f0 == 1], before[FRAME.f0 == 1])
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "whole"),
+    [
+        ("y ~ d", {"cluster": "g"}, [0]),
+        ("y ~ d", {"cluster": "h", "vcov": "cr3", "folds": 2}, [1]),
+        ("y ~ d", {"cluster": ["g", "h"], "folds": 3}, [0, 1]),
+        ("y ~ d", {"vcov": fwl.DriscollKraay("g")}, [0]),
+        ("y ~ d | h + g", {}, [0]),
+    ],
+)
+def test_no_learner_sees_a_cluster_or_small_group_that_it_predicts(formula, options, whole):
+    learner, seen = spy()
+    fit_of(formula, controls=["g", "h"], learner=learner, **options)
+    assert sum(len(new) for _, new in seen) == 2 * len(FRAME)
+    assert not any(set(known[:, column]) & set(new[:, column]) for known, new in seen for column in whole)
+
+
+@pytest.mark.parametrize("learner", ["lasso", ExtraTreesRegressor(2, min_samples_leaf=10)])
+@pytest.mark.parametrize(("formula", "cluster"), [("y ~ d", None), ("t ~ d", None), ("y ~ d | g", "g")])
+def test_a_seed_gives_one_result_in_any_order_and_units(formula, cluster, learner):
+    fit = fit_of(formula, learner=learner, cluster=cluster, seed=3)
+    other = FRAME.sample(frac=1, random_state=0).assign(a=lambda f: f.a * 1024, b=lambda f: f.b / 4)
+    other["g"] = pd.Categorical(other.g, np.arange(40)[::-1])
+    assert_same(fit_of(formula, other, learner=learner, cluster=cluster, seed=3), fit)
+    assert fit_of(formula, learner=learner, cluster=cluster, seed=4).coef().d != fit.coef().d
+
+
+def test_rows_that_are_alike_are_spread_evenly_over_the_folds():
+    frame = pd.DataFrame({"y": FRAME.t, "d": FRAME.d > 1, "a": FRAME.a > 0})
+    fit = fit_of(data=frame, controls="a")
+    assert fit.rows().fold.value_counts().tolist() == [80] * 5
+    assert_same(fit_of(data=frame[::-1], controls="a"), fit)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "dask"])
+@pytest.mark.parametrize(("formula", "cluster"), [("t ~ d", None), ("y ~ [d ~ z] | h", "g")])
+def test_streamed_data_gives_the_same(kind, formula, cluster, tmp_path, monkeypatch, split_finely):
+    frame = FRAME.assign(c=FRAME.c.mask(FRAME.index % 11 == 0))
+    controls = "a + b + C(f1) + " + ("scale(c)" if kind == "parquet" else "c")
+    options = {"controls": controls, "learner": "ridge", "weights": "w", "cluster": cluster, "folds": 3}
+    expected = fit_of(formula, frame, **options)
+    data = sources.build(kind, frame, tmp_path, monkeypatch, sizes=[0, 1, 150])
+    split_finely()
+    fit = fit_of(formula, data, **options)
+    assert_same(fit, expected)
+    assert_close(sources.to_pandas(fit.rows()), expected.rows())
+    with pytest.raises(fwl.FwlError, match="DecisionTreeRegressor needs all rows in memory"):
+        fit_of(formula, data, learner=TREE)
+
+
+@pytest.mark.parametrize("learner", ["ols", LinearRegression()])
+def test_linear_learners_work_on_swept_columns_and_errors_count_the_effects(learner):
+    swept = within(FRAME, ["y", "d", *CONTROLS]).assign(by_g=FRAME.by_g)
+    expected = fit_of(data=swept, folds="by_g")
+    frame = FRAME.assign(level=np.sqrt(FRAME.g))  # which the effects span
+    fit = fit_of("y ~ d | g", frame, [*CONTROLS, "level"], learner, folds="by_g")
+    assert_close(fit.coef(), expected.coef())
+    assert_close(fit.se(), expected.se() * np.sqrt(400 / (400 - 41)))
+    assert_close(fit.learners().r2, expected.learners().r2)
+
+
+def test_other_learners_get_raw_controls_and_group_means():
+    x = np.hstack([FRAME[CONTROLS], FRAME.groupby("g")[CONTROLS].transform("mean")])
+    learner, split = KNeighborsRegressor(9), PredefinedSplit(FRAME.by_g)
+    left = {name: FRAME[name] - cross_val_predict(learner, x, FRAME[name], cv=split) for name in "yd"}
+    expected = fwl.regress("y ~ d | g", left | {"g": FRAME.g}, cluster="g")
+    assert_same(fit_of("y ~ d | g", learner=learner, folds="by_g", cluster="g"), expected)
+
+
+def test_weights_reach_every_kind_of_learner():
+    expected = fit_of(weights="w", folds="f0")
+    by_name = make_pipeline(make_column_transformer((StandardScaler(), CONTROLS)), LinearRegression())
+    search = GridSearchCV(by_name, {"linearregression__fit_intercept": [True]}, cv=2)
+    assert_same(fit_of(learner={"y": by_name, "d": search}, weights="w", folds="f0"), expected)
+    counted = FRAME.assign(n=FRAME.f1 + 1)
+    repeated = fit_of(data=counted.loc[counted.index.repeat(counted.n)], learner="ridge", cluster="g")
+    assert_same(fit_of(data=counted, learner="ridge", cluster="g", weights="n", weight_kind="frequency"), repeated)
+
+
+def test_a_classifier_serves_any_two_values():
+    learner = {"y": "ols", "t": LogisticRegression()}
+    recoded = fit_of("y ~ t", FRAME.assign(t=1 + 2 * FRAME.t), learner=learner)
+    assert_close(2 * recoded.coef(), fit_of("y ~ t", learner=learner).coef())
+
+
+def test_partial_shows_the_split_of_the_median():
+    fit = fit_of(repeats=3)
+    partial, rows = fit.partial("d"), fit.rows()
+    assert fit.by_repeat().estimate.nunique() == 3
+    assert_close([partial.slope, fit.coef().d], [fit.by_repeat().estimate.median()] * 2)
+    assert_close(np.column_stack([partial.rx, partial.ry]), rows[["d_resid", "y_resid"]])
+    assert_close(partial.surviving, (rows.d_resid**2).mean() / FRAME.d.var(ddof=0))
+    assert_close(fit.partial("d", repeat=0).slope, fit_of().coef().d)
+    assert_close(fit.combine("2 * d").std_error[0], 2 * fit.se().d)
+    assert partial.plot().axes[0].get_xlabel() == "d, residual"
+    assert_same(pickle.loads(pickle.dumps(fit)), fit)
+
+
+def test_a_term_that_the_effects_span_has_no_coefficient():
+    with pytest.warns(fwl.FwlWarning, match="'by_g' is collinear with the absorbed effects"):
+        fit = fit_of("y ~ by_g + d | g", learner=TREE)
+    assert np.isnan(fit.coef().by_g)
+    assert_close(fit.coef().d, fit_of("y ~ d | g", learner=TREE).coef().d)
+
+
+def test_a_table_names_the_learner():
+    fit = fit_of(learner="ridge")
+    text = str(fwl.table([fit, fwl.regress("y ~ d", FRAME)], stats=["learner_r2", "mean"]))
+    assert "Double ML (ridge)" in text
+    assert f"{fit.learners().r2.d:.4f}" in text
+    assert text.count(f"{FRAME.y.mean():.4f}") == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"controls": None}, "needs controls="),
+        ({"formula": "y ~ 1"}, "no term to estimate"),
+        ({"learner": "forest"}, "must be 'lasso', 'ridge', 'ols', a scikit-learn estimator"),
+        ({"learner": Lasso}, r"Write Lasso\(\)"),
+        ({"learner": {"y": "ols"}}, "no entry for 'd'"),
+        ({"learner": {"ml_l": "ols", "ml_m": "ols"}}, "Give one for each of 'd', 'y'"),
+        ({"learner": LogisticRegression()}, "'d' does not have two values"),
+        ({"formula": "y ~ t", "learner": {"y": "ols", "t": LinearSVC()}}, "no predict_proba"),
+        ({"learner": KNeighborsRegressor(), "weights": "w"}, "takes no sample_weight"),
+        ({"learner": KNeighborsRegressor(999)}, "KNeighborsRegressor could not learn"),
+        ({"folds": 1}, "at least 2"),
+        ({"folds": "y"}, "400 folds, and the limit"),
+        ({"folds": FRAME.f0}, "Add your own folds to the data"),
+        ({"folds": "f0", "repeats": 2}, "list as many columns"),
+        ({"folds": "f0", "cluster": "g"}, "would see the cluster that it predicts"),
+        ({"cluster": "t"}, "2 clusters in 't', too few for 5 folds"),
+        ({"weights": "g", "weight_kind": "frequency"}, "belong in different folds"),
+        ({"controls": "I(a - a.mean())"}, "computed from all the rows"),
+        ({"controls": "C(rank(a) > 0.5)"}, "computed from all the rows"),
+        ({"formula": "y ~ I(a + b)", "learner": "lasso"}, "predict 'I\\(a \\+ b\\)' exactly"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(fwl.FwlError, match=message):
+        fit_of(**options)
