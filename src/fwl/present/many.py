@@ -10,7 +10,7 @@ from fwl.estimation.separation.terms import NOT_FINITE
 from fwl.inference.family import AdjustedFamily
 from fwl.models.many_record import ManyModels
 from fwl.present.formats import Columns
-from fwl.present.summary import Summary, dropped_rows_line, statistic_name
+from fwl.present.summary import Summary, dropped_rows_line, headings
 from fwl.present.tables.column import TableColumn, TableContents
 from fwl.sample.scan import EXCLUDED
 
@@ -21,19 +21,10 @@ _MOST_LINES = 12  # on single models, beneath a summary
 def summarise_many(columns: Columns, about: Mapping[str, Any], level: float) -> Summary:
     """The rows of `tidy()` under headings for reading, and what `to_dict()` says besides."""
     labels, models = columns["model"], about["models"]
-    headings = {
-        "term": "term",
-        "estimate": "estimate",
-        "std_error": "std error",
-        "statistic": statistic_name(df for model in models for df in model["df"].values()),
-        "p_value": "p",
-        "p_adjusted": "adjusted p",
-        "conf_low": f"{50 * (1 - level):g}%",
-        "conf_high": f"{50 * (1 + level):g}%",
-    }
+    heading_of = headings((df for model in models for df in model["df"].values()), level)
     starts = [row == 0 or label != labels[row - 1] for row, label in enumerate(labels)]
     shown: dict[str, Any] = {"model": [label if start else "" for label, start in zip(labels, starts, strict=True)]}
-    shown |= {heading: columns[name] for name, heading in headings.items() if name in columns}
+    shown |= {heading: columns[name] for name, heading in heading_of.items() if name in columns}
     shown["observations"] = [f"{nobs:,}" if start else "" for nobs, start in zip(columns["nobs"], starts, strict=True)]
     formulas = {model["formula"].partition("~")[2] for model in models}
     family = f"{models[0]['family'].title()} " if "family" in models[0] else ""

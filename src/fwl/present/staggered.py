@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +14,15 @@ from fwl.models.staggered.comparison import Averages
 from fwl.models.staggered.did import IMPUTATION, SUN_ABRAHAM, StaggeredEffect
 from fwl.models.staggered.events import EVENT, EffectPath
 from fwl.present.formats import format_value
-from fwl.present.summary import Summary, coefficient_records, dropped_rows_line, headed
+from fwl.present.summary import (
+    Summary,
+    coefficient_records,
+    count_cells,
+    errors_line,
+    headed,
+    sample_losses_line,
+)
 from fwl.present.tables.column import TableColumn, general_column
-from fwl.sample.scan import MISSING
 
 METHOD_NAMES = {IMPUTATION: "Imputation", SUN_ABRAHAM: "Sun-Abraham"}
 _BASES = {
@@ -31,7 +36,7 @@ def summarise(record: StaggeredEffect, level: float) -> Summary:
     panel, counts = record.main.panel, _counts(record)
     spec, sample, unit = panel.study.spec, panel.sample, key_name(panel.study.unit)
     lines = [
-        _errors_line(record.overall),
+        errors_line(record.overall.covariance),
         f"Observations: {counts['nobs']:,}, of which {counts['treated_rows']:,} are treated; "
         f"{counts['periods']:,} periods of {panel.study.time.name}",
         f"Units: {counts['units']:,} of {unit}, of which {counts['treated_units']:,} adopt, in {counts['cohorts']:,} "
@@ -44,8 +49,7 @@ def summarise(record: StaggeredEffect, level: float) -> Summary:
         lines.append(f"Where: {sample.rules.beforehand.where.name}")
     if sample.rules.weight:
         lines.append(f"Weights: {sample.rules.weight.name}")
-    where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}
-    lines += dropped_rows_line(sample.dropped_rows, where)
+    lines += sample_losses_line(sample)
     if spanned := _spanned_controls(record):
         lines.append(f"Dropped {listing(spanned)}: collinear with the effects or other controls")
     title = f"{METHOD_NAMES[record.method]}, the average effect on the treated: {spec.formula}"
@@ -55,7 +59,7 @@ def summarise(record: StaggeredEffect, level: float) -> Summary:
 def summarise_path(record: StaggeredEffect, path: EffectPath, level: float) -> Summary:
     """The averages by event time or by cohort."""
     averages, is_by_event = path.averages, path.levels.variable == EVENT
-    lines = [_errors_line(averages)]
+    lines = [errors_line(averages.covariance)]
     if is_by_event and min(path.values) < 0:
         lines.append(_BASES[record.method])
     title = f"{METHOD_NAMES[record.method]} by {'event time' if is_by_event else 'cohort'}"
@@ -137,16 +141,8 @@ def summarise_decomposition(record: StaggeredEffect) -> Summary:
 def _columns(averages: Averages, level: float) -> dict[str, list[Any]]:
     columns, covariance = headed(averages.table, level), averages.covariance
     if covariance.term_df is not None and covariance.effective_clusters is not None:
-        columns["clusters"] = [
-            None if math.isnan(count) else f"{count:,.1f}" for count in covariance.effective_clusters
-        ]
+        columns["clusters"] = count_cells(covariance.effective_clusters)
     return columns
-
-
-def _errors_line(averages: Averages) -> str:
-    covariance = averages.covariance
-    df = f"t({covariance.df:,})" if covariance.term_df is None else "t on each term's effective clusters less one"
-    return f"Standard errors: {covariance.label}; {df}"
 
 
 def _counts(record: StaggeredEffect) -> dict[str, int]:

@@ -11,10 +11,12 @@ import numpy as np
 from fwl.errors import listing
 from fwl.estimation.absorbed import count_sets
 from fwl.estimation.separation.terms import NOT_FINITE
+from fwl.inference.covariance.estimator import Covariance
 from fwl.inference.table import CoefficientTable
 from fwl.models.regress import Regression
 from fwl.present.formats import Columns, format_value, records_of, render
 from fwl.sample.partition import given_weight
+from fwl.sample.sample import Sample
 from fwl.sample.scan import MISSING
 
 _MOST_DROPPED_LINES = 3
@@ -45,12 +47,41 @@ def statistic_name(df: Iterable[float]) -> str:
     return "z" if {count for count in df if not math.isnan(count)} == {math.inf} else "t"
 
 
+def headings(df: Iterable[float], level: float) -> dict[str, str]:
+    """The heading for reading of each column that `tidy()` may have."""
+    return {
+        "term": "term",
+        "estimate": "estimate",
+        "std_error": "std error",
+        "statistic": statistic_name(df),
+        "p_value": "p",
+        "p_adjusted": "adjusted p",
+        "conf_low": f"{50 * (1 - level):g}%",
+        "conf_high": f"{50 * (1 + level):g}%",
+    }
+
+
 def headed(table: CoefficientTable, level: float) -> dict[str, list[Any]]:
     """The columns of `tidy()` under headings for reading."""
     columns = table.columns(level)
-    ends = f"{50 * (1 - level):g}%", f"{50 * (1 + level):g}%"
-    names = ["term", "estimate", "std error", statistic_name(table.df), "p", *ends]
-    return dict(zip(names, map(list, columns.values()), strict=True))
+    heading_of = headings(table.df, level)
+    return {heading_of[name]: list(values) for name, values in columns.items()}
+
+
+def count_cells(counts: Iterable[float]) -> list[str | None]:
+    """A column of effective clusters or degrees of freedom, which need not be whole."""
+    return [None if math.isnan(count) else f"{count:,.1f}" for count in counts]
+
+
+def errors_line(covariance: Covariance) -> str:
+    """The summary's line on the standard errors, and on the distribution of the tests."""
+    if covariance.term_df is None:
+        distribution = "normal" if math.isinf(covariance.df) else f"t({covariance.df:,})"
+    elif covariance.effective_clusters is None:
+        distribution = "Satterthwaite degrees of freedom"
+    else:
+        distribution = "t on each term's effective clusters less one"
+    return f"Standard errors: {covariance.label}; {distribution}"
 
 
 def coefficient_records(columns: dict[str, Any]) -> list[dict[str, Any]]:
@@ -62,6 +93,12 @@ def dropped_rows_line(dropped: dict[str, int], details: dict[str, str] | None = 
     """The summary's line on the rows that were left out, if any were. `details` has more to say on some reasons."""
     counts = (f"{count:,} {reason}{(details or {}).get(reason, '')}" for reason, count in dropped.items())
     return [f"Rows dropped: {', '.join(counts)}"] if dropped else []
+
+
+def sample_losses_line(sample: Sample) -> list[str]:
+    """`dropped_rows_line` for a sample, which knows the variables whose values are missing."""
+    where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}
+    return dropped_rows_line(sample.dropped_rows, where)
 
 
 def summarise(regression: Regression, level: float = 0.95) -> Summary:
@@ -77,7 +114,7 @@ def summary_columns(regression: Regression, level: float) -> dict[str, list[Any]
     if covariance.term_df is not None:
         clustered = covariance.effective_clusters is not None
         counts = regression.by_term(covariance.effective_clusters) if clustered else regression.table.df
-        columns["clusters" if clustered else "df"] = [None if math.isnan(n) else f"{n:,.1f}" for n in counts]
+        columns["clusters" if clustered else "df"] = count_cells(counts)
     return columns
 
 
@@ -85,14 +122,10 @@ def describe(regression: Regression, shares: dict[str, float] | None = None) -> 
     """The lines beneath the table. `shares` take the place of R²."""
     design, estimate, covariance = regression.design, regression.estimate, regression.covariance
     spec, sample, effects = regression.spec, design.sample, design.swept.effects
-    df = "normal" if math.isinf(covariance.df) else f"t({covariance.df:,})"
-    if covariance.term_df is not None:
-        clustered = covariance.effective_clusters is not None
-        df = "t on each term's effective clusters less one" if clustered else "Satterthwaite degrees of freedom"
     if shares is None:
         shares = {"R²": regression.r2, "within R²": regression.r2_within}
     lines = [
-        f"Standard errors: {covariance.label}; {df}",
+        errors_line(covariance),
         f"Observations: {estimate.nobs:,}; residual degrees of freedom: {estimate.df_resid:,}"
         + "".join(f"; {name}: {format_value(share)}" for name, share in shares.items() if not math.isnan(share)),
     ]
@@ -115,8 +148,7 @@ def describe(regression: Regression, shares: dict[str, float] | None = None) -> 
         lines.append(f"Where: {sample.rules.beforehand.where.name}")
     if weight := given_weight(sample.rules.weight):
         lines.append(f"Weights: {weight.name} ({'frequency' if sample.rules.frequency else 'analytic'})")
-    where = {MISSING: f" (in {listing(variable.name for variable in sample.missing)})"}
-    lines += dropped_rows_line(sample.dropped_rows, where)
+    lines += sample_losses_line(sample)
     lines += dropped_terms_lines(regression.model.dropped, regression.terms, instruments=bool(spec.instruments))
     return [*lines, *covariance.notes]
 
