@@ -72,7 +72,10 @@ def shared_covariances(swept: Swept, models: Mapping[K, Placed], estimator: Esti
     # Without clusters nearly all the work is each model's own, so only the reading of streamed rows is saved.
     if isinstance(estimator, Hetero) and estimator is estimator.without_leverage and sample.streamed:
         totals = _totals_by_model(swept, models, [None], repeats=True)
-        return {key: _hetero(estimator, models[key].estimate, own[None].meat) for key, own in totals.items()}
+        return {
+            key: estimator.from_meat(own[None].meat, nobs=sample.nobs, df_resid=models[key].estimate.df_resid)
+            for key, own in totals.items()
+        }
     if not isinstance(estimator, Clustered):
         return {}
     clusters = cluster_levels(sample, estimator.keys)
@@ -89,11 +92,6 @@ def shared_covariances(swept: Swept, models: Mapping[K, Placed], estimator: Esti
             parameters=counted_parameters(Scores.of(models[key].estimate), clusters) if estimator.kind == "cr1" else 0,
         )
     return found
-
-
-def _hetero(estimator: Hetero, estimate: Estimate, meat: np.ndarray) -> Covariance:
-    factor = estimate.nobs / estimate.df_resid if estimator.kind == "hc1" else 1.0
-    return Covariance(matrix=meat * factor, label=estimator.kind.upper(), df=estimate.df_resid, factor=factor)
 
 
 def _totals_by_model(

@@ -33,8 +33,12 @@ class Hetero(Estimator):
     def compute(self, scores: Scores) -> Covariance:
         if self.kind in ("hc2", "hc3"):
             return self._by_leverage(scores)
-        factor = scores.sample.nobs / scores.df_resid if self.kind == "hc1" else 1.0
-        return Covariance(matrix=scores.squares() * factor, label=self.kind.upper(), df=scores.df_resid, factor=factor)
+        return self.from_meat(scores.squares(), nobs=scores.sample.nobs, df_resid=scores.df_resid)
+
+    def from_meat(self, meat: np.ndarray, *, nobs: int, df_resid: int) -> Covariance:
+        """HC0 or HC1, from the sum of the scores' squares."""
+        factor = nobs / df_resid if self.kind == "hc1" else 1.0
+        return Covariance(matrix=meat * factor, label=self.kind.upper(), df=df_resid, factor=factor)
 
     def _by_leverage(self, scores: Scores) -> Covariance:
         estimate = estimate_behind(scores)
