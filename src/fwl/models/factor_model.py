@@ -19,10 +19,9 @@ from fwl.linalg.gappy_covariance import gappy_covariance
 from fwl.models.by_period import PeriodRegressions, emptied_periods, period_positions
 from fwl.models.factor_design import FactorDesign, build_factor_design
 from fwl.models.factor_returns import FactorReturns, Loss, find_returns
-from fwl.models.panel import build_panel_sample, parse_min_size
+from fwl.models.panel import build_panel_sample, partialling_by_period
 from fwl.models.period_means import PeriodMeans, warn_of_skipped
 from fwl.projection.cross_sections.solve import PeriodFits, fit_periods
-from fwl.projection.grouped.partialling import Partialling
 from fwl.projection.grouped.status import Status
 from fwl.sample.build import weighting
 from fwl.sample.labels import own_names
@@ -68,16 +67,7 @@ def fit_factor_model(
     period = column(column_name(time, "time"))
     _refuse_other_models(spec, period)
     cap = None if constrain is None else weighting(column_name(constrain, "constrain"), data=data)[0]
-    model = Partialling(
-        terms=spec.controls + spec.focal,
-        focal=spec.focal,
-        intercept=True,
-        effects=spec.effects,
-        by=(period,),
-        weight=weighting(weights, data=data)[0],
-        beforehand=beforehand,
-        min_size=parse_min_size(min_size, default=1),
-    )
+    model = partialling_by_period(spec, data, time=time, beforehand=beforehand, weights=weights, min_size=min_size)
     numbers = (spec.outcome,) if cap is None else (spec.outcome, cap)
     # A level is one factor in all periods, so the effects are not crossed with them.
     rules = replace(model.rules(SampleRules(numbers=numbers, times=model.by)), effects=spec.effects)

@@ -5,17 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from fwl.checks import column_name
 from fwl.data.sources.opening import as_literal
 from fwl.errors import FwlError, listing, warn
 from fwl.formula.parse import parse_model
-from fwl.formula.variable import column
 from fwl.inference.covariance.long_run import LongRun
 from fwl.models.by_period import regress_by_period
-from fwl.models.panel import build_panel_sample, parse_min_size
+from fwl.models.panel import build_panel_sample, partialling_by_period
 from fwl.models.period_means import PeriodMeans, warn_of_skipped
-from fwl.projection.grouped.partialling import Partialling
-from fwl.sample.build import weighting
 from fwl.sample.scan import SampleRules
 from fwl.sample.values import Beforehand
 
@@ -36,16 +32,7 @@ def fit_fama_macbeth(
     spec = parse_model(formula, as_literal(controls, data))
     if spec.instruments:
         raise FwlError("fama_macbeth takes no instruments. Use regress, with cluster= or DriscollKraay.")
-    model = Partialling(
-        terms=spec.controls + spec.focal,
-        focal=spec.focal,
-        intercept=spec.intercept,
-        effects=spec.effects,
-        by=(column(column_name(time, "time")),),
-        weight=weighting(weights, data=data)[0],
-        beforehand=beforehand,
-        min_size=parse_min_size(min_size, default=1),
-    )
+    model = partialling_by_period(spec, data, time=time, beforehand=beforehand, weights=weights, min_size=min_size)
     sample = build_panel_sample(data, model.rules(SampleRules(numbers=(spec.outcome,), times=model.by)), threads)
     # The classical estimator does not depend on the order of the periods, and so takes any labels.
     periods = regress_by_period(sample, spec, model, any_labels=long_run.lags == 0)

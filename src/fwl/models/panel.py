@@ -10,7 +10,7 @@ from fwl.data.needs import Role, combine
 from fwl.data.sources.opening import as_literal, column_names, open_source
 from fwl.data.sources.source import Source
 from fwl.formula.parse import parse_controls, parse_effects, parse_keys
-from fwl.formula.spec import Key, crossed_key
+from fwl.formula.spec import Key, Spec, crossed_key
 from fwl.formula.variable import column
 from fwl.projection.grouped.partialling import Partialling
 from fwl.sample.build import build_sample, weighting
@@ -52,6 +52,22 @@ def parse_partialling(
         min_size=parse_min_size(min_size, default=1),
         universe=None if fit_on is None else column(column_name(fit_on, "fit_on")),
         beforehand=Beforehand.of(data, where=where, unit=unit, time=time, time_step=time_step),
+    )
+
+
+def partialling_by_period(
+    spec: Spec, data: Any, *, time: str, beforehand: Beforehand, weights: str | None, min_size: int | None
+) -> Partialling:
+    """A formula's terms and effects, to be fitted in each period."""
+    return Partialling(
+        terms=spec.controls + spec.focal,
+        focal=spec.focal,
+        intercept=spec.intercept,
+        effects=spec.effects,
+        by=(column(column_name(time, "time")),),
+        weight=weighting(weights, data=data)[0],
+        beforehand=beforehand,
+        min_size=parse_min_size(min_size, default=1),
     )
 
 
