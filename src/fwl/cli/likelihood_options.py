@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 
 from fwl.cli.commands import regress
 from fwl.cli.fit_tests import Rows, TestOptions
-from fwl.cli.many_options import FamilyOptions
+from fwl.cli.many_options import ManyModelOptions
 from fwl.cli.options import Format, FormatOption, Input, Level, ModelOptions, text_option
 from fwl.cli.parameters import Option
 from fwl.cli.plot_options import PlotOptions
@@ -129,7 +129,7 @@ class _LikelihoodOutputs(OutputOptions):
 class Reporting:
     """The models' subsamples, and all that is printed or written."""
 
-    many: FamilyOptions
+    many: ManyModelOptions
     questions: Questions
     table: SideBySideOptions
     plot: PlotOptions

@@ -19,7 +19,7 @@ _MOST_NOTICES = 5
 
 
 @dataclass(frozen=True)
-class FamilyOptions:
+class ManyModelOptions:
     """What `fwl.regress_many` takes beyond `fwl.regress`, and what `Fits.adjust` takes."""
 
     split: Annotated[

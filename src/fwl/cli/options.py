@@ -172,9 +172,7 @@ class ModelOptions:
 
     def arguments(self, formula: str) -> dict[str, Any]:
         """The keywords of `fwl.regress`, and of the functions that take the same."""
-        from fwl.formula.lag_call import mentions_lags
-
-        has_lags = any(mentions_lags(text or "") for text in (formula, self.controls, self.where, self.weights))
+        has_lags = self.has_lags(formula)
         if not has_lags:
             refuse_without("lag(), lead() or diff()", time_step=self.time_step)
         return {
@@ -191,6 +189,12 @@ class ModelOptions:
             "connected": self.connected,
             "threads": self.threads,
         }
+
+    def has_lags(self, formula: str) -> bool:
+        """Whether the formula or these options call lag(), lead() or diff()."""
+        from fwl.formula.lag_call import mentions_lags
+
+        return any(mentions_lags(text or "") for text in (formula, self.controls, self.where, self.weights))
 
     def _covariance(self, *, has_lags: bool) -> Vcov:
         import fwl

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Annotated
 
 from fwl.cli.fit_tests import TestOptions, printed_tests
-from fwl.cli.many_options import FamilyOptions, notices_of_dropped
+from fwl.cli.many_options import ManyModelOptions, notices_of_dropped
 from fwl.cli.options import Format, FormatOption, Input, Level, ModelOptions, refuse_without
 from fwl.cli.output import PrintedTable, show
 from fwl.cli.parameters import Argument
@@ -29,7 +29,7 @@ def command(
     data: Input,
     formulas: Formulas,
     model: ModelOptions,
-    family: FamilyOptions,
+    many: ManyModelOptions,
     tests: TestOptions,
     table: SideBySideOptions,
     plot: PlotOptions,
@@ -60,9 +60,9 @@ def command(
 
     _refuse_stray_words(formulas)
     several = len(formulas) > 1 or stands_for_several(formulas[0], model.controls)
-    family.check(several=several)
-    _refuse_idle_options(family, tests, table, plot, format)
-    if several or family.split is not None:
+    many.check(several=several)
+    _refuse_idle_options(many, tests, table, plot, format)
+    if several or many.split is not None:
         outputs.refuse_for_several()
     outputs.check(data)
     table.check(force=outputs.force)
@@ -70,8 +70,8 @@ def command(
     _refuse_one_file_twice(outputs.output, outputs.fixef, table.save_table, plot.plot)
 
     results: Results
-    if several or family.split is not None or family.adjust is not None:
-        fits = family.fit(formulas, data, model, tests.draws)
+    if several or many.split is not None or many.adjust is not None:
+        fits = many.fit(formulas, data, model, tests.draws)
         results, by_label, about = fits, dict(fits), fits.to_dict(level)
         tested = tests.run_on_each(fits, level)
         main = PrintedTable(fits._columns(level))
@@ -101,10 +101,10 @@ def _refuse_stray_words(formulas: list[str]) -> None:
 
 
 def _refuse_idle_options(
-    family: FamilyOptions, tests: TestOptions, table: SideBySideOptions, plot: PlotOptions, format: Format
+    many: ManyModelOptions, tests: TestOptions, table: SideBySideOptions, plot: PlotOptions, format: Format
 ) -> None:
     """Refuse an option that nothing else in the call would use."""
-    draws = family.draws
+    draws = many.draws
     if not tests.bootstrap:
         refuse_without("--bootstrap", bootstrap_weights=tests.bootstrap_weights)
         refuse_without(" or ".join(tests.drawing), reps=None if draws else tests.reps)

@@ -67,7 +67,4 @@ def command(
 
 def _reads_time(model: ModelOptions, formula: str) -> bool:
     """Whether the fit itself has a use for --unit and --time. It then lends them to the cells."""
-    from fwl.formula.lag_call import mentions_lags
-
-    has_lags = any(mentions_lags(text or "") for text in (formula, model.controls, model.where, model.weights))
-    return has_lags or not (model.vcov or "iid").lower().startswith(("iid", "hc", "cr"))
+    return model.has_lags(formula) or not (model.vcov or "iid").lower().startswith(("iid", "hc", "cr"))
