@@ -83,8 +83,8 @@ def test_pictures_take_names_as_text(panel):
 @pytest.fixture
 def page(tmp_path, monkeypatch):
     """Gives a fit's report without its pictures, which take most of the time."""
-    for module in ("report", "report_drivers"):
-        monkeypatch.setattr(f"fwl.present.{module}.image", lambda *arguments: "")
+    for module in ("write", "drivers"):
+        monkeypatch.setattr(f"fwl.present.report.{module}.image", lambda *arguments: "")
     return lambda fit, term, **options: fit.report(term, tmp_path / "a.html", force=True, **options).read_text("utf-8")
 
 
@@ -106,10 +106,10 @@ def test_the_report_leads_with_the_findings(panel, page):
 def test_the_report_goes_on_without_what_is_out_of_reach(panel, page, tmp_path, monkeypatch):
     text = page(fwl.regress("y ~ [z ~ q] | year", panel), "z")
     assert "not valid for a fit with instruments" in text and "without each year" in text
-    monkeypatch.setattr("fwl.present.report_drivers._MOST_VALUES_TO_SEARCH", 10)
+    monkeypatch.setattr("fwl.present.report.drivers._MOST_VALUES_TO_SEARCH", 10)
     text = page(fwl.regress(FORMULA, panel), "d")
     assert "The search for sets that overturn it is left out" in text and "without each unit" in text
-    monkeypatch.setattr("fwl.present.report_drivers._MOST_VALUES", 10)
+    monkeypatch.setattr("fwl.present.report.drivers._MOST_VALUES", 10)
     assert "Influence is left out" in page(fwl.regress(FORMULA, panel), "d")
     text = page(fwl.regress(FORMULA, sources.build("parquet", panel, tmp_path, monkeypatch)), "d")
     assert "Influence needs all rows in memory" in text and "treated cells" in text

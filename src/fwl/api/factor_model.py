@@ -9,8 +9,8 @@ from fwl.api.period_result import PeriodResult
 from fwl.checks import name_list
 from fwl.formula.variable import column
 from fwl.inference.covariance.long_run import LongRun
-from fwl.models.factor_model import FactorModelRecord, fit_factor_model
-from fwl.models.factor_rows import by_input_row, row_batches, specific_rule, specific_variances, weight_rule
+from fwl.models.factors.fit import FactorModelRecord, fit_factor_model
+from fwl.models.factors.rows import by_input_row, row_batches, specific_rule, specific_variances, weight_rule
 from fwl.sample.labels import own_labels
 from fwl.sample.row_filter import Where
 from fwl.sample.values import Beforehand

@@ -24,9 +24,9 @@ class FamaMacBeth(PeriodResult):
 
     def summary(self, level: float = 0.95) -> Summary:
         """The table, the standard errors used, and the periods and rows left out and why, as text to print."""
-        from fwl.present.fama_macbeth import summarise
+        from fwl.present.period_means import summarise_fama_macbeth
 
-        return summarise(self._record, level)
+        return summarise_fama_macbeth(self._record, level)
 
     def plot(self, terms: str | Iterable[str] | None = None, ax: Axes | None = None) -> Figure:
         """The running sum of each term's slopes. By default, the first ten terms beside the constant."""

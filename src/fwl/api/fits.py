@@ -16,7 +16,7 @@ from fwl.checks import described, flag
 from fwl.errors import FwlError, UnknownName, unknown
 from fwl.inference.covariance.estimator import Estimator
 from fwl.inference.family import AdjustedFamily, adjust_family
-from fwl.models.many_record import ManyModels
+from fwl.models.many.record import ManyModels
 
 if TYPE_CHECKING:
     import pandas as pd

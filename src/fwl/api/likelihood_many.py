@@ -15,7 +15,7 @@ from fwl.errors import FwlError
 from fwl.estimation.likelihood.families import FAMILIES
 from fwl.inference.covariance.named import Cluster, Vcov
 from fwl.models.likelihood import likelihoods_together
-from fwl.models.many import ManyOptions, fit_many
+from fwl.models.many.fit import ManyOptions, fit_many
 from fwl.models.model_sample import SampleOptions
 
 

@@ -72,7 +72,7 @@ class PeriodResult(CoefficientResult):
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The summary as plain Python data; `coefficients` holds the rows of `tidy()`."""
-        from fwl.present.fama_macbeth import as_dict
+        from fwl.present.period_means import as_dict
 
         return as_dict(self._record, level)
 

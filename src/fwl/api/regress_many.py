@@ -11,9 +11,9 @@ from fwl.api.fits import Fits
 from fwl.api.keywords import knowing_other_names
 from fwl.errors import FwlError
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
-from fwl.models.many import ManyOptions, fit_many
+from fwl.models.many.fit import ManyOptions, fit_many
+from fwl.models.many.least_squares import regress_together
 from fwl.models.model_sample import SampleOptions
-from fwl.models.regress_together import regress_together
 from fwl.sample.row_filter import Where
 
 

@@ -159,7 +159,7 @@ def report(
     the term with the largest share of the bias. `by` gives the groups for weights and influence: by default the
     clusters, or else the largest absorbed effect. `label` names rows. `force` replaces a file.
     """
-    from fwl.present.report import ReportOptions, write_report
+    from fwl.present.report.write import ReportOptions, write_report
 
     with fit._regression.design.sample.checked():
         choices = ReportOptions(omit, benchmark, multiples, level, by, label)

@@ -27,7 +27,7 @@ from fwl.formula.spec import Spec
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
 from fwl.inference.covariance.widened import widened
-from fwl.models.many import ModelRun
+from fwl.models.many.fit import ModelRun
 from fwl.models.model_sample import SampleOptions, model_sample
 from fwl.models.regress import Regression, finished, infer
 from fwl.sample.sample import Sample

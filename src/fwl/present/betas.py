@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from fwl.data.sources.source import Source
-    from fwl.models.betas import BetasRecord
+    from fwl.models.betas.fit import BetasRecord
 
 
 def betas_frame(record: BetasRecord, data: Any) -> Frame:

@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from fwl.data.raw import take
 from fwl.data.read.arrays import strings
-from fwl.models.factor_model import FactorModelRecord
-from fwl.models.factor_rows import specific_variances
+from fwl.models.factors.fit import FactorModelRecord
+from fwl.models.factors.rows import specific_variances
 from fwl.present.exports import labelled_table
 
 

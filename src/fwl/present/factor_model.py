@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fwl.errors import listing
-from fwl.models.factor_model import FactorModelRecord
-from fwl.present.fama_macbeth import as_dict, summarise_means
+from fwl.models.factors.fit import FactorModelRecord
+from fwl.present.period_means import as_dict, summarise_means
 from fwl.present.summary import Summary
 
 NO_ROWS = "no rows"

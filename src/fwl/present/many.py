@@ -8,7 +8,7 @@ from typing import Any
 from fwl.errors import listing
 from fwl.estimation.separation.terms import NOT_FINITE
 from fwl.inference.family import AdjustedFamily
-from fwl.models.many_record import ManyModels
+from fwl.models.many.record import ManyModels
 from fwl.present.formats import Columns
 from fwl.present.summary import Summary, dropped_rows_line, headings
 from fwl.present.tables.column import TableColumn, TableContents

@@ -64,7 +64,7 @@ def command(
     With --window or --halflife, the output is the input with new columns such as beta_market and beta_market_se. With
     neither, it has a row for each group. Without -o it goes to standard output as CSV.
     """
-    from fwl.models.betas import fit_betas, parse_betas
+    from fwl.models.betas.fit import fit_betas, parse_betas
     from fwl.present.betas import groups_table
 
     path, beside = output or "-", window is not None or halflife is not None

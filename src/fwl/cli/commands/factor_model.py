@@ -73,7 +73,7 @@ def command(
     """
     from fwl.api.factor_model import FactorModel
     from fwl.inference.covariance.long_run import LongRun
-    from fwl.models.factor_model import fit_factor_model
+    from fwl.models.factors.fit import fit_factor_model
     from fwl.present.factor_exports import covariance_table, returns_table, specific_variance_table
     from fwl.present.formats import columns_of
     from fwl.sample.values import Beforehand

@@ -33,7 +33,7 @@ def command(
     Example:
       fwl report panel.csv "y ~ x + z | firm + year" --term x --cluster firm -o report.html
     """
-    from fwl.present.report import check_report_path
+    from fwl.present.report.write import check_report_path
 
     check_report_path(output, force)
     strengths = multiples_of(multiples)

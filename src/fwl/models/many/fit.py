@@ -17,9 +17,9 @@ from fwl.formula.spec import Key, Spec, crossed_key
 from fwl.formula.stepwise import refuse_too_many, written_models
 from fwl.formula.variable import Variable
 from fwl.inference.covariance.estimator import Estimator
-from fwl.models.many_labels import FULL_SAMPLE, ModelName, named_models
-from fwl.models.many_record import ManyModels
-from fwl.models.many_samples import Grouper, ModelGroup, attempt, grouped, open_once
+from fwl.models.many.labels import FULL_SAMPLE, ModelName, named_models
+from fwl.models.many.record import ManyModels
+from fwl.models.many.samples import Grouper, ModelGroup, attempt, grouped, open_once
 from fwl.models.model_sample import SampleOptions
 from fwl.sample.fingerprints import reading_once
 from fwl.sample.sample import Sample

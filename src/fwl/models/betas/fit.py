@@ -18,8 +18,8 @@ from fwl.errors import FwlError, listing, warn
 from fwl.formula.parse import parse_model
 from fwl.formula.spec import Spec
 from fwl.formula.variable import column
-from fwl.models.betas_categories import has_category_controls, refuse_later_categories
-from fwl.models.betas_lags import apply_lag
+from fwl.models.betas.categories import has_category_controls, refuse_later_categories
+from fwl.models.betas.lags import apply_lag
 from fwl.models.panel import build_panel_sample, parse_partialling
 from fwl.models.window_rule import Length, parse_window
 from fwl.projection.grouped.coefficients import Coefficients, coefficients_of

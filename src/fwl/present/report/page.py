@@ -119,7 +119,7 @@ def page(term: str, model: Sequence[str], cards: Iterable[Card], chapters: Mappi
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>The coefficient of {_text(term)}</title>
 <style>
-{files("fwl.present").joinpath("report.css").read_text("utf-8")}</style>
+{files("fwl.present.report").joinpath("page.css").read_text("utf-8")}</style>
 </head>
 <body>
 <header>

@@ -25,10 +25,10 @@ from fwl.inference.distributions import check_share
 from fwl.models.regress import Regression
 from fwl.present import sections as words
 from fwl.present.drivers import with_pvalue
-from fwl.present.page import Card, Chapter, figures, folded, image, page, refusal, tables, unless_impossible
 from fwl.present.plots.bias import draw_contours, draw_waterfall, waterfall_height
 from fwl.present.plots.scatter import draw_one_sided, draw_partial, draw_two_sided
-from fwl.present.report_drivers import carriers, default_groups, overturners
+from fwl.present.report.drivers import carriers, default_groups, overturners
+from fwl.present.report.page import Card, Chapter, figures, folded, image, page, refusal, tables, unless_impossible
 from fwl.present.sections import Section, number, percent
 from fwl.present.summary import describe
 

@@ -13,8 +13,8 @@ from fwl.inference.covariance.estimator import Iid
 from fwl.inference.covariance.hetero import Hetero
 from fwl.models.regress import Regression
 from fwl.present import drivers as words
-from fwl.present.page import Chapter, figures, folded, image, joined, tables, unless_impossible
 from fwl.present.plots import drivers as plots
+from fwl.present.report.page import Chapter, figures, folded, image, joined, tables, unless_impossible
 
 # Influence is left out beyond so many values in the design, or so many levels outside the largest effect.
 _MOST_VALUES, _MOST_FURTHER_LEVELS = 25_000_000, 1000

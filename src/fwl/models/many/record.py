@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fwl.errors import listing
-from fwl.models.many_labels import ModelName
-from fwl.models.many_samples import grouped
+from fwl.models.many.labels import ModelName
+from fwl.models.many.samples import grouped
 
 _MOST_FAILURE_NOTES = 5
 

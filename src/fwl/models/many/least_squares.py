@@ -12,8 +12,8 @@ from fwl.estimation.roles import Roles, model_columns
 from fwl.estimation.shared_design import SharedDesign, in_batches
 from fwl.inference.covariance.estimator import Estimator
 from fwl.inference.shared_covariances import Placed, shared_covariances
-from fwl.models.many import ModelRun
-from fwl.models.many_samples import grouped
+from fwl.models.many.fit import ModelRun
+from fwl.models.many.samples import grouped
 from fwl.models.regress import blas_for, finished
 from fwl.sample.sample import Sample
 

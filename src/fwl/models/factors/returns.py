@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fwl.errors import listing
-from fwl.models.factor_design import FactorDesign
+from fwl.models.factors.design import FactorDesign
 from fwl.projection.cross_sections.factors import MARKET, factor_returns, first_level_factor, tied_factors
 from fwl.projection.cross_sections.solve import PeriodFits, Tie
 

@@ -12,7 +12,7 @@ from fwl.data.ids import Ids, label_order, unite
 from fwl.data.raw import Raw, take
 from fwl.errors import FwlError, unknown
 from fwl.formula.variable import column
-from fwl.models.factor_model import FactorModelRecord
+from fwl.models.factors.fit import FactorModelRecord
 from fwl.projection.cross_sections.factors import RowRule, portfolio_rule, residual_rule
 from fwl.sample.partition import SamplePartition
 

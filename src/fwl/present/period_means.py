@@ -19,7 +19,7 @@ def period_text(label: Any) -> str:
     return str(label.date() if midnight else label)
 
 
-def summarise(record: PeriodMeans, level: float) -> Summary:
+def summarise_fama_macbeth(record: PeriodMeans, level: float) -> Summary:
     """A Fama-MacBeth regression's table, the standard errors used, and what was left out."""
     effects = listing(effect.name for effect in record.spec.effects)
     model_lines = [f"Absorbed in each period: {effects}"] if effects else []

@@ -17,8 +17,8 @@ from fwl.formula.variable import Variable, column
 from fwl.inference.covariance.long_run import LongRun
 from fwl.linalg.gappy_covariance import gappy_covariance
 from fwl.models.by_period import PeriodRegressions, emptied_periods, period_positions
-from fwl.models.factor_design import FactorDesign, build_factor_design
-from fwl.models.factor_returns import FactorReturns, Loss, find_returns
+from fwl.models.factors.design import FactorDesign, build_factor_design
+from fwl.models.factors.returns import FactorReturns, Loss, find_returns
 from fwl.models.panel import build_panel_sample, partialling_by_period
 from fwl.models.period_means import PeriodMeans, warn_of_skipped
 from fwl.projection.cross_sections.solve import PeriodFits, fit_periods

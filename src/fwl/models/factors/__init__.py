@@ -1,0 +1,1 @@
+"""The factor model. `fit.py` has the steps."""

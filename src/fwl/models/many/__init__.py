@@ -1,0 +1,1 @@
+"""Several models in one call. `fit.py` has the steps."""

@@ -1,0 +1,1 @@
+"""The HTML page on one coefficient. `write.py` puts it together."""
