@@ -1,6 +1,6 @@
 """The height of each bin at the controls' means, and its error, from a regression on the bins' dummies.
 
-A height is the mean outcome plus a contrast of coefficients. docs/formulas.md has the derivation.
+A height is the mean outcome plus a contrast of coefficients. docs/algebra.md has the derivation.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 A share's error has two parts: a'v, with `a` the rows' weights in the short coefficient and v the residual, in the short
 model, of what the group adds to the long one; and b'e, with e the long model's residual and b each row's weight in the
-share. Both are sums of scores, so every covariance of the fit applies to them. docs/formulas.md has the derivation.
+share. Both are sums of scores, so every covariance of the fit applies to them. docs/algebra.md has the derivation.
 """
 
 from __future__ import annotations

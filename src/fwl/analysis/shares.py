@@ -1,7 +1,7 @@
 """The shares of Gelbach's decomposition.
 
 A group's share is a'h, where `a` holds each row's weight in the short coefficient and h is what the group adds to
-the long model's fitted values. docs/formulas.md has the derivation.
+the long model's fitted values. docs/algebra.md has the derivation.
 """
 
 from __future__ import annotations
