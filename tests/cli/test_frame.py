@@ -21,6 +21,13 @@ def test_help_loads_no_heavy_library(arguments):
     assert not loaded & {"numpy", "pandas", "pyarrow", "numba", "scipy"}
 
 
+def test_the_list_of_commands_has_whole_sentences(capsys):
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    listed = capsys.readouterr().out.partition("Commands:")[2]
+    assert "overturn" in listed and "..." not in listed
+
+
 def test_column_globs(tmp_path):
     (path := tmp_path / "a.csv").write_text('Title\nSig_1,sig_2,sig_ret,"a,b",v[1]\n1,2,3,4,5\n')
     file = File(path)

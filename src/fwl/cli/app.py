@@ -94,5 +94,6 @@ def _command(name: str, *, owns_process: bool) -> click.Command:
         params=click_parameters(function),
         callback=run,
         help=function.__doc__,
+        short_help=(function.__doc__ or "").partition("\n")[0],  # click would cut it short
         no_args_is_help=True,
     )
