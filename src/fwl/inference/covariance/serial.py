@@ -161,9 +161,10 @@ class NeweyWest(_OverTime):
             places += partition.codes(units) * (ranks.max() + 1 + lags)
         if sample.nobs > sample.size or ((np.diff(places) <= 0).any() and not np.diff(np.sort(places)).all()):
             where = f"for one '{self.unit}'" if self.unit else "in the series"
+            remedy = "Remove the duplicates" if self.unit else "For a panel give NeweyWest(time, unit=) or --unit"
             raise FwlError(
                 f"A value of '{self.time}' occurs more than once {where}, but Newey-West needs one observation per "
-                f"period. {'Remove the duplicates' if self.unit else 'For a panel pass unit='}, or use DriscollKraay."
+                f"period. {remedy}, or use DriscollKraay."
             )
         meat = bartlett(scores.rows(), places, lags, sample.threads)
         name = "Newey-West" + (f" within {self.unit}" if self.unit else "")
