@@ -45,7 +45,7 @@ def no_dense_blocks(monkeypatch):
     monkeypatch.delattr(reader.Reader, "_sweeping")
     monkeypatch.delattr(reader.Reader, "_centring")
     monkeypatch.setattr("fwl.projection.sweep._WORTH_COMPILING", 0)
-    monkeypatch.delattr(factor, "_gram")
+    monkeypatch.delattr("fwl.projection.sweep.Swept.cross_products")
 
 
 @pytest.mark.parametrize("weights", [None, "w"])

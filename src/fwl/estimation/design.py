@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from fwl.columns.column import CONSTANT, Column
 from fwl.formula.spec import Absorbed
 from fwl.kernels.layout import pad
 from fwl.projection.factor import Factor, factorise, total_weight
-from fwl.projection.reader import Block, Reader
+from fwl.projection.reader import Reader
 from fwl.projection.sweep import Swept, sweep_columns
 from fwl.sample.sample import Sample
 
@@ -78,16 +78,7 @@ class Design:
     @cached_property
     def weighted_sums(self) -> np.ndarray:
         """Each swept column's weighted sum, and last the sum of the weights. It takes a pass over the rows."""
-        size = len(self.columns)
-
-        def work(blocks: Iterator[Block]) -> np.ndarray:
-            sums = np.zeros(size + 1)
-            for block in blocks:
-                weights = np.ones(len(block.values)) if block.range.weights is None else block.range.weights
-                sums += np.append(weights @ block.values, weights.sum())
-            return sums
-
-        return self.swept.reduce(work, weighted=False)
+        return self.swept.weighted_sums()
 
 
 def design_of(sample: Sample, columns: Sequence[Column], effects: Sequence[Absorbed]) -> Design:

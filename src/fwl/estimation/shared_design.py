@@ -9,14 +9,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from fwl.columns.column import Column
 from fwl.estimation.design import Design, some_of, swept_of
 from fwl.formula.spec import Absorbed
 from fwl.projection.factor import factorise
-from fwl.projection.reader import Block
-from fwl.projection.sweep import Swept
 from fwl.sample.sample import Sample
 
 K = TypeVar("K")
@@ -40,7 +36,7 @@ class SharedDesign:
         self._swept_alike: set[Design] = set()
         self.swept = swept_of(sample, list(distinct.values()), effects)
         if self.swept.gram is None:
-            self.swept = replace(self.swept, gram=_cross_products(self.swept))
+            self.swept = replace(self.swept, gram=self.swept.cross_products())
 
     def places(self, columns: Sequence[Column]) -> list[int]:
         """Where a model's columns are among the shared ones."""
@@ -82,13 +78,3 @@ def _identity(column: Column) -> Hashable:
         for levels, contrast in column.lookups
     )
     return type(column), column.name, column.numbers, lookups
-
-
-def _cross_products(swept: Swept) -> np.ndarray:
-    size = len(swept.reader.columns)
-
-    def work(blocks: Iterator[Block]) -> np.ndarray:
-        with np.errstate(all="ignore"):  # an overflow is refused by the model that has the column
-            return sum((block.gram() for block in blocks), np.zeros((size, size)))
-
-    return swept.reduce(work)

@@ -41,14 +41,14 @@ def factorise(swept: Swept) -> Factor:
         refuse_overflow(columns, gram.diagonal())
         found = _factor_of(gram, swept)
     if gram is None or (found is not None and _lost_digits(found, swept)):
-        gram = _gram(swept)
+        gram = swept.cross_products()
         refuse_overflow(columns, gram.diagonal())
         found = _factor_of(gram, swept)
     spread = np.sqrt(gram.diagonal() if swept.squares is None else swept.squares)
     if effects and (found is None or _nearly_vanishes(found, effects.accuracy * spread)):
         swept = swept.refined()
         if found is not None:
-            found = _factor_of(_gram(swept), swept)
+            found = _factor_of(swept.cross_products(), swept)
     if found is not None and len(found.skipped) and not _are_spanned(found, swept, spread):
         found = None
         swept = swept.refined() if effects else swept
@@ -119,19 +119,6 @@ def _are_spanned(found: Cholesky, swept: Swept, spread: np.ndarray) -> bool:
     squares = replace(swept, reader=reader.combined(found.relations, swept.sample.threads)).reduce(work)
     noise = double_noise(spread, spread, swept=swept.effects is not None)
     return bool((np.sqrt(squares) <= noise @ np.abs(found.relations)).all())
-
-
-def _gram(swept: Swept) -> np.ndarray:
-    size = len(swept.reader.columns)
-
-    def work(blocks: Iterator[Block]) -> np.ndarray:
-        gram = np.zeros((size, size))
-        with np.errstate(all="ignore"):
-            for block in blocks:
-                gram += block.gram()
-        return gram
-
-    return swept.reduce(work)
 
 
 def _householder(swept: Swept) -> np.ndarray:

@@ -92,6 +92,32 @@ class Swept:
                 merge=merge,
             )
 
+    def cross_products(self) -> np.ndarray:
+        """The columns' weighted cross products, from a pass. It is for the caller to refuse an overflow."""
+        size = len(self.reader.columns)
+
+        def work(blocks: Iterator[Block]) -> np.ndarray:
+            gram = np.zeros((size, size))
+            with np.errstate(all="ignore"):
+                for block in blocks:
+                    gram += block.gram()
+            return gram
+
+        return self.reduce(work)
+
+    def weighted_sums(self) -> np.ndarray:
+        """Each column's weighted sum, and last the sum of the weights, from a pass."""
+        size = len(self.reader.columns)
+
+        def work(blocks: Iterator[Block]) -> np.ndarray:
+            sums = np.zeros(size + 1)
+            for block in blocks:
+                weights = np.ones(len(block.values)) if block.range.weights is None else block.range.weights
+                sums += np.append(weights @ block.values, weights.sum())
+            return sums
+
+        return self.reduce(work, weighted=False)
+
     def refined(self) -> Swept:
         """These columns with the effects of their own residuals swept out too, which removes the first solve's error.
 
@@ -195,7 +221,7 @@ def sweep_columns(
         last = with_intercepts[-1]
         totals = sums[effects.layout.rows(last.absorbed)][: last.size, :count].sum(axis=0)
     else:
-        totals = _totals(sample, Reader(tuple(columns), centres))
+        totals = Swept(sample, effects=None, reader=Reader(tuple(columns), centres)).weighted_sums()[:-1]
     tolerance = max(tolerance, TOLERANCE) if products is None else TOLERANCE
     table = None
     if start is not None and len(start):
@@ -209,19 +235,6 @@ def sweep_columns(
     for _ in range(effects.sweeps - 1 if start is None else 0):
         swept = swept.refined()
     return swept
-
-
-def _totals(sample: Sample, reader: Reader) -> np.ndarray:
-    """The weighted sum of each centred column."""
-
-    def work(blocks: Iterator[Block]) -> np.ndarray:
-        totals = np.zeros(len(reader.columns))
-        for block in blocks:
-            weights = block.range.weights
-            totals += block.values.sum(axis=0) if weights is None else weights @ block.values
-        return totals
-
-    return Swept(sample, effects=None, reader=reader).reduce(work, weighted=False)
 
 
 def _without_effects(sample: Sample, columns: tuple[Column, ...]) -> Swept:
