@@ -38,7 +38,7 @@ def binned_variable(regression: Regression, name: str) -> Variable:
         # formulaic respaces code: I(x**2) is reported as I(x ** 2).
         if name.strip("`") == key or (variable.code and name.replace(" ", "") == key.replace(" ", "")):
             return variable
-    if any(name == variable.name for effect in design.effects for variable in (*effect.key, *effect.slopes)):
+    if any(name == variable.name for effect in design.effects for variable in effect.variables):
         raise FwlError(f"'{name}' is absorbed, so nothing of it is left to bin. Make it a term of the formula.")
     raise unknown("numeric term or control", name, known)
 

@@ -105,7 +105,7 @@ def effect_rows(estimate: Estimate) -> Any:
     def compute(partition: SamplePartition, _: PartitionScan) -> dict[str, np.ndarray]:
         return {effect.absorbed.name: partition.spread(_in_rows(effect, partition)) for effect in effects}
 
-    variables = [variable for effect in effects for variable in (*effect.absorbed.key, *effect.absorbed.slopes)]
+    variables = [variable for effect in effects for variable in effect.absorbed.variables]
     return estimate.design.sample.frame(compute, [effect.absorbed.name for effect in effects], variables)
 
 

@@ -28,7 +28,7 @@ def refuse_hidden_endogeneity(spec: Spec) -> None:
             if _is_made_from(term.variables, source):
                 raise FwlError(f"The instrument '{term.name}' {cause}, so it is endogenous as well. {_IF_EXOGENOUS}")
         for effect in spec.effects:
-            if _is_made_from((*effect.key, *effect.slopes), source):
+            if _is_made_from(effect.variables, source):
                 raise FwlError(f"The effect '{effect.name}' {cause}, so it is endogenous as well. {_IF_EXOGENOUS}")
 
 

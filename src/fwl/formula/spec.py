@@ -62,6 +62,11 @@ class Absorbed:
         slopes = f"[{', '.join(slope.name for slope in self.slopes)}]"
         return key_name(self.key) + (slopes if self.intercepts else f"[{slopes}]")
 
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """What it reads: its ids, and then its slopes."""
+        return (*self.key, *self.slopes)
+
 
 def span_constant(effects: Iterable[Absorbed]) -> bool:
     """Whether some effects take the place of the intercept."""

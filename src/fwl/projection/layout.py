@@ -27,7 +27,7 @@ class EffectsLayout:
     @property
     def variables(self) -> list[Variable]:
         """What it reads."""
-        return [variable for effect in self.absorbed for variable in (*effect.key, *effect.slopes)]
+        return [variable for effect in self.absorbed for variable in effect.variables]
 
     @property
     def height(self) -> int:

@@ -72,7 +72,7 @@ class _Model:
         # Each use of a variable that has no derivative, with what to call it.
         self.others = [(one, f"the category '{one.name}'") for levels in self.categories for one in levels.key]
         for effect in problem.effects:
-            self.others += [(one, f"the absorbed effect '{effect.name}'") for one in (*effect.key, *effect.slopes)]
+            self.others += [(one, f"the absorbed effect '{effect.name}'") for one in effect.variables]
         self.others += [(one, "the offset") for one in (problem.offset.variables if problem.offset else ())]
 
     def moves_alone(self, variable: Variable) -> bool:

@@ -54,7 +54,7 @@ class Problem:
     @property
     def variables(self) -> list[Variable]:
         """What a pass reads."""
-        of_effects = [variable for effect in self.effects for variable in (*effect.key, *effect.slopes)]
+        of_effects = [variable for effect in self.effects for variable in effect.variables]
         return self.fixed_variables + variables_of(self.regressors) + of_effects
 
     def derivatives(self, block: BlockRange, eta: np.ndarray) -> Derivatives:
