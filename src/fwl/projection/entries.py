@@ -53,7 +53,8 @@ class Entries:
     def rows(self, block_range: BlockRange, centres: np.ndarray) -> RowEntries:
         """The entries in a range of sample rows. Ordinary columns are centred; indicators have no centre."""
         partition, (start, stop) = block_range.partition, block_range.window
-        used = slice(None) if partition.rows is None else partition.rows[block_range.start : block_range.stop] - start
+        places = block_range.in_window
+        used = slice(None) if places is None else places
         values = np.empty((len(self.ordinary), block_range.stop - block_range.start))
         for position, target in zip(self.ordinary, values, strict=True):
             np.subtract(self.columns[position].window(partition, start, stop)[used], centres[position], out=target)

@@ -211,11 +211,11 @@ class Reader:
         def fill(block_range: BlockRange, buffer: np.ndarray) -> Block:
             start, stop = block_range.window
             out = buffer.reshape(len(self.columns), -1)
-            rows = None if partition.rows is None else partition.rows[block_range.start : block_range.stop] - start
+            places = block_range.in_window
             for column, whole, centre, target in zip(self.columns, direct, self.centres, out, strict=True):
                 values = column.window(partition, start, stop) if whole is None else whole[start:stop]
-                if rows is not None:
-                    values = values.take(rows, out=target, mode="clip")
+                if places is not None:
+                    values = values.take(places, out=target, mode="clip")
                 np.subtract(values, centre, out=target)
             if weighted and block_range.weights is not None:
                 out *= np.sqrt(block_range.weights)

@@ -120,7 +120,7 @@ def require_positive(weights: np.ndarray, name: str, partition: SamplePartition)
         return
     usable = np.isfinite(weights) & (weights > 0)
     row = int(usable.argmin())
-    place = partition.values.table.place(row if partition.rows is None else int(partition.rows[row]))
+    place = partition.place(row)
     raise BadValues(f"Weights must be positive and finite, but '{name}' is {weights[row]:g} at {place}.", column=name)
 
 
@@ -232,6 +232,10 @@ class SamplePartition:
         """Where some sample rows lie among all the partition's rows."""
         return rows if self.rows is None else self.rows.take(rows)
 
+    def place(self, row: int) -> str:
+        """Where a sample row is in the user's data, for a message."""
+        return self.values.table.place(row if self.rows is None else int(self.rows[row]))
+
     def spread(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
         """Values of the sample rows, put back among all the partition's rows."""
         if self.rows is None:
@@ -262,12 +266,16 @@ class BlockRange:
         rows = self.partition.rows
         return (self.start, self.stop) if rows is None else (int(rows[self.start]), int(rows[self.stop - 1]) + 1)
 
+    @property
+    def in_window(self) -> np.ndarray | None:
+        """Where these rows lie in their `window`; None if the sample has all the partition's rows."""
+        rows = self.partition.rows
+        return None if rows is None else rows[self.start : self.stop] - rows[self.start]
+
     def pick(self, window: np.ndarray) -> np.ndarray:
         """Values in these rows, from those in all of their `window`."""
-        rows = self.partition.rows
-        if rows is None or len(window) == self.stop - self.start:
-            return window
-        return window.take(rows[self.start : self.stop] - rows[self.start], mode="wrap")  # the mode that checks least
+        places = None if len(window) == self.stop - self.start else self.in_window
+        return window if places is None else window.take(places, mode="wrap")  # the mode that checks least
 
     @property
     def weights(self) -> np.ndarray | None:

@@ -112,8 +112,8 @@ def refuse_values(column: Column, block: BlockRange, wrong: Callable[[np.ndarray
     values = in_block(column, block)
     found = wrong(values)
     if found.any():
-        row, partition = int(found.argmax()), block.partition
-        place = partition.values.table.place(int(partition.positions(np.array([block.start + row]))[0]))
+        row = int(found.argmax())
+        place = block.partition.place(block.start + row)
         raise BadValues(f"{rule}, but '{column.name}' is {values[row]:.15g} at {place}.", column=column.name)
 
 

@@ -172,7 +172,7 @@ def _require_staying_on(panel: StaggeredPanel, purpose: str) -> None:
     rows = _switched_off(panel)
     if rows is not None and rows.any():
         study, partition = panel.study, panel.sample.partition()
-        place = partition.values.table.place(int(partition.positions(np.flatnonzero(rows))[0]))
+        place = partition.place(int(rows.argmax()))
         raise FwlError(
             f"{purpose} needs a treatment that stays on, but '{study.treatment_name}' switches off in "
             f"{panel.units_with(rows).sum():,} of '{key_name(study.unit)}', as at {place}. The imputation method "

@@ -102,14 +102,11 @@ class CrossSections:
         caps = None if self.cap is None else values(self.cap)
         weights = None if self.weight is None else values(self.weight)
         codes = [rows.codes(levels) for levels in self.effects] or [np.zeros(size, np.uint32)]
-        if partition.rows is None:
-            places = np.arange(size, dtype=np.uint32)
-        else:
-            places = (partition.rows[rows.start : rows.stop] - start).astype(np.uint32)
+        places = rows.in_window
         for_kernels = PeriodRows(
             columns=np.array([address(column) for column in columns], np.int64),
             caps=address(caps),
-            places=places,
+            places=np.arange(size, dtype=np.uint32) if places is None else places.astype(np.uint32),
             periods=rows.codes(self.periods),
             weights=address(weights),
             codes=np.array([address(own) for own in codes], np.int64),
