@@ -63,7 +63,14 @@ def times_inverse(inverse: Inverse, table: Csr, threads: int = 1) -> np.ndarray:
     return out
 
 
-def too_entangled(levels: int) -> TooLarge:
+def refuse_entangled(starts: np.ndarray, levels: int) -> None:
+    """Refuse, before it is made, a pattern that links the `levels` in each row of a sparse table with these starts."""
+    pairs = np.square(np.diff(starts), dtype=float).sum()
+    if min(pairs, levels**2) > MOST_CORE_LEVELS**2:
+        raise _too_entangled(levels)
+
+
+def _too_entangled(levels: int) -> TooLarge:
     """The refusal of effects whose exact leverage does not fit in memory."""
     return TooLarge(
         f"Exact leverage needs a dense inverse over {levels:,} linked levels of the absorbed effects, and the limit "
@@ -93,7 +100,7 @@ def selected_inverse(matrix: csr_array, pattern: csr_array, masses: np.ndarray, 
         pattern.data[:] = 1
         nodes = nodes[rest]
     if len(nodes) > MOST_CORE_LEVELS:
-        raise too_entangled(len(nodes))
+        raise _too_entangled(len(nodes))
     dense = _invert(matrix.toarray(), masses[nodes], most_rank)
     return _undo(rounds, core_nodes=nodes, dense=dense, size=len(masses))
 

@@ -13,7 +13,7 @@ from fwl.kernels.layout import Dummies
 from fwl.kernels.schur import Csr
 from fwl.linalg.arrays import multiply, reciprocal
 from fwl.projection.effects import Effects
-from fwl.projection.inverse import MOST_CORE_LEVELS, dense_inverse, selected_inverse, times_inverse, too_entangled
+from fwl.projection.inverse import dense_inverse, refuse_entangled, selected_inverse, times_inverse
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -76,9 +76,7 @@ def _sparse_inverse(effects: Effects, table: Csr, totals: list[np.ndarray], fits
 
     schur = effects.solver.schur
     shape = (len(table.starts) - 1, schur.size)
-    pairs = np.square(np.diff(table.starts), dtype=float).sum()
-    if min(pairs, schur.size**2) > MOST_CORE_LEVELS**2:
-        raise too_entangled(schur.size)
+    refuse_entangled(table.starts, schur.size)
 
     def cross(left_values: np.ndarray, right_values: np.ndarray) -> csr_array:
         left = sparse.csr_array((left_values, table.columns.view(np.int32), table.starts), shape)

@@ -50,9 +50,7 @@ class _Laplacian:
         self._columns = (movers.firms - (movers.firms > self.held))[self._free]
         self._starts = np.append(0, np.cumsum(np.bincount(movers.workers[self._free])))
         self._size = len(movers.firm_weights) - 1
-        pairs = np.square(np.diff(self._starts), dtype=float).sum()
-        if min(pairs, self._size**2) > inverses.MOST_CORE_LEVELS**2:
-            raise inverses.too_entangled(self._size)
+        inverses.refuse_entangled(self._starts, self._size)
         ones = self._by_worker(np.ones(len(movers.weights), np.float32))
         self._pattern = (ones.T @ ones).tocsr()
 
