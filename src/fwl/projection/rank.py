@@ -30,26 +30,35 @@ class Rank:
     exact: bool = True
 
 
-class _Forest:
-    """A spanning forest of two effects' graph; see `kernels.forest`."""
+class Forest:
+    """A spanning forest of the graph that rows make of two effects' levels; see `kernels.forest`."""
 
-    def __init__(self, first: Effect, second: Effect, all_anchors: bool = False) -> None:
-        self.first, self.second = first.codes, second.codes
-        self.anchors = np.full(first.size, -1)
-        edges = np.empty(second.size, np.int64)
-        self.parents = np.arange(second.size)
-        count = forest.span(first.codes, second.codes, all_anchors, self.anchors, self.parents, edges)
+    def __init__(self, first: np.ndarray, second: np.ndarray, sizes: tuple[int, int], *, all_anchors: bool) -> None:
+        """`first` and `second` are each row's codes, and `sizes` the numbers of levels."""
+        self.anchors = np.full(sizes[0], -1)
+        edges = np.empty(sizes[1], np.int64)
+        self._parents = np.arange(sizes[1])
+        count = forest.span(first, second, all_anchors, self.anchors, self._parents, edges)
         self.edges = edges[:count]
-        self.sets = second.size - count  # how many connected sets there are
+        self.sets = sizes[1] - count  # how many connected sets there are
+
+    @classmethod
+    def of(cls, first: Effect, second: Effect, *, all_anchors: bool = False) -> Forest:
+        """The forest of all the cells."""
+        return cls(first.codes, second.codes, (first.size, second.size), all_anchors=all_anchors)
+
+    def roots(self) -> np.ndarray:
+        """For each level of the second effect, the level that stands for its connected set."""
+        roots = self._parents
+        while (roots[roots] != roots).any():
+            roots = roots[roots]
+        return roots
 
 
 def connected_sets(first: Effect, second: Effect) -> tuple[np.ndarray, np.ndarray]:
     """The connected set, numbered from 0, of each level of two effects."""
-    graph = _Forest(first, second, all_anchors=True)
-    roots = graph.parents
-    while (roots[roots] != roots).any():
-        roots = roots[roots]
-    numbers = np.unique(roots, return_inverse=True)[1]
+    graph = Forest.of(first, second, all_anchors=True)
+    numbers = np.unique(graph.roots(), return_inverse=True)[1]
     return numbers[second.codes[graph.anchors]], numbers
 
 
@@ -60,7 +69,7 @@ def intercept_rank(effects: Sequence[Effect]) -> Rank:
         return Rank(levels)
     effects = sorted(effects, key=lambda effect: -effect.size)
     if len(effects) == 2:
-        return Rank(levels - _Forest(effects[0], effects[1]).sets)
+        return Rank(levels - Forest.of(effects[0], effects[1]).sets)
     nullity = _nullity_from_sample(effects)
     if nullity is not None:
         return Rank(levels - nullity)
@@ -86,7 +95,7 @@ def _nullity_from_sample(effects: Sequence[Effect]) -> int | None:
     chosen = first.codes * _SCRAMBLER < np.uint32(share * 2**32)
     least = len(effects) - 1
     if second.size > 2 * further_levels:  # the sample is too small to link its levels
-        graph = _Forest(first, second, all_anchors=True)
+        graph = Forest.of(first, second, all_anchors=True)
         chosen[graph.edges] = True
         chosen[graph.anchors[first.codes[graph.edges]]] = True
         least = graph.sets + len(further)
@@ -107,6 +116,6 @@ def _nullity_from_sample(effects: Sequence[Effect]) -> int | None:
 def _least_nullity(effects: Sequence[Effect]) -> int:
     """A lower bound: an effect shares a dimension with an earlier one for each connected set of their graph."""
     return sum(
-        max(_Forest(earlier, effects[position]).sets for earlier in effects[:position])
+        max(Forest.of(earlier, effects[position]).sets for earlier in effects[:position])
         for position in range(1, len(effects))
     )

@@ -65,12 +65,10 @@ def strong_components(
 
 def _joined(codes: np.ndarray, others: np.ndarray, size: int, other_size: int) -> np.ndarray:
     """A node for each level of two effects, which all the levels share that some rows link."""
-    from fwl.kernels.forest import span
+    from fwl.projection.rank import Forest  # imports numba
 
-    anchors, roots = np.full(size, -1), np.arange(other_size)
-    span(codes, others, True, anchors, roots, np.empty(other_size, np.int64))
-    while (roots[roots] != roots).any():
-        roots = roots[roots]
+    forest = Forest(codes, others, (size, other_size), all_anchors=True)
+    anchors, roots = forest.anchors, forest.roots()
     nodes = np.concatenate([other_size + np.arange(size), roots]).astype(np.int32)
     linked = np.flatnonzero(anchors >= 0)
     nodes[linked] = roots[others[anchors[linked]]]
