@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fwl.columns.carrying import carried_over
 from fwl.columns.column import Column
 from fwl.errors import NotEstimable
 from fwl.estimation.identify import estimate_model
@@ -24,7 +25,7 @@ from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.engine import project
 from fwl.projection.grouped.signal import Signal
 from fwl.projection.grouped.status import Status
-from fwl.projection.grouped.subsets import SignalRows, profile, subset_of, translated
+from fwl.projection.grouped.subsets import SignalRows, profile, subset_of
 from fwl.sample.cells import cells_of
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
@@ -149,7 +150,7 @@ class Pooler:
             sample,
             grouped.rules.effects,
             intercept=grouped.model.intercept,
-            controls=translated(controls, sample),
+            controls=carried_over(controls, sample),
             focal=[focal],
             outcome=outcome,
         )

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from fwl.columns.carrying import carried_over
 from fwl.errors import FwlError
 from fwl.estimation.likelihood.newton import Maximum, NotConverged, maximise
 from fwl.estimation.likelihood.problem import Problem
 from fwl.estimation.separation.levels import without_separated_levels
 from fwl.estimation.separation.search import without_separated
-from fwl.estimation.separation.terms import carried_over
 from fwl.formula.variable import Variable
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample

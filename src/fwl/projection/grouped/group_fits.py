@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fwl.columns.carrying import carried_over, own_levels
 from fwl.columns.column import CONSTANT, Column
 from fwl.kernels import givens
 from fwl.kernels.layout import address
@@ -15,7 +16,6 @@ from fwl.linalg.regressions import Regressions, regress_factors
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.results import Redundancy
 from fwl.projection.grouped.signal import Signal
-from fwl.projection.grouped.subsets import own_levels, translated
 from fwl.projection.precision import noise_of
 from fwl.projection.reader import Block, Reader
 from fwl.projection.structure import effects_of
@@ -162,7 +162,7 @@ def fit_groups(grouped: GroupedDesign, sample: Sample, signals: Sequence[Signal]
 
 def _sweep(grouped: GroupedDesign, sample: Sample, signals: Sequence[Signal]) -> Swept:
     """Any constant that is not absorbed, the shared columns and the signals, less the effects."""
-    columns: list[Column] = [*translated(grouped.shared, sample), *signals]
+    columns: list[Column] = [*carried_over(grouped.shared, sample), *signals]
     if grouped.model.by:  # one group's typical value would cost another its digits
         columns = [replace(column, centre=0.0) for column in columns]
     if grouped.rules.effects:

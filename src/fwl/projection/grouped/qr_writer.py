@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fwl.columns.carrying import own_levels, with_lookups
 from fwl.kernels import givens
 from fwl.projection.grouped.group_fits import row_major
-from fwl.projection.grouped.subsets import Subset, own_levels, with_lookups
+from fwl.projection.grouped.subsets import Subset
 from fwl.projection.reader import Reader
 from fwl.sample.partition import Levels, SamplePartition
 from fwl.threads import map_threads, split, useful_threads

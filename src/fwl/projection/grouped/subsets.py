@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fwl.columns.column import Column, Lookup, variables_of
-from fwl.columns.contrasts import Contrast
-from fwl.data.ids import locate
+from fwl.columns.column import Column, variables_of
 from fwl.data.needs import Role
 from fwl.formula.variable import Variable
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.signal import Signal
-from fwl.sample.partition import Levels, SamplePartition, Selection
+from fwl.sample.partition import SamplePartition, Selection
 from fwl.sample.sample import Sample
 
 # A signal's typical value is the median of those in so many rows.
@@ -110,26 +108,3 @@ def _select(panel: Sample, choice: SignalRows) -> tuple[list[Selection], np.ndar
         selections.append(selection)
         counts[present] += sizes
     return selections, counts
-
-
-def own_levels(subset: Sample, levels: Levels) -> tuple[Levels, np.ndarray]:
-    """A subset's levels of a key, and the code of each among the whole panel's `levels`."""
-    (own,) = subset.levels([levels.key])
-    return own, subset.remember((own_levels, levels.key), lambda: locate(own.labels, levels.labels, levels.name))
-
-
-def translated(columns: Iterable[Column], subset: Sample) -> list[Column]:
-    """The panel's columns for a subset, which numbers categories in its own way."""
-
-    def lookup(levels: Levels, contrast: Contrast) -> Lookup:
-        own, codes = own_levels(subset, levels)
-        return own, (codes == contrast).astype(np.float64) if isinstance(contrast, int) else contrast[codes]
-
-    return [with_lookups(column, lookup) for column in columns]
-
-
-def with_lookups(column: Column, change: Callable[[Levels, Contrast], Lookup]) -> Column:
-    """A column with each of its lookups changed."""
-    if not column.lookups:
-        return column
-    return replace(column, lookups=tuple(change(levels, contrast) for levels, contrast in column.lookups))
