@@ -46,25 +46,31 @@ class Block:
     values: np.ndarray
     padded: np.ndarray | None  # the same rows as the kernels hold them; None where nothing is compiled
 
+    @property
+    def _for_kernel(self) -> np.ndarray | None:
+        """`padded`, if a kernel multiplies these rows faster than BLAS does."""
+        rows = self.padded
+        return None if rows is None or rows.shape[1] > WIDEST or len(rows) < _FEW_ROWS else rows
+
     def times(self, combination: np.ndarray) -> np.ndarray:
         """values @ combination, for one combination."""
-        if self.padded is None or self.padded.shape[1] > WIDEST or len(self.padded) < _FEW_ROWS:
+        if (rows := self._for_kernel) is None:
             return self.values @ combination
         factors = np.zeros(WIDEST)
         factors[: len(combination)] = combination
         out = np.empty(len(self.values))
-        _kernels().combine(lanes_of(self.padded), self.padded, factors, out)
+        _kernels().combine(lanes_of(rows), rows, factors, out)
         return out
 
     def gram(self, factors: np.ndarray | None = None) -> np.ndarray:
         """values' values, after scaling the rows in place. On few columns the kernel is far faster than BLAS."""
-        if self.padded is None or self.padded.shape[1] > WIDEST or len(self.padded) < _FEW_ROWS:
+        if (rows := self._for_kernel) is None:
             if factors is not None:
                 np.multiply(self.values, factors[:, None], out=self.values)
             return self.values.T @ self.values
-        count, width = self.values.shape[1], self.padded.shape[1]
+        count, width = self.values.shape[1], rows.shape[1]
         out = np.zeros((width, width))
-        _kernels().gram(lanes_of(out[:, :_COLUMN_STEP]), self.padded, address(factors), count, out)
+        _kernels().gram(lanes_of(out[:, :_COLUMN_STEP]), rows, address(factors), count, out)
         return out[:count, :count]
 
     def add_by_level(self, sums: np.ndarray, codes: np.ndarray, factors: np.ndarray) -> None:

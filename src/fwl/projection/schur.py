@@ -123,33 +123,30 @@ class Schur:
     def _fit_from_dense(
         self, dense: np.ndarray, effects: np.ndarray, sums: np.ndarray, out: np.ndarray | None
     ) -> np.ndarray:
-        """`fit_widest` from D'WD2 written out."""
+        """`fit_widest` from D'WD2 written out. A large one is taken a cached stretch of levels at a time."""
         with_widest, among_others = dense[: -self.size], dense[-self.size :]
-        if dense.size > _MOST_DENSE_ENTRIES:
-            return among_others @ effects + self._fit_in_stretches(with_widest, effects, sums, out)
-        explained = with_widest @ effects
-        own_effects = np.subtract(sums if sums.size else 0.0, explained, out=explained if out is None else out)
-        own_effects *= self.own_inverse_mass[:, None]
-        return among_others @ effects + with_widest.T @ own_effects
+        is_large = dense.size > _MOST_DENSE_ENTRIES
+        all_zero = is_large and not effects.any()
 
-    def _fit_in_stretches(
-        self, with_widest: np.ndarray, effects: np.ndarray, sums: np.ndarray, out: np.ndarray | None
-    ) -> np.ndarray:
-        """Fit the widest effect, a cached stretch of its levels at a time, and give the others' sums of that fit."""
-        all_zero = not effects.any()
+        def fit(rows: slice) -> np.ndarray:
+            """Fit some of the widest effect's rows, and give the others' sums of that fit."""
+            own_effects = np.empty((len(with_widest[rows]), effects.shape[1])) if out is None else out[rows]
+            explained = 0.0 if all_zero else with_widest[rows] @ effects
+            np.subtract(sums[rows] if sums.size else 0.0, explained, out=own_effects)
+            own_effects *= self.own_inverse_mass[rows, None]
+            return with_widest[rows].T @ own_effects
+
+        if not is_large:
+            return among_others @ effects + fit(slice(None))
 
         def work(run: tuple[int, int]) -> np.ndarray:
             reached = np.zeros(effects.shape)
             for start in range(*run, _STRETCH_LEVELS):
-                rows = slice(start, min(start + _STRETCH_LEVELS, run[1]))
-                own_effects = np.empty((len(with_widest[rows]), effects.shape[1])) if out is None else out[rows]
-                explained = 0.0 if all_zero else with_widest[rows] @ effects
-                np.subtract(sums[rows] if sums.size else 0.0, explained, out=own_effects)
-                own_effects *= self.own_inverse_mass[rows, None]
-                reached += with_widest[rows].T @ own_effects
+                reached += fit(slice(start, min(start + _STRETCH_LEVELS, run[1])))
             return reached
 
-        return functools.reduce(add, map_threads(work, split(len(with_widest), self.threads), self.threads))
+        by_run = map_threads(work, split(len(with_widest), self.threads), self.threads)
+        return among_others @ effects + functools.reduce(add, by_run)
 
     def offset_by_widest(self, directions: np.ndarray) -> tuple[np.ndarray, float]:
         """The whole table in which the widest effect best offsets some directions of S, and the squares that remain."""

@@ -145,7 +145,7 @@ def fit_groups(grouped: GroupedDesign, sample: Sample, signals: Sequence[Signal]
         from_effects=_shared_out(swept.slope_noise(), spreads),
     )
     drowned = np.zeros(len(gathered.groups), bool)
-    if len(gathered.groups) > 1 and _is_iterated(swept):
+    if len(gathered.groups) > 1 and swept.effects is not None and swept.effects.iterative:
         together = np.sqrt(triangle_squares + beyond.sum(axis=0))
         drowned = ((spreads > noise) & (spreads < _SMALLEST_SHARE * together)).any(axis=1)
         noise = noise + _ITERATION_NOISE * together
@@ -168,11 +168,6 @@ def _sweep(grouped: GroupedDesign, sample: Sample, signals: Sequence[Signal]) ->
     if grouped.rules.effects:
         return sweep_columns(sample, columns, effects_of(sample, grouped.rules.effects)).refined()
     return sweep_columns(sample, [CONSTANT, *columns] if grouped.model.constant else columns, None)
-
-
-def _is_iterated(swept: Swept) -> bool:
-    effects = swept.effects
-    return effects is not None and len(effects.effects) > 1 and not effects.solver.direct
 
 
 def _shared_out(noise: np.ndarray | None, spreads: np.ndarray) -> np.ndarray | None:
