@@ -32,6 +32,12 @@ class Factor:
         """The independent columns among `order`."""
         return select(self.r, self.noise, order)
 
+    def slopes(self, products: np.ndarray) -> np.ndarray:
+        """The slopes on the first columns of what has these `products` with them, along the last axis; 0 if spanned."""
+        chosen, slopes = self.select(range(products.shape[-1])), np.zeros(products.shape)
+        slopes[..., chosen.kept] = products[..., chosen.kept] @ chosen.inverse @ chosen.inverse.T
+        return slopes
+
 
 def factorise(swept: Swept) -> Factor:
     """R by Cholesky where that is accurate, else by QR; with a second, tighter sweep if a column nearly vanishes."""

@@ -18,31 +18,22 @@ from fwl.estimation.incidental.history import History, earlier_scores
 from fwl.estimation.likelihood.families import Family, Logit
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.newton import Maximum
-from fwl.estimation.likelihood.problem import Problem, in_block, over_blocks
-from fwl.formula.variable import Variable
+from fwl.estimation.likelihood.problem import in_block, over_blocks
+from fwl.estimation.likelihood.working import WeightsAtIndex, users_weight
 from fwl.projection.reader import Block
-from fwl.sample.partition import BlockRange, Levels, Reweighting, SamplePartition
+from fwl.sample.partition import BlockRange, Levels, SamplePartition
 
 # Information that underflows is raised to this.
 _LEAST_INFORMATION = 1e-100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _ExpectedInformation(Reweighting):
+class _ExpectedInformation(WeightsAtIndex):
     """Weights of each row's expected information at an index."""
-
-    problem: Problem
-    index: LinearIndex
-    prior: Variable | None
-    centre: float
 
     @property
     def name(self) -> str:
         return "expected information"
-
-    @property
-    def variables(self) -> list[Variable]:
-        return self.problem.variables + ([] if self.prior is None else [self.prior])
 
     def of(self, partition: SamplePartition) -> np.ndarray:
         one, zero = both_scores(self.problem.family, self.index.rows(partition))
@@ -55,8 +46,7 @@ def expected_design(maximum: Maximum) -> Design:
     sample, problem = maximum.sample, maximum.problem
     if isinstance(problem.family, Logit):
         return maximum.design
-    prior = sample.rules.weight
-    assert prior is None or isinstance(prior, Variable)
+    prior = users_weight(sample)
     weights = _ExpectedInformation(problem=problem, index=maximum.index, prior=prior, centre=sample.typical_weight)
     return design_of(sample.with_weights(weights), problem.regressors, problem.effects)
 
@@ -154,9 +144,8 @@ def bias_at(maximum: Maximum, history: History | None) -> CoefficientBias:
         return [sums, leverages]
 
     sums, (squares, total) = design.swept.reduce(work, weighted=False, also=maximum.problem.variables)
-    chosen, steps = design.factor.select(range(count)), np.zeros((2, count))
-    steps[:, chosen.kept] = sums[:, chosen.kept] @ chosen.inverse @ chosen.inverse.T
-    return CoefficientBias(step=steps[0], feedback=steps[1], leverage=float(squares / total))
+    step, feedback = design.factor.slopes(sums)
+    return CoefficientBias(step=step, feedback=feedback, leverage=float(squares / total))
 
 
 def _score_variances(design: Design) -> list[np.ndarray]:

@@ -38,8 +38,7 @@ def chord_step(problem: Problem, design: Design, point: Point) -> LinearIndex | 
         return sums
 
     sums = design.swept.reduce(work, weighted=False, also=problem.variables)
-    chosen, step = design.factor.select(range(count)), np.zeros(count)
-    step[chosen.kept] = chosen.inverse @ (chosen.inverse.T @ sums[chosen.kept])
+    step = design.factor.slopes(sums[:count])
     try:
         levels = effects.solve(point.by_level[:, 0].copy(), squares=effects.masses.sum(), tolerance=_TOLERANCE)
     except Unsolvable:

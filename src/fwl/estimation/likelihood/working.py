@@ -20,23 +20,36 @@ from fwl.sample.sample import Sample
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class WorkingWeights(Reweighting):
-    """The curvature of each row's likelihood at an index. It also makes the working outcome."""
+class WeightsAtIndex(Reweighting):
+    """Weights that a likelihood gives each row at an index."""
 
     problem: Problem
     index: LinearIndex
     prior: Variable | None
     centre: float
+
+    @property
+    def variables(self) -> list[Variable]:
+        return self.problem.variables + ([] if self.prior is None else [self.prior])
+
+
+def users_weight(sample: Sample) -> Variable | None:
+    """The weights of a sample that has not been given others."""
+    weight = sample.rules.weight
+    assert weight is None or isinstance(weight, Variable)
+    return weight
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WorkingWeights(WeightsAtIndex):
+    """The curvature of each row's likelihood at an index. It also makes the working outcome."""
+
     first: bool = False  # whether to start from halfway to the outcome, as a first step does best
     held: list[np.ndarray] = field(default_factory=list, repr=False)  # in memory: what `arrays` gives
 
     @property
     def name(self) -> str:
         return "working weights"
-
-    @property
-    def variables(self) -> list[Variable]:
-        return self.problem.variables + ([] if self.prior is None else [self.prior])
 
     def of(self, partition: SamplePartition) -> np.ndarray:
         return self.arrays(partition)[0]
@@ -88,23 +101,12 @@ class WorkingOutcome(Column):
         return self.direct(partition)[start:stop]
 
 
-def working_data(
-    sample: Sample,
-    problem: Problem,
-    index: LinearIndex,
-    *,
-    typical: float = 1.0,
-    first: bool = False,
-    room: list[np.ndarray] | None = None,
-) -> tuple[Sample, WorkingOutcome]:
-    """The sample under the working weights at an index, and the working outcome.
-
-    `typical` is a row's curvature. In memory the two are written to `room`, if that is given.
-    """
-    prior = sample.rules.weight
-    assert prior is None or isinstance(prior, Variable)
-    centre = typical * sample.typical_weight
-    weights = WorkingWeights(problem=problem, index=index, prior=prior, centre=centre, first=first)
+def _working_weights(
+    sample: Sample, problem: Problem, index: LinearIndex, *, first: bool, room: list[np.ndarray] | None
+) -> WorkingWeights:
+    """The working weights at an index. In memory they are made now, in `room` if that is given."""
+    centre = problem.typical * sample.typical_weight
+    weights = WorkingWeights(problem=problem, index=index, prior=users_weight(sample), centre=centre, first=first)
     if not sample.streamed:
         arrays = room or new_room(sample.partition())
 
@@ -114,7 +116,7 @@ def working_data(
 
         over_blocks(sample, work, ())
         weights.held.extend(arrays)
-    return sample.with_weights(weights), WorkingOutcome(f"working {problem.outcome.name}", weights, index.constant)
+    return weights
 
 
 def working_design(
@@ -128,7 +130,9 @@ def working_design(
     room: list[np.ndarray] | None = None,
 ) -> Design:
     """The design of the working regression. Its effects are solved from `start`, to any looser `tolerance`."""
-    weighted, outcome = working_data(sample, problem, index, typical=problem.typical, first=first, room=room)
+    weights = _working_weights(sample, problem, index, first=first, room=room)
+    weighted = sample.with_weights(weights)
+    outcome = WorkingOutcome(f"working {problem.outcome.name}", weights, index.constant)
     columns, effects = [*problem.regressors, outcome], None
     if problem.effects:
         from fwl.projection.structure import effects_of  # imports numba
