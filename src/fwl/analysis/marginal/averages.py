@@ -11,7 +11,6 @@ import numpy as np
 from fwl.analysis.marginal.changes import Change
 from fwl.columns.column import CONSTANT
 from fwl.columns.computed import Computed
-from fwl.estimation.incidental.curves import bend, twist
 from fwl.estimation.incidental.noise import EffectNoise, effect_noise, expected_design
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.problem import Problem, in_block
@@ -94,8 +93,8 @@ def _in_block(
         if change.low is None:
             density, rate = weights * family.slope(eta), sum(beta[j] * values for j, values in high.items())
             effect = density * rate
-            slopes[:, k] = effect * bend(family, eta)
-            curvature = 0.0 if noise is None else effect * twist(family, eta)
+            slopes[:, k] = effect * family.bend(eta)
+            curvature = 0.0 if noise is None else effect * family.twist(eta)
             for j, values in high.items():
                 gradients[j, k] += density @ values
         else:
@@ -109,7 +108,7 @@ def _in_block(
                 density = sign * weights * family.slope(there)
                 effect = effect + sign * weights * family.mean(there)
                 slopes[:, k] += density
-                curvature = curvature + density * bend(family, there)
+                curvature = curvature + density * family.bend(there)
                 for j, values in setting.items():
                     gradients[j, k] += density @ values
             gradients[own, k] -= actual[change.columns] @ slopes[:, k]

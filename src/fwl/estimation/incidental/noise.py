@@ -13,7 +13,6 @@ import numpy as np
 
 from fwl.columns.column import Column
 from fwl.estimation.design import Design, design_of
-from fwl.estimation.incidental.curves import bend, both_scores
 from fwl.estimation.incidental.history import History, earlier_scores
 from fwl.estimation.likelihood.families import Family, Logit
 from fwl.estimation.likelihood.index import LinearIndex
@@ -36,7 +35,7 @@ class _ExpectedInformation(WeightsAtIndex):
         return "expected information"
 
     def of(self, partition: SamplePartition) -> np.ndarray:
-        one, zero = both_scores(self.problem.family, self.index.rows(partition))
+        one, zero = _both_scores(self.problem.family, self.index.rows(partition))
         information = np.maximum(-one * zero, _LEAST_INFORMATION)
         return information if partition.counts is None else information * partition.counts
 
@@ -80,11 +79,11 @@ class EffectNoise:
     def pull(self, block: BlockRange) -> np.ndarray:
         """The column whose regression on the design, under the expected information, is minus the index's bias."""
         eta, variance = self.index.in_block(block), self.variance(block)
-        bends = bend(self.family, eta)
+        bends = self.family.bend(eta)
         pull = bends * variance / 2 + self.feedback(block)
         if self.variances is not self.inverses and not isinstance(self.family, Logit):
             # A probit's observed information moves with its score. That cancels only if a level's weights are equal.
-            one, zero = both_scores(self.family, eta)
+            one, zero = _both_scores(self.family, eta)
             pull += (bends - one - zero) * (variance - block.counts * self._summed(self.inverses, block))
         return pull
 
@@ -162,3 +161,9 @@ def _score_variances(design: Design) -> list[np.ndarray]:
         return sums
 
     return over_blocks(design.sample, work, layout.variables)
+
+
+def _both_scores(family: Family, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A binary family's score of a one, and of a zero. Minus their product is the expected information."""
+    one, zero = (family.derivatives(np.full(len(eta), outcome), eta).score for outcome in (1.0, 0.0))
+    return one, zero

@@ -50,6 +50,14 @@ class Family(ABC):
         return self.variance(eta)
 
     @abstractmethod
+    def bend(self, eta: np.ndarray) -> np.ndarray:
+        """The second derivative of the expected outcome, over its first."""
+
+    @abstractmethod
+    def twist(self, eta: np.ndarray) -> np.ndarray:
+        """The third derivative of the expected outcome, over its first."""
+
+    @abstractmethod
     def derivatives(self, y: np.ndarray, eta: np.ndarray) -> Derivatives:
         """All that Newton's method needs."""
 
@@ -89,6 +97,12 @@ class Poisson(Family):
 
     def variance(self, eta: np.ndarray) -> np.ndarray:
         return np.exp(eta)
+
+    def bend(self, eta: np.ndarray) -> np.ndarray:
+        return np.ones(len(eta))
+
+    def twist(self, eta: np.ndarray) -> np.ndarray:
+        return np.ones(len(eta))
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray) -> Derivatives:
         mean = np.exp(eta)
@@ -163,6 +177,12 @@ class Logit(_Binary):
     def link(self, mean: np.ndarray) -> np.ndarray:
         return np.log(mean) - np.log1p(-mean)
 
+    def bend(self, eta: np.ndarray) -> np.ndarray:
+        return -np.tanh(eta / 2)
+
+    def twist(self, eta: np.ndarray) -> np.ndarray:
+        return 1 - 6 * self.variance(eta)
+
     def derivatives(self, y: np.ndarray, eta: np.ndarray) -> Derivatives:
         # In terms of the odds against what happened, so that neither tail loses digits.
         sign = 2 * y - 1
@@ -194,6 +214,12 @@ class Probit(_Binary):
 
     def slope(self, eta: np.ndarray) -> np.ndarray:
         return np.exp(-np.square(eta) / 2 - _LOG_ROOT_TWO_PI)
+
+    def bend(self, eta: np.ndarray) -> np.ndarray:
+        return -eta
+
+    def twist(self, eta: np.ndarray) -> np.ndarray:
+        return np.square(eta) - 1
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray) -> Derivatives:
         from scipy import special
