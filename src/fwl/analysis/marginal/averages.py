@@ -11,7 +11,7 @@ import numpy as np
 from fwl.analysis.marginal.changes import Change
 from fwl.columns.column import CONSTANT
 from fwl.columns.computed import Computed
-from fwl.estimation.incidental.noise import EffectNoise, effect_noise, expected_design
+from fwl.estimation.incidental.effect_errors import EffectErrors, effect_errors_of, expected_design
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.problem import Problem, in_block
 from fwl.estimation.separation.rows import separated_positions
@@ -41,17 +41,17 @@ def sums_of(likelihood: Likelihood, changes: Sequence[Change]) -> Sums:
     problem, index, swept = maximum.problem, maximum.index, maximum.design.swept
     layout, count = swept.reader.layout, len(changes)
     height = 0 if layout is None else layout.height
-    expected = noise = None
+    expected = errors = None
     if correction is not None:
         expected = expected_design(maximum)
-        noise = effect_noise(maximum, expected, correction.history)
+        errors = effect_errors_of(maximum, expected, correction.history)
 
     def work(blocks: Iterator[Block]) -> list[np.ndarray]:
         gradients, moved = np.zeros((2, len(problem.regressors) + 1, count))
         totals, by_level = np.zeros((2, count)), zeros(height, padded(count))
         for block in blocks:
             with np.errstate(all="ignore"):
-                effects, slopes, spread = _in_block(block.range, problem, index, changes, noise, gradients, moved)
+                effects, slopes, spread = _in_block(block.range, problem, index, changes, errors, gradients, moved)
                 totals += effects, spread
                 gradients += block.values.T @ slopes
             if layout is not None:
@@ -62,8 +62,8 @@ def sums_of(likelihood: Likelihood, changes: Sequence[Change]) -> Sums:
     (effects, spread), gradients, by_level, moved = swept.reduce(
         work, weighted=False, also=problem.variables, levels=height
     )
-    if expected is not None and noise is not None:
-        effects -= spread - _fitted_pull(expected.swept, noise, problem) @ by_level
+    if expected is not None and errors is not None:
+        effects -= spread - _fitted_pull(expected.swept, errors, problem) @ by_level
     return Sums(effects, gradients, by_level, moved)
 
 
@@ -72,18 +72,18 @@ def _in_block(
     problem: Problem,
     index: LinearIndex,
     changes: Sequence[Change],
-    noise: EffectNoise | None,
+    errors: EffectErrors | None,
     gradients: np.ndarray,
     moved: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each change's sum, its weighted derivative in each row's index, and what the effects' noise adds to the sum.
+    """Each change's sum, its weighted derivative in each row's index, and what the effects' errors add to the sum.
 
     It adds to `moved`, and to `gradients` what the coefficients do apart from moving the index.
     """
     family, beta, eta = problem.family, index.coefficients, index.in_block(block)
     weights = np.ones(len(eta)) if block.counts is None else block.counts
     effects, spreads, slopes = np.zeros(len(changes)), np.zeros(len(changes)), np.zeros((len(eta), len(changes)))
-    variance, feedback = (0.0, 0.0) if noise is None else (noise.variance(block), noise.feedback(block))
+    variance, feedback = (0.0, 0.0) if errors is None else (errors.variance(block), errors.feedback(block))
     actual: dict[tuple[int, ...], np.ndarray] = {}
     for k, change in enumerate(changes):
         assert change.high is not None
@@ -94,7 +94,7 @@ def _in_block(
             density, rate = weights * family.slope(eta), sum(beta[j] * values for j, values in high.items())
             effect = density * rate
             slopes[:, k] = effect * family.bend(eta)
-            curvature = 0.0 if noise is None else effect * family.twist(eta)
+            curvature = 0.0 if errors is None else effect * family.twist(eta)
             for j, values in high.items():
                 gradients[j, k] += density @ values
         else:
@@ -116,9 +116,9 @@ def _in_block(
     return effects, slopes, spreads
 
 
-def _fitted_pull(expected: Swept, noise: EffectNoise, problem: Problem) -> np.ndarray:
+def _fitted_pull(expected: Swept, errors: EffectErrors, problem: Problem) -> np.ndarray:
     """Minus the bias of the effects at the true coefficients."""
-    pull = Computed("pull", noise.pull, problem.variables)
+    pull = Computed("pull", errors.pull, problem.variables)
     return sweep_columns(expected.sample, [pull], expected.effects).reader.effects_table[:, 0]
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from fwl.errors import NotEstimable
 from fwl.estimation.identify import ModelEstimate
+from fwl.estimation.incidental.effect_errors import CoefficientBias, bias_at
 from fwl.estimation.incidental.history import History
 from fwl.estimation.incidental.leftover import Leftover, left_by_correction
-from fwl.estimation.incidental.noise import CoefficientBias, bias_at
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.newton import Maximum, NotConverged
 from fwl.estimation.likelihood.refit import design_at, index_at

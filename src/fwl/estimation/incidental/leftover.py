@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwl.estimation.incidental.effect_errors import CoefficientBias
 from fwl.estimation.incidental.history import History
-from fwl.estimation.incidental.noise import CoefficientBias
 from fwl.estimation.likelihood.families import Logit
 from fwl.estimation.likelihood.newton import Maximum
 

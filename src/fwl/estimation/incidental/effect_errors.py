@@ -51,7 +51,7 @@ def expected_design(maximum: Maximum) -> Design:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class EffectNoise:
+class EffectErrors:
     """It takes blocks of the expected design's sample, and can be sent to a worker."""
 
     family: Family
@@ -92,8 +92,8 @@ class EffectNoise:
         return sum(others, first)
 
 
-def effect_noise(maximum: Maximum, design: Design, history: History | None) -> EffectNoise:
-    """The noise of one or two effects with no slopes. `design` is the maximum's `expected_design`."""
+def effect_errors_of(maximum: Maximum, design: Design, history: History | None) -> EffectErrors:
+    """The errors of one or two effects with no slopes. `design` is the maximum's `expected_design`."""
     effects, rules = design.swept.effects, maximum.sample.rules
     assert effects is not None
     levels, masses = effects.layout.levels, [basis.weights for basis in effects.layout.bases]
@@ -106,7 +106,7 @@ def effect_noise(maximum: Maximum, design: Design, history: History | None) -> E
     earlier = None
     if history is not None:
         earlier = effects.layout.absorbed.index(history.unit), earlier_scores(maximum, history)
-    return EffectNoise(
+    return EffectErrors(
         family=maximum.problem.family,
         index=maximum.index,
         levels=levels,
@@ -122,23 +122,23 @@ class CoefficientBias:
 
     step: np.ndarray  # what must be added to each coefficient
     feedback: np.ndarray  # the part of that which is due to earlier outcomes
-    leverage: float  # the mean of `EffectNoise.leverage`, weighted by itself
+    leverage: float  # the mean of `EffectErrors.leverage`, weighted by itself
 
 
 def bias_at(maximum: Maximum, history: History | None) -> CoefficientBias:
     """The bias at an index whose effects fit best."""
     design, count = expected_design(maximum), len(maximum.problem.regressors)
-    noise, frequencies = effect_noise(maximum, design, history), maximum.sample.rules.frequency
+    errors, frequencies = effect_errors_of(maximum, design, history), maximum.sample.rules.frequency
 
     def work(blocks: Iterator[Block]) -> list[np.ndarray]:
         sums, leverages = np.zeros((2, count)), np.zeros(2)
         for block in blocks:
             rows = block.range
             assert rows.weights is not None
-            sums[0] += ((noise.pull(rows) * rows.weights) @ block.values)[:count]
+            sums[0] += ((errors.pull(rows) * rows.weights) @ block.values)[:count]
             if history is not None:
-                sums[1] += ((noise.feedback(rows) * rows.weights) @ block.values)[:count]
-            leverage = noise.leverage(rows)
+                sums[1] += ((errors.feedback(rows) * rows.weights) @ block.values)[:count]
+            leverage = errors.leverage(rows)
             leverages += leverage @ (leverage / rows.counts if frequencies else leverage), leverage.sum()
         return [sums, leverages]
 
