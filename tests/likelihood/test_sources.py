@@ -53,7 +53,7 @@ def test_streamed_steps_are_named_and_gather_no_cells(tmp_path, monkeypatch, cap
 def test_many_blocks_and_threads_and_a_pickle(family, formula, options, split_finely, monkeypatch):
     expected = fit(family, formula, PANEL, **options)
     split_finely()
-    monkeypatch.setattr("fwl.estimation.likelihood.problem.BLOCK_ROWS", 100)
+    monkeypatch.setattr("fwl.estimation.likelihood.blocks.BLOCK_ROWS", 100)
     monkeypatch.setattr("fwl.estimation.likelihood.small._MOST_VALUES", 0)
     ours = fit(family, formula, PANEL, threads=3, **options)
     assert_same_fit(ours, expected)

@@ -12,8 +12,9 @@ from fwl.analysis.marginal.changes import Change
 from fwl.columns.column import CONSTANT
 from fwl.columns.computed import Computed
 from fwl.estimation.incidental.effect_errors import EffectErrors, effect_errors_of, expected_design
+from fwl.estimation.likelihood.blocks import in_block
 from fwl.estimation.likelihood.index import LinearIndex
-from fwl.estimation.likelihood.problem import Problem, in_block
+from fwl.estimation.likelihood.problem import Problem
 from fwl.estimation.separation.rows import separated_positions
 from fwl.estimation.solve import Estimate
 from fwl.formula.variable import Variable

@@ -13,7 +13,7 @@ from fwl.columns.contrasts import Contrast
 from fwl.data.numbers import doubles_at
 from fwl.data.raw import take
 from fwl.data.table import Table
-from fwl.estimation.likelihood.problem import in_block
+from fwl.estimation.likelihood.blocks import in_block
 from fwl.formula.trees import function_name
 from fwl.formula.variable import Variable
 from fwl.formula.vocabulary import SPLINES

@@ -14,10 +14,10 @@ import numpy as np
 from fwl.columns.column import Column
 from fwl.estimation.design import Design, design_of
 from fwl.estimation.incidental.history import History, earlier_scores
+from fwl.estimation.likelihood.blocks import in_block, over_blocks
 from fwl.estimation.likelihood.families import Family, Logit
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.newton import Maximum
-from fwl.estimation.likelihood.problem import in_block, over_blocks
 from fwl.estimation.likelihood.working import WeightsAtIndex, users_weight
 from fwl.projection.reader import Block
 from fwl.sample.partition import BlockRange, Levels, SamplePartition

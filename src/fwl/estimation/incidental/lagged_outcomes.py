@@ -10,7 +10,8 @@ import numpy as np
 
 from fwl.data.needs import Role
 from fwl.errors import FwlError
-from fwl.estimation.likelihood.problem import Problem, in_block, over_blocks
+from fwl.estimation.likelihood.blocks import in_block, over_blocks
+from fwl.estimation.likelihood.problem import Problem
 from fwl.formula.spec import Absorbed, Key
 from fwl.sample.partition import BlockRange, SamplePartition
 from fwl.sample.periods import period_ranks

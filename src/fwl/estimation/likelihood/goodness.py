@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fwl.columns.column import CONSTANT
+from fwl.estimation.likelihood.blocks import in_block, over_blocks, weighted_sum
+from fwl.estimation.likelihood.flat import flat_index
 from fwl.estimation.likelihood.index import LinearIndex
 from fwl.estimation.likelihood.newton import NotConverged, maximise
-from fwl.estimation.likelihood.point import flat_index
-from fwl.estimation.likelihood.problem import Problem, in_block, over_blocks, weighted_sum
+from fwl.estimation.likelihood.problem import Problem
 from fwl.sample.partition import BlockRange
 from fwl.sample.sample import Sample
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.columns.column import CONSTANT, Column
-from fwl.estimation.likelihood.problem import BLOCK_ROWS, Problem, in_block
+from fwl.estimation.likelihood.blocks import BLOCK_ROWS, in_block
+from fwl.estimation.likelihood.problem import Problem
 from fwl.estimation.solve import Estimate
 from fwl.kernels.layout import DOUBLE_BYTES, address
 from fwl.projection.entries import Entries, all_entries

@@ -10,8 +10,9 @@ from fwl import progress
 from fwl.errors import NotEstimable, Unsolvable
 from fwl.estimation.design import Design
 from fwl.estimation.likelihood.chord import chord_step
+from fwl.estimation.likelihood.flat import flat_index
 from fwl.estimation.likelihood.index import LinearIndex
-from fwl.estimation.likelihood.point import Point, evaluate, flat_index, shifted
+from fwl.estimation.likelihood.point import Point, evaluate, shifted
 from fwl.estimation.likelihood.problem import Problem
 from fwl.estimation.likelihood.small import small_start
 from fwl.estimation.likelihood.working import new_room, start_from, working_design

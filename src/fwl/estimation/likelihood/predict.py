@@ -8,7 +8,8 @@ import numpy as np
 
 from fwl.checks import one_of
 from fwl.estimation import predict as linear
-from fwl.estimation.likelihood.problem import BLOCK_ROWS, Problem, check_exposure, in_block
+from fwl.estimation.likelihood.blocks import BLOCK_ROWS, in_block
+from fwl.estimation.likelihood.problem import Problem, check_exposure
 from fwl.estimation.likelihood.rows import SCALES
 from fwl.estimation.solve import Estimate
 from fwl.sample.partition import SamplePartition

@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from fwl.columns.column import CONSTANT, Column, variables_of
 from fwl.errors import BadValues
+from fwl.estimation.likelihood.blocks import in_block, over_blocks
 from fwl.estimation.likelihood.families import Derivatives, Family
 from fwl.formula.spec import Absorbed, span_constant
 from fwl.formula.variable import Variable
 from fwl.sample.partition import BlockRange, SamplePartition
-from fwl.sample.sample import Sample, add
-from fwl.threads import useful_threads
+from fwl.sample.sample import Sample
 
-T = TypeVar("T")
-
-# A few arrays of this many rows stay in the cache. With fewer, threads wait on each other for the interpreter.
-BLOCK_ROWS = 65_536
-# The work on a row, as a number of the values that `useful_threads` counts.
-_ROW_WORK = 10
 # A row that the index all but rules out has a score so many times its curvature that other rows would be lost beside
 # it. Its curvature is raised to keep the ratio below this, which leaves its score, and so the maximum, as they are.
 _MOST_RESIDUAL = 1e8
@@ -84,27 +77,6 @@ class Offset(Column):
             return values
         with np.errstate(all="ignore"):  # rows outside the sample hold anything
             return values + np.log(self.exposure.window(partition, start, stop))
-
-
-def in_block(column: Column, block: BlockRange) -> np.ndarray:
-    """A column in a block's rows. Do not write to it."""
-    return block.pick(column.window(block.partition, *block.window))
-
-
-def weighted_sum(values: np.ndarray, block: BlockRange) -> float:
-    """The sum of a value for each of a block's rows, under the sample's weights."""
-    return float(values.sum() if block.weights is None else values @ block.weights)
-
-
-def over_blocks(
-    sample: Sample,
-    work: Callable[[Iterator[BlockRange]], T],
-    variables: Iterable[Variable],
-    merge: Callable[[T, T], T] = add,
-) -> T:
-    """One pass, in blocks of the size that suits arithmetic on whole arrays."""
-    runs = useful_threads(sample.threads, _ROW_WORK * sample.size)
-    return sample.reduce(work, variables, block_rows=BLOCK_ROWS, runs=runs, merge=merge)
 
 
 def refuse_values(column: Column, block: BlockRange, wrong: Callable[[np.ndarray], np.ndarray], rule: str) -> None:

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from fwl.estimation.likelihood.blocks import in_block
 from fwl.estimation.likelihood.index import LinearIndex
-from fwl.estimation.likelihood.problem import Problem, in_block
+from fwl.estimation.likelihood.problem import Problem
 from fwl.kernels.layout import padded, zeros
 from fwl.sample.partition import BlockRange
 from fwl.sample.sample import Sample

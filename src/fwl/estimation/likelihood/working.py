@@ -9,8 +9,9 @@ import numpy as np
 
 from fwl.columns.column import Column
 from fwl.estimation.design import Design
+from fwl.estimation.likelihood.blocks import BLOCK_ROWS, in_block, over_blocks
 from fwl.estimation.likelihood.index import LinearIndex
-from fwl.estimation.likelihood.problem import BLOCK_ROWS, Problem, in_block, over_blocks
+from fwl.estimation.likelihood.problem import Problem
 from fwl.formula.variable import Variable
 from fwl.kernels.layout import padded
 from fwl.projection.factor import factorise
