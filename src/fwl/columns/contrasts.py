@@ -110,9 +110,8 @@ class _ContrastOptions:
     def of(cls, variable: Variable) -> _ContrastOptions:
         from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
-        def C(
-            contrasts: Any = None, *, levels: Any = None
-        ) -> _ContrastOptions:  # named for Python's message on other arguments
+        # It has this name for the sake of Python's message on other arguments.
+        def C(contrasts: Any = None, *, levels: Any = None) -> _ContrastOptions:
             if callable(contrasts) and not isinstance(contrasts, Contrasts):  # as in C(g, Sum)
                 contrasts = contrasts()
             if isinstance(contrasts, str | int | float):

@@ -113,7 +113,7 @@ def _choices(term: Term, coding: Coding, categorical: set[Variable], sample: Sam
         if variable not in categorical:
             choices.append(_numeric_columns(variable, sample, term))
         elif variable in coding:
-            choices.append(_level_columns(variable, sample, reduced=coding[variable]))
+            choices.append(_category_columns(variable, sample, reduced=coding[variable]))
     return choices
 
 
@@ -128,7 +128,7 @@ def _numeric_columns(variable: Variable, sample: Sample, term: Term) -> list[Pro
     ]
 
 
-def _level_columns(variable: Variable, sample: Sample, *, reduced: bool) -> list[Product]:
+def _category_columns(variable: Variable, sample: Sample, *, reduced: bool) -> list[Product]:
     (levels,) = sample.levels([(variable.plain,)])
     contrasts = contrasts_of(variable, levels, reduced=reduced)
     return [Product(variable.name + suffix, lookups=((levels, contrast),)) for suffix, contrast in contrasts]

@@ -25,7 +25,8 @@ def check_missing_levels(sample: Sample) -> None:
             "If they are never treated, keep them as the comparison group by adding nan to the references, as in "
             f'i({name}, ref=[-1, nan]). To leave them out, add missing="drop" inside i().'
         )
-        for effect, count in _lost_levels(sample, variable).items():
+        if lost := _lost_levels(sample, variable):
+            effect, count = next(iter(lost.items()))
             raise FwlError(f"'{name}' is missing in every row of {count:,} levels of '{effect}'. {advice}")
         warn(f"'{name}' is missing in {sample.missing[options.ids]:,} rows, which are dropped. {advice}")
 

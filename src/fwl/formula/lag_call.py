@@ -60,7 +60,7 @@ def periods_of(call: ast.Call, text: str) -> list[int]:
             raise FwlError(f"In '{text}', fill the missing values afterwards, as in I(lag(x).fillna(0)).")
         if keyword.arg not in _PERIOD_KEYWORDS:
             raise FwlError(f"In '{text}', {function_name(call)}() takes no {keyword.arg}=. {_USAGE} {_BY}")
-    given = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
+    given = _further_arguments(call)
     if not call.args or len(given) > 1:
         raise FwlError(f"In '{text}', {function_name(call)}() takes a column and a number of periods. {_USAGE}")
     return _listed(given[0], text) if given else [1]
@@ -95,5 +95,9 @@ def each_period(tree: ast.expr, text: str) -> Iterator[ast.expr]:
 
 
 def _lists_periods(call: ast.Call) -> bool:
-    given = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
-    return any(isinstance(node, ast.List | ast.Tuple | ast.Call) for node in given)
+    return any(isinstance(node, ast.List | ast.Tuple | ast.Call) for node in _further_arguments(call))
+
+
+def _further_arguments(call: ast.Call) -> list[ast.expr]:
+    """Those after the column, named or not."""
+    return [*call.args[1:], *(keyword.value for keyword in call.keywords)]

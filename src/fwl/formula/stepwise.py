@@ -99,7 +99,9 @@ def _outcomes(text: str) -> list[str]:
 
 def _at_each_period(outcome: str) -> list[str]:
     """An outcome for each period that it lists, or else itself."""
-    return (re.fullmatch(VARIABLE, outline(outcome)) and not _first_call(outcome) and listed_lags(outcome)) or [outcome]
+    if not re.fullmatch(VARIABLE, outline(outcome)) or _first_call(outcome):
+        return [outcome]
+    return listed_lags(outcome) or [outcome]
 
 
 def _expanded(text: str) -> Iterator[str]:

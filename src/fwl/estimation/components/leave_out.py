@@ -134,9 +134,8 @@ class _MatchesLeftOut:
         outcome = self._weights * self._outcome
         scores = np.zeros((self._further.width,) * 2)
         for places, basis in self._stacks():
-            scores += np.einsum("mr,mrk->km", outcome[places], basis) @ np.einsum(
-                "mr,mrk->mk", residuals[places], basis
-            )
+            of_outcome, of_residuals = (np.einsum("mr,mrk->mk", one[places], basis) for one in (outcome, residuals))
+            scores += of_outcome.T @ of_residuals
         return (residuals * self._outcome_total[self._matches] + outcome * totals[self._matches]) / 2, scores
 
 
@@ -181,11 +180,10 @@ class LeaveOut:
         own[self._stayers.rows] = self._stayers.by_row(self._stayer_leverages)
         if isinstance(movers, _RowsLeftOut):
             own[movers.rows] = movers.by_row(leverages)
-            return self._further.bias(
-                self._matches, own=own, with_match=own, scores=np.zeros((self._further.width,) * 2)
-            )
-        with_match = own.copy()
-        with_match[movers.rows], scores = movers.for_further(leverages)
+            with_match, scores = own, np.zeros((self._further.width,) * 2)
+        else:
+            with_match = own.copy()
+            with_match[movers.rows], scores = movers.for_further(leverages)
         return self._further.bias(self._matches, own=own, with_match=with_match, scores=scores)
 
     def fitted_exactly(self, leverages: np.ndarray) -> int:

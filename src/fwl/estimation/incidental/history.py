@@ -20,6 +20,7 @@ from fwl.estimation.incidental.lagged_outcomes import (
 )
 from fwl.estimation.likelihood.newton import Maximum
 from fwl.estimation.likelihood.problem import Problem
+from fwl.estimation.rows import values_in_rows
 from fwl.formula.spec import Absorbed, Key
 from fwl.sample.lags import PanelIndex
 from fwl.sample.partition import SamplePartition
@@ -109,7 +110,7 @@ def earlier_scores(maximum: Maximum, history: History) -> Held:
     def scores_of(partition: SamplePartition) -> np.ndarray:
         if not partition.size:
             return np.zeros(0)
-        y = problem.outcome.at(partition, np.arange(partition.size))
+        y = values_in_rows(problem.outcome, partition)
         scores = problem.family.derivatives(y, index.rows(partition)).score
         return scores if partition.weights is None else scores * partition.weights
 

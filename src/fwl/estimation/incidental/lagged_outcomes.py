@@ -12,6 +12,7 @@ from fwl.data.needs import Role
 from fwl.errors import FwlError
 from fwl.estimation.likelihood.blocks import in_block, over_blocks
 from fwl.estimation.likelihood.problem import Problem
+from fwl.estimation.rows import values_in_rows
 from fwl.formula.spec import Absorbed, Key
 from fwl.sample.partition import BlockRange, SamplePartition
 from fwl.sample.periods import period_ranks
@@ -116,8 +117,9 @@ def outcomes_before(
     columns = [(problem.outcome, 1.0), *((problem.regressors[one.position], one.high) for one in dummies)]
 
     def highs(partition: SamplePartition) -> np.ndarray:
-        rows = np.arange(partition.size)
-        return np.column_stack([(one.at(partition, rows) if len(rows) else rows) == high for one, high in columns])
+        if not partition.size:
+            return np.zeros((0, len(columns)), bool)
+        return np.column_stack([values_in_rows(one, partition) == high for one, high in columns])
 
     order, codes = in_time_order(sample, unit, time)
     table = np.concatenate(sample.map(highs, problem.variables))[order]

@@ -71,7 +71,8 @@ class Timeline:
             by_time = sorted_rows(periods, tally(periods, self._period_count).sizes.astype(np.int64))
             self.order = by_time.take(sorted_rows(grouped.groups(partition).take(by_time), grouped.sizes))
             self.periods = periods.take(self.order)
-            for repeat in self._out_of_order()[:1]:
+            if len(repeats := self._out_of_order()):
+                repeat = repeats[0]
                 when = times.names()[codes[self.order[repeat]]]
                 where = f"for {grouped.group_name(int(self.groups[repeat]))}" if grouped.model.by else "in the data"
                 advice = "For a panel, by= must name the unit, such as the stock. If it does, remove the duplicates"
