@@ -9,13 +9,14 @@ from fractions import Fraction
 import numpy as np
 
 from fwl.data.numbers import doubles
-from fwl.data.raw import Raw, decoded, kind_of, shared_values, to_arrow, to_raw
-from fwl.data.read import parse_times
+from fwl.data.raw import Raw, kind_of, shared_values, to_arrow
 from fwl.errors import FwlError
+from fwl.sample.spelt_dates import first_days, spelt_calendar
+from fwl.sample.time_values import time_values
 
 DAY_SECONDS = 86_400
 # Whole numbers are read as dates only within these years.
-_FIRST_YEAR, _LAST_YEAR = 1600, 2400
+_YEARS = range(1600, 2401)
 
 
 class SpanUnit(Enum):
@@ -58,10 +59,7 @@ class Clock:
 
 def read_clock(times: Raw, span: Span, name: str, dayfirst: bool | None) -> Clock:
     """The clock of the column `name`, whose distinct times are given in order."""
-    if kind_of(times) == "category":
-        times = decoded(to_arrow(times))
-    if kind_of(times) == "text":
-        times = to_raw(parse_times(to_arrow(times).combine_chunks(), name, dayfirst), name)
+    times = time_values(times, name, dayfirst)
     if kind_of(times) == "number":
         numbers = times if isinstance(times, np.ndarray) and times.dtype.kind == "i" else doubles(times)
         dates = _spelt_dates(numbers)
@@ -111,28 +109,14 @@ def _dates(times: Raw, span: Span, name: str) -> np.ndarray:
 
 def _spelt_dates(numbers: np.ndarray) -> np.ndarray | None:
     """Numbers as dates, if all of them spell one as 2024, 202401 or 20240131 does."""
-    if (numbers != np.trunc(numbers)).any():
+    if (numbers != np.trunc(numbers)).any() or np.abs(numbers).max() >= 2**62:
         return None
-
-    def are_years_times(factor: int) -> bool:
-        return bool(_FIRST_YEAR * factor <= numbers[0] and numbers[-1] < (_LAST_YEAR + 1) * factor)
-
-    if are_years_times(1):
-        return np.datetime64("0000", "Y") + numbers.astype(np.int64)
-    if are_years_times(100):
-        return _spelt_months(numbers.astype(np.int64))
-    if not are_years_times(10_000):
+    whole = numbers.astype(np.int64)
+    calendar = spelt_calendar(whole, _YEARS)
+    if calendar is None or calendar == "quarter":  # 20241 may as well count days
         return None
-    spelt_months, days = np.divmod(numbers.astype(np.int64), 100)
-    months = _spelt_months(spelt_months)
-    if months is None:
-        return None
-    dates = months.astype("datetime64[D]") + (days - 1)
+    dates = first_days(whole, calendar)
+    if calendar == "year":
+        return dates.astype("datetime64[Y]")
+    months = first_days(whole // 100, "month") if calendar == "day" else dates
     return dates if (dates.astype("datetime64[M]") == months).all() else None
-
-
-def _spelt_months(numbers: np.ndarray) -> np.ndarray | None:
-    years, months = np.divmod(numbers, 100)
-    if months.min() < 1 or months.max() > 12:
-        return None
-    return np.datetime64("0000-01") + (12 * years + months - 1)

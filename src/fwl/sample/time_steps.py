@@ -13,6 +13,7 @@ from fwl.checks import described
 from fwl.data.numbers import NumericView
 from fwl.data.raw import Raw, kind_of, shared_values, to_arrow
 from fwl.errors import FwlError
+from fwl.sample.spelt_dates import first_days, spelt_calendar
 
 NUMBER = "number"
 OBSERVED = "observed"
@@ -89,14 +90,14 @@ class Step:
     def count(self, times: Times) -> tuple[np.ndarray, int]:
         """Each time as a whole number, and how much of that one period is."""
         if self.calendar == OBSERVED:
-            is_alike = self.known is not None and (self.known.dtype.kind == "M") == times.are_dates
-            every = np.union1d(self.known, times.values) if is_alike and self.known is not None else times.values
+            every = times.values
+            if self.known is not None and (self.known.dtype.kind == "M") == times.are_dates:
+                every = np.union1d(self.known, every)
             return every.searchsorted(times.values), 1
         if self.calendar == NUMBER:
             return _counted_numbers(times, self.size)
-        return _on_calendar(times if times.are_dates else _as_dates(times, self.calendar), self.calendar), int(
-            self.size
-        )
+        dates = times if times.are_dates else _as_dates(times, self.calendar)
+        return _on_calendar(dates, self.calendar), int(self.size)
 
 
 def parse_step(step: Any) -> Step | None:
@@ -199,27 +200,13 @@ def _as_dates(times: Times, calendar: str) -> Times:
             f"time_step='{calendar}' needs dates, or numbers that spell them as 20241, 202401 and 20240131 do, but "
             f"'{times.name}' has {times.text(0)}. If it counts periods, pass a number, as in time_step=1."
         )
-    years, months, days = _parts(times.values, spelt)
-    dates = (12 * (years - 1970) + months - 1).view("M8[M]").astype("M8[D]") + (days - 1)
+    dates = first_days(times.values, spelt)
     return Times(times.name, dates, dates)
 
 
-def _parts(numbers: np.ndarray, calendar: str) -> tuple[Any, Any, Any]:
-    """The years, months and days that numbers would spell, if they went down to a calendar's unit."""
-    if calendar == "day":
-        return numbers // 10_000, numbers // 100 % 100, numbers % 100
-    if calendar == "quarter":
-        return numbers // 10, 3 * (numbers % 10) - 2, 1
-    return (numbers // 100, numbers % 100, 1) if calendar == "month" else (numbers, 1, 1)
-
-
 def _spelt_calendar(times: Times) -> str | None:
-    """The unit down to which all the numbers spell dates; None if they do not."""
-    for calendar in ("year", "quarter", "month", "day") if times.values.dtype.kind == "i" else ():
-        parts = zip(_parts(times.values, calendar), (_YEARS, range(1, 13), range(1, 32)), strict=True)
-        if all(np.min(part) in allowed and np.max(part) in allowed for part, allowed in parts):
-            return calendar
-    return None
+    """The unit down to which all the times are numbers that spell dates; None if they are not."""
+    return spelt_calendar(times.values, _YEARS) if times.values.dtype.kind == "i" else None
 
 
 def _turns_the_year(times: Times, calendar: str) -> bool:
@@ -230,8 +217,9 @@ def _turns_the_year(times: Times, calendar: str) -> bool:
 
 def _uneven(times: Times) -> FwlError:
     """The refusal of unevenly spaced times, with the step that they most likely have."""
-    spelt = None if times.are_dates else _spelt_calendar(times)
-    dates = times if times.are_dates else _as_dates(times, spelt) if spelt and spelt != "year" else None
+    dates, spelt = times if times.are_dates else None, _spelt_calendar(times)
+    if spelt is not None and spelt != "year":
+        dates = _as_dates(times, spelt)
     if dates is None:
         gaps, likely = np.diff(times.values), f"{np.diff(times.values).min():.15g}"
     else:
