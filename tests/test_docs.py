@@ -16,6 +16,7 @@ from fwl.cli import main
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^(<!-- no-run -->\n+)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FENCED = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
 ]
@@ -139,3 +140,20 @@ def test_code_runs_and_gives_the_figures(page, tmp_path, monkeypatch, capsys):
         check_asset_pricing(namespace)
     if page.name == "howto-paper.md":
         check_commands(text, namespace, capsys)
+
+
+def anchors_of(page):
+    """The anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    broken = []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")):
+        for link in re.findall(r"\]\((?!https://)([^) ]+)\)", FENCED.sub("", page.read_text("utf-8"))):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {link}")
+    assert not broken, "\n".join(broken)
