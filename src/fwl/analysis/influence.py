@@ -19,6 +19,7 @@ from fwl.estimation.wild import wild_cases
 from fwl.inference.covariance.leave_out import Changes, changes_without
 from fwl.models.regress import Regression
 from fwl.projection.sweep import rows_of
+from fwl.sample.sample import needs_memory
 from fwl.threads import single_blas
 
 # From this many rows on, groups are downdated by a compiled kernel.
@@ -35,7 +36,7 @@ class LeaveOneOut:
         self.regression, self.column = regression, regressor_of(regression, term)
         if sample.streamed:
             raise TooLarge(
-                f"Influence needs all rows in memory, but this data is streamed. {sample.source.how_to_load}. "
+                f"{needs_memory('Influence', sample.source)}. "
                 "Each group's partial leverage does stream: it is the effective share in implied_weights."
             )
         self.term = regression.design.columns[self.column].name

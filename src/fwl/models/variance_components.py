@@ -27,7 +27,7 @@ from fwl.projection.sweep import rows_of
 from fwl.sample.build import on_rows_of
 from fwl.sample.cells import cells_of
 from fwl.sample.connected import LEAVE_OUT, connected_part, is_leave_out_set, linked_pair
-from fwl.sample.sample import Sample
+from fwl.sample.sample import Sample, needs_memory
 from fwl.threads import single_blas
 
 DEFAULT_DRAWS = 200
@@ -131,9 +131,7 @@ def _refuse_other_models(regression: Regression) -> None:
     if regression.spec.instruments:
         raise FwlError("The leave-out correction is for least squares. Fit the model without instruments.")
     if sample.streamed:
-        raise FwlError(
-            f"variance_components needs all rows in memory, but this data is streamed. {sample.source.how_to_load}."
-        )
+        raise FwlError(f"{needs_memory('variance_components', sample.source)}.")
 
 
 def _worker_and_firm(regression: Regression, options: ComponentOptions) -> tuple[Absorbed, Absorbed]:

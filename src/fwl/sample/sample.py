@@ -46,11 +46,16 @@ def _positive_totals(counts: Iterable[Mapping[T, int]]) -> dict[T, int]:
     return totals
 
 
+def needs_memory(purpose: str, source: Source) -> str:
+    """Why `purpose` cannot be done on a streamed source, and how to load it, without a last full stop."""
+    return f"{purpose} needs all rows in memory, but this data is streamed. {source.how_to_load}"
+
+
 def require_memory(source: Source, purpose: str) -> None:
     """Refuse streamed data. `purpose` names what cannot be done on it."""
     if not isinstance(source, MemorySource):
         raise FwlError(
-            f"{purpose} needs all rows in memory, but this data is streamed. {source.how_to_load}. "
+            f"{needs_memory(purpose, source)}. "
             "The covariances that stream are iid, hc0, hc1, cr0, cr1 and Driscoll-Kraay."
         )
 

@@ -28,7 +28,7 @@ from fwl.models.double_ml.linear import linear_residuals
 from fwl.models.double_ml.repeats import median_of
 from fwl.models.model_sample import SampleOptions, model_sample
 from fwl.models.regress import Regression, blas_for, finished
-from fwl.sample.sample import Sample
+from fwl.sample.sample import Sample, needs_memory
 
 MOST_REPEATS = 1000
 # A term is a function of the controls if its learner leaves less than this share of its variation.
@@ -162,8 +162,8 @@ def _refuse_streamed(sample: Sample, learners: Sequence[Learner]) -> None:
     estimators = [learner for learner in learners if not isinstance(learner, str)]
     if estimators and sample.streamed:
         raise FwlError(
-            f"{learner_name(estimators[0])} needs all rows in memory, but this data is streamed. "
-            f"{sample.source.how_to_load}, or use learner='lasso' or 'ridge', which stream."
+            f"{needs_memory(learner_name(estimators[0]), sample.source)}, "
+            "or use learner='lasso' or 'ridge', which stream."
         )
 
 

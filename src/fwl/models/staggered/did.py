@@ -28,6 +28,7 @@ from fwl.models.staggered.comparison import Averages, Comparison
 from fwl.models.staggered.methods import SWITCHED_OFF, compare, imputation, sun_abraham
 from fwl.models.staggered.panel import StaggeredPanel
 from fwl.models.staggered.study import Study, parse_study
+from fwl.sample.sample import needs_memory
 from fwl.sample.time_steps import Step, parse_step
 from fwl.threads import single_blas
 
@@ -142,7 +143,7 @@ def _in_memory(study: Study, spec: Spec, data: Any, estimator: Clustered, option
     read = replace(rules, terms=(*rules.terms, *filter(None, [study.cohort])))
     source = open_source(data, read.needs)
     if not isinstance(source, MemorySource):
-        raise FwlError(f"did needs all rows in memory, but this data is streamed. {source.how_to_load}.")
+        raise FwlError(f"{needs_memory('did', source)}.")
     return source
 
 

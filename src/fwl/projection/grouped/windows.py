@@ -26,7 +26,7 @@ from fwl.projection.grouped.window_bounds import WindowRule as WindowRule
 from fwl.projection.grouped.window_fits import WindowBlock, WindowFits, fit_windows
 from fwl.projection.precision import stored_names
 from fwl.sample.partition import SamplePartition
-from fwl.sample.sample import Sample
+from fwl.sample.sample import Sample, needs_memory
 from fwl.threads import map_threads
 
 # The values in the rows of the groups that one thread takes at a time.
@@ -62,9 +62,7 @@ class Windows:
                     f"'{variable.name}' reads a later period, so {argument} cannot use it. Lag the other variables."
                 )
         if sample.streamed:
-            raise FwlError(
-                f"{argument} needs all rows in memory, but this data is streamed. {sample.source.how_to_load}."
-            )
+            raise FwlError(f"{needs_memory(argument, sample.source)}.")
         if isinstance(rule.length, int):
             parameters = len(self.grouped.controls) + self.grouped.model.constant
             if rule.min_size > rule.length:
