@@ -21,7 +21,7 @@ from fwl.present.formats import records_of
 from fwl.present.plots import bias as bias_plots
 from fwl.present.plots import scatter
 from fwl.present.plots.binned import draw_binned
-from fwl.present.plots.canvas import figure_of, new_figure, panel
+from fwl.present.plots.canvas import axes_or_new, figure_of, new_figure
 from fwl.present.sections import Section
 from fwl.present.summary import Summary
 
@@ -89,7 +89,7 @@ class Partial(Analysis, PartialRegression):
             room = f"{_MOST_PANELS} fit in one figure" if ax is None else "ax= holds one"
             raise FwlError(f"This block has {count} terms to plot, and {room}. Call partial() on fewer.")
         if count == 1:
-            axes = [panel(ax)]
+            axes = [axes_or_new(ax)]
         else:
             across = min(count, 2 if count == 4 else 3)
             down = -(-count // across)
@@ -123,7 +123,7 @@ class Binscatter(Analysis, BinnedOutcome):
     def plot(self, ax: Axes | None = None, *, intervals: bool = True, line: bool = True) -> Figure:
         """The dots, with their `intervals` and the fit's own `line` or curve."""
         intervals, line = flag(intervals, "intervals"), flag(line, "line")
-        ax = panel(ax)
+        ax = axes_or_new(ax)
         draw_binned(ax, self, intervals=intervals, line=line)
         return figure_of(ax)
 
@@ -225,7 +225,7 @@ class OmittedBias(Analysis, Omission):
 
     def plot(self, ax: Axes | None = None, *, level: float = 0.95) -> Figure:
         """A waterfall from the long coefficient to the short one, with a step for each share."""
-        ax = panel(ax, height=bias_plots.waterfall_height(self))
+        ax = axes_or_new(ax, height=bias_plots.waterfall_height(self))
         bias_plots.draw_waterfall(ax, self, level)
         return figure_of(ax)
 
@@ -247,6 +247,6 @@ class Sensitivity(Analysis, Confounding):
 
     def plot(self, ax: Axes | None = None, *, of: str = "estimate") -> Figure:
         """Contours of the adjusted `"estimate"` or `"t"` statistic, with the benchmarks marked."""
-        ax = panel(ax, height=4.8)
+        ax = axes_or_new(ax, height=4.8)
         bias_plots.draw_contours(ax, self, of)
         return figure_of(ax)

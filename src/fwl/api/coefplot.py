@@ -9,7 +9,7 @@ from fwl.api.coefficients import CoefficientResult, Results, named_results
 from fwl.api.fits import Fits
 from fwl.checks import described, flag, whole_number
 from fwl.errors import FwlError
-from fwl.present.plots.canvas import figure_of, panel
+from fwl.present.plots.canvas import axes_or_new, figure_of
 from fwl.present.plots.coefficients import draw_coefficients, figure_size
 from fwl.present.plotted import PlotSource, PointSeries, plotted_series
 from fwl.present.term_names import Choice, Labeller
@@ -54,7 +54,7 @@ def coefplot(
     labeller = Labeller.of(labels)
     series = _series(results, terms, drop, level, simultaneous, seed)
     outcomes = {result._table_column().outcome for _, result in results}
-    ax = panel(ax, *figure_size(series))
+    ax = axes_or_new(ax, *figure_size(series))
     draw_coefficients(ax, series, labeller, outcomes, level)
     return figure_of(ax)
 

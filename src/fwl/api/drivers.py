@@ -17,7 +17,7 @@ from fwl.errors import FwlError
 from fwl.present import drivers as words
 from fwl.present.formats import plain_label, records_of
 from fwl.present.plots import drivers as plots
-from fwl.present.plots.canvas import figure_of, panel
+from fwl.present.plots.canvas import axes_or_new, figure_of
 from fwl.present.sections import Section
 
 if TYPE_CHECKING:
@@ -80,11 +80,11 @@ class ImpliedWeights(Analysis, TreatedWeights):
         with self.sample.checked():
             if by is not None:
                 shares = group_shares(self, by, bins)
-                ax = panel(ax, height=plots.shares_height(shares))
+                ax = axes_or_new(ax, height=plots.shares_height(shares))
                 plots.draw_shares(ax, self.term, shares)
             else:
                 _refuse_bins(bins)
-                ax = panel(ax, height=plots.WEIGHTS_HEIGHT)
+                ax = axes_or_new(ax, height=plots.WEIGHTS_HEIGHT)
                 plots.draw_weights(ax, self)
         return figure_of(ax)
 
@@ -124,7 +124,7 @@ class Influence(Analysis, LeaveOneOut):
         Up to 20 get a line each. More are drawn against their partial leverage, and the `mark` strongest are named.
         """
         mark = whole_number(mark, "mark", least=0)
-        ax = panel(ax, height=plots.influence_height(self))
+        ax = axes_or_new(ax, height=plots.influence_height(self))
         plots.draw_influence(ax, self, level, mark)
         return figure_of(ax)
 

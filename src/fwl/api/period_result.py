@@ -77,7 +77,7 @@ class PeriodResult(CoefficientResult):
         return as_dict(self._record, level)
 
     def _plot(self, terms: str | Iterable[str], ax: Axes | None, *, of_returns: bool) -> Figure:
-        from fwl.present.plots.canvas import figure_of, panel
+        from fwl.present.plots.canvas import axes_or_new, figure_of
         from fwl.present.plots.cumulative import MOST_LINES, draw_cumulative
 
         known = self._record.periods.terms
@@ -87,6 +87,6 @@ class PeriodResult(CoefficientResult):
                 raise unknown("reported term", term, known)
         if not 0 < len(terms) <= MOST_LINES:
             raise FwlError(f"One plot holds from 1 to {MOST_LINES} terms, not {len(terms)}.")
-        ax = panel(ax, 8.0)
+        ax = axes_or_new(ax, 8.0)
         draw_cumulative(ax, self._record, terms, of_returns=of_returns)
         return figure_of(ax)

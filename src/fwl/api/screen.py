@@ -136,7 +136,7 @@ def plot_decay(
     """
     import pandas as pd
 
-    from fwl.present.plots.canvas import figure_of, panel
+    from fwl.present.plots.canvas import axes_or_new, figure_of
     from fwl.present.plots.decay import MEASURES, decay_of, draw_decay
 
     if not isinstance(table, pd.DataFrame):
@@ -150,6 +150,6 @@ def plot_decay(
         signals=None if signals is None else name_list(signals, "signals"),
         horizons=horizons_by_outcome(horizon, list(dict.fromkeys(columns["outcome"]))),
     )
-    ax = panel(ax, width=8.0)
+    ax = axes_or_new(ax, width=8.0)
     draw_decay(ax, decay)
     return figure_of(ax)

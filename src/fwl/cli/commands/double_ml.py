@@ -7,6 +7,7 @@ from typing import Annotated
 from fwl.cli.options import Force, Format, FormatOption, Formula, Input, Level, ModelOptions, Output, text_option
 from fwl.cli.output import PrintedTable, show
 from fwl.cli.parameters import Option
+from fwl.cli.pictures import check_plot
 
 
 def command(
@@ -41,12 +42,10 @@ def command(
     import fwl
     from fwl.data.write import check_table_paths, write_beside
     from fwl.present.formats import columns_of
+    from fwl.present.plots.canvas import new_figure, save_picture
 
     check_table_paths(output, force=force)
-    if plot is not None:
-        from fwl.present.plots.canvas import check_picture, new_figure, save_picture
-
-        check_picture(plot, force)
+    check_plot(plot, force=force)
     given = folds or ["5"]
     fit = fwl.double_ml(
         formula,

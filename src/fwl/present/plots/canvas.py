@@ -38,7 +38,7 @@ def new_figure(width: float, height: float, managed: bool = True) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
-def panel(ax: Axes | None, width: float = 6.4, height: float = 4.4) -> Axes:
+def axes_or_new(ax: Axes | None, width: float = 6.4, height: float = 4.4) -> Axes:
     """The caller's axes, or those of a new figure."""
     return new_figure(width, height).add_subplot() if ax is None else ax
 

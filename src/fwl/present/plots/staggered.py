@@ -10,7 +10,7 @@ from fwl.models.staggered.bacon import KINDS, BaconParts
 from fwl.models.staggered.did import StaggeredEffect
 from fwl.models.staggered.events import EffectPath
 from fwl.present.formats import format_value
-from fwl.present.plots.canvas import BLUE, GRID, INK, MUTED, ORANGE, SLATE, dress, literal, panel, set_title
+from fwl.present.plots.canvas import BLUE, GRID, INK, MUTED, ORANGE, SLATE, axes_or_new, dress, literal, set_title
 from fwl.present.plots.coefficients import draw_coefficients
 from fwl.present.plotted import PlotSource, plotted_series
 from fwl.present.staggered import METHOD_NAMES
@@ -25,7 +25,7 @@ def axes_for(ax: Axes | None) -> Axes:
     """The caller's axes, or those of a new figure."""
     if not isinstance(ax, Axes | None):
         raise FwlError(f"This plot takes no terms: its first argument is matplotlib's Axes, not {described(ax)}.")
-    return panel(ax, *INCHES)
+    return axes_or_new(ax, *INCHES)
 
 
 def draw_event_study(
