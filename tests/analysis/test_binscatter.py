@@ -125,7 +125,7 @@ def test_frequency_weights_repeat_rows(data):
 
 @pytest.mark.parametrize("kind", ["folder", "duckdb", "dask"])
 def test_streamed_quantiles_are_exact(data, kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("fwl.analysis.bin_cuts._SKETCH_VALUES", 16)
+    monkeypatch.setattr("fwl.analysis.binned.cuts._SKETCH_VALUES", 16)
     data["x"] = data.x.mask(data.cl2 < 3, 0.0).mask(data.cl2 == 14)
     whole = fwl.regress("y ~ x + I(x**2) + x:z + z | a", data, cluster="cl2")
     streamed = fwl.regress(whole.formula, sources.build(kind, data, tmp_path, monkeypatch), cluster="cl2")

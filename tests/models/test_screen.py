@@ -11,7 +11,7 @@ from statsmodels.stats.multitest import multipletests
 import fwl
 from fwl.inference.covariance.long_run import LongRun
 from fwl.models.panel import parse_partialling
-from fwl.models.screen_errors import choose_errors
+from fwl.models.screen.errors import choose_errors
 
 TIDY = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
 COVARIANCES = [

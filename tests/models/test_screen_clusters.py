@@ -9,8 +9,8 @@ import sources
 
 import fwl
 from fwl.inference.covariance import cancelling
-from fwl.models import screen_clusters
-from fwl.models.pooled_slope import Pooler
+from fwl.models.screen import clusters as screen_clusters
+from fwl.models.screen.pooled_slope import Pooler
 
 pytestmark = pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
 TWO_WAYS = ["date", "stock"]

@@ -130,7 +130,7 @@ def test_sets_of_signals_blocks_and_threads_do_not_matter(transform, small_block
     names = [*SIGNALS, "country", *frame.filter(regex="^t")]
     model = MODELS["effect"][0] | {"by": "date", "transform": transform}
     expected = fwl.screen_periods(frame, "y", names, **model)
-    monkeypatch.setattr("fwl.models.screen_ranks._HELD_VALUES", 1)
+    monkeypatch.setattr("fwl.models.screen.ranks._HELD_VALUES", 1)
     pd.testing.assert_frame_equal(fwl.screen_periods(frame, "y", names, **model), expected, rtol=1e-9)
     small_blocks()
     pd.testing.assert_frame_equal(fwl.screen_periods(frame, "y", names, threads=3, **model), expected, rtol=1e-9)
@@ -138,7 +138,7 @@ def test_sets_of_signals_blocks_and_threads_do_not_matter(transform, small_block
 
 def test_too_many_rows_to_gather_cost_only_the_rank_ic(tmp_path, monkeypatch):
     frame = with_ties(6)
-    monkeypatch.setattr("fwl.models.screen_ranks._MOST_GATHERED_ROWS", 100)
+    monkeypatch.setattr("fwl.models.screen.ranks._MOST_GATHERED_ROWS", 100)
     expected = fwl.screen(frame, "y", "s1", by="date")
     with pytest.warns(fwl.FwlWarning, match="rank_ic is NaN.*Sort the data"):
         table = fwl.screen(sources.build("parquet", frame, tmp_path, monkeypatch), "y", "s1", by="date")

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from fwl.analysis.binscatter import BinnedOutcome
+from fwl.analysis.binned.outcome import BinnedOutcome
 from fwl.analysis.nested import NestedF
 from fwl.analysis.omitted import Omission
 from fwl.analysis.partial import PartialRegression

@@ -9,10 +9,10 @@ from fwl.checks import described, name_list, one_of
 from fwl.errors import FwlError
 from fwl.inference.covariance.named import Cluster, Vcov
 from fwl.models.panel import parse_partialling
-from fwl.models.screen import screen_signals
-from fwl.models.screen_errors import Horizons, errors_by_outcome, horizons_by_outcome
-from fwl.models.screen_panels import ScreenSpec
-from fwl.models.screen_periods import screen_by_period
+from fwl.models.screen.errors import Horizons, errors_by_outcome, horizons_by_outcome
+from fwl.models.screen.fit import screen_signals
+from fwl.models.screen.panels import ScreenSpec
+from fwl.models.screen.periods import screen_by_period
 from fwl.sample.row_filter import Where
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from fwl.checks import flag
 
 if TYPE_CHECKING:
-    from fwl.analysis.bin_cuts import Bins
+    from fwl.analysis.binned.cuts import Bins
     from fwl.analysis.names import Names
     from fwl.analysis.sensitivity import Benchmarks, Multiples
     from fwl.api.analyses import Binscatter, Explanation, NestedTest, OmittedBias, Partial, Sensitivity

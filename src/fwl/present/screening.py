@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fwl.inference.multiple_testing import METHODS
-from fwl.models.screen import Screening
+from fwl.models.screen.fit import Screening
 from fwl.projection.grouped.status import Status
 
 _HEADINGS = {

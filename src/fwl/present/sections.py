@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from fwl.analysis.binscatter import BinnedOutcome
+from fwl.analysis.binned.outcome import BinnedOutcome
 from fwl.analysis.nested import NestedF
 from fwl.analysis.omitted import Omission
 from fwl.analysis.partial import PartialRegression

@@ -75,10 +75,10 @@ def command(
     The table is sorted by p-value. CSV, JSON and -o hold every column, with the signals in the order given.
     """
     from fwl.data.frames import build_frame
-    from fwl.models.screen import screen_signals
-    from fwl.models.screen_errors import errors_by_outcome
-    from fwl.models.screen_panels import ScreenSpec
-    from fwl.models.screen_periods import PeriodTable
+    from fwl.models.screen.errors import errors_by_outcome
+    from fwl.models.screen.fit import screen_signals
+    from fwl.models.screen.panels import ScreenSpec
+    from fwl.models.screen.periods import PeriodTable
     from fwl.present.formats import records_of
     from fwl.present.screening import digest
 

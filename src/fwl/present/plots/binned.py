@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.analysis.binscatter import BinnedOutcome
+from fwl.analysis.binned.outcome import BinnedOutcome
 from fwl.present.plots.canvas import BLUE, GRID, MUTED, SLATE, dress, literal
 
 if TYPE_CHECKING:

@@ -18,8 +18,8 @@ from fwl.formula.terms import listed_lags
 from fwl.formula.variable import Lag, column
 from fwl.kernels.group_solve import Moments
 from fwl.models.panel import build_panel_sample, open_panel
-from fwl.models.screen_clusters import SignalScores
-from fwl.models.screen_ranks import RankCorrelator, can_rank, columns_at_once
+from fwl.models.screen.clusters import SignalScores
+from fwl.models.screen.ranks import RankCorrelator, can_rank, columns_at_once
 from fwl.models.signal_transform import parse_transform, transform_signals
 from fwl.projection.grouped.design import GroupedDesign, build_grouped_design
 from fwl.projection.grouped.engine import project

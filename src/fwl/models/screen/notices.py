@@ -9,7 +9,7 @@ import numpy as np
 
 from fwl.errors import listing, warn
 from fwl.inference.table import CoefficientTable
-from fwl.models.screen_panels import OutcomePanel
+from fwl.models.screen.panels import OutcomePanel
 from fwl.sample.scan import EXCLUDED, MISSING, UNDECIDED
 
 # A loss of more than this share of an outcome's rows is worth a warning.

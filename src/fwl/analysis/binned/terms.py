@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from fwl.analysis.bin_functions import computed_from
+from fwl.analysis.binned.functions import computed_from
 from fwl.checks import described
 from fwl.columns.column import Column, Product
 from fwl.errors import FwlError, unknown

@@ -12,8 +12,8 @@ from fwl.data.ids import label_order, locate
 from fwl.data.raw import Raw, decoded, take, to_arrow
 from fwl.errors import FwlError, warn
 from fwl.models.panel import build_panel_sample
-from fwl.models.screen_notices import lost_rows, warn_of_lost_rows
-from fwl.models.screen_panels import (
+from fwl.models.screen.notices import lost_rows, warn_of_lost_rows
+from fwl.models.screen.panels import (
     OutcomePanel,
     ProjectedSignal,
     ScreenSpec,
@@ -21,7 +21,7 @@ from fwl.models.screen_panels import (
     project_signals,
     slopes_of,
 )
-from fwl.models.screen_ranks import correlations_of
+from fwl.models.screen.ranks import correlations_of
 from fwl.projection.grouped.status import STATUS_BY_CODE, Status, status_codes
 from fwl.sample.labels import period_type_of
 from fwl.sample.partition import Levels

@@ -19,8 +19,8 @@ from fwl.inference.covariance.estimator import Covariance, Iid, iid_covariance
 from fwl.inference.covariance.reliable import covariance_of
 from fwl.inference.covariance.serial import DriscollKraay, bartlett
 from fwl.kernels.group_solve import Moments
-from fwl.models.screen_clusters import ScreenClusters, SignalScores
-from fwl.models.screen_errors import ScreenErrors
+from fwl.models.screen.clusters import ScreenClusters, SignalScores
+from fwl.models.screen.errors import ScreenErrors
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.projection.grouped.engine import project
 from fwl.projection.grouped.signal import Signal

@@ -15,11 +15,10 @@ from fwl.inference.distributions import check_share
 from fwl.inference.multiple_testing import adjusted, adjustment
 from fwl.inference.table import CoefficientTable
 from fwl.kernels.group_solve import Moments
-from fwl.models.pooled_slope import Pooler, Slope
-from fwl.models.screen_clusters import ScreenClusters, screen_clusters
-from fwl.models.screen_errors import ScreenErrors, label_errors
-from fwl.models.screen_notices import LostRows, lost_rows, opposite_signs, warn_of_lost_rows, warn_of_opposite_signs
-from fwl.models.screen_panels import (
+from fwl.models.screen.clusters import ScreenClusters, screen_clusters
+from fwl.models.screen.errors import ScreenErrors, label_errors
+from fwl.models.screen.notices import LostRows, lost_rows, opposite_signs, warn_of_lost_rows, warn_of_opposite_signs
+from fwl.models.screen.panels import (
     OutcomePanel,
     ProjectedSignal,
     ScreenSpec,
@@ -27,8 +26,9 @@ from fwl.models.screen_panels import (
     project_signals,
     slopes_of,
 )
-from fwl.models.screen_periods import PeriodTable
-from fwl.models.screen_ranks import correlations_of
+from fwl.models.screen.periods import PeriodTable
+from fwl.models.screen.pooled_slope import Pooler, Slope
+from fwl.models.screen.ranks import correlations_of
 from fwl.projection.grouped.engine import uses_sums
 from fwl.projection.grouped.status import Status, overall_status
 from fwl.sample.periods import group_periods

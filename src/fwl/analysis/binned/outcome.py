@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from fwl.analysis.bin_columns import Binning, BinSums, Moderated, sums_by_bin
-from fwl.analysis.bin_cuts import Bins, cuts_of
-from fwl.analysis.bin_heights import Anchor, free_directions, heaviest_linked, height_covariance, is_identified
-from fwl.analysis.bin_terms import CurveColumn, binned_variable, split_regressors
+from fwl.analysis.binned.columns import Binning, BinSums, Moderated, sums_by_bin
+from fwl.analysis.binned.cuts import Bins, cuts_of
+from fwl.analysis.binned.heights import Anchor, free_directions, heaviest_linked, height_covariance, is_identified
+from fwl.analysis.binned.terms import CurveColumn, binned_variable, split_regressors
 from fwl.analysis.names import require_least_squares
 from fwl.columns.column import Column, Product
 from fwl.errors import NotEstimable, listing, warn

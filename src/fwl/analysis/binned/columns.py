@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fwl.analysis.bin_cuts import finite_values
+from fwl.analysis.binned.cuts import finite_values
 from fwl.columns.column import Column, Indicator, variables_of
 from fwl.data.needs import Role
 from fwl.formula.variable import Variable

@@ -10,7 +10,7 @@ import numpy as np
 
 from fwl.errors import warn
 from fwl.kernels.group_solve import Moments
-from fwl.models.pooled_slope import where_present
+from fwl.models.screen.pooled_slope import where_present
 from fwl.models.signal_transform import transform_signals
 from fwl.projection.grouped.design import GroupedDesign, build_grouped_design
 from fwl.projection.grouped.engine import project

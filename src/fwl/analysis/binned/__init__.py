@@ -1,0 +1,1 @@
+"""The binned scatter plot. `outcome.py` has the steps."""

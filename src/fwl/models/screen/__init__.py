@@ -1,0 +1,1 @@
+"""Many signals, each tested on its own. `fit.py` has the steps."""
