@@ -29,9 +29,7 @@ _OVER_TEXT, _OVER_MARKER = 100.0, 1.0
 _OVER_LINE, _THINNEST_LINE = 7.0, 1.2
 
 
-def place_labels(
-    ax: Axes, x: Iterable[float], y: Iterable[float], texts: Iterable[str], *, fontsize: float = 8.5
-) -> list[Annotation]:
+def place_labels(ax: Axes, x: Iterable[float], y: Iterable[float], texts: Iterable[str]) -> list[Annotation]:
     """Name some points, given in data coordinates. Earlier ones get the better places.
 
     The labels also keep clear of the axes' other texts, legend and thick lines. Their places are chosen whenever the
@@ -48,7 +46,7 @@ def place_labels(
             ha="center",
             va="center",
             color=INK,
-            fontsize=fontsize,
+            fontsize=8.5,
             zorder=6,
         )
         label.set_in_layout(False)
