@@ -178,7 +178,7 @@ def test_a_wild_value_beside_terms_of_small_variance():
     """Such variances are checked on outcomes of noise, which are refitted too."""
     data = draw().iloc[:48].assign(g=np.arange(48) % 6)
     data.loc[data.g > 0, ["y", "z"]] /= 100
-    data.loc[0, "z"] = 1e12
+    data.loc[1, "z"] = 1e12
     model = {"formula": "y ~ 0 + C(g)", "controls": "z"}
     means = np.array([fwl.regress(data=data.drop(row), **model).coef() for row in data.index])
     fit = fwl.regress(data=data, vcov="hc3", **model)
