@@ -118,6 +118,16 @@ def test_two_large_effects(no_refits, compiled):
     check(fwl.regress("y ~ x | worker + firm", data).influence("x", "lot"), expected)
 
 
+def test_many_groups_in_every_level_of_three_effects(no_refits, compiled):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers(0, [160, 70, 60, 19], (4000, 4)), columns=["a", "b", "c", "lot"])
+    data["x"], data["z"], data["y"], data["w"] = rng.uniform(1, 3, (4, 4000))
+    model = {"formula": "y ~ x + z | a + b + c", "weights": "w"}
+    compiled()
+    expected = {g: fwl.regress(data=data[data.lot != g], **model).coef()["x"] for g in range(19)}
+    check(fwl.regress(data=data, **model).influence("x", "lot"), expected)
+
+
 def test_two_labour_markets_with_one_link(no_refits, compiled):
     """A rough solve hardly sees the direction that the link decides."""
     rng, worker = np.random.default_rng(0), np.arange(6000) // 5

@@ -7,13 +7,16 @@ and a few steps suffice where no group is a large part of the data.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance.hat import MOST_VALUES
 from fwl.inference.covariance.leave_out import MOST_GROWTH, Changes
-from fwl.kernels.layout import Dummies, address
-from fwl.projection.sweep import rows_of
+from fwl.kernels.layout import Dummies, address, empty, whole_vectors, zeros
+from fwl.projection.reader import Block
 from fwl.sample.partition import Levels
 from fwl.threads import checkpoint, map_threads, single_blas, split, useful_threads
 
@@ -22,7 +25,9 @@ _TOLERANCE = 1e-10
 # A residual within this multiple of the tolerance may be left to the last step, which reads no rows.
 _LAST_STEP = 100
 # The error of a solve for the further effects, as a share of its right side. Later steps make up for it.
-_ROUGH = 0.1
+_ROUGH = 0.07
+# A thread solves for as many groups at once as keep a table in its cache, and for no fewer than fill a vector.
+_CACHED_VALUES, _FEWEST_AT_ONCE = 16_000, 8
 _MOST_STEPS = 200
 # Unknowns times groups. About ten arrays of this size are held.
 _MOST_UNKNOWNS = 30_000_000
@@ -64,58 +69,88 @@ class _System:
         sample, swept = estimate.design.sample, estimate.design.swept
         partition, self._effects = sample.partition(), swept.effects
         self._count, self._groups, self._weights = groups.size, partition.codes(groups), partition.weights
-        combinations = np.column_stack([estimate.basis, estimate.residual])
-        self._columns = rows_of(swept.reader, partition, combinations, sample.threads)
         self._starts = np.append(np.arange(0, sample.size, _STRETCH_ROWS), sample.size)
-        self._dummies, self._further = Dummies([]), 0
+        self._dummies, self._further, order = Dummies([]), 0, None
+        if self._effects is not None:
+            widest, height = self._effects.effects[0], self._effects.layout.height
+            self._dummies, self._further = self._effects.dummies.between(widest.width, height), height - widest.width
+            cell_order = self._effects.structure.cell_order
+            self._starts = cell_order.starts
+            if not widest.tally.ascending:
+                (order,) = cell_order.arrange([np.arange(sample.size, dtype=np.uint32)])[1]
+                self._groups, self._dummies = self._groups.take(order), self._dummies.at(order)
+                self._weights = None if self._weights is None else self._weights.take(order)
+        self._columns = _columns_in_order(estimate, order)
         self._threads = useful_threads(sample.threads, self._columns.size)
-        if self._effects is None:
-            return
-        widest, height = self._effects.effects[0], self._effects.layout.height
-        self._dummies, self._further = self._effects.dummies.between(widest.width, height), height - widest.width
-        cell_order = self._effects.structure.cell_order
-        self._starts = cell_order.starts
-        if not widest.tally.ascending:
-            (order,) = cell_order.arrange([np.arange(sample.size)])[1]
-            self._columns, self._groups = self._columns.take(order, axis=0), self._groups.take(order)
-            self._weights = None if self._weights is None else self._weights.take(order)
-            self._dummies = self._dummies.at(order)
 
     def each(self, of_columns: np.ndarray) -> np.ndarray:
         """The same vector for every group, zero at the dummies."""
-        return np.tile(np.append(np.zeros(self._further), of_columns)[:, None], self._count)
+        vectors = np.zeros((self._further + len(of_columns), self._count))
+        vectors[self._further :] = of_columns[:, None]
+        return vectors
 
     def added(self, vectors: np.ndarray) -> np.ndarray:
         """What each group adds to N, times its vector. The residuals' row is left at zero: it is no unknown."""
-        from fwl.kernels.downdate import GroupVectors, LevelSpace, RowsByLevel, add_group_products
+        from fwl.kernels.downdate import GROUP_LANES, GroupVectors, LevelSpace, RowsByLevel, add_group_products
 
-        further, count = self._further, self._count
-        by_dummy = vectors[:further] if vectors[:further].any() else vectors[:0]
-        given, wanted = GroupVectors(by_dummy, np.ascontiguousarray(vectors[further:].T)), vectors.any(axis=0)
-        rows = RowsByLevel(self._groups, address(self._weights), self._dummies.index, self._columns)
+        further, count, width = self._further, self._count, len(vectors) - self._further
+        stride, others = whole_vectors(count, GROUP_LANES), self._dummies.unrolled
+        at_dummies, by_column = vectors[:further].any(axis=0), zeros(count, self._columns.shape[1])
+        by_dummy = zeros(further if at_dummies.any() else 0, stride)
+        by_dummy[:, :count], by_column[:, :width] = vectors[: len(by_dummy)], vectors[further:].T
+        given, wanted = GroupVectors(by_dummy, by_column), at_dummies | by_column.any(axis=1)
+        rows = RowsByLevel(self._groups, address(self._weights), self._columns)
 
-        def run(levels: tuple[int, int]) -> np.ndarray:
-            starts, products = self._starts[levels[0] : levels[1] + 1], np.zeros_like(vectors)
-            space = LevelSpace(np.zeros(np.diff(starts).max()), np.zeros(count, np.uint32), *np.zeros((5, count)))
-            out = GroupVectors(products[:further], np.zeros_like(given.by_column))
-            add_group_products(starts, self._effects is not None, rows, wanted, given, space, out)
-            products[further:-1] = out.by_column.T[:-1]
-            return products
+        def run(levels: tuple[int, int]) -> GroupVectors:
+            starts = self._starts[levels[0] : levels[1] + 1]
+            longest = np.diff(starts).max()
+            listed = np.zeros(longest * len(others), np.uint32), np.zeros(longest * len(others))
+            space = LevelSpace(np.zeros(longest), *listed, np.zeros(count, np.uint32), *zeros(5, stride))
+            out = GroupVectors(zeros(further, stride), zeros(*by_column.shape))
+            add_group_products(starts, self._effects is not None, rows, others or None, wanted, given, space, out)
+            return out
 
-        first, *later = map_threads(run, split(len(self._starts) - 1, self._threads), self._threads)
-        return sum(later, first)
+        products = np.zeros_like(vectors)
+        for out in map_threads(run, split(len(self._starts) - 1, self._threads), self._threads):
+            products[:further] += out.by_dummy[:, :count]
+            products[further:-1] += out.by_column.T[: width - 1]
+        return products
 
     def precondition(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Roughly a generalised inverse of N times some vectors, and exactly N times that."""
-        solved, reached, further = vectors.copy(), vectors.copy(), self._further
+        solved, reached, further, effects = vectors.copy(), vectors.copy(), self._further, self._effects
         unsettled = np.flatnonzero(vectors[:further].any(axis=0))
-        if self._effects is not None and len(unsettled):
-            sums = vectors[:further, unsettled]
-            squares = self._effects.solver.inverse_mass @ np.square(sums) + _TOLERANCE**2
-            solved[:further, unsettled], reached[:further, unsettled] = self._effects.solve_roughly(
-                sums, squares, _ROUGH
-            )
+        if effects is None or not len(unsettled):
+            return solved, reached
+
+        def solve(some: np.ndarray) -> None:
+            sums = vectors[:further, some]
+            squares = effects.solver.inverse_mass @ np.square(sums) + _TOLERANCE**2
+            solved[:further, some], reached[:further, some] = effects.solve_roughly(sums, squares, _ROUGH)
+
+        pieces = math.ceil(len(unsettled) / max(_FEWEST_AT_ONCE, _CACHED_VALUES // further))
+        map_threads(solve, np.array_split(unsettled, pieces), self._threads)
         return solved, reached
+
+
+def _columns_in_order(estimate: Estimate, order: np.ndarray | None) -> np.ndarray:
+    """The orthonormal regressors and the residuals, padded for the kernel, in some order of the sample rows."""
+    from fwl.kernels.downdate import LANES
+
+    size, combinations = estimate.design.sample.size, np.column_stack([estimate.basis, estimate.residual])
+    combinations = np.pad(combinations, [(0, 0), (0, -combinations.shape[1] % LANES)])
+    columns, places = empty(size, combinations.shape[1]), np.empty(size, np.intp)
+    if order is not None:
+        places[order] = np.arange(size)
+
+    def fill(blocks: Iterator[Block]) -> int:
+        for block in blocks:
+            rows = slice(block.range.start, block.range.stop)
+            columns[rows if order is None else places[rows]] = block.values @ combinations
+        return 0
+
+    estimate.design.swept.reduce(fill, weighted=False)
+    return columns
 
 
 def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -124,8 +159,8 @@ def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def _solve(system: _System, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each group's solution for right sides of length one, and whether it failed to settle at a moderate size."""
-    solved, n_solved = np.zeros_like(left), np.zeros_like(left)  # a name with n_ is N times the other
-    direction, n_direction = system.precondition(left)
+    direction, n_direction = system.precondition(left)  # a name with n_ is N times the other
+    solved, growth = np.zeros_like(left), np.zeros(left.shape[1])  # the latter is solved' N solved
     squares = _dots(left, direction)
     failed, active = np.zeros(len(squares), bool), np.ones(len(squares), bool)
     for _ in range(_MOST_STEPS):
@@ -134,21 +169,24 @@ def _solve(system: _System, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         curvature = _dots(direction, product)
         failed |= active & (curvature <= 0)
         step = np.divide(squares, curvature, out=np.zeros_like(squares), where=active & ~failed)
+        growth += step * (2 * _dots(solved, n_direction) + step * _dots(direction, n_direction))
         solved += step * direction
-        n_solved += step * n_direction
         left -= step * product
-        failed |= _dots(solved, n_solved) > MOST_GROWTH
+        failed |= growth > MOST_GROWTH
         left[:, failed | ~active] = 0.0
         preconditioned, n_preconditioned = system.precondition(left)
         previous, squares = squares, _dots(left, preconditioned)
         gain = np.divide(squares, previous, out=np.ones_like(squares), where=previous > 0)
         active = squares * np.clip(gain, _LAST_STEP**-2.0, 1.0) > _TOLERANCE**2
         # With N's inverse for that of the smaller matrix, the last step gains about as much as the one before.
-        solved += preconditioned * ~active
+        settled = np.flatnonzero(~active & (squares != 0))
+        solved[:, settled] += preconditioned[:, settled]
+        preconditioned[:, settled] = n_preconditioned[:, settled] = 0.0
         if not active.any():
             break
         # The preconditioner varies from step to step, so the direction is made conjugate to the last one outright.
         kept = np.divide(-_dots(preconditioned, product), curvature, out=np.zeros_like(squares), where=active)
-        direction = (preconditioned + kept * direction) * active
-        n_direction = (n_preconditioned + kept * n_direction) * active
+        for old, new in ((direction, preconditioned), (n_direction, n_preconditioned)):
+            old *= kept
+            old += new
     return solved, failed | active

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
+import numpy as np
 from numpy import ndarray
 
 from fwl.kernels.jit import helper, kernel
-from fwl.kernels.lanes import code_at, value_at
+from fwl.kernels.lanes import code_at, load, madd, splat, store, total, value_at
 
 # What a group leaves of a level's weight counts as nothing below this share.
 _NOTHING_LEFT = 1e-13
 # If a level meets more than one in this many groups, a vector loop over all of them beats picking them out.
 _DENSE = 4
+# The regressors and the groups are padded to whole vectors of these lengths.
+LANES, GROUP_LANES = 4, 8
+_LANES, _GROUPS = (0,) * LANES, (0,) * GROUP_LANES
+
+# The `Dummies.unrolled` of the effects after the widest; None if there are none.
+Others: TypeAlias = "tuple | None"
 
 
 class RowsByLevel(NamedTuple):
@@ -20,7 +27,6 @@ class RowsByLevel(NamedTuple):
 
     groups: ndarray
     weights: int  # their address
-    dummies: ndarray  # the `Dummies.index` of the other effects
     columns: ndarray  # each has a weighted sum of zero in every level
 
 
@@ -32,9 +38,11 @@ class GroupVectors(NamedTuple):
 
 
 class LevelSpace(NamedTuple):
-    """Working space for one level, which starts as zeros. All but `fitted` have an entry for each group."""
+    """Working space for one level, which starts as zeros. From `met` on, each has an entry for each group."""
 
     fitted: ndarray  # each row times its own group's vector
+    entries: ndarray  # a list of the level's dummies
+    factors: ndarray  # the weighted sum of each
     met: ndarray  # a list of the groups in the level
     own_mass: ndarray  # the weight of the group's rows
     own_sum: ndarray  # their weighted sum of `fitted`
@@ -45,68 +53,88 @@ class LevelSpace(NamedTuple):
 
 @helper
 def _fit_rows(
-    rows: RowsByLevel, first: int, last: int, wanted: ndarray, vectors: GroupVectors, space: LevelSpace
+    rows: RowsByLevel, dummies: Others, first: int, last: int, wanted: ndarray, vectors: GroupVectors, space: LevelSpace
 ) -> tuple[int, float]:
     """Fill `fitted`, `met` and the wanted groups' own sums. Returns the number of those met, and the level's weight."""
-    dummies, found, mass = rows.dummies, 0, 0.0
-    for row in range(first, last):
-        group, weight, value = rows.groups[row], value_at(rows.weights, row), 0.0
+    width, found, mass = rows.columns.shape[1], 0, 0.0
+    for row in range(np.uint64(first), np.uint64(last)):
+        group, weight = rows.groups[row], value_at(rows.weights, row)
         mass += weight
         if not wanted[group]:
             continue
-        for j in range(rows.columns.shape[1]):
-            value += rows.columns[row, j] * vectors.by_column[group, j]
-        for c in range(len(dummies) if len(vectors.by_dummy) else 0):
-            dummy = dummies[c, 2] + code_at(dummies[c, 0], row)
-            value += value_at(dummies[c, 1], row) * vectors.by_dummy[dummy, group]
+        parts = splat(_LANES, 0.0)
+        for j in range(0, width, LANES):
+            own = load(_LANES, rows.columns, np.int64(row) * width + j)
+            parts = madd(parts, own, load(_LANES, vectors.by_column, group * width + j))
+        value = total(parts)
+        if dummies is not None and len(vectors.by_dummy):
+            for codes, values, offset in dummies:
+                value += value_at(values, row) * vectors.by_dummy[np.uint64(offset + code_at(codes, row)), group]
         if space.own_mass[group] == 0.0:
             space.met[found], space.own_sum[group], space.level_sum[group] = group, 0.0, 0.0
             found += 1
-        space.fitted[row - first] = value
+        space.fitted[row - np.uint64(first)] = value
         space.own_mass[group] += weight
         space.own_sum[group] += weight * value
     return found, mass
 
 
 @helper
-def _add_for_groups(target: ndarray, factor: float, source: ndarray, met: ndarray, found: int) -> None:
-    """target += factor * source, at least for the groups that were met."""
-    if found * _DENSE > len(target):
-        for g in range(len(target)):
-            target[g] += factor * source[g]
-    else:
-        for i in range(found):
-            target[met[i]] += factor * source[met[i]]
+def _list_entries(weights: int, dummies: Others, first: int, last: int, space: LevelSpace) -> int:
+    """Fill `entries` and `factors`, and return their number. A run of rows with one dummy is listed once."""
+    listed = 0
+    if dummies is not None:
+        for codes, values, offset in dummies:
+            factor = 0.0
+            for row in range(first, last):
+                factor += value_at(weights, row) * value_at(values, row)
+                code = code_at(codes, row)
+                if row + 1 == last or code_at(codes, row + 1) != code:
+                    space.entries[listed], space.factors[listed] = offset + code, factor
+                    listed, factor = listed + 1, 0.0
+    return listed
 
 
 @helper
-def _exchange(
-    rows: RowsByLevel, first: int, last: int, by_dummy: ndarray, space: LevelSpace, found: int, gathers: bool
-) -> None:
-    """Add the rows' entries of a table to `level_sum` if it `gathers`, and otherwise `gap` to those entries."""
-    dummies = rows.dummies
-    for c in range(len(dummies)):
-        factor = 0.0
-        for row in range(first, last):
-            factor += value_at(rows.weights, row) * value_at(dummies[c, 1], row)
-            code = code_at(dummies[c, 0], row)
-            if row + 1 < last and code_at(dummies[c, 0], row + 1) == code:  # such as a worker's years at one firm
-                continue
-            if gathers:
-                _add_for_groups(space.level_sum, factor, by_dummy[dummies[c, 2] + code], space.met, found)
-            else:
-                _add_for_groups(by_dummy[dummies[c, 2] + code], factor, space.gap, space.met, found)
-            factor = 0.0
+def _gather(by_dummy: ndarray, space: LevelSpace, listed: int, found: int) -> None:
+    """Fill `level_sum` from the level's rows of a table, at least for the groups that were met."""
+    stride = by_dummy.shape[1]
+    if found * _DENSE > stride:
+        for g in range(0, stride, GROUP_LANES):
+            sums = splat(_GROUPS, 0.0)
+            for i in range(listed):
+                sums = madd(sums, space.factors[i], load(_GROUPS, by_dummy, space.entries[i] * stride + g))
+            store(space.level_sum, g, sums)
+    else:
+        for i in range(listed):
+            for k in range(found):
+                space.level_sum[space.met[k]] += space.factors[i] * by_dummy[space.entries[i], space.met[k]]
+
+
+@helper
+def _scatter(by_dummy: ndarray, space: LevelSpace, listed: int, found: int) -> None:
+    """Add `gap` to the level's rows of a table."""
+    stride = by_dummy.shape[1]
+    for i in range(listed):
+        entry, factor = space.entries[i], space.factors[i]
+        if found * _DENSE > stride:
+            for g in range(0, stride, GROUP_LANES):
+                at = entry * stride + g
+                store(by_dummy, at, madd(load(_GROUPS, by_dummy, at), factor, load(_GROUPS, space.gap, g)))
+        else:
+            for k in range(found):
+                by_dummy[entry, space.met[k]] += factor * space.gap[space.met[k]]
 
 
 @helper
 def _find_means(space: LevelSpace, found: int, mass: float) -> None:
     """Fill `rest_mean` and `gap`, in a level that holds rows of several groups."""
+    share = 1 / mass
     for i in range(found):
         g = space.met[i]
-        total, rest = space.level_sum[g], mass - space.own_mass[g]
-        space.rest_mean[g] = (total - space.own_sum[g]) / rest if rest > _NOTHING_LEFT * mass else total / mass
-        space.gap[g] = space.rest_mean[g] - total / mass
+        mean, rest = space.level_sum[g] * share, mass - space.own_mass[g]
+        space.rest_mean[g] = (space.level_sum[g] - space.own_sum[g]) / rest if rest > _NOTHING_LEFT * mass else mean
+        space.gap[g] = space.rest_mean[g] - mean
 
 
 @kernel
@@ -114,6 +142,7 @@ def add_group_products(
     starts: ndarray,
     absorbs: bool,
     rows: RowsByLevel,
+    dummies: Others,
     wanted: ndarray,
     vectors: GroupVectors,
     space: LevelSpace,
@@ -123,29 +152,32 @@ def add_group_products(
 
     The rows of a level run from its entry in `starts` to the next. Unless `absorbs`, these are mere stretches.
     """
-    dummies = rows.dummies
+    width = rows.columns.shape[1]
     for level in range(len(starts) - 1):
         first, last = starts[level], starts[level + 1]
-        found, mass = _fit_rows(rows, first, last, wanted, vectors, space)
+        found, mass = _fit_rows(rows, dummies, first, last, wanted, vectors, space)
         if not found:
             continue
         some = space.met[0]
         is_shared = absorbs and (found > 1 or space.own_mass[some] < mass)
         if is_shared:
+            listed = _list_entries(rows.weights, dummies, first, last, space)
             if len(vectors.by_dummy):
-                _exchange(rows, first, last, vectors.by_dummy, space, found, True)
+                _gather(vectors.by_dummy, space, listed, found)
             _find_means(space, found, mass)
-            _exchange(rows, first, last, out.by_dummy, space, found, False)
+            _scatter(out.by_dummy, space, listed, found)
         elif absorbs:
             space.rest_mean[some] = space.own_sum[some] / mass
-        for row in range(first, last):
+        for row in range(np.uint64(first), np.uint64(last)):
             group = rows.groups[row]
             if not wanted[group]:
                 continue
-            left = value_at(rows.weights, row) * (space.fitted[row - first] - space.rest_mean[group])
-            for j in range(rows.columns.shape[1]):
-                out.by_column[group, j] += left * rows.columns[row, j]
-            for c in range(len(dummies)):
-                out.by_dummy[dummies[c, 2] + code_at(dummies[c, 0], row), group] += left * value_at(dummies[c, 1], row)
+            left = value_at(rows.weights, row) * (space.fitted[row - np.uint64(first)] - space.rest_mean[group])
+            for j in range(0, width, LANES):
+                own, at = load(_LANES, rows.columns, np.int64(row) * width + j), group * width + j
+                store(out.by_column, at, madd(load(_LANES, out.by_column, at), left, own))
+            if dummies is not None:
+                for codes, values, offset in dummies:
+                    out.by_dummy[np.uint64(offset + code_at(codes, row)), group] += left * value_at(values, row)
         for i in range(found):
             space.own_mass[space.met[i]] = space.gap[space.met[i]] = 0.0
