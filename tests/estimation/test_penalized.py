@@ -1,10 +1,11 @@
 """The lasso and the ridge from cross products, against scikit-learn on the rows."""
 
 import numpy as np
+import pytest
 from checks import assert_close
 from sklearn.linear_model import Lasso, Ridge
 
-from fwl.estimation.penalized import lasso, ridge_path
+from fwl.estimation.penalized import lasso, lasso_path, ridge_path
 
 
 def rows_and_outcome(rows=60, columns=9):
@@ -29,3 +30,24 @@ def test_the_ridge_is_that_of_the_rows_even_with_more_columns_than_rows():
     found = ridge_path(x.T @ x, x.T @ outcomes, levels)
     for place, level in enumerate(levels):
         assert_close(found[:, place], (Ridge(level, fit_intercept=False).fit(x / lengths, outcomes).coef_ / lengths).T)
+
+
+@pytest.mark.parametrize("design", ["correlated", "copies", "balanced dummies", "wide"])
+def test_every_lasso_on_the_path_meets_the_conditions_of_a_minimum(design):
+    x, y = rows_and_outcome()
+    cells = np.column_stack([np.eye(6)[np.arange(60) % 6], np.eye(2)[np.arange(60) // 30]])
+    x, y = {
+        "correlated": (x + 30 * x[:, :1], y),
+        "copies": (np.column_stack([x, -3 * x[:, :4], x[:, 0] + x[:, 1]]), y),
+        "balanced dummies": (cells - cells.mean(axis=0), np.sign(y)),
+        "wide": (x[:6], y[:6]),
+    }[design]
+    levels = np.logspace(0, -5, 21)
+    path = lasso_path(x.T @ x, x.T @ y, y @ y, levels, 1000)
+    pulls = x.T @ (y[:, None] - x @ path) / np.outer(np.linalg.norm(x, axis=0) * np.linalg.norm(y), levels)
+    assert np.abs(pulls).max() < 1 + 1e-6
+    inside = np.abs(path) > 1e-12
+    assert_close(pulls[inside], np.sign(path[inside]), 1e-6)
+    start = lasso_path(x.T @ x, x.T @ y, y @ y, levels, 2)
+    assert 0 < start.shape[1] < len(levels)
+    assert_close(start, path[:, : start.shape[1]])

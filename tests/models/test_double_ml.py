@@ -10,7 +10,7 @@ from checks import assert_close
 from reference.freeze_double_ml import CONTROLS, TREE, confounded
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.ensemble import ExtraTreesRegressor, StackingRegressor
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
@@ -136,8 +136,10 @@ def test_rows_that_are_alike_are_spread_evenly_over_the_folds():
     assert_same(fit_of(data=frame[::-1], controls="a"), fit)
 
 
-@pytest.mark.parametrize("kind", ["parquet", "dask"])
-@pytest.mark.parametrize(("formula", "cluster"), [("t ~ d", None), ("y ~ [d ~ z] | h", "g")])
+@pytest.mark.parametrize(
+    ("kind", "formula", "cluster"),
+    [("parquet", "t ~ d", None), ("parquet", "y ~ [d ~ z] | h", "g"), ("dask", "y ~ d", "g")],
+)
 def test_streamed_data_gives_the_same(kind, formula, cluster, tmp_path, monkeypatch, split_finely):
     frame = FRAME.assign(c=FRAME.c.mask(FRAME.index % 11 == 0))
     controls = "a + b + C(f1) + " + ("scale(c)" if kind == "parquet" else "c")
@@ -176,6 +178,8 @@ def test_weights_reach_every_kind_of_learner():
     by_name = make_pipeline(make_column_transformer((StandardScaler(), CONTROLS)), LinearRegression())
     search = GridSearchCV(by_name, {"linearregression__fit_intercept": [True]}, cv=2)
     assert_same(fit_of(learner={"y": by_name, "d": search}, weights="w", folds="f0"), expected)
+    stack = StackingRegressor([("only", LinearRegression())], cv=2)
+    assert fit_of(learner=stack, weights="w", folds=2).learners().r2.d > 0.2
     counted = FRAME.assign(n=FRAME.f1 + 1)
     repeated = fit_of(data=counted.loc[counted.index.repeat(counted.n)], learner="ridge", cluster="g")
     assert_same(fit_of(data=counted, learner="ridge", cluster="g", weights="n", weight_kind="frequency"), repeated)
@@ -197,6 +201,8 @@ def test_partial_shows_the_split_of_the_median():
     assert_close(fit.partial("d", repeat=0).slope, fit_of().coef().d)
     assert_close(fit.combine("2 * d").std_error[0], 2 * fit.se().d)
     assert partial.plot().axes[0].get_xlabel() == "d, residual"
+    with pytest.raises(fwl.FwlError, match="'a' is a control"):
+        fit.partial("a")
     assert_same(pickle.loads(pickle.dumps(fit)), fit)
 
 

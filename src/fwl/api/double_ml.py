@@ -10,7 +10,7 @@ import numpy as np
 from fwl.api.coefficients import CoefficientResult
 from fwl.api.fit import Fit
 from fwl.api.keywords import knowing_other_names
-from fwl.checks import whole_number
+from fwl.checks import name_list, whole_number
 from fwl.errors import FwlError
 from fwl.formula.parse import parse_model
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
@@ -175,6 +175,9 @@ class DoubleMLFit(CoefficientResult):
         from fwl.api.analyses import Partial
 
         record = self._record
+        names = name_list(terms, "terms")
+        if controls := [term.name for term in record.regression.spec.controls if term.name in names]:
+            raise FwlError(f"'{controls[0]}' is a control, which goes into the learners and has no slope. Name a term.")
         first = Partial(record.regression, terms).terms[0]
         regression = record.by_split[self._repeat(repeat, record.regression.position(first))]
         return Partial(regression, terms, before=record.short.estimate)

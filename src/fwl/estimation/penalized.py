@@ -6,52 +6,79 @@ is X'y and `total` is y'y.
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 
 # The duality gap, as a share of y'y, and the last step, as a share of the largest coefficient, at which a lasso stops.
-TIGHT = 1e-12
+_TIGHT = 1e-12
 _MOST_SWEEPS = 100_000
+# Least angle regression loses its way where columns tie, as copies do, so their penalties differ by up to this share.
+_UNTYING = 1e-7
+# It also takes a small absolute penalty for zero, so y is given this length.
+_LONG = 1e3
 
 
 def lasso(gram: np.ndarray, cross: np.ndarray, total: float, penalty: np.ndarray) -> np.ndarray:
-    """The b that minimizes |y - Xb|² / 2 + sum of penalty[j] x |b[j]|."""
-    return lasso_path(gram, cross, total, penalty, np.ones(1))[:, 0]
+    """The b that minimizes |y - Xb|² / 2 + sum of penalty[j] x |b[j]|, by coordinate descent.
 
-
-def lasso_path(
-    gram: np.ndarray,
-    cross: np.ndarray,
-    total: float,
-    loadings: np.ndarray,
-    levels: np.ndarray,
-    tolerance: float = TIGHT,
-) -> np.ndarray:
-    """A column of coefficients for each of the falling `levels`: the lasso whose penalty is level x `loadings`.
-
-    A column with no length or no loading keeps a coefficient of zero.
+    A column with no length or no penalty keeps a coefficient of zero.
     """
     from sklearn import linear_model
 
-    coefficients = np.zeros((len(cross), len(levels)))
-    used = np.flatnonzero((np.diag(gram) > 0) & (loadings > 0))
+    coefficients = np.zeros(len(cross))
+    used = np.flatnonzero((np.diag(gram) > 0) & (penalty > 0))
     if not len(used) or total <= 0:
         return coefficients
     # In these units every column has the same penalty and y has length one, so the data's units cannot matter.
-    typical = np.median(loadings[used] / np.sqrt(np.diag(gram)[used]))
-    units, length = loadings[used] / typical, np.sqrt(total)
+    typical = np.median(penalty[used] / np.sqrt(np.diag(gram)[used]))
+    units, length = penalty[used] / typical, np.sqrt(total)
     # Given cross products, the solver reads only the shape of X and the length of y, so one row stands for all.
     _, path, _ = linear_model.lasso_path(
         np.zeros((1, len(used)), order="F"),
         np.ones(1),
-        alphas=levels * typical / length,
+        alphas=np.array([typical / length]),
         precompute=np.ascontiguousarray(gram[np.ix_(used, used)] / np.outer(units, units)),
         Xy=cross[used] / (units * length),
         check_input=False,
-        tol=tolerance,
+        tol=_TIGHT,
         max_iter=_MOST_SWEEPS,
     )
-    coefficients[used] = path * (length / units)[:, None]
+    coefficients[used] = path[:, 0] * length / units
     return coefficients
+
+
+def lasso_path(gram: np.ndarray, cross: np.ndarray, total: float, levels: np.ndarray, most_steps: int) -> np.ndarray:
+    """A column of coefficients for each of the falling `levels`: the lasso whose penalty is level x |X[j]| x |y|.
+
+    Small penalties on correlated columns would take coordinate descent hours, so this is least angle regression. In
+    each step a column enters or leaves. Levels beyond `most_steps` are left off. Every column must have some length.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import lars_path_gram
+
+    if not len(cross) or total <= 0:
+        return np.zeros((len(cross), len(levels)))
+    units = np.sqrt(np.diag(gram)) * (1 + _UNTYING * np.sin(np.arange(len(cross))))
+    unit = np.sqrt(total) / _LONG
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # it says that the path ends where the digits do
+        knots, _, path, steps = lars_path_gram(
+            cross / (units * unit),
+            gram / np.outer(units, units),
+            n_samples=1,
+            max_iter=most_steps,
+            alpha_min=levels[-1] * _LONG,
+            method="lasso",
+            copy_Gram=False,
+            return_n_iter=True,
+        )
+    knots = np.minimum.accumulate(knots) / _LONG
+    reached = levels if steps < most_steps else levels[levels >= knots[-1]]
+    # The path is straight between its knots.
+    before, share = np.divmod(np.interp(-reached, -knots, np.arange(len(knots))), 1)
+    start, end = path[:, before.astype(int)], path[:, np.minimum(before.astype(int) + 1, len(knots) - 1)]
+    return (start + share * (end - start)) * (unit / units)[:, None]
 
 
 def ridge_path(gram: np.ndarray, cross: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -77,5 +77,6 @@ def table_column(record: DoubleMLRecord) -> TableColumn:
     column = regression_column(record.regression)
     statistics = {name: value for name, value in column.statistics.items() if name not in _LEFT_OUT}
     statistics |= {"mean": lambda: outcome_mean(record.short.estimate), "learner_r2": record.r2()}
-    learners = ", ".join(dict.fromkeys(record.learners.values()))
+    learner, *others = set(record.learners.values())
+    learners = "several learners" if others else learner
     return replace(column, method=f"Double ML{' IV' * bool(column.instruments)} ({learners})", statistics=statistics)

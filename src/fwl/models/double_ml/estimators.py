@@ -89,7 +89,7 @@ def _job(sample: Sample, target: Column, learner: Learner, seed: int) -> _Job:
                 f"{name} is a classifier, but '{target.name}' does not have two values. Give a learner for each "
                 f"column, as in learner={{'{target.name}': RandomForestRegressor(), ...}}."
             )
-        if not hasattr(learner, "predict_proba"):
+        if not hasattr(type(learner), "predict_proba"):
             raise FwlError(f"{name} has no predict_proba, and residuals need the probability of '{target.name}'.")
     keyword = None if sample.rules.weight is None else _weight_keyword(learner)
     return _Job(target.name, values, _seeded(learner, seed), linear, keyword)
@@ -121,7 +121,7 @@ def _weight_keyword(learner: Learner) -> str:
     if isinstance(learner, Pipeline):
         step, last = learner.steps[-1]
         return f"{step}__{_weight_keyword(last)}"
-    if has_fit_parameter(learner, "sample_weight"):
+    if has_fit_parameter(learner, "sample_weight") or "estimators" in _parameters(learner):  # as a stack has
         return "sample_weight"
     for inner in ("estimator", "regressor"):  # a search or a wrapper passes its keywords on
         if _parameters(learner).get(inner) is not None:
@@ -169,7 +169,7 @@ def _predictions(
         else:
             estimator.fit(known, target, **keywords)
             predictions = np.asarray(estimator.predict(new), float).reshape(len(test))
-    except ValueError as error:
+    except (ValueError, TypeError, AttributeError) as error:
         raise FwlError(f"{name} could not learn '{job.name}': {error}") from error
     if not np.isfinite(predictions).all():
         raise NotEstimable(f"{name} predicts values of '{job.name}' that are not finite. Use another learner.")

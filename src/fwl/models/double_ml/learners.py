@@ -27,7 +27,7 @@ def _checked(learner: Any) -> Learner:
         raise FwlError(f"learner must be an estimator, not its class. Write {learner.__name__}().")
     if isinstance(learner, str) and learner.lower() in BUILT_IN:
         learner = learner.lower()
-    elif not (hasattr(learner, "fit") and hasattr(learner, "predict")):
+    elif not (hasattr(type(learner), "fit") and hasattr(type(learner), "predict")):
         raise FwlError(
             f"learner must be {listing(BUILT_IN)}, a scikit-learn estimator such as RandomForestRegressor(), or a dict "
             f"of these by column, not {described(learner)}."

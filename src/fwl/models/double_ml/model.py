@@ -31,7 +31,7 @@ from fwl.models.regress import Regression, blas_for, finished
 from fwl.sample.sample import Sample, needs_memory
 
 MOST_REPEATS = 1000
-# A term is a function of the controls if its learner leaves less than this share of its variation.
+# A target is a function of the controls if its learner leaves less than this share of its variation.
 _NOTHING_LEFT = 1e-9
 
 
@@ -205,10 +205,10 @@ def _on_residuals(short: ModelEstimate, residuals: np.ndarray, learnt: list[int]
     columns = [_Residual(one.name, one.parts, term=target.term) for one, target in zip(held, targets, strict=True)]
     design = design_of(sample, columns, before.effects)
     left = _shares_left(short, design.factor.r)
-    for position in learnt[:-1]:
+    for position in learnt:
         if left[position] < _NOTHING_LEFT:
             raise NotEstimable(
-                f"The controls predict '{targets[position].name}' exactly, so it has no variation of its own to "
+                f"The controls predict '{targets[position].name}' exactly, which leaves none of its variation to "
                 "estimate from. Remove the controls that it is made of."
             )
     moved = {

@@ -52,9 +52,10 @@ def _mixture(sample: Sample, columns: Sequence[Column]) -> np.ndarray:
     columns = [*columns, *(Product(one.name, lookups=((one, level_ranks(one).astype(float)),)) for one in ids)]
     columns += [numeric_column(one, sample) for one in (rules.weight, *rules.slopes) if isinstance(one, Variable)]
     swept = swept_of(sample, [CONSTANT, *sorted(columns, key=lambda column: column.name)], ())
+    reader, threads = swept.reader, sample.threads
 
     def moments(blocks: Iterator[Block]) -> np.ndarray:
-        totals = np.zeros((2, len(swept.reader.columns)))
+        totals = np.zeros((2, len(reader.columns)))
         for block in blocks:
             totals += block.values.sum(axis=0), np.einsum("ij,ij->j", block.values, block.values)
         return totals
@@ -62,5 +63,4 @@ def _mixture(sample: Sample, columns: Sequence[Column]) -> np.ndarray:
     means, squares = swept.reduce(moments, weighted=False) / sample.size
     variances = squares - means**2
     factors = np.random.default_rng(0).uniform(1, 2, len(means)) / np.sqrt(np.where(variances > 0, variances, np.inf))
-    reader, threads = swept.reader, sample.threads
     return np.concatenate(sample.map(lambda part: rows_of(reader, part, factors, threads), swept.variables))

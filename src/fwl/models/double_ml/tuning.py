@@ -14,12 +14,10 @@ from fwl.threads import checkpoint
 
 # The penalties that are tried, in units that no data enter. The lasso's is the largest correlation that a control may
 # keep with the residuals, times their length over the target's. The ridge's is a share of a control's sum of squares.
-LASSO_LEVELS = 10 ** (-np.arange(56) / 8)
+LASSO_LEVELS = np.logspace(0, -7, 57)
 RIDGE_LEVELS = np.logspace(4, -10, 57)
-# Small penalties are slow, so the lasso's are tried a stretch at a time, until some in a row gain no such share.
-_STRETCH, _PATIENCE, _LEVEL = 8, 3, 1e-6
-# Tolerances: as a share of the penalty, enough to rank the penalties; and enough that a prediction is settled.
-_ROUGH, _FINE = 1e-5, 1e-11
+# The lasso's path is followed for some steps, and then ever further, until the last few levels are not the best.
+_FIRST_STEPS, _FURTHER, _PATIENCE = 48, 3, 2
 # A centred sum of squares below this share of the uncentred one is lost in the subtraction.
 _CANCELLED = 1e-13
 
@@ -56,18 +54,23 @@ class PartGrams:
         if learner == "ridge":
             losses = sum(_losses(self._ridge(rest, target), gram) for rest, gram in self._left_out(fold))
             return self._ridge(fold.train, target)[:, np.argmin(losses)]
-        best = self._best_lasso_level(target, fold)
-        return self._lasso(fold.train, target, LASSO_LEVELS[best % _STRETCH : best + 1 : _STRETCH], _FINE)[:, -1]
+        levels = LASSO_LEVELS[: self._best_lasso_level(target, fold) + 1]
+        return self._lasso(fold.train, target, levels, self._most_steps)[:, -1]
+
+    @property
+    def _most_steps(self) -> int:
+        """Several times what a whole path takes."""
+        return _FIRST_STEPS + 20 * len(self._controls)
 
     def _best_lasso_level(self, target: int, fold: Fold) -> int:
-        losses, left_out = np.empty(0), list(self._left_out(fold))
-        for first in range(0, len(LASSO_LEVELS), _STRETCH):
-            more = sum(_losses(self._lasso_stretch(rest, target, first), gram) for rest, gram in left_out)
-            losses = np.append(losses, more)
-            has_begun = abs(losses[-1] - losses[0]) > _LEVEL * losses[0]  # the first penalties may let no control in
-            if has_begun and losses[-_PATIENCE:].min() > losses[:-_PATIENCE].min() * (1 - _LEVEL):
-                break
-        return int(np.argmin(losses))
+        steps, left_out = _FIRST_STEPS, list(self._left_out(fold))
+        while True:
+            losses = [_losses(self._lasso_so_far(rest, target, steps), gram) for rest, gram in left_out]
+            reached = min(map(len, losses))
+            best = int(np.argmin(np.sum([loss[:reached] for loss in losses], axis=0)))
+            if best < reached - _PATIENCE or reached == len(LASSO_LEVELS) or steps >= self._most_steps:
+                return best
+            steps *= _FURTHER
 
     def _left_out(self, fold: Fold) -> Iterator[tuple[Parts, np.ndarray]]:
         """For each group of a fold's training parts: the others, and the group's own cross products."""
@@ -102,18 +105,17 @@ class PartGrams:
             :, 0
         ]
 
-    def _lasso(self, parts: Parts, target: int, levels: np.ndarray, tolerance: float) -> np.ndarray:
+    def _lasso(self, parts: Parts, target: int, levels: np.ndarray, steps: int) -> np.ndarray:
         training = self._training(parts)
-        used, total = training.varying, max(training.gram[target, target], 0.0)
-        gram, cross = training.gram[np.ix_(used, used)], training.gram[used, target]
-        slopes = lasso_path(gram, cross, total, np.sqrt(gram.diagonal() * total), levels, tolerance)
+        used, gram = training.varying, training.gram
+        slopes = lasso_path(gram[np.ix_(used, used)], gram[used, target], gram[target, target], levels, steps)
         return self._combinations(training, target, slopes)
 
-    def _lasso_stretch(self, parts: Parts, target: int, first: int) -> np.ndarray:
-        key = (parts, target, first)
+    def _lasso_so_far(self, parts: Parts, target: int, steps: int) -> np.ndarray:
+        """The combination at each level that so many steps reach."""
+        key = (parts, target, steps)
         if key not in self._paths:
-            levels = LASSO_LEVELS[first : first + _STRETCH]
-            self._paths[key] = self._lasso(parts, target, levels, _ROUGH * levels[0])
+            self._paths[key] = self._lasso(parts, target, LASSO_LEVELS, steps)
         return self._paths[key]
 
     def _ridge(self, parts: Parts, target: int) -> np.ndarray:
