@@ -81,17 +81,19 @@ BOOSTING = HistGradientBoostingRegressor(max_iter=40, learning_rate=0.2, max_dep
 BY_UNIT = {"cluster": "unit"}
 # Each design's data, formula, learner, and what least squares is given too.
 DESIGNS: dict[str, tuple[Callable[..., pd.DataFrame], str, Any, dict[str, Any]]] = {
-    "Sparse, 500 rows, 200 controls; lasso": (partial(sparse, rows=500, controls=200), "y ~ d", "lasso", {}),
-    "Sparse, 200 rows, 250 controls; lasso": (partial(sparse, rows=200, controls=250), "y ~ d", "lasso", {}),
-    "Sparse, with an instrument; lasso": (
-        partial(sparse, rows=500, controls=200, instrument=True),
+    "Sparse, 1,000 rows, 100 controls; lasso": (partial(sparse, rows=1000, controls=100), "y ~ d", "lasso", {}),
+    "The same with an instrument; lasso": (
+        partial(sparse, rows=1000, controls=100, instrument=True),
         "y ~ [d ~ z]",
         "lasso",
         {},
     ),
+    "Sparse, 500 rows, 200 controls; lasso": (partial(sparse, rows=500, controls=200), "y ~ d", "lasso", {}),
+    "Sparse, 200 rows, 250 controls; lasso": (partial(sparse, rows=200, controls=250), "y ~ d", "lasso", {}),
     "Nonlinear, 1,000 rows; splines": (partial(nonlinear, rows=1000), "y ~ d", SPLINES, {}),
     "Nonlinear, 2,000 rows; boosting": (partial(nonlinear, rows=2000), "y ~ d", BOOSTING, {}),
     "Linear panel, 250 units; ridge": (partial(panel, units=250, curved=False), "y ~ d | unit", "ridge", {}),
+    "Linear panel, 1,000 units; ridge": (partial(panel, units=1000, curved=False), "y ~ d | unit", "ridge", {}),
     "Nonlinear panel, 500 units; splines": (partial(panel, units=500), "y ~ d | unit", SPLINES, {}),
     "Nonlinear panel, clustered; boosting": (partial(panel, units=500), "y ~ d | unit", BOOSTING, BY_UNIT),
     "Two-way clusters, 40 x 40; ridge": (partial(two_way, size=40), "y ~ d", "ridge", {"cluster": ["firm", "market"]}),
