@@ -55,6 +55,11 @@ FIGURES = {
         ),
         "These add up to {result.two_way().coef().post:.5f}",
     ],
+    "double-selection.md": [
+        "# {fit.coef().e401k:.2f}, with a standard error of {fit.se().e401k:.2f}",
+        "# {len(fit.selected)} of the {fit.to_dict()['candidates']} columns",
+        "# {fit.selected_for['e401k']}",
+    ],
     "howto-paper.md": [
         "It has {states.sid.nunique()} US states from {states.year.min()} to {states.year.max()}",
         "of which {states.sid[passed.notna()].nunique()} passed",

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from fwl.api.did import did as did
     from fwl.api.double_ml import DoubleMLFit as DoubleMLFit
     from fwl.api.double_ml import double_ml as double_ml
+    from fwl.api.double_selection import DoubleSelection as DoubleSelection
+    from fwl.api.double_selection import double_selection as double_selection
     from fwl.api.experiment import Experiment as Experiment
     from fwl.api.experiment import experiment as experiment
     from fwl.api.factor_model import FactorModel as FactorModel
@@ -47,6 +49,7 @@ _HOMES = {
     "Conley": "inference.covariance.spatial",
     "DiD": "api.did",
     "DoubleMLFit": "api.double_ml",
+    "DoubleSelection": "api.double_selection",
     "DriscollKraay": "inference.covariance.serial",
     "Experiment": "api.experiment",
     "FactorModel": "api.factor_model",
@@ -66,6 +69,7 @@ _HOMES = {
     "compare": "api.compare",
     "did": "api.did",
     "double_ml": "api.double_ml",
+    "double_selection": "api.double_selection",
     "experiment": "api.experiment",
     "factor_model": "api.factor_model",
     "fama_macbeth": "api.fama_macbeth",

@@ -25,6 +25,7 @@ _COMMANDS = [
     "probit",
     "did",
     "double-ml",
+    "double-selection",
     "experiment",
     "residualize",
     "screen",

@@ -1,0 +1,191 @@
+"""`double_selection`."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sources
+from numpy.testing import assert_allclose
+from sparse_designs import chosen_by_rows, sparse, sparse_panel
+
+import fwl
+
+PANEL = sparse_panel()
+X = [f"x{j}" for j in range(30)]
+
+
+def assert_same(ours, theirs):
+    columns = ["estimate", "std_error", "p_value"]
+    assert_allclose(ours.tidy()[columns], theirs.tidy()[columns], rtol=1e-8, atol=1e-12)
+    assert (ours.nobs, ours.df_resid) == (theirs.nobs, theirs.df_resid)
+
+
+@pytest.mark.parametrize(
+    ("formula", "targets", "effects", "keep", "options"),
+    [
+        ("y ~ d", "y d", [], [], {}),
+        ("y ~ 0 + d", "y d", None, [], {}),
+        ("y ~ d + z", "y d z", [], ["k"], {"weights": "w"}),
+        ("y ~ d", "y d", [], ["k"], {"cluster": ["g"]}),
+        ("y ~ d | g", "y d", ["g"], [], {}),
+        ("y ~ d | g + h", "y d", ["g", "h"], ["k"], {"cluster": ["g"], "weights": "w"}),
+        ("y ~ d | h", "y d", ["h"], [], {"cluster": ["g", "h"]}),
+        ("y ~ d | h", "y d", ["h"], [], {"cluster": ["g"], "vcov": "cr2"}),
+        ("y ~ [d ~ z] | g", "y d z", ["g"], ["k"], {}),
+    ],
+)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_it_is_the_lasso_with_every_dummy_written_out(formula, targets, effects, keep, options, seed, split_finely):
+    frame = sparse_panel(seed)
+    if seed:
+        split_finely(block_bytes=8192)
+    fit = fwl.double_selection(formula, frame, controls=X, keep=keep, **options)
+    dummies = [] if effects is None else [np.ones(len(frame)), *(pd.get_dummies(frame[one]) for one in effects)]
+    always = np.column_stack([*dummies, frame[keep]]).astype(float)
+    expected = {
+        target: chosen_by_rows(frame, target, X, always, options.get("weights"), options.get("cluster", ()))
+        for target in targets.split()
+    }
+    assert fit.selected_for == expected
+    assert fit.selected == [name for name in X if any(name in chosen for chosen in expected.values())]
+    robust = {} if "cluster" in options else {"vcov": "hc1"}
+    assert_same(fit, fwl.regress(formula, frame, controls=keep + fit.selected, **options, **robust))
+
+
+@pytest.mark.parametrize("cluster", [None, "g"])
+def test_frequency_weights_equal_repeated_rows(cluster):
+    options = {"controls": X, "keep": "k", "cluster": cluster}
+    weighted = fwl.double_selection("y ~ d | h", PANEL, weights="count", weight_kind="frequency", **options)
+    repeated = fwl.double_selection("y ~ d | h", PANEL.loc[PANEL.index.repeat(PANEL["count"])], **options)
+    assert weighted.selected_for == repeated.selected_for
+    assert_allclose(weighted.se(), repeated.se())
+
+
+@pytest.mark.parametrize("formula", ["y ~ d", "y ~ d | g + h"])
+def test_units_origins_row_order_and_the_library_change_nothing(formula):
+    rng, options = np.random.default_rng(0), {"controls": X, "keep": "k", "weights": "w"}
+    fit = fwl.double_selection(formula, PANEL, **options)
+    other = PANEL.sample(frac=1, random_state=0).assign(w=lambda frame: frame.w * 1e9, y=lambda frame: frame.y * 1e30)
+    other[[*X, "k"]] = (other[[*X, "k"]] + 1e6) * 10.0 ** rng.integers(-30, 30, len(X) + 1)
+    again = fwl.double_selection(formula, pl.from_pandas(other), **options)
+    assert again.selected_for == fit.selected_for
+    assert again.coef().d == pytest.approx(fit.coef().d * 1e30)
+
+
+def test_the_fit_keeps_the_rows_of_the_selection():
+    frame = PANEL.assign(x29=PANEL.x29.mask(PANEL.index < 50))
+    fit = fwl.double_selection("y ~ d", frame, controls=X, where="h > 2")
+    assert "x29" not in fit.selected and "(in 'x29')" in fit.summary()
+    assert_same(fit, fwl.regress("y ~ d", frame.dropna().query("h > 2"), controls=fit.selected, vcov="hc1"))
+
+
+def test_any_level_of_a_category_can_be_chosen():
+    frame = PANEL.assign(sex=np.where(PANEL.x0 > 0, "m", "f"), y=PANEL.y + 4 * PANEL.x20 * (PANEL.kind == "c"))
+    fit = fwl.double_selection("y ~ d", frame, controls="kind * x20 + sex + x2")
+    assert {"kind[a]", "kind[c]:x20", "sex[m]"} <= set(fit.selected)
+    assert "kind[b]" not in fit.selected_for["d"]
+    renamed = frame.assign(kind=frame.kind.replace("a", "z"))
+    assert_same(fit, fwl.double_selection("y ~ d", renamed, controls="kind * x20 + sex + x2"))
+    named = fwl.double_selection("y ~ d", frame, controls="C(kind, Treatment('b')) + i(h, ref=0)")
+    assert "C(kind, Treatment('b'))[T.a]" in named.selected
+
+
+@pytest.mark.parametrize("cluster", [None, "g"])
+@pytest.mark.parametrize("effects", ["", "| g"])
+def test_a_category_is_like_its_dummies(effects, cluster, monkeypatch):
+    monkeypatch.setattr("fwl.projection.sweep._WORTH_COMPILING", 0)
+    frame = PANEL.assign(d=PANEL.d + 6 * (PANEL.h == 0))
+    dummies = pd.get_dummies(frame.h, dtype=float).rename(columns="C(h)[{}]".format)
+    options = {"keep": "kind", "cluster": cluster, "weights": "w"}
+    fit = fwl.double_selection(f"y ~ d {effects}", frame, controls="x0 + x2 + C(h)", **options)
+    written = fwl.double_selection(f"y ~ d {effects}", frame.join(dummies), controls=["x0", "x2", *dummies], **options)
+    assert fit.selected_for == written.selected_for and "C(h)[0]" in fit.selected
+    assert_same(fit, written)
+
+
+def test_candidates_that_add_nothing_change_nothing():
+    idle = {"one": 7.0, "again": 3 - 2 * PANEL.x2, "level": np.sin(PANEL.g) + PANEL.h, "kept": 0.1 * PANEL.k + PANEL.g}
+    plain = fwl.double_selection("y ~ d | g + h", PANEL, controls=X, keep="k")
+    fit = fwl.double_selection("y ~ d | g + h", PANEL.assign(**idle), controls=[*X, *idle, "k"], keep="k")
+    assert fit.selected_for == plain.selected_for
+    assert fit.to_dict()["redundant_candidates"] == list(idle)
+    assert_same(fit, plain)
+
+
+def test_a_candidate_of_which_little_is_left_is_still_chosen():
+    plain = fwl.double_selection("y ~ d | g", PANEL, controls=X, keep="k")
+    fit = fwl.double_selection("y ~ d | g", PANEL.eval("x2 = x2 + 1e7 * k + 1e5 * g"), controls=X, keep="k")
+    assert fit.selected_for == plain.selected_for and "x2" in fit.selected
+
+
+def test_with_nothing_chosen_it_is_the_short_regression():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 32)), columns=["y", "d", *X])
+    fit = fwl.double_selection("y ~ d", noise, controls=X)
+    assert fit.selected == [] and "Chosen for d: none" in fit.summary()
+    assert_same(fit, fwl.regress("y ~ d", noise, vcov="hc1"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [1, 4, 6])
+def test_too_few_rows_are_refused(rows):
+    with pytest.raises(fwl.FwlError, match="No term is identified"):
+        fwl.double_selection("y ~ d", PANEL[:rows], controls=X)
+
+
+def test_many_candidates_that_all_matter_are_all_chosen(monkeypatch):
+    monkeypatch.setattr("fwl.estimation.plug_in_lasso._MOST_JOINING", 4)
+    monkeypatch.setattr("fwl.estimation.net_columns._MOST_SUMS", 1)
+    frame = sparse(rows=3000).assign(g=np.arange(3000) // 3)
+    assert (
+        fwl.double_selection(
+            "y ~ d", frame.assign(y=frame.y + 5 * frame[X].sum(axis=1)), controls=X, cluster="g"
+        ).selected
+        == X
+    )
+
+
+@pytest.mark.parametrize("kind", sources.KINDS)
+def test_streamed_data_gives_the_same(kind, tmp_path, monkeypatch):
+    data = sources.build(kind, PANEL, tmp_path, monkeypatch, sizes=[0, 250, 350])
+    options = {"controls": "x0 + x1 + x2 + x3 + x4 + x5 + kind", "keep": "k", "weights": "w"}
+    options |= {"cluster": "g"} if len(kind) % 2 else {}
+    fit, expected = (fwl.double_selection("y ~ d | h", one, **options) for one in (data, PANEL))
+    assert fit.selected_for == expected.selected_for
+    assert_same(fit, expected)
+
+
+def test_the_analyses_of_a_fit_work():
+    fit = fwl.double_selection("y ~ d | h", PANEL, controls=X, keep="k", cluster="g")
+    plain = fwl.regress("y ~ d | h", PANEL, controls=["k", *fit.selected], cluster="g")
+    assert fit.partial("d").slope == pytest.approx(fit.coef().d)
+    for ask in (lambda one: one.explain("d"), lambda one: one.omitted_bias("d"), lambda one: one.binscatter("d", 5)):
+        pd.testing.assert_frame_equal(ask(fit).table(), ask(plain).table())
+    assert_allclose(fit.predict(PANEL[["d", "h", "k", *fit.selected]]), plain.fitted())
+    assert str(fwl.table([fit])) == str(fwl.table([plain]))
+    assert fit.with_vcov("hc3").selected == pickle.loads(pickle.dumps(fit)).selected == fit.selected
+    assert json.loads(json.dumps(fit.to_dict()))["selected_for"] == fit.selected_for
+    for line in ("after double selection", "of 30 candidates", "clustered by g\nChosen for y: 'x", "kept: 'k'"):
+        assert line in fit.summary()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ d", {}, "needs candidates"),
+        ("y ~ d", {"controls": "k", "keep": "k"}, "needs candidates"),
+        ("y ~ 1", {"controls": X}, "no term to report"),
+        ("y ~ d", {"controls": ["x0", "d"]}, "'d' is both a regressor and a control"),
+        ("y ~ d", {"controls": ["x0", "y"]}, "'y' is both the outcome and a control"),
+        ("y ~ d", {"controls": X, "keep": 3}, "keep must"),
+        ("y ~ d", {"controls": X, "keep": "kk"}, "kk"),
+        ("y ~ I(x1 - 2 * x7)", {"controls": X}, "is collinear with 'x1', 'x7'"),
+        ("y ~ I(g * 2) | g", {"controls": X}, "collinear with the absorbed effects"),
+        ("y ~ d", {"controls": "C(g):C(h):(x0 + x1 + x2)"}, "5,400 candidate columns, and the limit is 5,000"),
+    ],
+)
+def test_refusals(formula, options, message):
+    with pytest.raises(fwl.FwlError, match=message):
+        fwl.double_selection(formula, PANEL, **options)
