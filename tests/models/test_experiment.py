@@ -219,7 +219,7 @@ def test_the_control_arm():
 
 
 @pytest.mark.parametrize(("arm", "options"), [("arm", {}), ("by_school", {"cluster": "school", "vcov": "cr2"})])
-def test_contrasts_between_arms(arm, options):
+def test_contrasts_between_arms(either_design, arm, options):
     data = trial()
     result = fwl.experiment(f"y ~ {arm} + x", data, control="ad", **options)
     expected, terms = by_hand(data, data[["x"]], arm, **options), list(result.coef().index)
@@ -273,3 +273,24 @@ def test_refusals(formula, options, message):
     data = trial().assign(copy=lambda rows: 3 * rows.treated + 1, empty=np.nan)
     with pytest.raises(fwl.FwlError, match=message):
         fwl.experiment(formula, data, **options)
+
+
+def test_a_covariate_that_the_treatment_moves_is_noticed():
+    data = trial().assign(clicks=lambda rows: rows.x + 4 * rows.treated, y=lambda rows: rows.y + 4 * rows.treated)
+    with pytest.warns(fwl.FwlWarning, match="measured after assignment"):
+        fwl.experiment("y ~ treated + clicks", data)
+
+
+@quiet
+@pytest.mark.parametrize("seed", range(12))
+def test_awkward_trials_agree_arm_by_arm_and_under_other_labels(seed, monkeypatch):
+    rng, data = np.random.default_rng(seed), trial(400, seed)
+    data["rare"] = rng.geometric(0.45, 400)
+    data["site"] = rng.geometric(0.4, 100)[data.school]
+    data.loc[rng.random(400) < rng.choice([0.005, 0.2]), "x"] = np.nan
+    formula = f"y ~ by_school + x + C(rare) + C(one) + I(site / 3){rng.choice(['', ' | site'])}"
+    options = {"cluster": [None, "school"][seed % 2], "weights": [None, None, "w"][seed % 3]}
+    together = fwl.experiment(formula, data.assign(one=1), **options)
+    monkeypatch.setattr(regressions, "_WORTH_SPLITTING", 0)
+    assert_same(fwl.experiment(formula, data.assign(one=1, rare=-data.rare, x=5 - data.x)[::-1], **options), together)
+    assert np.isfinite(together.se()).all()

@@ -99,7 +99,7 @@ class Experiment(CoefficientResult):
 
     def _error_of_sum(self, weights: np.ndarray, name: str) -> SumSpread:
         variance = self._trial.adjusted.variance
-        spread = error_from_matrix(self._table, variance.matrix, weights) if weights.any() else SumSpread(0.0, np.nan)
+        spread = error_from_matrix(self._table, variance.matrix, weights)
         return spread._replace(df=variance.df_of(weights[None])) if spread.error > 0 else spread
 
 

@@ -52,13 +52,46 @@ class BiasReduced(LeverageCorrected):
         return hat.map(partial(_adjust, joint=joint))
 
 
-class AdjustedScores:
-    """CR2's scores of the estimates whose influence a `Hat` gives, and the tests of any combinations of them."""
+@dataclass(frozen=True)
+class ClusterProducts:
+    """All that CR2 needs of an unweighted regression with few columns, whose orthonormal basis is F in a cluster."""
 
-    def __init__(self, hat: Hat) -> None:
-        self._blocks = hat.map(partial(_adjust, joint=True))
-        sums = np.concatenate([block.scores for block in self._blocks])
+    grams: np.ndarray  # by cluster, F'F
+    scores: np.ndarray  # by cluster, F' times the residuals
+    loadings: np.ndarray  # by cluster, column and estimate: F times these is the influence
+    cells: np.ndarray | None  # by cluster, the absorbed level that it lies in, whose dummy is F's first column
+
+
+class AdjustedScores:
+    """CR2's scores of some estimates, and the tests of any combinations of them."""
+
+    def __init__(self, blocks: list[_AdjustedBlock]) -> None:
+        self._blocks = blocks
+        sums = np.concatenate([block.scores for block in blocks])
         self.matrix = sums.T @ sums
+
+    @classmethod
+    def of_hat(cls, hat: Hat) -> AdjustedScores:
+        """From the rows."""
+        return cls(hat.map(partial(_adjust, joint=True)))
+
+    @classmethod
+    def of_products(cls, groups: Sequence[ClusterProducts]) -> AdjustedScores:
+        """From sums by cluster, for regressions that share no row, cluster or column."""
+        blocks, first_cluster, first_column = [], 0, 0
+        width = sum(group.grams.shape[1] - (group.cells is not None) for group in groups)
+        for group in groups:
+            adjusted = inverse_power(partial(np.einsum, "gij,gjs->gis", group.grams), group.loadings, 0.5)
+            side = np.einsum("gij,gjs->gis", group.grams, adjusted)
+            clusters, sparse, dense = first_cluster + np.arange(len(side)), None, side
+            if group.cells is not None:
+                sparse, dense = _SparseSides(clusters, group.cells, side[:, 0]), side[:, 1:]
+            sides = np.zeros((side.shape[2], len(side), width))
+            sides[..., first_column : first_column + dense.shape[1]] = dense.transpose(2, 0, 1)
+            scores, squares = np.einsum("gi,gis->gs", group.scores, adjusted), np.einsum("gis,git->gst", adjusted, side)
+            blocks.append(_AdjustedBlock(clusters, scores, squares, sides, sparse, paired=False))
+            first_cluster, first_column = first_cluster + len(side), first_column + dense.shape[1]
+        return cls(blocks)
 
     def expected(self) -> np.ndarray:
         """What `matrix` is on average under the working model."""

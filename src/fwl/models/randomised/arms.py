@@ -18,7 +18,7 @@ MOST_ARMS = 100
 # Numbers with more distinct values than this are a dose, unless C() says that they are arms.
 _MOST_NUMBERED_ARMS = 10
 # Labels that mark the control arm, wherever they come in the alphabet. The first that occurs counts.
-_CONTROL_LABELS = ("control", "ctrl", "ctl", "placebo", "holdout", "untreated", "comparison", "baseline", "none")
+_CONTROL_LABELS = ("control", "ctrl", "ctl", "placebo", "holdout", "untreated", "comparison", "baseline", "none", "old")
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,11 +18,30 @@ from fwl.errors import NotEstimable, listing, notices_into
 from fwl.estimation.rows import values_in_rows
 from fwl.formula.spec import Term
 from fwl.formula.variable import Variable
+from fwl.linalg.arrays import reciprocal
 from fwl.models.randomised.strata import Assignment
 from fwl.sample.build import build_sample
 from fwl.sample.partition import SamplePartition
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SampleRules
+
+
+@dataclass(frozen=True, eq=False)
+class FromHome(Column):
+    """A column of another sample of the same data, which knows its levels and transforms."""
+
+    name: str
+    source: Column
+    home: SamplePartition
+    centre: float = 0.0
+    at_face_value: bool = True
+
+    @property
+    def variables(self) -> list[Variable]:
+        return []
+
+    def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
+        return self.source.window(self.home, start, stop)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +51,6 @@ class Masked(Column):
     name: str
     source: Column
     rows: np.ndarray  # a mask over all the input rows
-    home: SamplePartition | None = None  # that knows the source's levels and transforms, if the reader's does not
     has_gaps: bool = False  # whether the source may be NaN in the other rows
     at_face_value: bool = True
 
@@ -42,7 +60,7 @@ class Masked(Column):
 
     def window(self, partition: SamplePartition, start: int, stop: int) -> np.ndarray:
         with np.errstate(all="ignore"):  # rows outside the sample hold anything
-            values = self.source.window(self.home or partition, start, stop) - self.source.centre
+            values = self.source.window(partition, start, stop) - self.source.centre
             if self.has_gaps:
                 return np.where(self.rows[start:stop], values, 0.0)
             return np.multiply(values, self.rows[start:stop], out=values)
@@ -117,26 +135,41 @@ def _expanded(terms: Sequence[Term], own: Sample, sample: Sample) -> list[Column
     """The columns of some terms, which the rows `own` have, in a form that a pass over `sample` can read."""
     expanded = expand(terms, own, True, unreported=terms)
     columns = as_stored(column for term in terms for column in expanded[term])
-    has_gaps = own.size < sample.size
-
-    def is_stored(column: Column) -> bool:
-        return not (has_gaps or column.lookups or any(variable.code for variable in column.variables))
-
-    mask, home = _mask(own), own.partition()
-    return [one if is_stored(one) else Masked(one.name, one, mask, home, has_gaps) for one in columns]
+    columns = [one if _is_stored(one) else FromHome(one.name, one, own.partition(), one.centre) for one in columns]
+    if own.size == sample.size:
+        return columns
+    mask = _mask(own)
+    return [Masked(one.name, one, mask, has_gaps=True) for one in columns]
 
 
-def within_small_strata(column: Column, assignment: Assignment) -> Column:
-    """A column less its mean in each small stratum. Slopes from between strata would undo the matching."""
-    small, sample = assignment.small, assignment.sample
-    assert small is not None
-    values = values_in_rows(column, sample.partition())
-    groups = small + 1  # all other rows are one group
+def _is_stored(column: Column) -> bool:
+    return not (column.lookups or any(variable.code for variable in column.variables))
+
+
+def with_small_strata(
+    covariates: Sequence[Column], outcome: Column, assignment: Assignment
+) -> tuple[list[Column], Column]:
+    """Columns whose slopes come from within the small strata. Slopes from between them would undo the matching."""
+    sample = assignment.sample
+
+    def split(column: Column) -> tuple[Column, Column]:
+        means, rest = _means_in_small_strata(values_in_rows(column, sample.partition()) - column.centre, assignment)
+        return Held.of(column.name, sample, means), Held.of(column.name, sample, rest)
+
+    if assignment.balanced:  # only then does a stratum's mean cancel between the arms
+        _, outcome = split(outcome)
+    if sample.size == assignment.small_count * assignment.arms.size:
+        return [split(column)[1] for column in covariates], outcome
+    # Beyond pairs, taking out a mean would give an arm that lacks a level a faint copy of it, and so a wild slope.
+    return [*covariates, *(split(column)[0] for column in covariates)], outcome
+
+
+def _means_in_small_strata(values: np.ndarray, assignment: Assignment) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's mean in its small stratum, and what that leaves. All other rows count as one stratum."""
+    assert assignment.small is not None
+    groups, weights = assignment.small + 1, assignment.sample.partition().weights
     some_value = np.zeros(assignment.small_count + 1)
     some_value[groups] = values
-    values = values - some_value.take(groups)  # what is constant in a stratum is now exactly zero
-    weights = sample.partition().weights
-    sums = np.bincount(groups, values if weights is None else values * weights)
-    masses = np.bincount(groups, weights)
-    values -= (sums / np.where(masses > 0, masses, 1)).take(groups)
-    return Held.of(column.name, sample, values)
+    rest = values - some_value.take(groups)  # what is constant in a stratum is now exactly zero
+    means = np.bincount(groups, rest if weights is None else rest * weights) * reciprocal(np.bincount(groups, weights))
+    return (some_value + means).take(groups), rest - means.take(groups)

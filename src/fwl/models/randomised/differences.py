@@ -34,7 +34,7 @@ class Differences:
 
     estimates: np.ndarray
     contributions: list[Contribution]
-    unseen: list[int]  # the covariates whose slope some arm's rows leave open, where that matters
+    unseen: list[str]  # the covariates whose slope some arm's rows leave open, where that matters
 
     @property
     def rank(self) -> int:
@@ -50,7 +50,7 @@ def differences(designs: Sequence[ArmsDesign], arms: Arms, *, adjusted: bool) ->
     means = _covariate_means(designs)
     # The effects are these weights times the coefficients of the centred columns, plus the cells' mean outcomes.
     weights = [contrasts @ _predictions(one, share, means, arms) for one, share in zip(designs, shares, strict=True)]
-    unseen: list[int] = []
+    unseen: list[str] = []
     if any(fit.dependent for fit in fits):
         weights, unseen = _with_open_slopes_settled(designs, fits, weights, means, arms)
 
@@ -109,7 +109,7 @@ def _with_open_slopes_settled(
     weights: Sequence[np.ndarray],
     means: np.ndarray,
     arms: Arms,
-) -> tuple[list[np.ndarray], list[int]]:
+) -> tuple[list[np.ndarray], list[str]]:
     """Weights for regressions that have many solutions, as when an arm lacks a level of a covariate.
 
     Dropping a column would make the result depend on which level is the base. Of all the solutions, this takes the one
@@ -118,28 +118,27 @@ def _with_open_slopes_settled(
     """
     nulls = [_null_vectors(one, fit) for one, fit in zip(designs, fits, strict=True)]
     root = _covariance_root(designs, means)
-    spreads = np.linalg.norm(root, axis=0)
+    lengths = np.hypot(np.linalg.norm(root, axis=0), means)
     # By direction in which the coefficients are free: what it does to the effects, and to each arm's slopes.
     moves = np.vstack([null @ weight.T for null, weight in zip(nulls, weights, strict=True)])
     slopes = np.concatenate([_among_arms(one, null, arms.size) for one, null in zip(designs, nulls, strict=True)])
-    sizes = (np.abs(slopes) @ spreads).sum(axis=1)
+    sizes = (np.abs(slopes) @ lengths).sum(axis=1)
     matters = np.abs(moves).max(axis=1) > _NEGLIGIBLE * sizes
     if not matters.any():
         return list(weights), []
     covariates = [
         (j - one.intercepts) % one.width for one, fit in zip(designs, fits, strict=True) for j in fit.dependent
     ]
-    unseen = sorted({covariate for covariate, counts in zip(covariates, matters, strict=True) if counts})
+    unseen = designs[0].names_of(np.array(covariates)[matters])
 
     gaps = (slopes - slopes.mean(axis=1, keepdims=True)) @ root.T  # how the arms' predictions then part
     gaps = gaps.reshape(len(gaps), -1).T
     chosen = select(gaps, _NEGLIGIBLE * sizes, range(len(sizes)))
     pull = moves[chosen.kept].T @ chosen.inverse @ chosen.q.T
     if (np.abs(moves.T - pull @ gaps) > 10 * _NEGLIGIBLE * sizes).any():
-        names = listing(designs[0].design.columns[designs[0].intercepts + covariate].name for covariate in unseen)
         raise NotEstimable(
             f"The covariates tell the arms of '{arms.name}' apart exactly, so no effect can be told from theirs. Look "
-            f"at {names}: a covariate must be fixed before assignment, and there must be fewer of them than rows."
+            f"at {listing(unseen, 3)}: covariates must be fixed before assignment, and be fewer than the rows."
         )
     pull = pull.reshape(len(pull), arms.size, -1) @ root
     pull -= pull.mean(axis=1, keepdims=True)

@@ -13,7 +13,7 @@ from fwl.columns.expansion import numeric_column
 from fwl.data.read import File, as_file
 from fwl.data.sources.opening import open_source
 from fwl.data.sources.source import MemorySource
-from fwl.errors import FwlError, NotEstimable, listing, warn
+from fwl.errors import FwlError, NotEstimable, warn
 from fwl.estimation.rows import values_in_rows
 from fwl.formula.spec import Key, key_name
 from fwl.inference.covariance.bias_reduced import BiasReduced
@@ -23,16 +23,17 @@ from fwl.inference.covariance.hetero import Hetero
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.models.model_sample import SampleOptions, model_rules
 from fwl.models.randomised.arms import find_arms
+from fwl.models.randomised.clustered import cluster_variances
 from fwl.models.randomised.covariates import covariate_columns
 from fwl.models.randomised.differences import Differences, differences
 from fwl.models.randomised.effects import ArmEffects
+from fwl.models.randomised.notes import notes_on_balance, notes_on_fit
 from fwl.models.randomised.protocol import TrialProtocol
 from fwl.models.randomised.regressions import arm_designs, ids_key
 from fwl.models.randomised.strata import Assignment, find_assignment
-from fwl.models.randomised.variances import MOST_BORROWED, cluster_variance, row_variances
+from fwl.models.randomised.variances import row_variances
 from fwl.sample.build import build_sample
 from fwl.sample.sample import Sample
-from fwl.sample.scan import MISSING
 from fwl.threads import single_blas, thread_count
 
 
@@ -79,8 +80,11 @@ def fit_experiment(
         if covariates.columns:
             fits.append(differences(designs, arms, adjusted=True))
         effects = _with_variances(fits, assignment, estimator, protocol.strata)
-    unseen = [covariates.columns[covariate].name for covariate in fits[-1].unseen]
-    notes = (*assignment.notes, *_notes(sample, effects[-1], unseen))
+    notes = (
+        *assignment.notes,
+        *notes_on_fit(sample, effects[-1], fits[-1].unseen),
+        *notes_on_balance(effects[0], effects[-1]),
+    )
     for note in notes:
         warn(note)
     rules = sample.rules
@@ -147,22 +151,28 @@ def _with_variances(
     else:
         if kind == "hc3":
             raise FwlError("Small strata are treated as clusters, which have no HC3. Leave vcov out.")
-        kind, rows = kind.replace("hc", "cr"), fits[0].contributions[0].estimate.design.sample
-        key = estimator.keys[0] if assignment.small is None else ids_key(rows, "cluster", assignment.clusters)
-        (clusters,) = rows.levels([key])
-        names = [key_name(one) for one in estimator.keys]
-        if assignment.small is not None:
-            names.insert(0, key_name(strata) if assignment.strata is None else f"small strata of {key_name(strata)}")
-            names = names[:1] if assignment.strata is None and clusters.size == assignment.small_count else names
-        if clusters.size < 2:
-            raise NotEstimable(f"All the rows are in one cluster of {listing(names)}, so nothing shows the variance.")
-        variances = [cluster_variance(fit, kind, clusters) for fit in fits]
-        label = f"{kind.upper()} clustered by {' and '.join(names)} ({clusters.size:,} clusters)"
+        kind, count = kind.replace("hc", "cr"), int(assignment.clusters.max()) + 1
+        name = _cluster_name(assignment, estimator, strata, count)
+        if count < 2:
+            raise NotEstimable(f"All the rows are in one cluster of '{name}', so nothing shows the variance.")
+        key = estimator.keys[0] if assignment.small is None else ids_key(sample, "cluster", assignment.clusters)
+        variances, label = (
+            cluster_variances(fits, kind, key),
+            f"{kind.upper()} clustered by {name} ({count:,} clusters)",
+        )
     for fit, variance in zip(fits, variances, strict=True):
         if not any(one.estimate.rss for one in fit.contributions):  # the residuals are all rounding error
             variance.matrix[np.isfinite(variance.matrix)] = 0.0
     terms = assignment.arms.terms
     return [ArmEffects(terms, fit.estimates, variance, label) for fit, variance in zip(fits, variances, strict=True)]
+
+
+def _cluster_name(assignment: Assignment, estimator: Estimator, strata: Key, count: int) -> str:
+    """What the `count` clusters are, where small strata may be among them."""
+    if count == assignment.small_count and assignment.strata is None:
+        return key_name(strata)
+    small = [f"small strata of {key_name(strata)}"] if assignment.small_count else []
+    return " and ".join([*small, *map(key_name, estimator.keys)])
 
 
 def _arm_columns(assignment: Assignment, outcomes: np.ndarray) -> dict[str, list[Any]]:
@@ -175,32 +185,3 @@ def _arm_columns(assignment: Assignment, outcomes: np.ndarray) -> dict[str, list
         nobs.append(int(mass if sample.rules.frequency else np.count_nonzero(rows)))
         means.append(float(np.einsum("i,i", outcomes, counts) / mass))
     return {"arm": arms.labels, "nobs": nobs, "mean": means}
-
-
-def _notes(sample: Sample, effects: ArmEffects, unseen: Sequence[str]) -> list[str]:
-    """What the user should hear of the rows, the covariates and the variance."""
-    notes = []
-    if lost := sample.dropped_rows.get(MISSING):
-        notes.append(
-            f"{lost:,} rows lack {listing(variable.name for variable in sample.missing)} and are dropped. The "
-            "effect is biased if the treatment bears on which rows those are."
-        )
-    if unseen:
-        notes.append(
-            f"Some arm lacks a level of {listing(unseen, 3)}, or it does not vary there apart from other covariates. "
-            "Rows of a kind that an arm lacks are taken to have the average effect."
-        )
-    terms, borrowed = np.array(effects.terms), effects.variance.borrowed
-    if (untested := borrowed > MOST_BORROWED).any():
-        notes.append(
-            f"No standard error for {listing(terms[untested], 4)}: most of its variance comes from rows or clusters "
-            "that are fitted exactly. Each arm needs more of them than it has strata and covariates."
-        )
-    if (share := borrowed[~untested].max(initial=0)) >= 0.01:
-        notes.append(
-            f"Up to {share:.0%} of an effect's variance comes from rows or clusters that are fitted exactly, such as "
-            "one that is alone in its arm and level. They are taken to vary as the others do."
-        )
-    if not effects.variance.matrix.any():
-        notes.append("The fit is exact, so there are no t statistics.")
-    return notes

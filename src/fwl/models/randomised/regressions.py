@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,12 +14,14 @@ from fwl.errors import TooLarge
 from fwl.estimation.design import Design, design_of
 from fwl.formula.spec import MOST_COLUMNS, Absorbed, Key
 from fwl.formula.variable import column
-from fwl.models.randomised.covariates import Masked, RowFlag, within_small_strata
+from fwl.inference.covariance.hat import MOST_VALUES
+from fwl.models.randomised.covariates import Masked, RowFlag, with_small_strata
 from fwl.models.randomised.strata import Assignment, cell_codes
 from fwl.sample.sample import Sample
 
 # From this many values of columns on, a design for each arm is quicker than one with every arm's columns.
 _WORTH_SPLITTING = 100_000
+_MOST_CROSSED = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,10 @@ class ArmsDesign:
     def intercepts(self) -> int:
         """The number of columns before the covariates."""
         return self.outcome - len(self.arms) * self.width
+
+    def names_of(self, covariates: Iterable[int]) -> list[str]:
+        """The names of the covariates at some positions, without repeats."""
+        return list(dict.fromkeys(self.design.columns[self.intercepts + place].name for place in sorted(covariates)))
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -75,9 +81,7 @@ def arm_designs(assignment: Assignment, covariates: Sequence[Column], outcome: C
             f"{MOST_COLUMNS:,}. Pass a category with many levels as strata=."
         )
     if assignment.small is not None:
-        covariates = [within_small_strata(one, assignment) for one in covariates]
-        if assignment.balanced:  # only then does a stratum's mean cancel between the arms
-            outcome = within_small_strata(outcome, assignment)
+        covariates, outcome = with_small_strata(covariates, outcome, assignment)
         if assignment.weights is not None:
             sample = sample.with_weights(replace(Held.of("weights", sample, assignment.weights), centre=1.0))
     effects = []
@@ -89,12 +93,23 @@ def arm_designs(assignment: Assignment, covariates: Sequence[Column], outcome: C
         rows = rows.with_effects(effects) if effects else rows
         return ArmsDesign(design_of(rows, [*constant, *columns, outcome], effects), some_arms, len(covariates))
 
-    if assignment.clusters is None and sample.size * (len(covariates) + 1) > _WORTH_SPLITTING:
+    if _goes_arm_by_arm(assignment, len(covariates) + 1):
         return [fitted(_only(sample, arms.codes == arm), [arm], covariates) for arm in range(arms.size)]
     masks = [sample.partition().spread(arms.codes == arm, False) for arm in range(arms.size)]
     dummies = [] if effects else [RowFlag(term, mask) for term, mask in zip(arms.terms, masks[1:], strict=True)]
     slopes = [Masked(one.name, one, mask) for mask in masks for one in covariates]
     return [fitted(sample, list(range(arms.size)), [*dummies, *slopes])]
+
+
+def _goes_arm_by_arm(assignment: Assignment, width: int) -> bool:
+    """Whether a design for each arm, with `width` regressors, is possible and quicker."""
+    size, clusters = assignment.sample.size, assignment.clusters
+    if size * width <= _WORTH_SPLITTING or clusters is None:
+        return size * width > _WORTH_SPLITTING
+    # CR2 then comes from each cluster's cross products, which must be few.
+    values = (int(clusters.max()) + 1) * width * max(width, assignment.arms.size**2)
+    fits = width <= _MOST_CROSSED and values <= min(size * width * assignment.arms.size**2, MOST_VALUES // 4)
+    return fits and assignment.nested and assignment.weights is None
 
 
 def _only(sample: Sample, rows: np.ndarray) -> Sample:

@@ -36,6 +36,7 @@ class Assignment:
     stratum_count: int = 0  # before merging
     small: np.ndarray | None = None  # the row's stratum among the small ones, or -1; None if none was merged
     balanced: bool = True  # whether each small stratum's arms have equal weight
+    nested: bool = True  # whether each cluster lies in one cell
     notes: tuple[str, ...] = ()
 
     @property
@@ -57,7 +58,9 @@ def find_assignment(sample: Sample, arms: Arms, strata: Key, cluster: Key) -> As
             "clusters only for the errors. If whole clusters were assigned, use the arm that each was assigned to."
         )
     weights = sample.partition().weights
-    plain = Assignment(sample=sample, arms=arms, clusters=clusters, weights=weights, notes=tuple(notes))
+    plain = Assignment(
+        sample=sample, arms=arms, clusters=clusters, weights=weights, nested=not mixed, notes=tuple(notes)
+    )
     if not strata:
         return plain
     codes = _codes(sample, strata)
@@ -80,7 +83,8 @@ def cell_codes(strata: np.ndarray, arms: Arms) -> np.ndarray:
 
 def _count_pairs(clusters: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
     """How many clusters have rows in each of `size` groups."""
-    some_group = np.zeros(clusters.max() + 1, np.intp)
+    clusters = clusters.astype(np.intp)
+    some_group = np.zeros(clusters.max() + 1, np.int32)
     some_group[clusters] = groups
     others = some_group.take(clusters) != groups
     further = np.unique(clusters[others].astype(np.int64) * size + groups[others]) % size
@@ -123,7 +127,7 @@ def _with_small_merged(assignment: Assignment, strata: np.ndarray, *, rows_assig
     equal_sizes = np.allclose(masses / assigned, (masses / assigned)[:, :1], rtol=1e-9, atol=0)
     is_small = _small_strata(masses, independent, equal_sizes=equal_sizes)
     if not is_small.any():
-        return assignment
+        return replace(assignment, nested=clusters is None or independent.sum() == clusters.max() + 1)
     if frequency:
         raise FwlError(
             "Many strata have one observation or cluster in some arm, as matched pairs do, and frequency weights "
@@ -141,6 +145,7 @@ def _with_small_merged(assignment: Assignment, strata: np.ndarray, *, rows_assig
         strata=None if is_small.all() else np.where(is_small, 0, np.cumsum(~is_small)).take(strata),
         weights=weights,
         small=small,
+        nested=False,
         balanced=np.allclose(weighted, weighted[:, :1], rtol=1e-9, atol=0),
     )
 

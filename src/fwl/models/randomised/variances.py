@@ -7,17 +7,15 @@ to be like that of the others, where the usual formulas give zero or nothing.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fwl.inference.covariance.bias_reduced import AdjustedScores
-from fwl.inference.covariance.clustered import cr1_factor
-from fwl.inference.covariance.hat import ClusterBlock, Hat
 from fwl.inference.covariance.matrix_roots import NULL
 from fwl.linalg.arrays import reciprocal
 from fwl.models.randomised.differences import Contribution, Differences
-from fwl.projection.reader import Block, add_by_level
+from fwl.projection.reader import Block
 from fwl.sample.partition import Levels
 
 # An effect has no standard error if more than this share of its variance would have to be borrowed.
@@ -48,7 +46,7 @@ def row_variances(fits: Sequence[Differences], kind: str, nobs: int) -> list[Eff
     for fit, (matrix, unseen, total) in zip(fits, sums, strict=True):
         df = nobs - fit.rank
         factor = nobs / max(df, 1) if kind == "hc1" else 1.0
-        variances.append(_with_borrowed(matrix * factor, total, unseen, df))
+        variances.append(with_borrowed(matrix * factor, total, unseen, df))
     return variances
 
 
@@ -62,7 +60,7 @@ def _row_sums(contributions: Sequence[Contribution], kind: str) -> np.ndarray:
         for block in blocks:
             weights = block.range.weights
             for contribution, (matrix, unseen, total) in zip(contributions, sums, strict=True):
-                residuals, influence, leverage = _in_rows(contribution, block)
+                residuals, influence, leverage = in_rows(contribution, block)
                 if weights is not None and frequency:
                     leverage /= weights
                 room = np.subtract(1, leverage, out=leverage)
@@ -83,7 +81,7 @@ def _row_sums(contributions: Sequence[Contribution], kind: str) -> np.ndarray:
     return swept.reduce(work)
 
 
-def _in_rows(contribution: Contribution, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def in_rows(contribution: Contribution, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A block's residuals, its influence by effect, and its leverage. The first two carry the root of the weight."""
     estimate, weights = contribution.estimate, block.range.weights
     effects = estimate.design.swept.effects
@@ -91,66 +89,19 @@ def _in_rows(contribution: Contribution, block: Block) -> tuple[np.ndarray, np.n
     influence, coordinates = np.split(products[1:], [len(estimate.loadings)])
     leverage = np.einsum("ij,ij->j", coordinates, coordinates)
     if effects is not None and contribution.by_cell is not None:
-        cells = block.range.codes(_cell_levels(contribution)).astype(np.intp)
+        cells = block.range.codes(cell_levels(contribution)).astype(np.intp)
         leverage += (1.0 if weights is None else weights) / effects.masses.take(cells)
         through_cells = contribution.by_cell.take(cells, axis=0).T
         influence += through_cells if weights is None else through_cells * np.sqrt(weights)
     return products[0], influence, leverage
 
 
-def _cell_levels(contribution: Contribution) -> Levels:
+def cell_levels(contribution: Contribution) -> Levels:
     design = contribution.estimate.design
     return design.sample.levels([design.effects[0].key])[0]
 
 
-def cluster_variance(fit: Differences, kind: str, clusters: Levels) -> EffectVariance:
-    """CR0 to CR2 of a fit whose arms are in one design."""
-    (contribution,) = fit.contributions
-    estimate, df = contribution.estimate, clusters.size - 1
-    if kind != "cr2":
-        sums = _cluster_sums(contribution, clusters)
-        factor = cr1_factor(estimate.nobs, fit.rank, clusters.size) if kind == "cr1" else 1.0
-        return EffectVariance(sums.T @ sums * factor, df, np.zeros(sums.shape[1]))
-    hat = _HatWithCells(contribution, clusters)
-    scores = AdjustedScores(hat)
-    total = np.sum(hat.squares, axis=0)
-    return replace(_with_borrowed(scores.matrix, total, total - scores.expected(), df), scores=scores)
-
-
-def _cluster_sums(contribution: Contribution, clusters: Levels) -> np.ndarray:
-    def work(blocks: Iterator[Block]) -> np.ndarray:
-        sums = np.zeros((clusters.size, len(contribution.estimate.loadings)), order="F")
-        for block in blocks:
-            residuals, influence, _ = _in_rows(contribution, block)
-            add_by_level(sums, block.range.codes(clusters), (influence * residuals).T)
-        return sums
-
-    return contribution.estimate.design.swept.reduce(work, levels=clusters.size)
-
-
-class _HatWithCells(Hat):
-    """The hat matrix, for estimates that hold the means of absorbed cells too."""
-
-    def __init__(self, contribution: Contribution, clusters: Levels) -> None:
-        estimate = contribution.estimate
-        sample, count = estimate.design.sample, len(estimate.loadings)
-        super().__init__(estimate, clusters, estimate.residual[:, None], "CR2", not sample.rules.frequency)
-        self.require(clusters.size * count * (2 * self.width + count))
-        self._by_cell = contribution.by_cell
-        self._cells = None if self._by_cell is None else sample.partition().codes(_cell_levels(contribution))
-        self.squares: list[np.ndarray] = []  # of the influence in each block that was made
-
-    def _block(self, clusters: np.ndarray, rows: np.ndarray, real: np.ndarray) -> ClusterBlock:
-        block = super()._block(clusters, rows, real)
-        if self._by_cell is not None and self._cells is not None:
-            weights = 1.0 if self._weights is None else self._weights[rows]
-            scale = real * (weights if self._unscaled else np.sqrt(weights))
-            block.influence += (self._by_cell[self._cells[rows]] * scale[:, None]).reshape(block.influence.shape)
-        self.squares.append(np.einsum("gis,git->st", block.influence, block.influence))
-        return block
-
-
-def _with_borrowed(matrix: np.ndarray, total: np.ndarray, unseen: np.ndarray, df: float) -> EffectVariance:
+def with_borrowed(matrix: np.ndarray, total: np.ndarray, unseen: np.ndarray, df: float) -> EffectVariance:
     """A covariance with its unseen part added. `total` and `unseen` are variances under errors of variance one."""
     shares = unseen.diagonal() / total.diagonal()
     shares[shares < _NO_SHARE] = 0.0

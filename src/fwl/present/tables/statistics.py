@@ -17,6 +17,8 @@ TITLES = {
     "clusters": "Clusters",
     "df_resid": "Residual df",
     "mean": "Mean of outcome",
+    "control_mean": "Mean of control arm",
+    "variance_saved": "Variance saved",
     "r2": "R²",
     "mean_r2": "Mean R²",
     "r2_adjusted": "Adjusted R²",
