@@ -37,14 +37,14 @@ DESIGNS = {
     "50 strata of four": Layout(((2, 2),) * 50),
     "50 pairs": Layout(((1, 1),) * 50),
     "Sets of two to five": Layout(((1, 1), (2, 1), (1, 3), (4, 1)) * 15),
-    "The same with rare levels": Layout(((1, 1), (2, 1), (1, 3), (4, 1)) * 25, levels=12),
+    "100 such sets with rare levels": Layout(((1, 1), (2, 1), (1, 3), (4, 1)) * 25, levels=12),
     "100 pairs with rare levels": Layout(((1, 1),) * 100, levels=12),
     "Pairs beside large strata": Layout(((1, 1),) * 30 + ((40, 20), (20, 40))),
     "A few lone rows": Layout(((1, 2),) * 3 + ((80, 40), (40, 80))),
     "40 clusters": Layout(((20, 20),), largest_cluster=20),
     "60 clusters in three strata": Layout(((14, 6), (10, 10), (6, 14)), largest_cluster=20),
     "30 pairs of clusters": Layout(((1, 1),) * 30, largest_cluster=20),
-    "The same with rare levels of rows": Layout(((1, 1),) * 30, largest_cluster=20, levels=25),
+    "The same with rare levels": Layout(((1, 1),) * 30, largest_cluster=20, levels=25),
     "40 strata of six clusters": Layout(((4, 2),) * 40, largest_cluster=10),
 }
 

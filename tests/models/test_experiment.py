@@ -266,11 +266,13 @@ def test_an_exact_fit_has_no_test():
         ("y ~ treated", {"where": "treated == 1"}, "no arm to compare"),
         ("y ~ by_school | school", {}, "cluster='school'"),
         ("y ~ treated", {"cluster": ["school", "g"]}, "one cluster"),
+        ("y ~ stray | block", {}, "The arm 'typo' of 'stray' has 1 rows"),
         ("y ~ treated", {"vcov": "iid"}, "its own variance"),
     ],
 )
 def test_refusals(formula, options, message):
     data = trial().assign(copy=lambda rows: 3 * rows.treated + 1, empty=np.nan)
+    data["stray"] = data.arm.mask(data.index == 0, "typo")
     with pytest.raises(fwl.FwlError, match=message):
         fwl.experiment(formula, data, **options)
 

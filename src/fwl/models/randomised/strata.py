@@ -107,6 +107,13 @@ def _with_every_arm(sample: Sample, arms: Arms, strata: Key) -> tuple[Sample, Ar
             f"they are clusters: write cluster='{levels.name}'.{advice}"
         )
     kept = complete.take(codes)
+    sizes = np.bincount(arms.codes)
+    if arms.size > 2 and np.count_nonzero(~kept) > sizes.min() and not occurs[:, sizes.argmin()].all():
+        raise NotEstimable(
+            f"The arm '{arms.labels[sizes.argmin()]}' of '{arms.name}' has {sizes.min():,} rows, and to compare all "
+            f"arms, {np.count_nonzero(~kept):,} rows in strata that lack one would have to go. Use where= to choose "
+            "the arms or the strata to compare."
+        )
     names = levels.names()
     lost = listing((names[code] for code in np.flatnonzero(~complete)), 3)
     note = (
