@@ -105,5 +105,5 @@ def test_a_small_command_loads_only_what_it_uses(tmp_path):
     assert run.returncode == 0, run.stderr
     loaded = set(run.stdout.splitlines()[-1].split())
     assert "scipy.special._ufuncs" in loaded
-    assert "scipy.special" not in loaded
+    assert not loaded & {"scipy.special", "fwl.api.table", "fwl.api.fits"}
     assert not loaded & {"pandas", "formulaic", "rich", "matplotlib", "numpy.f2py.rules", "numpy.testing._private"}

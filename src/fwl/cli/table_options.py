@@ -61,10 +61,10 @@ class SideBySideOptions:
 
     def check(self, *, force: bool) -> None:
         """Refuse before the fit what would fail after it."""
-        from fwl.api.table import check_table_file
-
         self._arguments()
         if self.save_table is not None:
+            from fwl.api.table import check_table_file
+
             check_table_file(self.save_table, force=force)
 
     def text(self, fits: Results, format: str) -> str:
