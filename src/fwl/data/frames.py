@@ -85,7 +85,7 @@ def column_of(frame: Frame, library: Library, label: Any) -> Any:
         return _pandas_column(frame, label)
     if library != "pyarrow":
         return frame[label]
-    if frame.column_names.count(label) > 1:
+    if len(frame.schema.get_all_field_indices(label)) > 1:
         raise FwlError(f"The data has several columns named '{label}'. Rename or drop all but one.")
     from fwl.data.declared import PandasNotes, as_in_frame
 
