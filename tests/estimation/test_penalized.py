@@ -43,11 +43,13 @@ def test_every_lasso_on_the_path_meets_the_conditions_of_a_minimum(design):
         "wide": (x[:6], y[:6]),
     }[design]
     levels = np.logspace(0, -5, 21)
-    path = lasso_path(x.T @ x, x.T @ y, y @ y, levels, 1000)
+    path, refitted = lasso_path(x.T @ x, x.T @ y, y @ y, levels, 1000)
     pulls = x.T @ (y[:, None] - x @ path) / np.outer(np.linalg.norm(x, axis=0) * np.linalg.norm(y), levels)
     assert np.abs(pulls).max() < 1 + 1e-6
     inside = np.abs(path) > 1e-12
     assert_close(pulls[inside], np.sign(path[inside]), 1e-6)
-    start = lasso_path(x.T @ x, x.T @ y, y @ y, levels, 2)
+    for kept, slopes in zip(inside.T[1:], refitted.T[1:], strict=True):
+        assert_close(x @ slopes, x[:, kept] @ np.linalg.lstsq(x[:, kept], y)[0])
+    start, _ = lasso_path(x.T @ x, x.T @ y, y @ y, levels, 2)
     assert 0 < start.shape[1] < len(levels)
     assert_close(start, path[:, : start.shape[1]])

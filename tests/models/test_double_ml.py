@@ -53,27 +53,31 @@ def spy():
     return Spy(), seen
 
 
-def standardized(kind, level, x, y, weights):
-    """Predictions of scikit-learn's own estimator on rows, with the penalty in the units that fwl states it in."""
+def predictions(kind, level, x, y, weights, new):
+    """Those of scikit-learn's own estimator on rows, at a penalty in fwl's units; for a lasso, at each relaxation."""
     centre, mean = np.average(x, 0, weights), np.average(y, 0, weights)
     units, unit = np.sqrt(np.average((x - centre) ** 2, 0, weights)), np.sqrt(np.average((y - mean) ** 2, 0, weights))
-    model = Lasso(level * unit, tol=1e-13) if kind == "lasso" else Ridge(level * weights.sum())
-    model.fit(x / units, y, weights)
-    return lambda new: model.predict(new / units)
+    if kind == "ridge":
+        return [Ridge(level * weights.sum()).fit(x / units, y, weights).predict(new / units)]
+    lasso = Lasso(level * unit, tol=1e-13).fit(x / units, y, weights)
+    shrunk, kept, roots = lasso.predict(new / units), lasso.coef_ != 0, np.sqrt(weights)
+    slopes = np.linalg.lstsq((x - centre)[:, kept] * roots[:, None], y * roots)[0]
+    return [shrunk + share * (mean + (new - centre)[:, kept] @ slopes - shrunk) for share in (0, 0.5, 1)]
 
 
 @pytest.mark.parametrize(("kind", "levels"), [("lasso", LASSO_LEVELS[:24]), ("ridge", RIDGE_LEVELS[14:38])])
 def test_a_penalty_is_tuned_on_the_training_folds_alone(kind, levels):
     x, y, weights, fold = FRAME[CONTROLS].to_numpy(), FRAME.y.to_numpy(), FRAME.w.to_numpy(), FRAME.f0.to_numpy()
 
-    def errors(level, train, test):
-        return y[test] - standardized(kind, level, x[train], y[train], weights[train])(x[test])
+    def errors(k):
+        train, test = (fold != k) & (fold != 0), fold == k
+        return y[test] - np.vstack(
+            [predictions(kind, one, x[train], y[train], weights[train], x[test]) for one in levels]
+        )
 
-    def loss(level):
-        return sum(weights[fold == k] @ errors(level, (fold != k) & (fold != 0), fold == k) ** 2 for k in range(1, 5))
-
+    losses = sum(errors(k) ** 2 @ weights[fold == k] for k in range(1, 5))
     found = fit_of(learner=kind, folds="f0", weights="w").rows().y_resid
-    assert_close(found[fold == 0], errors(min(levels, key=loss), fold != 0, fold == 0))
+    assert_close(found[fold == 0], errors(0)[np.flatnonzero(np.isclose(losses, losses.min(), 1e-9))[-1]])
 
 
 def test_several_terms_and_instruments_are_one_regression_of_residuals():

@@ -63,8 +63,8 @@ def double_ml(
     Args:
         formula: `outcome ~ terms | absorbed effects`, with instruments as in `y ~ [d ~ z]`.
         controls: What the learners predict from. Transforms such as `rank(x)` are learnt on the training rows alone.
-        learner: `"lasso"` or `"ridge"`, tuned within the training rows, or `"ols"`: these stream. Or any scikit-learn
-            estimator, which needs the rows in memory. A dict gives one for each of the outcome, terms and instruments.
+        learner: A relaxed `"lasso"` or a `"ridge"`, tuned within the training rows, or `"ols"`: these stream. Or any
+            scikit-learn estimator, in memory. A dict gives one for each of the outcome, terms and instruments.
         folds: How many folds to draw, which keep clusters whole; or a column of folds, or one for each repeat.
         repeats: How many times to draw the folds. The result is the median.
         seed: Of the folds, and of any estimator whose `random_state` is None. The order of the rows plays no part.

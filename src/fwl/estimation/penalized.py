@@ -49,16 +49,17 @@ def lasso(gram: np.ndarray, cross: np.ndarray, total: float, penalty: np.ndarray
 
 
 def lasso_path(gram: np.ndarray, cross: np.ndarray, total: float, levels: np.ndarray, most_steps: int) -> np.ndarray:
-    """A column of coefficients for each of the falling `levels`: the lasso whose penalty is level x |X[j]| x |y|.
+    """The lasso whose penalty is level x |X[j]| x |y|, and then least squares on the columns that it keeps.
 
-    Small penalties on correlated columns would take coordinate descent hours, so this is least angle regression. In
-    each step a column enters or leaves. Levels beyond `most_steps` are left off. Every column must have some length.
+    Each has a column of coefficients for each of the falling `levels`. Small penalties on correlated columns would
+    take coordinate descent hours, so this is least angle regression, in each step of which a column enters or leaves.
+    Levels beyond `most_steps` are left off. Every column must have some length.
     """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import lars_path_gram
 
     if not len(cross) or total <= 0:
-        return np.zeros((len(cross), len(levels)))
+        return np.zeros((2, len(cross), len(levels)))
     units = np.sqrt(np.diag(gram)) * (1 + _UNTYING * np.sin(np.arange(len(cross))))
     unit = np.sqrt(total) / _LONG
     with warnings.catch_warnings():
@@ -75,10 +76,14 @@ def lasso_path(gram: np.ndarray, cross: np.ndarray, total: float, levels: np.nda
         )
     knots = np.minimum.accumulate(knots) / _LONG
     reached = levels if steps < most_steps else levels[levels >= knots[-1]]
-    # The path is straight between its knots.
-    before, share = np.divmod(np.interp(-reached, -knots, np.arange(len(knots))), 1)
-    start, end = path[:, before.astype(int)], path[:, np.minimum(before.astype(int) + 1, len(knots) - 1)]
-    return (start + share * (end - start)) * (unit / units)[:, None]
+    # Between two knots the path is straight, and if it went on to no penalty it would end at least squares.
+    after = np.searchsorted(-knots, -reached).clip(max=len(knots) - 1)
+    before = (after - 1).clip(min=0)
+    spans = knots[before] - knots[after]
+    rates = (path[:, after] - path[:, before]) / np.where(spans > 0, spans, np.inf)
+    penalized = path[:, after] - rates * (reached - knots[after]).clip(min=0)
+    refitted = path[:, after] + rates * knots[after]
+    return np.stack([penalized, refitted]) * (unit / units)[:, None]
 
 
 def ridge_path(gram: np.ndarray, cross: np.ndarray, levels: np.ndarray) -> np.ndarray:

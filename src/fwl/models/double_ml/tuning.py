@@ -16,6 +16,11 @@ from fwl.threads import checkpoint
 # keep with the residuals, times their length over the target's. The ridge's is a share of a control's sum of squares.
 LASSO_LEVELS = np.logspace(0, -7, 57)
 RIDGE_LEVELS = np.logspace(4, -10, 57)
+# The share of the lasso's shrinkage that is undone, by moving towards least squares on the controls that it keeps.
+# Shrinkage that is left in both residuals is confounding that is left in the estimate.
+RELAXATIONS = np.array([0.0, 0.5, 1.0])
+# Losses that differ by less than this share are equal, so that rounding never chooses.
+_EQUAL = 1e-9
 # The lasso's path is followed for some steps, and then ever further, until the last few levels are not the best.
 _FIRST_STEPS, _FURTHER, _PATIENCE = 48, 3, 2
 # A centred sum of squares below this share of the uncentred one is lost in the subtraction.
@@ -54,22 +59,25 @@ class PartGrams:
         if learner == "ridge":
             losses = sum(_losses(self._ridge(rest, target), gram) for rest, gram in self._left_out(fold))
             return self._ridge(fold.train, target)[:, np.argmin(losses)]
-        levels = LASSO_LEVELS[: self._best_lasso_level(target, fold) + 1]
-        return self._lasso(fold.train, target, levels, self._most_steps)[:, -1]
+        level, relaxation = self._best_lasso(target, fold)
+        fits = self._lasso(fold.train, target, LASSO_LEVELS[: level + 1], self._most_steps)
+        return fits[:, relaxation - len(RELAXATIONS)]
 
     @property
     def _most_steps(self) -> int:
         """Several times what a whole path takes."""
         return _FIRST_STEPS + 20 * len(self._controls)
 
-    def _best_lasso_level(self, target: int, fold: Fold) -> int:
+    def _best_lasso(self, target: int, fold: Fold) -> tuple[int, int]:
+        """The positions of the level and of the relaxation that predict the left-out groups best."""
         steps, left_out = _FIRST_STEPS, list(self._left_out(fold))
         while True:
             losses = [_losses(self._lasso_so_far(rest, target, steps), gram) for rest, gram in left_out]
-            reached = min(map(len, losses))
-            best = int(np.argmin(np.sum([loss[:reached] for loss in losses], axis=0)))
-            if best < reached - _PATIENCE or reached == len(LASSO_LEVELS) or steps >= self._most_steps:
-                return best
+            count = min(map(len, losses))
+            level, relaxation = divmod(_last_least(np.sum([one[:count] for one in losses], axis=0)), len(RELAXATIONS))
+            reached = count // len(RELAXATIONS)
+            if level < reached - _PATIENCE or reached == len(LASSO_LEVELS) or steps >= self._most_steps:
+                return level, relaxation
             steps *= _FURTHER
 
     def _left_out(self, fold: Fold) -> Iterator[tuple[Parts, np.ndarray]]:
@@ -106,13 +114,14 @@ class PartGrams:
         ]
 
     def _lasso(self, parts: Parts, target: int, levels: np.ndarray, steps: int) -> np.ndarray:
+        """A combination for each level that is reached, and within it for each relaxation."""
         training = self._training(parts)
         used, gram = training.varying, training.gram
-        slopes = lasso_path(gram[np.ix_(used, used)], gram[used, target], gram[target, target], levels, steps)
-        return self._combinations(training, target, slopes)
+        shrunk, refitted = lasso_path(gram[np.ix_(used, used)], gram[used, target], gram[target, target], levels, steps)
+        slopes = shrunk[:, :, None] + (refitted - shrunk)[:, :, None] * RELAXATIONS
+        return self._combinations(training, target, slopes.reshape(len(used), shrunk.shape[1] * len(RELAXATIONS)))
 
     def _lasso_so_far(self, parts: Parts, target: int, steps: int) -> np.ndarray:
-        """The combination at each level that so many steps reach."""
         key = (parts, target, steps)
         if key not in self._paths:
             self._paths[key] = self._lasso(parts, target, LASSO_LEVELS, steps)
@@ -134,3 +143,8 @@ class PartGrams:
 def _losses(combinations: np.ndarray, gram: np.ndarray) -> np.ndarray:
     """The sum of squares of each combination, in the rows that have these cross products."""
     return np.einsum("ij,ij->j", gram @ combinations, combinations)
+
+
+def _last_least(losses: np.ndarray) -> int:
+    least = losses.min()
+    return int(np.flatnonzero(losses <= least + _EQUAL * abs(least))[-1])
