@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fwl.estimation.design import Design
@@ -12,9 +10,6 @@ from fwl.projection.dummies import moved_rows
 from fwl.projection.reader import Reader
 from fwl.projection.sweep import rows_of
 from fwl.sample.partition import SamplePartition
-
-if TYPE_CHECKING:
-    from fwl.projection.effects import Effects
 
 # A row breaks a collinearity of the fit if it is off by this many times the noise of a typical row.
 _BROKEN_OVER_NOISE = 1e3
@@ -30,7 +25,7 @@ class FreeParts:
         self.relations = [solve(design, column, estimate.regressors, []).residual for column in estimate.dependent]
         self.slack = [_BROKEN_OVER_NOISE * noise_in_row(design, relation) for relation in self.relations]
         self.nestings = [] if effects is None else effects.structure.nestings
-        self.directions = None if effects is None or _only_constants_are_free(effects) else effects.free_directions
+        self.directions = None if effects is None or effects.only_constants_are_free else effects.free_directions
         self.least_movement = 0.0 if effects is None else effects.least_movement
 
     def unidentified(self, reader: Reader, partition: SamplePartition) -> np.ndarray:
@@ -49,12 +44,3 @@ class FreeParts:
 def noise_in_row(design: Design, combination: np.ndarray) -> float:
     """The rounding error of a combination of the columns in a typical row."""
     return float(design.factor.noise @ np.abs(combination) / np.sqrt(design.total_weight or design.sample.size))
-
-
-def _only_constants_are_free(effects: Effects) -> bool:
-    """Whether the fit pins down every combination of levels, which spares looking at the rows."""
-    if effects.structure.has_slopes:
-        return False
-    free = effects.free_directions
-    spreads = [np.ptp(free[effects.layout.rows(effect)], axis=0).max(initial=0.0) for effect in effects.layout.absorbed]
-    return bool(max(spreads) <= _MOVED**2 * np.abs(free).max(initial=0.0))

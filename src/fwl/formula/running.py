@@ -81,9 +81,9 @@ def _kind(values: Any) -> str:
 def _is_text(values: Any) -> bool:
     import pandas as pd
 
-    if not isinstance(values, pd.Series) or _kind(values) not in ("O", "U"):
+    if not isinstance(values, pd.Series | np.ndarray) or _kind(values) not in ("O", "U"):
         return False
-    return pd.api.types.infer_dtype(values) == "string"
+    return any(isinstance(value, str | bytes) for value in np.ravel(values))
 
 
 def _real(values: Any) -> Any:

@@ -41,6 +41,8 @@ _ROW_TOLERANCE, _ROW_TOLERANCE_IF_ROUNDED = 1e-6, 1e-4
 # The rounding error of a squared length of about one that is found from the reduced system.
 _SQUARES_NOISE = 1e-14
 _FREE_DIRECTIONS = 2
+# A free direction is constant over an effect's levels if it varies by no more than this share of its size.
+_SAME_CONSTANT = 1e-10
 
 
 class Effects:
@@ -225,6 +227,15 @@ class Effects:
             table = self.solve(no_sums, squares, start=table, tolerance=tolerance)
         table[self.masses == 0] = 0.0
         return table
+
+    @property
+    def only_constants_are_free(self) -> bool:
+        """Whether a fit pins down every combination of levels, which spares looking at the rows."""
+        if self.structure.has_slopes:
+            return False
+        free, layout = self.free_directions, self.layout
+        spreads = [np.ptp(free[layout.rows(effect)], axis=0).max(initial=0.0) for effect in layout.absorbed]
+        return bool(max(spreads) <= _SAME_CONSTANT * np.abs(free).max(initial=0.0))
 
     @property
     def least_movement(self) -> float:

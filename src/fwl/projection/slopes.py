@@ -49,9 +49,14 @@ class Basis:
     def unseen(self, codes: np.ndarray, components: Sequence[np.ndarray | None]) -> np.ndarray:
         """Which rows move a slope that did not vary in their level."""
         moved = np.zeros(len(codes), bool)
-        for values, mass, noise in zip(components[1:], self.masses[1:], self.noises, strict=True):
-            moved |= (mass[codes] == 0) & (np.abs(np.asarray(values)) > _MOVED_OVER_NOISE * noise[codes])
+        for values, mass, slack in zip(components[1:], self.masses[1:], self.slacks, strict=True):
+            moved |= (mass[codes] == 0) & (np.abs(np.asarray(values)) > slack[codes])
         return moved
+
+    @property
+    def slacks(self) -> list[np.ndarray]:
+        """For each slope, by level: how far from zero its component may be in a row that does not move it."""
+        return [_MOVED_OVER_NOISE * noise for noise in self.noises]
 
     def natural(self, coefficients: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Coefficients on the components as an intercept and a slope on each variable as given."""

@@ -52,6 +52,18 @@ class Scaling:
 
 
 @dataclass(frozen=True, eq=False)
+class Clipping:
+    """Values kept between a floor and a ceiling."""
+
+    floors: np.ndarray
+    ceilings: np.ndarray
+
+    def __call__(self, values: Result, groups: GroupCodes) -> Result:
+        clipped = np.minimum(np.maximum(values, _by_row(self.floors, groups)), _by_row(self.ceilings, groups))
+        return clipped + (values - values)  # an infinite value stays missing
+
+
+@dataclass(frozen=True, eq=False)
 class OrthogonalPolynomials:
     """Orthonormal polynomials from degree one up, given by the means and squared norms of their recurrence."""
 

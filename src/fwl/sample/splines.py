@@ -105,6 +105,19 @@ class Spline:
         """All the knots in rising order. For `bs`, each bound is among them once more than the degree."""
         return self._state["knots"]
 
+    def settled_options(self) -> dict[str, Any]:
+        """Options in plain numbers and text that give this very basis, whatever values it is then fitted on."""
+        self(np.empty(0))  # a basis that was built from such options has no state until it is called
+        degree = int(self.options.get("degree", _DEFAULT_DEGREE))
+        repeats = degree + 1 if self.function == "bs" else 1
+        knots = list(map(float, self.knots))
+        settled = {"knots": knots[repeats:-repeats], "lower_bound": knots[0], "upper_bound": knots[-1]}
+        options: dict[str, Any] = settled | {"extrapolation": str(self.options.get("extrapolation", "extend"))}
+        if self.function == "bs":
+            return options | {"degree": degree, "include_intercept": bool(self.options.get("include_intercept"))}
+        constraints = self._state["constraints"]
+        return options | {"constraints": None if constraints is None else np.atleast_2d(constraints).tolist()}
+
     def __call__(self, values: np.ndarray) -> dict[int, np.ndarray]:
         from formulaic.transforms import TRANSFORMS
 

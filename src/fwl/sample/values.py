@@ -119,12 +119,13 @@ class Values:
         """The rows that lack something which a variable's code requires; None if it requires nothing."""
         if not variable.inputs:
             return None
-        lacking = np.logical_or.reduce([self._unusable(one) for one in variable.inputs])
-        if count := np.count_nonzero(self._unusable(variable) & ~lacking):
+        lacking = np.logical_or.reduce([self.unusable(one) for one in variable.inputs])
+        if count := np.count_nonzero(self.unusable(variable) & ~lacking):
             warn(f"'{variable.name}' is not a finite number in {count:,} rows, which therefore give no lag.")
         return lacking
 
-    def _unusable(self, variable: Variable) -> np.ndarray:
+    def unusable(self, variable: Variable) -> np.ndarray:
+        """The rows in which a variable is missing or infinite."""
         if self.kind(variable) != "number":
             return self.ids(variable).codes < 0
         return ~np.isfinite(doubles(next(iter(self.raw(variable).values()))))

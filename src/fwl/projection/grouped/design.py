@@ -45,6 +45,7 @@ class GroupedDesign:
     cell_counts: np.ndarray  # by group: its cells
     cell_places: np.ndarray  # by cell: where it comes among its group's
     keep_slopes: bool = False  # whether the results hold the controls' slopes
+    keep_fits: bool = False  # whether they hold all that the sums find, and what is in doubt is left to the caller
 
     @property
     def shared(self) -> tuple[Column, ...]:

@@ -96,7 +96,7 @@ class SignalProjector:
             in_doubt[results.groups] = np.isnan(results.moments.xx)
         if scores:
             scores.in_doubt |= in_doubt.any(axis=0)
-        if in_doubt.any():
+        if in_doubt.any() and not grouped.keep_fits:
             at_hand = Sample.of_partition(partition, grouped.rules, threads)
             for results, writer in _by_factors(at_hand, grouped, signals, in_doubt):
                 found.append(results)
@@ -235,7 +235,7 @@ def project(
         in_doubt &= np.isnan(results.moments.xx)
     if scores:
         scores.in_doubt |= in_doubt.any(axis=0)
-    if in_doubt.any():
+    if in_doubt.any() and not grouped.keep_fits:
         take_in(_by_factors(sample, grouped, projector.signals, in_doubt))
     return Projected(sample=sample, projector=projector, results=results, residuals=out, scores=scores)
 

@@ -10,6 +10,7 @@ import numpy as np
 from fwl.formula.variable import Variable
 from fwl.projection.grouped.design import GroupedDesign
 from fwl.sample.build import before_learning
+from fwl.sample.gaps import codes_among
 from fwl.sample.partition import Levels, SamplePartition
 from fwl.sample.sample import Sample
 from fwl.sample.scan import SampleRules, in_universe, scan_partition
@@ -38,10 +39,7 @@ class OutsideRows:
         rules = sample.rules
         if rules.universe is None:
             return None
-        # A category that has one level in the universe has no column, but its other levels are unknown all the same.
-        categories = [(term.plain,) for term in rules.terms if sample.shape(term) is None]
-        levels = {one.key: one for one in sample.levels([*rules.id_keys, *categories])} | grouped.levels
-        return cls(rules.universe, replace(rules, weight=None, universe=None), tuple(levels.values()))
+        return cls(rules.universe, replace(rules, weight=None, universe=None), levels_to_know(sample, grouped))
 
     @property
     def variables(self) -> list[Variable]:
@@ -61,13 +59,21 @@ class OutsideRows:
         keep = outside & _usable(values, self.rules)
         # A value to which a learnt transform does not reach, as beyond a spline's range, is there but not identified.
         complete = outside & _usable(values, before_learning(self.rules)) if self.rules.states else keep.copy()
-        codes = [values.codes_among(levels.key, levels.labels) for levels in self.levels]
+        codes = [codes_among(values, levels.key, levels.labels) for levels in self.levels]
         for found in codes:
             keep &= found >= 0
         known = SamplePartition(values, position, keep, None)
         for levels, found in zip(self.levels, codes, strict=True):
             known.set_codes(levels, found[keep])
         return OutsidePartition(int(np.count_nonzero(outside)), np.flatnonzero(complete), known)
+
+
+def levels_to_know(sample: Sample, grouped: GroupedDesign) -> tuple[Levels, ...]:
+    """The sample's levels of every key and category. A fit says nothing of a row that has any other."""
+    # A category that has one level in the sample has no column, but its other levels are unknown all the same.
+    categories = [(term.plain,) for term in sample.rules.terms if sample.shape(term) is None]
+    levels = {one.key: one for one in sample.levels([*sample.rules.id_keys, *categories])} | grouped.levels
+    return tuple(levels.values())
 
 
 def _usable(values: Values, rules: SampleRules) -> np.ndarray | bool:

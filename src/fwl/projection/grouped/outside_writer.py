@@ -16,7 +16,7 @@ from fwl.sample.partition import SamplePartition
 # A row breaks a collinearity of the fit if it is off by this many times the noise of a typical row.
 _BROKEN_OVER_NOISE = 1e3
 # Its effects are not identified if a free direction moves their sum by this share of its parts.
-_MOVED = 1e-5
+MOVED = 1e-5
 
 
 class _Relations(NamedTuple):
@@ -32,46 +32,49 @@ class OutsideWriter(SubsetWriter):
     def __init__(self, subset: Subset, signals: np.ndarray, fits: GroupFits, slopes: np.ndarray) -> None:
         super().__init__(subset, signals, fits.swept.reader, slopes)
         effects = fits.swept.effects
-        self._free_directions = None if effects is None else effects.free_directions
-        self._nestings = [] if effects is None else effects.structure.nestings
-        self._relations = _relations_of(fits, len(subset.counts))
+        self.free_directions = None if effects is None else effects.free_directions
+        self.least_movement = 0.0 if effects is None else effects.least_movement
+        self.only_constants_are_free = effects is None or effects.only_constants_are_free
+        self.nestings = [] if effects is None else effects.structure.nestings
+        self.relations = _relations_of(fits, len(subset.counts))
 
     def write(self, partition: SamplePartition, out: np.ndarray, threads: int) -> None:
         """Put in `out` the residuals of the partition's sample rows in the subset's groups, or else NaN."""
-        assert self._reader is not None
+        assert self.reader is not None
         groups = self._rows.grouped.groups(partition)
         chosen = self._rows.groups[groups]
         block = np.ix_(self._signals, partition.positions(np.flatnonzero(chosen)))
         out[block] = np.nan
-        for recoding in self._recodings:
+        for recoding in self.recodings:
             chosen &= recoding.codes.take(partition.codes(recoding.levels)) >= 0
         if chosen.any():
             rows = self._recoded(partition, partition.spread(chosen, False))
-            unidentified = self._moves_effects(self._reader, rows)
-            unidentified |= self._breaks_relations(self._reader, rows, groups[chosen])
+            unidentified = self._moves_effects(self.reader, rows)
+            unidentified |= self._breaks_relations(self.reader, rows, groups[chosen])
             chosen[chosen] = ~unidentified
         if chosen.any():
-            self._write_fitted(self._reader, partition, partition.spread(chosen, False), out, threads)
+            self._write_fitted(self.reader, partition, partition.spread(chosen, False), out, threads)
             written = out[block]
             out[block] = np.where(np.isfinite(written), written, np.nan)
 
     def _moves_effects(self, reader: Reader, rows: SamplePartition) -> np.ndarray:
         """Which rows combine levels, or move slopes, in a way that the fit says nothing about."""
         layout = reader.layout
-        if layout is None or self._free_directions is None:
+        if layout is None or self.free_directions is None:
             return np.zeros(rows.size, bool)
-        moved = moved_rows(layout.dummies(rows), self._free_directions, _MOVED) | layout.unseen_slopes(rows)
-        for nesting in self._nestings:
+        moved = moved_rows(layout.dummies(rows), self.free_directions, MOVED, self.least_movement)
+        moved |= layout.unseen_slopes(rows)
+        for nesting in self.nestings:
             moved |= nesting.parents[rows.codes(nesting.fine)] != rows.codes(nesting.coarse)
         return moved
 
     def _breaks_relations(self, reader: Reader, rows: SamplePartition, groups: np.ndarray) -> np.ndarray:
         """Which rows have controls that are not collinear as those of their group's fit are."""
         broken = np.zeros(rows.size, bool)
-        if len(self._relations.slack):
+        if len(self.relations.slack):
             for block in reader.blocks(rows.block_ranges(reader.block_rows), weighted=False):
                 here = slice(block.range.start, block.range.stop)
-                for combinations, slack in zip(*self._relations, strict=True):
+                for combinations, slack in zip(*self.relations, strict=True):
                     parts = block.values[:, : combinations.shape[1]] * combinations[groups[here]]
                     broken[here] |= np.abs(parts.sum(axis=1)) > slack[groups[here]]
         return broken

@@ -26,10 +26,10 @@ class SubsetWriter:
     """
 
     def __init__(self, subset: Subset, signals: np.ndarray, reader: Reader | None, slopes: np.ndarray) -> None:
-        self._rows, self._signals, self._slopes = subset.rows, signals, slopes
+        self._rows, self._signals, self.slopes = subset.rows, signals, slopes
         self._singletons = [scan.singletons for scan in subset.sample.scans]
-        self._reader = None if reader is None else _without_renumbering(reader)
-        self._recodings = [] if reader is None else _recodings(subset, reader)
+        self.reader = None if reader is None else _without_renumbering(reader)
+        self.recodings = [] if reader is None else _recodings(subset, reader)
 
     def write(self, partition: SamplePartition, out: np.ndarray, threads: int) -> None:
         """Put the residuals in `out`, which has a row for each signal and a column for each of the partition's rows."""
@@ -39,14 +39,14 @@ class SubsetWriter:
         if singletons is not None:
             out[np.ix_(self._signals, singletons[fitted[singletons]])] = 0.0
             fitted[singletons] = False
-        if self._reader is not None and fitted.any():
-            self._write_fitted(self._reader, partition, fitted, out, threads)
+        if self.reader is not None and fitted.any():
+            self._write_fitted(self.reader, partition, fitted, out, threads)
 
     def _recoded(self, partition: SamplePartition, chosen: np.ndarray) -> SamplePartition:
         """The sample rows in a mask over all the partition's rows, with the subset's codes and no weights."""
         among_sample = chosen if partition.rows is None else chosen[partition.rows]
         subset = SamplePartition(partition.values, partition.position, chosen, None)
-        for recoding in self._recodings:
+        for recoding in self.recodings:
             subset.set_codes(recoding.levels, recoding.codes.take(partition.codes(recoding.levels)[among_sample]))
         return subset
 
@@ -63,7 +63,7 @@ class SubsetWriter:
             for block in reader.blocks(subset.block_ranges(reader.block_rows, *run), weighted=False):
                 here, (size, width) = slice(block.range.start, block.range.stop), block.values.shape
                 residuals = np.empty((len(self._signals), size))
-                givens.subtract_fitted(row_major(block), width, groups[here], self._slopes, residuals)
+                givens.subtract_fitted(row_major(block), width, groups[here], self.slopes, residuals)
                 out[np.ix_(self._signals, rows[here])] = residuals
 
         runs = useful_threads(threads, subset.size * len(reader.columns))

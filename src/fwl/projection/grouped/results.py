@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from fwl.kernels.group_solve import Moments
 from fwl.sample.partition import SamplePartition
+
+if TYPE_CHECKING:
+    from fwl.projection.grouped.sums import GroupCoefficients
 
 T = TypeVar("T")
 
@@ -43,6 +46,7 @@ class GroupResults:
     moments: Moments
     slopes: np.ndarray | None = None  # by group, signal and control, if the design keeps them
     redundant: dict[int, dict[int, Redundancy]] = field(default_factory=dict)  # by group's number and control
+    fits: list[tuple[np.ndarray, GroupCoefficients]] = field(default_factory=list)  # with their groups, if kept
 
     @classmethod
     def zeros(cls, groups: int, signals: int, *, slopes: int | None = None) -> GroupResults:
@@ -59,6 +63,7 @@ class GroupResults:
         where = np.ix_(other.groups, other.signals)
         for own, theirs in zip(self.moments, other.moments, strict=True):
             own[where] = theirs
+        self.fits += other.fits
         if self.slopes is not None and other.slopes is not None:
             self.slopes[where] = other.slopes
             self.redundant |= other.redundant

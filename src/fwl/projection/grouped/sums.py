@@ -178,9 +178,12 @@ class GroupSums:
         if scored:
             observed = fits._replace(effects=np.where(self._observed_cells(grouped, moments), fits.effects, np.nan))
             scored_fits = ScoredFits(observed, outcome, gaps=tables.gaps, cells_are_levels=grouped.category is None)
-        return results, GroupCoefficients(
+        coefficients = GroupCoefficients(
             signals=self.signals, control_origins=origins[:controls], fits=fits, scored=scored_fits, full_rank=full_rank
         )
+        if grouped.keep_fits:
+            results.fits.append((self.groups, coefficients))
+        return results, coefficients
 
     @property
     def _cell_groups(self) -> np.ndarray:
