@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from fwl.api.fama_macbeth import fama_macbeth as fama_macbeth
     from fwl.api.fit import Fit as Fit
     from fwl.api.fits import Fits as Fits
+    from fwl.api.fitted import FittedProjection as FittedProjection
+    from fwl.api.fitted import load as load
     from fwl.api.likelihood import logit as logit
     from fwl.api.likelihood import poisson as poisson
     from fwl.api.likelihood import probit as probit
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from fwl.api.projection import residualize as residualize
     from fwl.api.regress import regress as regress
     from fwl.api.regress_many import regress_many as regress_many
+    from fwl.api.residualizer import Residualizer as Residualizer
     from fwl.api.screen import plot_decay as plot_decay
     from fwl.api.screen import screen as screen
     from fwl.api.screen import screen_periods as screen_periods
@@ -57,11 +60,13 @@ _HOMES = {
     "File": "data.read",
     "Fit": "api.fit",
     "Fits": "api.fits",
+    "FittedProjection": "api.fitted",
     "FwlError": "errors",
     "FwlWarning": "errors",
     "LikelihoodFit": "api.likelihood_fit",
     "NeweyWest": "inference.covariance.serial",
     "Projection": "api.projection",
+    "Residualizer": "api.residualizer",
     "Test": "inference.hypotheses.test",
     "betas": "api.betas",
     "coefplot": "api.coefplot",
@@ -73,6 +78,7 @@ _HOMES = {
     "experiment": "api.experiment",
     "factor_model": "api.factor_model",
     "fama_macbeth": "api.fama_macbeth",
+    "load": "api.fitted",
     "logit": "api.likelihood",
     "plot_decay": "api.screen",
     "poisson": "api.likelihood",

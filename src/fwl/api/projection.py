@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    from fwl.api.fitted import FittedProjection
+
 
 class Projection:
     """The projection on controls and absorbed effects, built once and applied to any columns.
@@ -115,6 +117,25 @@ class Projection:
         """What `residualize` gives for named columns, as consecutive batches of rows. Only a few are held at a time."""
         rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
         return residual_batches(self._panel, columns, rescaling, parse_transform(transform))
+
+    def fit(
+        self,
+        columns: str | Iterable[str],
+        *,
+        transform: str | None = None,
+        proportion: float = 1.0,
+        standardize: bool = False,
+    ) -> FittedProjection:
+        """Fit named columns, and keep what residualizes them in any rows: coefficients, levels and learnt transforms.
+
+        The options are those of `residualize`, whose results it repeats in these rows. Ranks and rolling windows are
+        refused, as they need the rows themselves.
+        """
+        from fwl.api.fitted import FittedProjection
+        from fwl.models.fitted.fit import fit_projection
+
+        rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
+        return FittedProjection(fit_projection(self._panel, columns, rescaling, parse_transform(transform)))
 
     def diagnose(self, columns: Any, *, transform: str | None = None) -> pd.DataFrame:
         """A row per column and group: `nobs`, the `surviving_share` of its variance, and a `status`."""

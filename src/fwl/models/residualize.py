@@ -129,7 +129,7 @@ def diagnose_columns(panel: PreparedPanel, columns: Any, transform: CrossSection
     with sample.checked():
         by_set = [
             project(sample, grouped, transform_signals(sample, grouped, some, transform)).results.moments
-            for some in _in_sets(panel, signals, transform)
+            for some in signal_sets(panel, signals, transform)
         ]
     moments = Moments(*map(np.hstack, zip(*by_set, strict=True)))
     return status_table(sample.source, panel.grouped, [signal.name for signal in signals], moments)
@@ -164,7 +164,7 @@ def _prepare_last_pass(
     unidentified: dict[str, int] = {}
     if panel.outside is not None:
         variables += panel.outside.variables
-    for given in _in_sets(panel, signals, transform):
+    for given in signal_sets(panel, signals, transform):
         some = transform_signals(sample, grouped, given, transform)
         variables += variables_of(some)
         projected = project(sample, grouped, some, residuals=True)
@@ -179,7 +179,9 @@ def _prepare_last_pass(
     return _LastPass(sample, sets=sets, variables=variables)
 
 
-def _in_sets(panel: PreparedPanel, signals: list[Signal], transform: CrossSectional | None) -> list[Sequence[Signal]]:
+def signal_sets(
+    panel: PreparedPanel, signals: list[Signal], transform: CrossSectional | None
+) -> list[Sequence[Signal]]:
     """The signals in sets that take little memory."""
     at_once = signals_at_once(len(panel.grouped.sizes))
     return in_sets(signals, at_once if transform is None else min(at_once, transformed_at_once(panel.sample)))
