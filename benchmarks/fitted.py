@@ -36,15 +36,15 @@ class Job:
         return fwl.Projection(data, controls=self.controls, absorb=self.effect, columns=self.signals).fit(self.signals)
 
     def peer_fit(self, data: Any) -> Any:
-        """With dense dummies, since the solver for sparse ones is neither exact nor quicker on this few."""
+        """Sparse dummies are the quicker, and this tolerance makes their solver as exact as the check needs."""
         from sklearn.compose import make_column_transformer
         from sklearn.linear_model import LinearRegression
         from sklearn.pipeline import make_pipeline
         from sklearn.preprocessing import OneHotEncoder
 
-        frame, dummies = _loaded(data), OneHotEncoder(drop="first", sparse_output=False)
+        frame, dummies = _loaded(data), OneHotEncoder(drop="first")
         columns = make_column_transformer((dummies, [self.effect]), ("passthrough", self.controls))
-        return make_pipeline(columns, LinearRegression(copy_X=False)).fit(frame, frame[self.signals].to_numpy())
+        return make_pipeline(columns, LinearRegression(tol=1e-11)).fit(frame, frame[self.signals].to_numpy())
 
     def peer_transform(self, model: Any, data: Any) -> np.ndarray:
         frame = _loaded(data)

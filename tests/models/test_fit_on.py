@@ -185,3 +185,12 @@ def test_a_universe_of_all_rows_changes_nothing():
 def test_wrong_uses_are_refused(options, message):
     with pytest.raises(fwl.FwlError, match=message):
         fwl.residualize(draw(0).assign(never=False), "s0", **options)
+
+
+@pytest.mark.parametrize("model", [{"controls": "i(rel, x, ref=nan)"}, {"absorb": "h[[x]] + g"}], ids=str)
+def test_a_copy_of_an_inside_row_gets_its_result(frame, model):
+    frame["rel"] = frame.h.astype(float).replace({0: np.nan, 1: np.inf})
+    both = pd.concat([frame.assign(inside=True), frame.assign(inside=False)], ignore_index=True)
+    inside, outside = np.split(fwl.residualize(both, "y", **model, fit_on="inside").y.to_numpy(), 2)
+    assert np.isfinite(inside).all()
+    np.testing.assert_allclose(outside, inside, rtol=0, atol=1e-10)
