@@ -171,3 +171,13 @@ def test_a_pandas_index_supplies_the_groups():
 def test_refusals(options, message):
     with pytest.raises(fwl.FwlError, match=message):
         fwl.residualize(panels.draw(0), **{"columns": "s0", "by": "date"} | options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_group_of_zeros_gets_no_rounding_error_from_the_others(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({name: rng.integers(0, 4, 300) for name in ("t", "g", "h", "date")})
+    data["s"] = rng.normal(size=300) * (data.date != 1)
+    with pytest.warns(fwl.FwlWarning, match="in 1 of 4 groups"):
+        found = fwl.residualize(data, "s", absorb="g^t + h[t]", by="date", standardize=True)
+    assert found.s.isna().equals(data.date == 1)

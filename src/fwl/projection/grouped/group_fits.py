@@ -22,8 +22,8 @@ from fwl.projection.structure import effects_of
 from fwl.projection.sweep import Swept, refuse_overflow, sweep_columns
 from fwl.sample.sample import Sample
 
-# An iterative solve's error is this share of all groups' residuals together ...
-_ITERATION_NOISE = 1e-12
+# The error of any joint solve for several effects is up to this share of all groups' residuals together ...
+_JOINT_NOISE = 1e-12
 # ... so a group whose spread is less than this share of them is solved apart.
 _SMALLEST_SHARE = 1e-4
 # The constant is a part of a redundant control if it supplies this many times the noise.
@@ -145,10 +145,10 @@ def fit_groups(grouped: GroupedDesign, sample: Sample, signals: Sequence[Signal]
         from_effects=_shared_out(swept.slope_noise(), spreads),
     )
     drowned = np.zeros(len(gathered.groups), bool)
-    if len(gathered.groups) > 1 and swept.effects is not None and swept.effects.iterative:
+    if len(gathered.groups) > 1 and swept.effects is not None and len(swept.effects.effects) > 1:
         together = np.sqrt(triangle_squares + beyond.sum(axis=0))
         drowned = ((spreads > noise) & (spreads < _SMALLEST_SHARE * together)).any(axis=1)
-        noise = noise + _ITERATION_NOISE * together
+        noise = noise + _JOINT_NOISE * together
     return GroupFits(
         swept=swept,
         constants=constants,

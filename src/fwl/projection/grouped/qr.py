@@ -178,6 +178,7 @@ def _saturated(panel: Sample, subset: Subset, suspects: np.ndarray) -> np.ndarra
     grouped, mask = subset.rows.grouped, np.zeros(len(subset.counts), bool)
     mask[suspects] = True
     if len(suspects) < np.count_nonzero(subset.rows.groups):
-        subset = subset_of(panel, replace(subset.rows, groups=mask), grouped.shared)
+        with_singletons = subset.sample is subset.with_singletons
+        subset = subset_of(panel, replace(subset.rows, groups=mask), grouped.shared, keep_singletons=with_singletons)
     fits = fit_groups(grouped, subset.sample, [Signal("probe", read=random_values)])
     return fits.gathered.groups[fits.regressions.squares[:, -1] == 0]
