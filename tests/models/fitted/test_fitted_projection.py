@@ -233,6 +233,31 @@ def test_holds_no_rows(panel, model, tmp_path):
             assert not np.isclose(nearest, np.abs(values), rtol=1e-11, atol=0).any()
 
 
+def test_a_group_without_a_result_leaves_nothing(panel):
+    lone = panel.dropna().iloc[[0]].assign(date=pd.Timestamp("2030-01-01"))
+    fitted = fwl.Projection(pd.concat([panel, lone]), controls="x + twice_x + z", by="date").fit("a")
+    record = fitted._applier.record
+    group = record.levels[record.by][0].argmax()
+    sums = [record.signals[0].fitted, *(one for checks in record.checks for check in checks for one in check)]
+    assert len(sums) == 3
+    assert not any(coefficients[group] for one in sums for coefficients in one.values())
+
+
+def test_a_category_that_the_effect_spans_takes_one_check(panel):
+    fitted = fwl.Projection(panel, controls="C(region) + z", absorb="h").fit("a")
+    assert [len(checks) for checks in fitted._applier.record.checks] == [1]
+    assert fitted.transform(panel).a.notna().all()
+    assert fitted.transform(panel.assign(region=(panel.region + 1) % 7)).a.isna().all()
+
+
+def test_code_refuses_a_column_of_another_type(panel, reloaded):
+    fitted = reloaded(fwl.Projection(panel, controls="I(t == 1) + I(g == 'p')").fit("a"))
+    for name, other in (("t", panel.t.astype(str)), ("g", panel.t)):
+        with pytest.raises(fwl.FwlError, match=f"'{name}' has another type here than in the fit"):
+            fitted.transform(panel.assign(**{name: other}))
+    assert fitted.transform(panel.assign(g=np.nan)).a.isna().all()
+
+
 def test_size_does_not_grow_with_the_rows(panel):
     sizes = [
         len(pickle.dumps(fwl.Projection(data, controls="winsorize(z)", absorb="h").fit("a", transform="winsorize")))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from fwl.errors import FwlError
 from fwl.formula.spec import Key
 from fwl.formula.variable import Variable
 from fwl.kernels.group_solve import Moments
-from fwl.models.fitted.record import Check, FittedSignal, ProjectionRecord
+from fwl.models.fitted.record import Check, FittedSignal, ProjectionRecord, holds_numbers
 from fwl.models.fitted.states import clipping_bounds, kept_states, refuse_what_needs_rows, signal_extremes
 from fwl.models.fitted.tables import FactoredTables, PartsLayout
 from fwl.models.residualize import PreparedPanel, signal_sets
@@ -27,7 +28,7 @@ from fwl.projection.grouped.outside_writer import OutsideWriter
 from fwl.projection.grouped.rescaling import Rescaling
 from fwl.projection.grouped.signal import Signal
 from fwl.sample.cross_section import CrossSectional, Winsorizing
-from fwl.sample.partition import Levels
+from fwl.sample.partition import Levels, SamplePartition
 from fwl.sample.sample import Sample
 
 
@@ -71,7 +72,8 @@ def fit_projection(
             ]
             checks += solved.checks
         numbers = [variable for part in layout.parts for variable, _ in part.numbers]
-        states = kept_states(sample, grouped, [*numbers, *(variable for one in levels for variable in one.key)])
+        variables = [*numbers, *(variable for one in levels for variable in one.key)]
+        states, numeric = kept_states(sample, grouped, variables), _numeric_inputs(sample, variables)
     warn_of_losses(losses, sample)
     labels, positions = _labels_and_positions(levels)
     return ProjectionRecord(
@@ -80,6 +82,7 @@ def fit_projection(
         labels=labels,
         levels=positions,
         states=states,
+        numeric=numeric,
         parts=layout.parts,
         checks=tuple(checks),
         signals=tuple(signals),
@@ -124,7 +127,10 @@ def _solve(sample: Sample, layout: PartsLayout, signals: Sequence[Signal]) -> _S
                 table[np.ix_(some.signals, columns)] = tables.fitted()[:, columns]
                 for j in some.signals.tolist():
                     sources[j] += (len(found_checks),)
-                found_checks.append(_GroupChecks(columns, [one[:, columns] for one in tables.checks()]))
+                # In a group of too few rows to have a result, the checks would be those rows.
+                has_result = np.fmax.reduce(results.moments.xx[:, some.signals], axis=1)[layout.owners[columns]] > 0
+                own_checks = [np.where(has_result, one[:, columns], 0.0) for one in tables.checks()]
+                found_checks.append(_GroupChecks(columns, [one for one in own_checks if one[0].any()]))
     positions = {own: position for position, own in enumerate(dict.fromkeys(sources))}
     checks = [_joined(layout, [found_checks[k] for k in own]) for own in positions]
     return _SolvedSignals(table, results.moments, checks, [positions[own] for own in sources])
@@ -180,6 +186,20 @@ def _undo_transform(
         layout.of(table[j], layout.constant)[:] += np.where(has_result, old.lows - new.lows * units, 0.0)
         scales[j] /= units
     return [None] * len(given)
+
+
+def _numeric_inputs(sample: Sample, variables: Sequence[Variable]) -> dict[str, bool]:
+    """For each column that code reads, whether it holds numbers."""
+    with_code = [variable for variable in variables if variable.code is not None]
+    names = list(dict.fromkeys(name for variable in with_code for name in variable.columns))
+    if not names:
+        return {}
+
+    def look(partition: SamplePartition) -> dict[str, bool]:
+        found = {name: holds_numbers(partition.values.table.column(name)) for name in names if partition.size}
+        return {name: is_numeric for name, is_numeric in found.items() if is_numeric is not None}
+
+    return dict(ChainMap(*sample.map(look, with_code)))
 
 
 def _labels_and_positions(levels: Sequence[Levels]) -> tuple[dict[Variable, Raw], dict[Key, tuple[np.ndarray, ...]]]:

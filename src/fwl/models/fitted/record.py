@@ -10,7 +10,7 @@ import numpy as np
 
 from fwl.columns.column import NumericFactor
 from fwl.data.needs import Role
-from fwl.data.raw import Raw
+from fwl.data.raw import Raw, decoded, kind_of
 from fwl.formula.spec import Key
 from fwl.formula.variable import Variable, column
 from fwl.sample.evaluation import Transform
@@ -59,6 +59,7 @@ class ProjectionRecord:
     # For each key: an array for each of its ids, with the position among that id's labels that each level has.
     levels: Mapping[Key, tuple[np.ndarray, ...]]
     states: Mapping[Variable, tuple[Transform, ...]]
+    numeric: Mapping[str, bool]  # for each column that code reads, whether it held numbers
     parts: tuple[Part, ...]
     checks: tuple[tuple[Check, ...], ...]
     signals: tuple[FittedSignal, ...]
@@ -77,3 +78,10 @@ class ProjectionRecord:
     def level_count(self, key: Key) -> int:
         """The number of a key's levels. The empty key has one."""
         return len(self.levels[key][0]) if key else 1
+
+
+def holds_numbers(raw: Raw) -> bool | None:
+    """Whether a column's values are numbers; None if it has nothing but nulls, which may have any type."""
+    if isinstance(raw, np.ndarray):
+        return None if raw.dtype.kind == "f" and np.isnan(raw[:1]).all() and np.isnan(raw).all() else True
+    return None if raw.null_count == len(raw) else kind_of(decoded(raw[:0])) == "number"

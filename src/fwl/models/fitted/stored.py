@@ -39,6 +39,7 @@ def save_record(record: ProjectionRecord, path: PathLike, force: bool) -> None:
             | {"labels": labels_entry(record.labels[one], one.name, writer) if one in record.labels else None}
             for one in variables
         ],
+        "numeric": [list(pair) for pair in record.numeric.items()],
         "keys": [
             [[variables[one], writer.put(own, "<i8")] for one, own in zip(key, positions, strict=True)]
             for key, positions in record.levels.items()
@@ -147,6 +148,7 @@ def _read(header: Entry) -> ProjectionRecord:
             for variable, entry in zip(variables, described, strict=True)
             if variable.calls
         },
+        numeric={name.of(str): held.of(bool) for name, held in (one.items(2) for one in header["numeric"].items())},
         parts=parts,
         checks=checks,
         signals=signals,

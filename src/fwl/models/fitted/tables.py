@@ -21,6 +21,8 @@ from fwl.projection.grouped.sums import GroupCoefficients
 
 # The rounding error of a sum, as a share of its intercepts, which cancel any large offsets of the numbers.
 _SUM_NOISE = 1e-14
+# The unit of a relation that has no slack, as that of a column of zeros has none.
+_EXACT_SLACK = 1e-100
 
 
 class PartsLayout:
@@ -187,12 +189,19 @@ class FactoredTables:
             self._layout.of(row, part)[self._codes[effect.key]] += values
 
     def _relations(self) -> Iterator[np.ndarray]:
-        """Controls must be collinear in a row as they are in its group's fit."""
-        for combination, slack in zip(*self._writer.relations, strict=True):
-            table = self._layout.zeros(2)
-            table[0] = self._combined(combination[:, :, None], of_signals=False)[0]
-            self._layout.of(table[1], self._layout.constant)[:] = slack
-            yield table
+        """Controls must be collinear in a row as they are in its group's fit.
+
+        One random sum of the relations, each in units of its slack, shows if any is broken.
+        """
+        combinations, slacks = self._writer.relations
+        if not len(slacks):
+            return
+        shares = np.random.default_rng(0).uniform(1, 2, (len(slacks), 1))
+        weights = shares / np.where(slacks > 0, slacks, _EXACT_SLACK)
+        table = self._layout.zeros(2)
+        table[0] = self._combined(np.einsum("rg,rgc->gc", weights, combinations)[:, :, None], of_signals=False)[0]
+        self._layout.of(table[1], self._layout.constant)[:] = (weights * slacks).sum(axis=0)
+        yield table
 
     def _free_directions(self) -> Iterator[np.ndarray]:
         """A way to move the effects that no fitted row sees must not move the row either."""
