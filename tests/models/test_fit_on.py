@@ -24,6 +24,10 @@ MODELS = panels.MODELS | {
         lambda f: [panels.dummies(f.venue), f.a, panels.dummies(f.sector).mul(f.b, axis=0)],
     ),
     "nested": ({"absorb": "sector + area"}, lambda f: [panels.dummies(f.sector), panels.dummies(f.area)]),
+    "slopes alone": (
+        {"controls": "a", "absorb": "sector + country[[b]]"},
+        lambda f: [panels.dummies(f.sector), panels.dummies(f.country).mul(f.b, axis=0), f.a],
+    ),
     "thin": (
         {"controls": "a", "absorb": "desk + sector"},
         lambda f: [panels.dummies(f.desk), panels.dummies(f.sector), f.a],
@@ -78,7 +82,7 @@ def test_every_model_is_fitted_inside_and_applied_where_identified(model, either
         check(residualize(frame, model), frame, model)
 
 
-@pytest.mark.parametrize("model", ["effect", "two effects", "collinear inside"])
+@pytest.mark.parametrize("model", ["effect", "two effects", "collinear inside", "slopes alone"])
 def test_one_large_group(model, small_blocks):
     small_blocks(20_000)
     frame = draw(1)
