@@ -106,9 +106,10 @@ def measure(job: Comparison, path: Path, peers: list[str]) -> list[str]:
 
     inputs = {"pandas": job.frame, "polars": pl.from_pandas(job.frame), "Parquet": path}
     calls = {name: keeping(name, partial(ours, job, data)) for name, data in inputs.items()}
+    calls |= {peer: keeping(peer, partial(by_hand, job, peer)) for peer in peers}
+    # The command comes last, so that threads which a peer leaves spinning do not slow the next turn.
     options = ["--cluster", job.cluster] if job.cluster else []
     calls["command"] = partial(run, [sys.executable, "-m", "fwl", "experiment", path, job.formula, *options])
-    calls |= {peer: keeping(peer, partial(by_hand, job, peer)) for peer in peers}
     times = in_turns(calls, repeats=3, budget=BUDGET)
     if not np.allclose(list(found.values()), found["pandas"], rtol=AGREEMENT):
         raise SystemExit(f"The estimates of {job.name} differ: {found}")
@@ -129,7 +130,7 @@ def main() -> None:
         for size in sorted(arguments.rows):  # the small ones load each tool's code
             rows += [measure(job, path, arguments.peers) for job in simulated(size, arguments.seed)]
     print(machine(["fwl", *arguments.peers]))
-    print(markdown_table(["Seconds", "pandas", "polars", "Parquet", "command", *arguments.peers, "Ratio"], rows))
+    print(markdown_table(["Seconds", "pandas", "polars", "Parquet", *arguments.peers, "command", "Ratio"], rows))
 
 
 if __name__ == "__main__":

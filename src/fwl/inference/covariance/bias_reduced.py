@@ -19,6 +19,7 @@ from fwl.inference.covariance.estimator import Covariance, estimate_behind
 from fwl.inference.covariance.hat import ClusterBlock, Hat, LeverageCorrected, flattened, partners
 from fwl.inference.covariance.matrix_roots import inverse_power
 from fwl.inference.scores import Scores
+from fwl.threads import single_blas
 
 # A sparse matrix with more than this share of entries is faster as a dense one.
 _DENSE_SHARE = 0.1
@@ -99,7 +100,9 @@ class AdjustedScores:
 
     def df(self, combinations: np.ndarray) -> float:
         """The degrees of freedom of Hotelling's test of `combinations @ estimates`."""
-        return _hotelling_df([block.combined(combinations) for block in self._blocks], list(range(len(combinations))))
+        with single_blas(sum(block.sides.size for block in self._blocks)):
+            blocks = [block.combined(combinations) for block in self._blocks]
+            return _hotelling_df(blocks, list(range(len(combinations))))
 
 
 @dataclass(frozen=True)
@@ -136,7 +139,7 @@ class _AdjustedBlock:
             self,
             scores=self.scores @ matrix.T,
             squares=matrix @ self.squares @ matrix.T,
-            sides=np.tensordot(matrix, self.sides, 1),
+            sides=np.einsum("ts,sgj->tgj", matrix, self.sides),
             sparse=self.sparse and replace(self.sparse, values=self.sparse.values @ matrix.T),
         )
 
