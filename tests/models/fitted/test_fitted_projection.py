@@ -233,6 +233,15 @@ def test_holds_no_rows(panel, model, tmp_path):
             assert not np.isclose(nearest, np.abs(values), rtol=1e-11, atol=0).any()
 
 
+def test_dates_as_text_in_another_spelling():
+    fitted = fwl.Projection(with_ids(["13/01/2024", "01/02/2024", "14/01/2024"]), absorb="id").fit("a")
+    for other in ("2024-01-13", "01/13/2024", "13 Jan 2024"):
+        with pytest.raises(fwl.FwlError, match=f"spells a date as '{other}' here, and as '13/01/2024' in the fit"):
+            fitted.transform(with_ids([other] * 3))
+    found = fitted.transform(with_ids(["13/01/2024", "02/01/2024", "15/01/2024"]))
+    assert found.a.isna().tolist() == [False] * 2 + [True] * 4
+
+
 def test_a_group_without_a_result_leaves_nothing(panel):
     lone = panel.dropna().iloc[[0]].assign(date=pd.Timestamp("2030-01-01"))
     fitted = fwl.Projection(pd.concat([panel, lone]), controls="x + twice_x + z", by="date").fit("a")

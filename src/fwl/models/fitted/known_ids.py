@@ -5,6 +5,9 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +15,7 @@ import pyarrow.compute as pc
 
 from fwl.data.ids import Ids
 from fwl.data.raw import Raw, decoded, is_text, kind_of, present, shared_values, take, to_arrow, to_list
-from fwl.data.read.arrays import try_cast
+from fwl.data.read.date_spellings import ORDERS, read_moment
 from fwl.errors import BadValues
 from fwl.formula.variable import KeptGaps, Variable
 from fwl.sample.gaps import codes_among
@@ -75,7 +78,8 @@ class KnownId:
         self._variable, self._labels, self._arrow = variable, labels, to_arrow(labels)
         self._numbers = WholeNumbers(_values(self._arrow).astype(np.int64)) if _is_whole(self._arrow.type) else None
         # Text that spells times may spell the same ones in another way.
-        is_words = is_text(self._arrow.type) and try_cast(self._arrow, pa.timestamp("us")) is None
+        self._spells_times = is_text(self._arrow.type) and bool(_readings(self._arrow[:1]))
+        is_words = is_text(self._arrow.type) and not self._spells_times
         self._words = self._arrow.cast(pa.large_string()).combine_chunks() if is_words else None
 
     def find(self, values: Values) -> np.ndarray:
@@ -124,6 +128,8 @@ class KnownId:
         unseen = np.unique(ids.codes[(found < 0) & (ids.codes >= 0)])
         new = decoded(to_arrow(take(ids.labels[0], unseen)))
         kinds = {kind_of(new), kind_of(self._arrow)}
+        if len(new) and self._spells_times and is_text(new.type):
+            self._refuse_other_spellings(new)
         if not len(new) or kinds not in ({"number"}, {"number", "text"}):
             return
         known_numbers, new_numbers = _as_numbers(self._arrow), _as_numbers(new)
@@ -139,6 +145,22 @@ class KnownId:
             there = here = np.zeros(1, np.intp)
         (own,), (known,) = to_list(take(new, here[:1])), to_list(take(self._arrow, there[:1]))
         raise self._mismatch(f"{own!r} here, and {known!r} there")
+
+    def _refuse_other_spellings(self, new: pa.ChunkedArray) -> None:
+        """Refuse text that may be a known date. Both sides are read in one order of day and month, if one fits."""
+        known, here = self._known_readings, _readings(new)
+        for own_order, order in [(one, one) for one in here if one in known] or product(here, known):
+            for moment, text in here[own_order].items():
+                if moment in known[order]:
+                    raise BadValues(
+                        f"'{self._variable.name}' spells a date as {text!r} here, and as {known[order][moment]!r} in "
+                        "the fit. Spell them alike, or convert both to dates.",
+                        column=self._variable.name,
+                    )
+
+    @cached_property
+    def _known_readings(self) -> dict[str, dict[datetime | None, str]]:
+        return _readings(self._arrow)
 
     def _mismatch(self, detail: str) -> BadValues:
         name = self._variable.name
@@ -158,6 +180,12 @@ def _is_whole(kind: pa.DataType) -> bool:
 
 def _values(column: pa.ChunkedArray) -> np.ndarray:
     return shared_values(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+
+
+def _readings(labels: pa.ChunkedArray) -> dict[str, dict[datetime | None, str]]:
+    """For each order of day, month and year under which all the texts are times: the text of each time."""
+    readings = {order: {read_moment(text, order): text for text in to_list(labels)} for order in ORDERS}
+    return {order: texts for order, texts in readings.items() if None not in texts}
 
 
 def _largest(labels: pa.ChunkedArray) -> float:
