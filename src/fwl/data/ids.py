@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Scattered whole numbers are looked up in a table of their range, not hashed, if that is short enough to stay cached.
 _MOST_TABLE_ENTRIES = 1 << 20
 _MOST_TABLE_ENTRIES_PER_ROW = 16
+_ENOUGH_PER_CODE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,10 @@ class Ids:
 
 def _codes_in_use(codes: np.ndarray, size: int) -> np.ndarray:
     used = np.zeros(size, bool)
-    used[codes] = True
+    head = _ENOUGH_PER_CODE * size  # these rows mostly show every code, and then the others need not be read
+    used[codes[:head]] = True
+    if not used.all():
+        used[codes[head:]] = True
     return used.nonzero()[0]
 
 

@@ -71,23 +71,38 @@ def fitted_values(estimate: Estimate) -> Any:
 
 def leverages(estimate: Estimate, purpose: str) -> np.ndarray:
     """The leverage of each sample row in the whole design; with frequency weights, that of one of its copies."""
-    swept, sample, basis = estimate.design.swept, estimate.design.sample, estimate.basis
-    weights = sample.partition(purpose).weights
-    leverage = np.zeros(sample.size)
-    if swept.effects is not None:
-        from fwl.projection.leverage import absorbed_leverage
-
-        effects = swept.effects
-        leverage += sample.remember(("leverage", effects.layout), lambda: absorbed_leverage(effects))
+    in_block, leverage = leverage_in_blocks(estimate, purpose), np.empty(estimate.design.sample.size)
 
     def work(blocks: Iterator[Block]) -> int:
         for block in blocks:
-            coordinates = basis.T @ block.values.T
-            leverage[block.range.start : block.range.stop] += np.einsum("ij,ij->j", coordinates, coordinates)
+            np.clip(in_block(block), 0.0, 1.0, out=leverage[block.range.start : block.range.stop])
         return 0
 
-    swept.reduce(work)
-    return np.clip(leverage / weights if weights is not None and sample.rules.frequency else leverage, 0.0, 1.0)
+    estimate.design.swept.reduce(work)
+    return leverage
+
+
+def leverage_in_blocks(estimate: Estimate, purpose: str) -> Callable[[Block], np.ndarray]:
+    """What gives `leverages` in a block that begins with the design's columns. Rounding may take them over one."""
+    effects, sample, basis = estimate.design.swept.effects, estimate.design.sample, estimate.basis
+    weights, absorbed = sample.partition(purpose).weights, None
+    copies = weights if sample.rules.frequency else None
+    if effects is not None:
+        from fwl.projection.leverage import absorbed_leverage
+
+        absorbed = sample.remember(("leverage", effects.layout), lambda: absorbed_leverage(effects))
+
+    def in_block(block: Block) -> np.ndarray:
+        rows = slice(block.range.start, block.range.stop)
+        coordinates = basis.T @ block.values.T[: len(basis)]
+        leverage = np.einsum("ij,ij->j", coordinates, coordinates)
+        if absorbed is not None:
+            leverage += absorbed[rows]
+        if copies is not None:
+            leverage /= copies[rows]
+        return leverage
+
+    return in_block
 
 
 def leverage_rows(estimate: Estimate) -> Any:

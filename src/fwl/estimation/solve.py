@@ -27,6 +27,9 @@ class Estimate:
     rss: float  # 0 if the fit is exact up to rounding
     instruments: list[int] | None  # the kept instruments, exogenous regressors included
     contrasts: np.ndarray | None = None  # after `combined`: coefficients = contrasts @ those of the design's columns
+    # If the coefficients hold means of the levels of one absorbed effect, as an average over strata does: by level,
+    # what is added to each of its rows' influence. Under clustering, the levels must not all be nested.
+    by_level: np.ndarray | None = None
 
     @property
     def names(self) -> list[str]:
@@ -40,13 +43,16 @@ class Estimate:
 
     @property
     def influence(self) -> np.ndarray:
-        """Z @ influence holds each row's weight in each coefficient."""
+        """Z @ influence holds each row's weight in each coefficient, apart from `by_level`."""
         return self.basis @ self.loadings.T
 
     @property
     def bread(self) -> np.ndarray:
         """The coefficients' covariance if the errors were independent with variance one."""
-        return self.loadings @ self.loadings.T
+        bread, effects = self.loadings @ self.loadings.T, self.design.swept.effects
+        if self.by_level is not None and effects is not None:
+            bread += (self.by_level.T * effects.masses) @ self.by_level
+        return bread
 
     @property
     def nobs(self) -> int:
@@ -65,11 +71,13 @@ class Estimate:
 
     def only(self, rows: Sequence[int] | np.ndarray) -> Estimate:
         """This regression, reporting only the coefficients at some positions."""
+        assert self.by_level is None
         reported = [self.reported[row] for row in rows]
         return replace(self, reported=reported, coefficients=self.coefficients[rows], loadings=self.loadings[rows])
 
     def combined(self, matrix: np.ndarray) -> Estimate:
         """This regression, with `matrix @ coefficients` as its coefficients. They belong to no column."""
+        assert self.by_level is None
         if self.contrasts is None:
             contrasts = np.zeros((len(matrix), len(self.residual)))
             contrasts[:, self.reported] = matrix

@@ -10,6 +10,7 @@ import numpy as np
 
 from fwl.estimation.solve import Estimate
 from fwl.formula.spec import Absorbed
+from fwl.linalg.arrays import multiply, row_products
 from fwl.projection.reader import Block
 from fwl.projection.sweep import Swept
 from fwl.sample.sample import Sample
@@ -20,6 +21,31 @@ class ScoreProduct(NamedTuple):
 
     residual: np.ndarray
     influence: np.ndarray  # a column per estimate
+
+
+class Squarer(NamedTuple):
+    """Sums score times score'. It is small enough to send to a worker."""
+
+    products: tuple[ScoreProduct, ...]
+    # Summing products of the columns and combining them afterwards is faster, unless most columns are controls.
+    by_columns: bool
+
+    @property
+    def size(self) -> int:
+        """The number of rows of a block's sum."""
+        return self.products[0].influence.shape[0 if self.by_columns else 1]
+
+    def sum_in(self, block: Block, factors: np.ndarray | None) -> np.ndarray:
+        """A block's sum, with each score multiplied by its factor."""
+        if self.by_columns:
+            return block.gram(multiply(block.times(self.products[0].residual), factors))
+        scores = block_scores(block, self.products, factors)
+        return row_products(scores)
+
+    def finished(self, total: np.ndarray) -> np.ndarray:
+        """The sum of the squares, from the total of the blocks' sums."""
+        influence = self.products[0].influence
+        return influence.T @ total @ influence if self.by_columns else total
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +63,14 @@ class Scores:
     @classmethod
     def of(cls, estimate: Estimate) -> Scores:
         """The scores of a regression's reported coefficients."""
-        factor = estimate.design.factor
+        factor, residual, influence = estimate.design.factor, estimate.residual, estimate.influence
+        swept = factor.swept
+        if estimate.by_level is not None:
+            swept, count = swept.beside(estimate.by_level), len(estimate.loadings)
+            residual, influence = np.append(residual, np.zeros(count)), np.vstack([influence, np.eye(count)])
         return cls(
-            swept=factor.swept,
-            products=(ScoreProduct(estimate.residual, estimate.influence),),
+            swept=swept,
+            products=(ScoreProduct(residual, influence),),
             bread=estimate.bread,
             rss=estimate.rss,
             rank=estimate.rank,
@@ -68,36 +98,26 @@ class Scores:
         """Observations less the rank."""
         return self.sample.nobs - self.rank
 
-    def squares(self, row_factors: np.ndarray | None = None, repeats: bool = True) -> np.ndarray:
+    def squares(self, repeats: bool = True) -> np.ndarray:
         """The sum over rows of score times score'.
 
-        Each score is first multiplied by its entry in `row_factors`, which needs the rows in memory. With `repeats`,
-        a row with a frequency weight counts as that many separate observations.
+        With `repeats`, a row with a frequency weight counts as that many separate observations.
         """
-        products = self.products
-        residual, influence = products[0]
         repeats &= self.sample.rules.frequency
-        # Summing products of the columns and combining them afterwards is faster, unless most columns are controls.
-        mostly_controls = len(residual) > max(16, 2 * self.count)
-        combine_first = len(products) > 1 or mostly_controls or not self.well_conditioned
-        size = self.count if combine_first else len(residual)
+        squarer = self.squarer()
 
-        def work(blocks: Iterator[Block]) -> np.ndarray:
-            total = np.zeros((size, size))
-            for block in blocks:
-                block_range = block.range
-                factors = 1.0 if row_factors is None else row_factors[block_range.start : block_range.stop]
-                if repeats and block_range.counts is not None:
-                    factors = factors / np.sqrt(block_range.counts)
-                if combine_first:
-                    scores = block_scores(block, products, factors)
-                    total += scores @ scores.T
-                else:
-                    total += block.gram(block.times(residual) * factors)
-            return total
+        def in_block(block: Block) -> np.ndarray:
+            counts = block.range.counts
+            return squarer.sum_in(block, 1 / np.sqrt(counts) if repeats and counts is not None else None)
 
-        total = self.swept.reduce(work)
-        return total if combine_first else influence.T @ total @ influence
+        size = squarer.size
+        return squarer.finished(self.swept.reduce(lambda blocks: sum(map(in_block, blocks), np.zeros((size, size)))))
+
+    def squarer(self, *, may_overwrite: bool = True) -> Squarer:
+        """What sums the squares a block at a time. Unless it `may_overwrite` the blocks, others can use them too."""
+        mostly_controls = len(self.products[0].residual) > max(16, 2 * self.count)
+        by_columns = may_overwrite and self.well_conditioned and len(self.products) == 1 and not mostly_controls
+        return Squarer(self.products, by_columns)
 
     def rows(self) -> np.ndarray:
         """The score of every sample row, which needs the rows in memory."""
@@ -112,12 +132,14 @@ class Scores:
         return scores
 
 
-def block_scores(block: Block, products: tuple[ScoreProduct, ...], factors: np.ndarray | float = 1.0) -> np.ndarray:
+def block_scores(
+    block: Block, products: tuple[ScoreProduct, ...], factors: np.ndarray | float | None = None
+) -> np.ndarray:
     """A row per estimate and a column per row of the block."""
 
     def part(product: ScoreProduct) -> np.ndarray:
         scores = product.influence.T @ block.values.T
-        scores *= block.times(product.residual) * factors
+        scores *= multiply(block.times(product.residual), factors)
         return scores
 
     total = part(products[0])

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fwl.columns.column import Column, variables_of
+from fwl.columns.column import CONSTANT, Column, variables_of
 from fwl.formula.variable import Variable
 from fwl.kernels.layout import DOUBLE_BYTES, WIDEST, Component, Dummies, address, lanes_of, pad, padded, zeros
+from fwl.linalg.arrays import row_products
 from fwl.linalg.tall import tall_times
 from fwl.projection.entries import Entries, entries_of
 from fwl.projection.panels import Panels
@@ -67,7 +68,7 @@ class Block:
         if (rows := self._for_kernel) is None:
             if factors is not None:
                 np.multiply(self.values, factors[:, None], out=self.values)
-            return self.values.T @ self.values
+            return row_products(self.values.T)
         count, width = self.values.shape[1], rows.shape[1]
         out = np.zeros((width, width))
         _kernels().gram(lanes_of(out[:, :_COLUMN_STEP]), rows, address(factors), count, out)
@@ -219,6 +220,9 @@ class Reader:
             out = buffer.reshape(len(self.columns), -1)
             places = block_range.in_window
             for column, whole, centre, target in zip(self.columns, direct, self.centres, out, strict=True):
+                if column is CONSTANT:
+                    target.fill(1 - centre)
+                    continue
                 values = column.window(partition, start, stop) if whole is None else whole[start:stop]
                 if places is not None:
                     values = values.take(places, out=target, mode="clip")

@@ -11,7 +11,7 @@ import numpy as np
 from fwl.columns.column import CONSTANT, Column, Indicator
 from fwl.errors import BadValues
 from fwl.formula.variable import Variable
-from fwl.kernels.layout import padded, zeros
+from fwl.kernels.layout import pad, padded, zeros
 from fwl.linalg.noise import SINGLE_ARITHMETIC
 from fwl.linalg.tall import tall_cross
 from fwl.projection.entries import Entries
@@ -49,6 +49,14 @@ class Swept:
     def variables(self) -> list[Variable]:
         """What a pass reads."""
         return self.reader.variables
+
+    def beside(self, by_level: np.ndarray) -> Swept:
+        """These columns, and after them the dummies times a table: columns of zeros that have minus it swept out."""
+        reader, count = self.reader, by_level.shape[1]
+        centres = np.append(reader.centres[: len(reader.columns)], np.ones(count))
+        table = pad(np.hstack([reader.effects_table, -by_level]))
+        wider = Reader((*reader.columns, *[CONSTANT] * count), centres, reader.layout, table, reader.by_entries)
+        return Swept(self.sample, self.effects, wider)
 
     def reduce(
         self,

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fwl.analysis.marginal.changes import Change
-from fwl.columns.column import CONSTANT
 from fwl.columns.computed import Computed
 from fwl.estimation.incidental.effect_errors import EffectErrors, effect_errors_of, expected_design
 from fwl.estimation.likelihood.blocks import in_block
@@ -22,7 +21,7 @@ from fwl.inference.scores import ScoreProduct, Scores
 from fwl.kernels.layout import pad, padded, zeros
 from fwl.linalg.arrays import reciprocal
 from fwl.models.likelihood import Likelihood
-from fwl.projection.reader import Block, Reader, scatter
+from fwl.projection.reader import Block, scatter
 from fwl.projection.sweep import Swept, sweep_columns
 from fwl.sample.partition import BlockRange, SamplePartition
 
@@ -126,8 +125,7 @@ def _fitted_pull(expected: Swept, errors: EffectErrors, problem: Problem) -> np.
 def scores_of(estimate: Estimate, sums: Sums) -> tuple[Scores, Scores | None]:
     """The scores of the sums of changes, and the part of them that is due to the absorbed effects alone.
 
-    A row moves a sum through the coefficients and through its own effects. The second way is a table of effects, which
-    enters the swept columns as a column of zeros from which minus that table is swept.
+    A row moves a sum through the coefficients and through its own effects. The second way is a table of effects.
     """
     swept, count = estimate.design.swept, sums.gradients.shape[1]
     loadings = estimate.basis.T @ sums.gradients
@@ -135,21 +133,14 @@ def scores_of(estimate: Estimate, sums: Sums) -> tuple[Scores, Scores | None]:
     scores = replace(Scores.of(estimate), well_conditioned=False, estimate=None)
     if swept.effects is None:
         return replace(scores, products=(ScoreProduct(estimate.residual, influence),), bread=bread), None
-    reader, by_level = swept.reader, np.ascontiguousarray(sums.by_level)
+    by_level = np.ascontiguousarray(sums.by_level)
     table = swept.effects.solve(by_level.copy(), reciprocal(swept.effects.masses) @ np.square(by_level))
-    wider = Reader(
-        columns=(*reader.columns, *[CONSTANT] * count),
-        centres=np.append(reader.centres[: len(reader.columns)], np.ones(count)),
-        layout=reader.layout,
-        table=pad(np.hstack([reader.effects_table, -table])),
-    )
+    wider = swept.beside(table)
     residual, own_bread = np.append(estimate.residual, np.zeros(count)), table.T @ by_level
 
     def with_influence(through_coefficients: np.ndarray, bread: np.ndarray) -> Scores:
         product = ScoreProduct(residual, np.vstack([through_coefficients, np.eye(count)]))
-        return replace(
-            scores, swept=Swept(swept.sample, swept.effects, wider), products=(product,), bread=(bread + bread.T) / 2
-        )
+        return replace(scores, swept=wider, products=(product,), bread=(bread + bread.T) / 2)
 
     return with_influence(influence, bread + own_bread), with_influence(0 * influence, own_bread)
 

@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from fwl.estimation.solve import Estimate
+from fwl.inference.covariance.cluster_products import ClusterProducts
 from fwl.inference.covariance.clustered import cluster_label, cluster_levels
 from fwl.inference.covariance.estimator import Covariance, estimate_behind
 from fwl.inference.covariance.hat import ClusterBlock, Hat, LeverageCorrected, flattened, partners
@@ -32,7 +34,7 @@ class BiasReduced(LeverageCorrected):
     kind = "cr2"
 
     def compute(self, scores: Scores) -> Covariance:
-        blocks = self._adjusted(scores, joint=False)
+        blocks = self._adjusted(estimate_behind(scores), joint=False)
         sums = np.concatenate([block.scores for block in blocks])
         return Covariance(
             matrix=sums.T @ sums,
@@ -43,24 +45,18 @@ class BiasReduced(LeverageCorrected):
         )
 
     def joint_df(self, scores: Scores) -> float:
-        return _hotelling_df(self._adjusted(scores, joint=True), list(range(scores.count)))
+        return _hotelling_df(self._adjusted(estimate_behind(scores), joint=True), list(range(scores.count)))
 
-    def _adjusted(self, scores: Scores, *, joint: bool) -> list[_AdjustedBlock]:
-        estimate, sample = estimate_behind(scores), scores.sample
+    def adjusted_scores(self, estimate: Estimate) -> AdjustedScores:
+        """What tests of any combinations of a regression's coefficients need."""
+        return AdjustedScores(self._adjusted(estimate, joint=True))
+
+    def _adjusted(self, estimate: Estimate, *, joint: bool) -> list[_AdjustedBlock]:
+        sample, count = estimate.design.sample, len(estimate.loadings)
         (cluster,) = cluster_levels(sample, self.keys)
         hat = Hat(estimate, cluster, estimate.residual[:, None], "CR2", equal_variances=not sample.rules.frequency)
-        hat.require(cluster.size * scores.count * (2 * hat.width + scores.count))
+        hat.require(cluster.size * count * (2 * hat.width + count))
         return hat.map(partial(_adjust, joint=joint))
-
-
-@dataclass(frozen=True)
-class ClusterProducts:
-    """All that CR2 needs of an unweighted regression with few columns, whose orthonormal basis is F in a cluster."""
-
-    grams: np.ndarray  # by cluster, F'F
-    scores: np.ndarray  # by cluster, F' times the residuals
-    loadings: np.ndarray  # by cluster, column and estimate: F times these is the influence
-    cells: np.ndarray | None  # by cluster, the absorbed level that it lies in, whose dummy is F's first column
 
 
 class AdjustedScores:
@@ -70,11 +66,6 @@ class AdjustedScores:
         self._blocks = blocks
         sums = np.concatenate([block.scores for block in blocks])
         self.matrix = sums.T @ sums
-
-    @classmethod
-    def of_hat(cls, hat: Hat) -> AdjustedScores:
-        """From the rows."""
-        return cls(hat.map(partial(_adjust, joint=True)))
 
     @classmethod
     def of_products(cls, groups: Sequence[ClusterProducts]) -> AdjustedScores:

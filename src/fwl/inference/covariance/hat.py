@@ -20,7 +20,7 @@ from fwl.formula.spec import Key
 from fwl.inference.covariance.clustered import Clustered, nested_effects
 from fwl.inference.covariance.estimator import Estimator
 from fwl.kernels.layout import Dummies
-from fwl.linalg.arrays import multiply, reciprocal
+from fwl.linalg.arrays import multiply, reciprocal, stable_order
 from fwl.projection.dummies import times_table
 from fwl.projection.reader import add_by_level
 from fwl.projection.sweep import rows_of
@@ -138,6 +138,10 @@ class Hat:
         self._sparse_units = np.empty((0, 0))  # by component and level: what scales its column to unit length
         self._dense: tuple[Dummies, np.ndarray] | None = None  # the effects' share is these dummies times this table
         self.require(partition.size * (self._regressors + extra.shape[1]))
+        self._by_level: tuple[np.ndarray, np.ndarray] | None = None  # the estimate's table, and each row's level
+        if estimate.by_level is not None:
+            (levels,) = design.sample.levels([effect.key for effect in design.effects])
+            self._by_level = estimate.by_level, partition.codes(levels)
         if design.swept.effects is not None:
             self._split_effects(estimate, cluster)
         self.width = self._regressors + (self._dense[1].shape[1] if self._dense else 0)
@@ -220,7 +224,7 @@ class Hat:
 
     def map(self, function: Callable[[ClusterBlock], T]) -> list[T]:
         """One result per block."""
-        order, starts = np.argsort(self._codes, kind="stable"), np.cumsum(self._sizes) - self._sizes
+        order, starts = stable_order(self._codes), np.cumsum(self._sizes) - self._sizes
 
         def run(clusters: np.ndarray) -> T:
             checkpoint()
@@ -246,10 +250,14 @@ class Hat:
         dense, extra = self._dense_rows(rows)
         levels, sparse = self._sparse_rows(rows)
         weights = None if self._weights is None else self._weights[rows, None]
+        influence = dense[:, : self._regressors] @ self._loadings.T
+        if self._by_level is not None:
+            table, codes = self._by_level
+            influence += table.take(codes.take(rows), axis=0)
         if weights is not None or not real.all():
             scale = real[:, None] * (1.0 if weights is None or self._unscaled else np.sqrt(weights))
             dense, extra, sparse = dense * scale, extra * scale, sparse * scale
-        influence = dense[:, : self._regressors] @ self._loadings.T
+            influence *= scale
 
         def stacked(array: np.ndarray) -> np.ndarray:
             return array.reshape(len(clusters), len(rows) // len(clusters), array.shape[1])

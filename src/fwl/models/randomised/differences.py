@@ -18,28 +18,17 @@ _NEGLIGIBLE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Contribution:
-    """What the rows of one design add to the effects.
-
-    A row's outcome counts with the row's weight times its influence in `estimate` and its cell's entry in `by_cell`.
-    """
-
-    estimate: Estimate  # its loadings are those of the effects
-    by_cell: np.ndarray | None  # by absorbed level and effect
-
-
-@dataclass(frozen=True, eq=False)
 class Differences:
     """Each arm's mean less that of the control."""
 
     estimates: np.ndarray
-    contributions: list[Contribution]
+    parts: list[Estimate]  # each design's regression, with the weights that its rows have in the effects
     unseen: list[str]  # the covariates whose slope some arm's rows leave open, where that matters
 
     @property
     def rank(self) -> int:
         """The rank of the whole interacted regression."""
-        return sum(one.estimate.rank for one in self.contributions)
+        return sum(part.rank for part in self.parts)
 
 
 def differences(designs: Sequence[ArmsDesign], arms: Arms, *, adjusted: bool) -> Differences:
@@ -54,15 +43,15 @@ def differences(designs: Sequence[ArmsDesign], arms: Arms, *, adjusted: bool) ->
     if any(fit.dependent for fit in fits):
         weights, unseen = _with_open_slopes_settled(designs, fits, weights, means, arms)
 
-    estimates, contributions = np.zeros(arms.size - 1), []
+    estimates, parts = np.zeros(arms.size - 1), []
     for one, fit, weight, share in zip(designs, fits, weights, shares, strict=True):
         estimates -= weight @ fit.residual[:-1]
         by_cell = None
         if share is not None:
             estimates += contrasts @ share @ one.means[:, one.outcome]
             by_cell = (contrasts @ share / one.masses).T
-        contributions.append(Contribution(replace(fit, loadings=weight @ fit.basis[:-1]), by_cell))
-    return Differences(estimates, contributions, unseen)
+        parts.append(replace(fit, loadings=weight @ fit.basis[:-1], by_level=by_cell))
+    return Differences(estimates, parts, unseen)
 
 
 def _solved(one: ArmsDesign, regressors: int) -> Estimate:

@@ -19,21 +19,19 @@ from fwl.formula.spec import Key, key_name
 from fwl.inference.covariance.bias_reduced import BiasReduced
 from fwl.inference.covariance.clustered import Clustered
 from fwl.inference.covariance.estimator import Estimator
-from fwl.inference.covariance.hetero import Hetero
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.models.model_sample import SampleOptions, model_rules
 from fwl.models.randomised.arms import find_arms
-from fwl.models.randomised.clustered import cluster_variances
 from fwl.models.randomised.covariates import covariate_columns
 from fwl.models.randomised.differences import Differences, differences
 from fwl.models.randomised.effects import ArmEffects
 from fwl.models.randomised.notes import notes_on_balance, notes_on_fit
 from fwl.models.randomised.protocol import TrialProtocol
 from fwl.models.randomised.regressions import arm_designs, ids_key
-from fwl.models.randomised.strata import Assignment, find_assignment
-from fwl.models.randomised.variances import row_variances
+from fwl.models.randomised.strata import Assignment, count_clusters, find_assignment
+from fwl.models.randomised.variances import TrialEstimator, effect_variances
 from fwl.sample.build import build_sample
-from fwl.sample.sample import Sample
+from fwl.sample.sample import Sample, needs_memory
 from fwl.threads import single_blas, thread_count
 
 
@@ -106,13 +104,13 @@ def fit_experiment(
     )
 
 
-def _estimator(vcov: Vcov, cluster: Cluster, data: Any) -> Hetero | Clustered | BiasReduced:
+def _estimator(vcov: Vcov, cluster: Cluster, data: Any) -> TrialEstimator:
     estimator = choose_estimator(("hc2" if cluster is None else "cr1") if vcov is None else vcov, cluster, data)
     if len(estimator.keys) > 1:
         raise FwlError("experiment takes one cluster: the groups of rows that were assigned together.")
     if isinstance(estimator, Clustered) and (vcov is None or estimator.effective):
         return BiasReduced(estimator.keys[0])
-    if not isinstance(estimator, Hetero | Clustered | BiasReduced):
+    if not isinstance(estimator, TrialEstimator):
         raise FwlError(
             "In an experiment each arm has its own variance, so vcov is 'hc0' to 'hc3', or with cluster= 'cr0' to "
             "'cr2'. Leave it out for HC2 or CR2."
@@ -131,40 +129,48 @@ def _sample(protocol: TrialProtocol, data: Any, estimator: Estimator, options: S
     needs = replace(rules, terms=read).needs
     source = open_source(data, needs)
     if not isinstance(source, MemorySource):
-        raise FwlError(f"experiment needs all rows in memory, but this data is streamed. {source.how_to_load}.")
+        raise FwlError(f"{needs_memory('experiment', source)}.")
     # A source of its own, since cells and clusters are added to the table as columns that no file has.
     source = MemorySource(source.table(needs))
     return build_sample(source, rules, drop_singletons=False, threads=thread_count(options.threads))
 
 
 def _with_variances(
-    fits: Sequence[Differences], assignment: Assignment, estimator: Hetero | Clustered | BiasReduced, strata: Key
+    fits: Sequence[Differences], assignment: Assignment, estimator: TrialEstimator, strata: Key
 ) -> list[ArmEffects]:
-    sample, kind = assignment.sample, estimator.kind
+    sample = assignment.sample
     if sample.nobs <= fits[-1].rank:
         raise NotEstimable(
             f"{sample.nobs:,} observations are too few: a mean for each arm and stratum, and a slope for each arm and "
             "covariate, fit them all exactly."
         )
-    if assignment.clusters is None:
-        variances, label = row_variances(fits, kind, sample.nobs), kind.upper()
-    else:
-        if kind == "hc3":
-            raise FwlError("Small strata are treated as clusters, which have no HC3. Leave vcov out.")
-        kind, count = kind.replace("hc", "cr"), int(assignment.clusters.max()) + 1
-        name = _cluster_name(assignment, estimator, strata, count)
-        if count < 2:
-            raise NotEstimable(f"All the rows are in one cluster of '{name}', so nothing shows the variance.")
-        key = estimator.keys[0] if assignment.small is None else ids_key(sample, "cluster", assignment.clusters)
-        variances, label = (
-            cluster_variances(fits, kind, key),
-            f"{kind.upper()} clustered by {name} ({count:,} clusters)",
-        )
+    estimator, label = _as_assigned(estimator, assignment, strata)
+    variances = effect_variances(fits, estimator, sample.nobs)
     for fit, variance in zip(fits, variances, strict=True):
-        if not any(one.estimate.rss for one in fit.contributions):  # the residuals are all rounding error
+        if not any(part.rss for part in fit.parts):  # the residuals are all rounding error
             variance.matrix[np.isfinite(variance.matrix)] = 0.0
     terms = assignment.arms.terms
     return [ArmEffects(terms, fit.estimates, variance, label) for fit, variance in zip(fits, variances, strict=True)]
+
+
+def _as_assigned(estimator: TrialEstimator, assignment: Assignment, strata: Key) -> tuple[TrialEstimator, str]:
+    """The estimator in which small strata are clusters, and its label."""
+    clusters, arms = assignment.clusters, assignment.arms
+    if clusters is None:
+        return estimator, estimator.kind.upper()
+    if estimator.kind == "hc3":
+        raise FwlError("Small strata are treated as clusters, which have no HC3. Leave vcov out.")
+    kind, count = estimator.kind.replace("hc", "cr"), int(clusters.max()) + 1
+    name = _cluster_name(assignment, estimator, strata, count)
+    if count < 2:
+        raise NotEstimable(f"All the rows are in one cluster of '{name}', so nothing shows the variance.")
+    if kind != "cr2" and (by_arm := count_clusters(clusters, arms.codes, arms.size)).min() < 2:
+        raise NotEstimable(
+            f"The arm '{arms.labels[by_arm.argmin()]}' is in one cluster of '{name}', so nothing shows its variance."
+        )
+    key = estimator.keys[0] if assignment.small is None else ids_key(assignment.sample, "cluster", clusters)
+    label = f"{kind.upper()} clustered by {name} ({count:,} clusters)"
+    return BiasReduced(key) if kind == "cr2" else Clustered(kind, (key,)), label
 
 
 def _cluster_name(assignment: Assignment, estimator: Estimator, strata: Key, count: int) -> str:

@@ -10,7 +10,7 @@ from fwl.checks import formula_or_names
 from fwl.data.sources.opening import as_literal, column_names
 from fwl.errors import FwlError
 from fwl.formula.parse import parse_controls, parse_keys, parse_model
-from fwl.formula.spec import Key, Spec, Term
+from fwl.formula.spec import Key, Spec, Term, crossed_key
 from fwl.formula.variable import Variable
 
 Terms = str | Iterable[str] | None
@@ -74,13 +74,13 @@ def _strata(spec: Spec, strata: str | Sequence[str] | None, data: Any) -> Key:
     keys = [effect.key for effect in spec.effects]
     if strata is not None:
         keys += parse_keys(strata, lambda: column_names(data, {}), argument="strata")
-    return tuple(dict.fromkeys(variable for key in keys for variable in key))
+    return crossed_key(keys)
 
 
 def _refuse_later_variables(protocol: TrialProtocol) -> None:
-    """Refuse covariates and strata that are the outcome, or are made from the treatment."""
-    outcome, treatment = protocol.outcome, protocol.treatment
+    """Refuse covariates and strata that are made from the outcome or the treatment."""
     for variable in (*protocol.strata, *(variable for term in protocol.covariates for variable in term.variables)):
-        if variable.plain == outcome or set(variable.columns) >= set(treatment.columns):
-            source = "the outcome" if variable.plain == outcome else "made from the treatment"
-            raise FwlError(f"'{variable.name}' is {source}. Covariates and strata must be fixed before assignment.")
+        for role, later in (("outcome", protocol.outcome), ("treatment", protocol.treatment)):
+            if set(variable.columns) >= set(later.columns):
+                source = f"the {role}" if variable.plain == later.plain else f"made from the {role}"
+                raise FwlError(f"'{variable.name}' is {source}. Covariates and strata must be fixed before assignment.")

@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fwl.columns.level_values import shown
 from fwl.errors import FwlError, NotEstimable, listing
 from fwl.formula.spec import Key, key_name
 from fwl.linalg.arrays import reciprocal
 from fwl.models.randomised.arms import Arms
+from fwl.sample.labels import own_names
 from fwl.sample.sample import Sample
 
 LACKING_AN_ARM = "in a stratum that lacks an arm"
@@ -51,7 +53,7 @@ def find_assignment(sample: Sample, arms: Arms, strata: Key, cluster: Key) -> As
     if strata:
         sample, arms, notes = _with_every_arm(sample, arms, strata)
     clusters = _codes(sample, cluster) if cluster else None
-    mixed = clusters is not None and _count_pairs(clusters, arms.codes, arms.size).sum() > clusters.max() + 1
+    mixed = clusters is not None and count_clusters(clusters, arms.codes, arms.size).sum() > clusters.max() + 1
     if mixed:
         notes.append(
             f"'{arms.name}' varies within '{key_name(cluster)}', so rows are taken as assigned one by one, and the "
@@ -81,7 +83,7 @@ def cell_codes(strata: np.ndarray, arms: Arms) -> np.ndarray:
     return cells
 
 
-def _count_pairs(clusters: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
+def count_clusters(clusters: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
     """How many clusters have rows in each of `size` groups."""
     clusters = clusters.astype(np.intp)
     some_group = np.zeros(clusters.max() + 1, np.int32)
@@ -114,8 +116,8 @@ def _with_every_arm(sample: Sample, arms: Arms, strata: Key) -> tuple[Sample, Ar
             f"arms, {np.count_nonzero(~kept):,} rows in strata that lack one would have to go. Use where= to choose "
             "the arms or the strata to compare."
         )
-    names = levels.names()
-    lost = listing((names[code] for code in np.flatnonzero(~complete)), 3)
+    names = own_names(sample.source, levels)
+    lost = listing((shown(names[code]) for code in np.flatnonzero(~complete)), 3)
     note = (
         f"{np.count_nonzero(~complete):,} of {levels.size:,} strata of '{levels.name}' lack an arm ({lost}). Their "
         f"{np.count_nonzero(~kept):,} rows are dropped, and the effect is that in the other strata.{advice}"
@@ -129,7 +131,7 @@ def _with_small_merged(assignment: Assignment, strata: np.ndarray, *, rows_assig
     cells, shape = cell_codes(strata, arms), (assignment.stratum_count, arms.size)
     rows = np.bincount(cells, weights if frequency else None).reshape(shape)
     masses = rows if weights is None else np.bincount(cells, weights).reshape(shape)
-    independent = rows if clusters is None else _count_pairs(clusters, cells, rows.size).reshape(shape)
+    independent = rows if clusters is None else count_clusters(clusters, cells, rows.size).reshape(shape)
     assigned = rows if rows_assigned else independent
     equal_sizes = np.allclose(masses / assigned, (masses / assigned)[:, :1], rtol=1e-9, atol=0)
     is_small = _small_strata(masses, independent, equal_sizes=equal_sizes)

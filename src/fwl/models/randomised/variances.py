@@ -6,17 +6,24 @@ to be like that of the others, where the usual formulas give zero or nothing.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
-from fwl.inference.covariance.bias_reduced import AdjustedScores
-from fwl.inference.covariance.matrix_roots import NULL
+from fwl.estimation.solve import Estimate
+from fwl.inference.covariance.bias_reduced import AdjustedScores, BiasReduced
+from fwl.inference.covariance.cluster_products import cluster_moments, cluster_products
+from fwl.inference.covariance.cluster_sums import cluster_totals
+from fwl.inference.covariance.clustered import Clustered
+from fwl.inference.covariance.hetero import Hetero
+from fwl.inference.scores import Scores
 from fwl.linalg.arrays import reciprocal
-from fwl.models.randomised.differences import Contribution, Differences
-from fwl.projection.reader import Block
-from fwl.sample.partition import Levels
+from fwl.models.randomised.differences import Differences
+from fwl.projection.sweep import rows_of
+
+TrialEstimator = Hetero | Clustered | BiasReduced
 
 # An effect has no standard error if more than this share of its variance would have to be borrowed.
 MOST_BORROWED = 0.5
@@ -38,73 +45,77 @@ class EffectVariance:
         return self.df if self.scores is None else self.scores.df(combinations) - len(combinations) + 1
 
 
-def row_variances(fits: Sequence[Differences], kind: str, nobs: int) -> list[EffectVariance]:
-    """HC0 to HC3 of several fits on the same designs, which take one pass together."""
-    by_design = zip(*(fit.contributions for fit in fits), strict=True)
-    sums = np.sum([_row_sums(contributions, kind) for contributions in by_design], axis=0)
+def effect_variances(fits: Sequence[Differences], estimator: TrialEstimator, nobs: int) -> list[EffectVariance]:
+    """The covariances of several fits on the same designs. No cluster spans two designs, so their sums add up."""
+    if isinstance(estimator, Hetero):
+        return _by_rows(fits, estimator, nobs)
+    if isinstance(estimator, Clustered):
+        return [_by_clusters(fit, estimator, nobs) for fit in fits]
+    return _bias_reduced(fits, estimator)
+
+
+def _by_rows(fits: Sequence[Differences], estimator: Hetero, nobs: int) -> list[EffectVariance]:
+    by_design = zip(*(fit.parts for fit in fits), strict=True)
+    meats = [estimator.meats([Scores.of(part) for part in parts]) for parts in by_design]
     variances = []
-    for fit, (matrix, unseen, total) in zip(fits, sums, strict=True):
-        df = nobs - fit.rank
-        factor = nobs / max(df, 1) if kind == "hc1" else 1.0
-        variances.append(with_borrowed(matrix * factor, total, unseen, df))
+    for fit, own in zip(fits, zip(*meats, strict=True), strict=True):
+        meat = np.sum([one.meat for one in own], axis=0)
+        covariance = estimator.from_meat(meat, nobs=nobs, df_resid=nobs - fit.rank)
+        variance = EffectVariance(covariance.matrix, covariance.df, np.zeros(len(meat)))
+        unseen = [_variance_in(part, one.exact) for part, one in zip(fit.parts, own, strict=True) if len(one.exact)]
+        if unseen:
+            variance = _with_borrowed(variance, _working_variance(fit), np.sum(unseen, axis=0))
+        variances.append(variance)
     return variances
 
 
-def _row_sums(contributions: Sequence[Contribution], kind: str) -> np.ndarray:
-    """For each fit on one design: the sum of squared scores, and the working variance of exact rows and of all."""
-    swept = contributions[0].estimate.design.swept
-    frequency, count = swept.sample.rules.frequency, len(contributions[0].estimate.loadings)
-
-    def work(blocks: Iterator[Block]) -> np.ndarray:
-        sums = np.zeros((len(contributions), 3, count, count))
-        for block in blocks:
-            weights = block.range.weights
-            for contribution, (matrix, unseen, total) in zip(contributions, sums, strict=True):
-                residuals, influence, leverage = in_rows(contribution, block)
-                if weights is not None and frequency:
-                    leverage /= weights
-                room = np.subtract(1, leverage, out=leverage)
-                plain = influence if weights is None or frequency else influence * np.sqrt(weights)
-                total += plain @ plain.T
-                if room.min() < NULL:
-                    exact = room < NULL
-                    unseen += plain[:, exact] @ plain[:, exact].T
-                    room[exact], residuals[exact] = 1.0, 0.0
-                squares = np.square(residuals, out=residuals)
-                if kind in ("hc2", "hc3"):
-                    squares /= room if kind == "hc2" else np.square(room)
-                if weights is not None and frequency:
-                    squares /= weights
-                matrix += (influence * squares) @ influence.T
-        return sums
-
-    return swept.reduce(work)
+def _by_clusters(fit: Differences, estimator: Clustered, nobs: int) -> EffectVariance:
+    bread = np.sum([part.bread for part in fit.parts], axis=0)  # an arm has no part in the other arms' effects
+    clusters = [part.design.sample.levels(estimator.keys) for part in fit.parts]
+    scores = [replace(Scores.of(part), bread=bread) for part in fit.parts]
+    first, *others = chain.from_iterable(map(cluster_totals, scores, clusters))
+    sizes = [sum(levels.size for (levels,) in clusters)]
+    covariance = estimator.from_totals([sum(others, first)], None, sizes=sizes, nobs=nobs, parameters=fit.rank)
+    return EffectVariance(covariance.matrix, covariance.df, np.zeros(len(bread)))
 
 
-def in_rows(contribution: Contribution, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A block's residuals, its influence by effect, and its leverage. The first two carry the root of the weight."""
-    estimate, weights = contribution.estimate, block.range.weights
-    effects = estimate.design.swept.effects
-    products = np.column_stack([estimate.residual, estimate.influence, estimate.basis]).T @ block.values.T
-    influence, coordinates = np.split(products[1:], [len(estimate.loadings)])
-    leverage = np.einsum("ij,ij->j", coordinates, coordinates)
-    if effects is not None and contribution.by_cell is not None:
-        cells = block.range.codes(cell_levels(contribution)).astype(np.intp)
-        leverage += (1.0 if weights is None else weights) / effects.masses.take(cells)
-        through_cells = contribution.by_cell.take(cells, axis=0).T
-        influence += through_cells if weights is None else through_cells * np.sqrt(weights)
-    return products[0], influence, leverage
+def _bias_reduced(fits: Sequence[Differences], estimator: BiasReduced) -> list[EffectVariance]:
+    designs = [part.design for part in fits[0].parts]
+    clusters = [design.sample.levels(estimator.keys)[0] for design in designs]
+    moments = list(map(cluster_moments, designs, clusters)) if len(designs) > 1 else None
+    variances, df = [], sum(levels.size for levels in clusters) - 1
+    for fit in fits:
+        if moments is None:
+            scores = estimator.adjusted_scores(fit.parts[0])
+        else:
+            scores = AdjustedScores.of_products(list(map(cluster_products, fit.parts, clusters, moments)))
+        total = _working_variance(fit)
+        variance = EffectVariance(scores.matrix, df, np.zeros(len(total)), scores)
+        variances.append(_with_borrowed(variance, total, total - scores.expected()))
+    return variances
 
 
-def cell_levels(contribution: Contribution) -> Levels:
-    design = contribution.estimate.design
-    return design.sample.levels([design.effects[0].key])[0]
+def _working_variance(fit: Differences) -> np.ndarray:
+    """The effects' covariance if each observation had an independent error of variance one, whatever its weight."""
+    sample = fit.parts[0].design.sample
+    counted = sample.rules.weight is None or sample.rules.frequency
+    return np.asarray(np.sum([part.bread if counted else _variance_in(part) for part in fit.parts], axis=0))
 
 
-def with_borrowed(matrix: np.ndarray, total: np.ndarray, unseen: np.ndarray, df: float) -> EffectVariance:
+def _variance_in(part: Estimate, rows: np.ndarray | None = None) -> np.ndarray:
+    """What some rows of a design, or all, add to `_working_variance`. A row that is fitted exactly has no copies."""
+    scores = Scores.of(part)
+    partition = scores.sample.partition()
+    influence = rows_of(scores.swept.reader, partition, scores.products[0].influence, scores.sample.threads, only=rows)
+    if partition.weights is not None:
+        influence *= partition.weights[slice(None) if rows is None else rows, None]
+    return influence.T @ influence
+
+
+def _with_borrowed(variance: EffectVariance, total: np.ndarray, unseen: np.ndarray) -> EffectVariance:
     """A covariance with its unseen part added. `total` and `unseen` are variances under errors of variance one."""
     shares = unseen.diagonal() / total.diagonal()
     shares[shares < _NO_SHARE] = 0.0
-    scales = np.sqrt(matrix.diagonal() * reciprocal((total - unseen).diagonal())) * (shares > 0)
+    scales = np.sqrt(variance.matrix.diagonal() * reciprocal((total - unseen).diagonal())) * (shares > 0)
     scales[shares > MOST_BORROWED] = np.nan
-    return EffectVariance(matrix + unseen * scales * scales[:, None], df, shares)
+    return replace(variance, matrix=variance.matrix + unseen * scales * scales[:, None], borrowed=shares)
