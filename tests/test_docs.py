@@ -60,6 +60,10 @@ FIGURES = {
         "# {len(fit.selected)} of the {fit.to_dict()['candidates']} columns",
         "# {fit.selected_for['e401k']}",
     ],
+    "experiments.md": [
+        "# {result.coef().train:.3f}, with a standard error of {result.se().train:.3f}",
+        "# {result.variance_saved().train:.0%} of that",
+    ],
     "howto-paper.md": [
         "It has {states.sid.nunique()} US states from {states.year.min()} to {states.year.max()}",
         "of which {states.sid[passed.notna()].nunique()} passed",

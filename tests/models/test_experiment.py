@@ -1,6 +1,9 @@
 """`experiment` against regressions written out by hand, and on what goes wrong in practice."""
 
+import json
 import pickle
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -70,6 +73,7 @@ def test_every_way_of_writing_it_gives_one_result(either_design):
     for formula, options in [
         ("y ~ treated + x + g | block", {}),
         ("y ~ treated * (x + g)", {"strata": "block"}),
+        ("y ~ treated", {"covariates": "~ x + g", "strata": "block"}),
         ("y ~ C(treated) + C(block)", {"covariates": ["x", "g"]}),
         ("y ~ i(treated, ref=0)", {"controls": "scale(x)", "covariates": "i(g)", "strata": ["block"]}),
         ("y ~ treated + x + I(2 * x) + g + block | block", {}),
@@ -200,6 +204,7 @@ def test_frequency_weights_repeat_rows(either_design, options):
 def test_the_control_arm():
     data = trial().assign(number=lambda rows: rows.arm.map({"ad": 10, "control": 2, "mail": 3}))
     data["ordered"] = pd.Categorical(data.g, ["c", "a", "b"], ordered=True)
+    data["signed"], data["mail"] = data.block - 1, np.where(data.treated, "Mens E-Mail", "No E-Mail")
     for formula, control, expected in [
         ("y ~ arm", None, "control"),
         ("y ~ arm", "mail", "mail"),
@@ -208,6 +213,8 @@ def test_the_control_arm():
         ("y ~ number", None, 2),
         ("y ~ number", "10", 10),
         ("y ~ ordered", None, "c"),
+        ("y ~ signed", None, 0),
+        ("y ~ mail", None, "No E-Mail"),
     ]:
         result = fwl.experiment(formula, data, control=control)
         arms = result.arms()
@@ -216,6 +223,56 @@ def test_the_control_arm():
             arms["mean"], data.groupby(result.coef().index[0].split("[")[0]).y.mean()[arms.index]
         )
         np.testing.assert_allclose(result.coef(), arms["mean"].iloc[1:] - arms["mean"].iloc[0])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [date(2020, 1, 1), date(2020, 2, 1)],
+        [Decimal("0.5"), Decimal("1.5")],
+        list(pd.date_range("2020", periods=2)),
+        list(pd.period_range("2020-01", periods=2, freq="M")),
+    ],
+)
+def test_arms_of_any_type_keep_their_labels(labels):
+    data = trial().assign(wave=lambda rows: [labels[arm] for arm in rows.treated])
+    printed = [str(label).removesuffix(" 00:00:00") for label in labels]
+    effect = fwl.experiment("y ~ treated", data).coef().item()
+    for control in (labels[1], printed[1]):
+        result = fwl.experiment("y ~ wave", data, control=control)
+        assert list(result.arms().index) == labels[::-1]
+        assert result.coef()[f"wave[T.{printed[0]}]"] == pytest.approx(-effect)
+        assert json.loads(json.dumps(result.to_dict(np.float32(0.9))))["arms"][0]["arm"] == str(labels[1])
+
+
+@quiet
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("vcov", ["hc0", "hc1", "hc2", "hc3", "cr0", "cr1", "cr2"])
+def test_strata_are_covariates_under_every_covariance(either_design, vcov, weights):
+    data = trial(480).assign(site=lambda rows: rows.school % 2)
+    options = {"vcov": vcov, "weights": weights, "cluster": "school" if "cr" in vcov else None}
+    for name in ("x", "site"):
+        data[f"centred_{name}"] = data[name] - np.average(data[name], weights=data[weights] if weights else None)
+    expected = fwl.regress("y ~ by_school * (centred_x + centred_site)", data, **options)
+    result = fwl.experiment("y ~ by_school + x | site", data, control="ad", **options)
+    assert_same(result, expected)
+    terms = result.coef().index
+    pd.testing.assert_frame_equal(result.vcov(), expected.vcov().loc[terms, terms])
+
+
+@pytest.mark.parametrize(
+    ("function", "keyword", "advice"),
+    [
+        (fwl.experiment, "blocks", "strata="),
+        (fwl.experiment, "clusters", "cluster="),
+        (fwl.did, "panel_id", "unit="),
+        (fwl.betas, "panel_id", "by="),
+        (fwl.factor_model, "subset", "where="),
+    ],
+)
+def test_other_tools_keywords_get_advice(function, keyword, advice):
+    with pytest.raises(TypeError, match=f"Write {advice}"):
+        function("y ~ treated", trial(), **{keyword: "block"})
 
 
 @pytest.mark.parametrize(("arm", "options"), [("arm", {}), ("by_school", {"cluster": "school", "vcov": "cr2"})])
@@ -258,6 +315,8 @@ def test_an_exact_fit_has_no_test():
         ("y ~ 1 + [treated ~ x]", {}, "no instruments"),
         ("y ~ treated | block + g", {}, r"site\^sex"),
         ("y ~ treated", {"covariates": "y"}, "is the outcome"),
+        ("y ~ treated + I(2 * y)", {}, "made from the outcome"),
+        ("y ~ treated", {"cluster": "treated", "vcov": "cr1"}, "The arm '0' is in one cluster"),
         ("y ~ treated + I(treated * x)", {}, "made from the treatment"),
         ("y ~ treated + copy", {}, "tell the arms of 'treated' apart"),
         ("y ~ treated + empty", {}, "missing in every row"),

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from fwl.api.keywords import knowing_other_names
 from fwl.models.betas.fit import fit_betas, parse_betas
 from fwl.models.window_rule import Length
 from fwl.present.betas import betas_frame
 from fwl.sample.row_filter import Where
 
 
+@knowing_other_names
 def betas(
     formula: str,
     data: Any,

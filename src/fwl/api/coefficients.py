@@ -208,6 +208,12 @@ class CoefficientResult(Summarised):
         """The regressions by period whose means these are, if they are such means."""
         return None
 
+    def _by_terms(self, matrix: np.ndarray) -> pd.DataFrame:
+        import pandas as pd
+
+        terms = pd.Index(self._table.terms, name="term")
+        return pd.DataFrame(matrix.copy(), terms, terms)
+
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
         import pandas as pd
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from fwl.api.did_results import AverageEffects, Bacon, EffectsBy
+from fwl.api.keywords import knowing_other_names
 from fwl.checks import flag, whole_number
 from fwl.errors import NotEstimable, warn
 from fwl.inference.covariance.named import Cluster, Vcov
@@ -113,6 +114,7 @@ def _limit(value: int | None, argument: str) -> int | None:
     return None if value is None else whole_number(value, argument, least=0)
 
 
+@knowing_other_names
 def did(
     formula: str,
     data: Any,

@@ -48,10 +48,7 @@ class AverageEffects(CoefficientResult):
 
     def vcov(self) -> pd.DataFrame:
         """The covariance of the estimates. Under imputation, that between a lead and a later effect is NaN."""
-        import pandas as pd
-
-        terms = self._averages.terms
-        return pd.DataFrame(self._averages.covariance.matrix.copy(), index=terms, columns=terms)
+        return self._by_terms(self._averages.covariance.matrix)
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The summary as plain Python data; `coefficients` holds the rows of `tidy()`."""

@@ -49,10 +49,7 @@ class Experiment(CoefficientResult):
 
     def vcov(self) -> pd.DataFrame:
         """The covariance of the effects."""
-        import pandas as pd
-
-        effects = self._trial.adjusted
-        return pd.DataFrame(effects.variance.matrix.copy(), index=effects.terms, columns=effects.terms)
+        return self._by_terms(self._trial.adjusted.variance.matrix)
 
     def variance_saved(self) -> pd.Series:
         """By effect, the share of the unadjusted variance that the covariates take away. It may be negative."""

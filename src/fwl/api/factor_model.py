@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fwl.api.keywords import knowing_other_names
 from fwl.api.period_result import PeriodResult
 from fwl.checks import name_list
 from fwl.formula.variable import column
@@ -107,6 +108,7 @@ class FactorModel(PeriodResult):
         return self._plot(terms, ax, of_returns=True)
 
 
+@knowing_other_names
 def factor_model(
     formula: str,
     data: Any,

@@ -32,10 +32,7 @@ class FormulaResult(CoefficientResult):
 
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients. `with_vcov` gives another kind."""
-        import pandas as pd
-
-        terms = pd.Index(self._regression.terms, name="term")
-        return pd.DataFrame(self._regression.by_term(self._regression.covariance.matrix), terms, terms)
+        return self._by_terms(self._regression.by_term(self._regression.covariance.matrix))
 
     @property
     def formula(self) -> str:

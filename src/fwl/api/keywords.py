@@ -1,4 +1,4 @@
-"""What fixest, pyfixest and statsmodels call our arguments, for the message when one of those names is used."""
+"""What other tools call our arguments, for the message when one of those names is used."""
 
 from __future__ import annotations
 
@@ -10,28 +10,34 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_PANEL = "Write unit='firm', time='year'."
-_WHERE = 'Write where="year > 2003".'
-_ADVICE = {
-    **dict.fromkeys(["panel.id", "panel_id", "panel", "id", "entity"], _PANEL),
-    **dict.fromkeys(["panel.time.step", "panel_time_step", "time.step", "delta", "freq"], "Write time_step=."),
-    **dict.fromkeys(["subset", "query", "filter", "if", "if_"], _WHERE),
-    "split": "Use fwl.regress_many(..., split=).",
-    "fsplit": "Use fwl.regress_many(..., split=, full_sample=True).",
-    "fml": "Write formula=.",
-    "weights_type": "Write weight_kind='analytic' or 'frequency'.",
-    "fixef_rm": "Write singletons='drop' or 'keep'.",
-}
+_PANEL = ("panel.id", "panel_id", "panel", "id", "entity")
+# Another tool's names, the argument that a function must have for the advice to apply, and the advice.
+_ADVICE = [
+    (_PANEL, "by", "Write by='firm', time='year'."),
+    (_PANEL, "unit", "Write unit='firm', time='year'."),
+    (("panel.time.step", "panel_time_step", "time.step", "delta", "freq"), "time_step", "Write time_step=."),
+    (("subset", "query", "filter", "if", "if_"), "where", 'Write where="year > 2003".'),
+    (("split",), "singletons", "Use fwl.regress_many(..., split=)."),
+    (("fsplit",), "singletons", "Use fwl.regress_many(..., split=, full_sample=True)."),
+    (("fml",), "formula", "Write formula=."),
+    (("weights_type",), "weight_kind", "Write weight_kind='analytic' or 'frequency'."),
+    (("fixef_rm",), "singletons", "Write singletons='drop' or 'keep'."),
+    (("clusters",), "cluster", "Write cluster=."),
+    (("se_type",), "vcov", "Write vcov=, as in vcov='hc2'."),
+    (("blocks",), "strata", "Write strata=."),
+    (("condition1",), "control", "Write control=."),
+]
 
 
 def knowing_other_names(function: Callable[P, T]) -> Callable[P, T]:
     """The function, with advice added to Python's error for a keyword that another tool has."""
-    foreign = _ADVICE.keys() - inspect.signature(function).parameters.keys()
+    own = inspect.signature(function).parameters
+    advice = {name: text for names, ours, text in _ADVICE if ours in own for name in names if name not in own}
 
     @functools.wraps(function)
     def checked(*args: P.args, **keywords: P.kwargs) -> T:
-        for name in keywords.keys() & foreign:
-            raise TypeError(f"{function.__name__}() got an unexpected keyword argument '{name}'. {_ADVICE[name]}")
+        for name in keywords.keys() & advice.keys():
+            raise TypeError(f"{function.__name__}() got an unexpected keyword argument '{name}'. {advice[name]}")
         return function(*args, **keywords)
 
     return checked

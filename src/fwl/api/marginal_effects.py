@@ -42,10 +42,7 @@ class MarginalEffects(CoefficientResult):
 
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the effects."""
-        import pandas as pd
-
-        terms = pd.Index(self._table.terms, name="term")
-        return pd.DataFrame(self._effects.matrix.copy(), terms, terms)
+        return self._by_terms(self._effects.matrix)
 
     @property
     def dropped_terms(self) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fwl.columns.level_values import as_whole
 from fwl.data.raw import kind_of, sort_order
 from fwl.errors import BadValues, listing
 from fwl.formula.running import refusing_bad_options, run_code
@@ -75,9 +76,7 @@ def refuse_numbers_as_text(variable: Variable, levels: Levels) -> None:
 def _labels(variable: Variable, levels: Levels) -> list[Any]:
     """The levels' labels. Code gives doubles where a column has gaps, so its whole numbers are shown as such."""
     labels = levels.names()
-    if variable.code is None:
-        return labels
-    return [int(label) if isinstance(label, float) and label.is_integer() else label for label in labels]
+    return labels if variable.code is None else list(map(as_whole, labels))
 
 
 def _dummies(labels: list[Any], order: list[int], base: int | None) -> list[tuple[str, Contrast]]:

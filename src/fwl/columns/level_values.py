@@ -68,6 +68,11 @@ def place_of(value: Any) -> Place | None:
     return None
 
 
+def as_whole(label: Any) -> Any:
+    """A whole number as an int, since a column with gaps holds them as doubles. Any other label stays as it is."""
+    return int(label) if isinstance(label, float) and label.is_integer() and abs(label) < 2**53 else label
+
+
 def label_of(value: Any) -> str:
     """A level as it stands in a coefficient's name."""
     if value is None:
@@ -92,10 +97,7 @@ def values_of(labels: Raw) -> list[Any]:
     if all(isinstance(text, str) and _NUMBER.fullmatch(text) for text in texts):
         numbers = [None if text is None else float(text) for text in values]
         values = numbers if len(set(numbers)) == len(numbers) else values
-    return [
-        int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
-        for value in values
-    ]
+    return list(map(as_whole, values))
 
 
 def _with_base(levels: list[LevelValue], typed: TypedLevel, term: str) -> list[LevelValue]:

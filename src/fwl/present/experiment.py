@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from fwl.columns.level_values import label_of
 from fwl.errors import listing
 from fwl.formula.spec import Absorbed, key_name
 from fwl.models.randomised.experiment import RandomisedTrial
-from fwl.present.formats import format_value, records_of
+from fwl.present.formats import format_value, plain_label, records_of
 from fwl.present.summary import Summary, coefficient_records, dropped_rows_line, headed
 from fwl.present.tables.column import TableColumn, general_column
 from fwl.sample.scan import MISSING
@@ -26,8 +27,8 @@ def summarise(trial: RandomisedTrial, level: float) -> Summary:
         columns["unadjusted"] = trial.unadjusted.estimates.tolist()
         columns["variance saved"] = [f"{share:.1%}" if share <= 1 else None for share in trial.variance_saved]
     lines = [
-        f"Control arm: {protocol.treatment.plain.name} = {trial.arms['arm'][0]}, in which the mean of "
-        f"{protocol.outcome.name} is {format_value(trial.arms['mean'][0])}",
+        f"Control arm: {protocol.treatment.plain.name} = {label_of(trial.arms['arm'][0])}, in which the mean "
+        f"of {protocol.outcome.name} is {format_value(trial.arms['mean'][0])}",
         f"Standard errors: {effects.label}; {df}",
         f"Observations: {trial.nobs:,}; by arm, {_arm_sizes(trial)}",
     ]
@@ -45,7 +46,8 @@ def summarise(trial: RandomisedTrial, level: float) -> Summary:
 
 
 def _arm_sizes(trial: RandomisedTrial) -> str:
-    sizes = [f"{label}: {count:,}" for label, count in zip(trial.arms["arm"], trial.arms["nobs"], strict=True)]
+    arms = zip(trial.arms["arm"], trial.arms["nobs"], strict=True)
+    sizes = [f"{label_of(label)}: {count:,}" for label, count in arms]
     more = len(sizes) - _MOST_ARMS_SHOWN
     return ", ".join(sizes[:_MOST_ARMS_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
@@ -62,14 +64,14 @@ def as_dict(trial: RandomisedTrial, level: float) -> dict[str, Any]:
     return {
         "formula": trial.protocol.formula,
         "coefficients": coefficient_records(table.columns(level) | more),
-        "arms": records_of(trial.arms),
+        "arms": records_of(trial.arms | {"arm": plain_label(trial.arms["arm"])}),
         "control_mean": trial.arms["mean"][0],
         "nobs": trial.nobs,
         "covariates": [term.name for term in trial.protocol.covariates],
         "strata": trial.strata,
         "small_strata": trial.small_strata,
         "vcov": trial.adjusted.label,
-        "level": level,
+        "level": float(level),
         "dropped_rows": dict(trial.dropped_rows),
         "missing_covariates": dict(trial.missing_covariates),
         "notes": list(trial.notes),

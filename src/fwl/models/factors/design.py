@@ -10,6 +10,7 @@ import numpy as np
 from fwl.columns.column import Column, as_stored
 from fwl.columns.contrasts import refuse_numbers_as_text
 from fwl.columns.expansion import expand, numeric_column
+from fwl.columns.level_values import as_whole
 from fwl.data.ids import label_order
 from fwl.errors import FwlError
 from fwl.formula.spec import Key, Spec, Term
@@ -106,7 +107,7 @@ def _level_names(levels: Levels) -> list[str]:
 
 def _label_text(label: object) -> str:
     """A code has one name, though pandas turns a column of them into floats as soon as one is missing."""
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+    return str(as_whole(label))
 
 
 def _refuse_shared_names(names: list[str]) -> None:

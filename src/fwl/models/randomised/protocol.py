@@ -48,7 +48,10 @@ def parse_protocol(
     (treatment,) = spec.focal[0].variables
     terms = list(spec.focal[1:])
     for argument, given in (("covariates", covariates), ("controls", controls)):
-        terms += parse_controls(formula_or_names(as_literal(given, data), argument))[0]
+        named = formula_or_names(as_literal(given, data), argument)
+        if isinstance(named, str):  # estimatr's covariates are a formula with no left side
+            named = named.lstrip().removeprefix("~")
+        terms += parse_controls(named)[0]
     protocol = TrialProtocol(formula, spec.outcome, treatment, _without(treatment, terms), _strata(spec, strata, data))
     _refuse_later_variables(protocol)
     return protocol
