@@ -124,11 +124,10 @@ METHODS = {
     "t, CR2": Method(lambda t: t.clustered("cr2").pvalue()["x"], False),
     "t, CR3": Method(lambda t: t.clustered("cr3").pvalue()["x"], False),
     "t, two-way `cluster=`": Method(lambda t: t.two_way().pvalue()["x"]),
-    "t, Driscoll-Kraay": Method(lambda t: t.fit("dated", vcov=fwl.DriscollKraay("period")).pvalue()["x"], False),
+    "t, Driscoll-Kraay": Method(lambda t: t.fit("dated", vcov=fwl.DriscollKraay("period")).pvalue()["x"]),
     "t, Newey-West": Method(
         lambda t: t.fit("independent", vcov=fwl.NeweyWest("period", "cluster")).pvalue()["x"],
-        False,
-        ("10 unequal", "50 skewed"),
+        unsuited=("10 unequal", "50 skewed"),
     ),
     "wild bootstrap": Method(lambda t: t.clustered().wild_bootstrap("x", 399).pvalue),
     "joint, iid": Method(lambda t: t.fit("independent").test(JOINT).pvalue, unsuited=SERIAL),

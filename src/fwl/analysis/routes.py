@@ -82,7 +82,8 @@ class Routes:
             )
             if name == "both_naive_df":
                 # The short regression has the full model's scores. It needs only that model's corrections.
-                if covariance is not None and self.regression.estimator.without_leverage == self.regression.estimator:
+                has_one_factor = self.regression.estimator.without_leverage == self.regression.estimator
+                if covariance is not None and has_one_factor and not covariance.chosen_by_term:
                     error = route.std_error * float(np.sqrt(self.regression.covariance.factor / covariance.factor))
                 routes["both"] = replace(route, std_error=error, df=estimate.df_resid)
             routes[name] = route

@@ -78,7 +78,7 @@ def errors_line(covariance: Covariance) -> str:
     if covariance.term_df is None:
         distribution = "normal" if math.isinf(covariance.df) else f"t({covariance.df:,})"
     elif covariance.effective_clusters is None:
-        distribution = "Satterthwaite degrees of freedom"
+        distribution = covariance.term_df_are
     else:
         distribution = "t on each term's effective clusters less one"
     return f"Standard errors: {covariance.label}; {distribution}"

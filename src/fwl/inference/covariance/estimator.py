@@ -25,6 +25,8 @@ class Covariance:
     label: str
     df: float  # of t statistics, and the denominator of F statistics
     term_df: np.ndarray | None = None  # where each estimate has its own; NaN for one that has no test
+    term_df_are: str = "Satterthwaite degrees of freedom"  # for the summary, unless they count clusters
+    chosen_by_term: bool = False  # whether estimates took different estimators, so that a joint test must settle on one
     effective_clusters: np.ndarray | None = None  # of each estimate, under CR0, CR1 and Conley
     most_restrictions: float = np.inf  # the matrix's rank cannot exceed this
     notes: tuple[str, ...] = ()  # what the user should know
@@ -89,6 +91,10 @@ class Estimator(ABC):
     @abstractmethod
     def compute(self, scores: Scores) -> Covariance:
         """The covariance of the estimates that have these scores."""
+
+    def settled(self, scores: Scores) -> Estimator:
+        """One estimator that suits all these estimates and adapts to no others; this one, unless it adapts."""
+        return self
 
     def joint_df(self, scores: Scores) -> float:
         """The degrees of freedom of Hotelling's test of all these estimates, whose bread must be the identity.

@@ -8,7 +8,8 @@ import numpy as np
 
 from fwl.checks import whole_number
 from fwl.errors import FwlError, NotEstimable
-from fwl.inference.covariance.serial import bartlett, default_lags
+from fwl.inference.covariance.bartlett import bartlett, default_lags
+from fwl.linalg.arrays import reciprocal
 
 # Autocorrelation counts as overlap beyond this many standard errors, which 1 in 100 independent series pass.
 _EVIDENCE = 2.5
@@ -86,7 +87,7 @@ class LongRun:
             terms = cosine_terms(count, overlap)
             source = f"horizon {overlap}" if self.overlaps else f"slopes persist for about {overlap} periods"
             label = f"equal-weighted cosine, {terms} term{'s' * (terms > 1)} ({source})"
-            return SumError(cosine_variance(scores, terms) ** 0.5, terms, overlap, label)
+            return SumError(float(cosine_covariance(scores[:, None], terms)[0, 0]) ** 0.5, terms, overlap, label)
         lags = min(default_lags(count), count // _PERIODS_PER_LAG) if self.lags is None else self.lags
         variance = bartlett(scores[:, None], periods, lags)[0, 0] * count / (count - 1)
         label = f"Newey-West, {lags} lag{'s' * (lags != 1)}" if lags else "classical (periods independent)"
@@ -105,20 +106,47 @@ class LongRun:
 
 
 def find_overlap(scores: np.ndarray) -> int:
-    """The lag at which the autocorrelation of a series with mean zero first falls to zero; 1 if it shows none."""
+    """The `fading_lag` of a series with mean zero; 1 if it shows no autocorrelation."""
     count, size = len(scores), np.abs(scores).max(initial=0)
     if count < 3 or not size > 0:
         return 1
     scores = scores / size
-    reach = default_lags(count)
-    early = np.array([scores[lag:] @ scores[:-lag] for lag in range(1, reach + 1)]) / (scores @ scores)
     # Independent values have autocorrelations of mean -1 / T and variance 1 / T.
-    standardised = (early + 1 / count) * np.sqrt(count)
+    early = _lagged_products(scores, default_lags(count)) / (scores @ scores)
+    return fading_lag(scores) if _is_evidence((early + 1 / count) * np.sqrt(count)) else 1
+
+
+def persist_within_units(scores: np.ndarray, units: np.ndarray, reach: int) -> list[int]:
+    """The columns of a panel's scores that are autocorrelated. The rows come unit by unit, each in time order."""
+    # Zeros keep each unit out of the next one's reach.
+    places = np.arange(len(units))
+    places[1:] += reach * np.cumsum(units[1:] != units[:-1])
+    line, found = np.zeros(places[-1] + 1), []
+    for position, own in enumerate(scores.T):
+        line[places] = own
+        line /= max(line.max(), -line.min()) or 1.0
+        # Units differ in scale, so the spread of a sum of products is taken from the products themselves.
+        spread = np.linalg.norm(line[1:] * line[:-1])
+        if spread > 0 and _is_evidence(_lagged_products(line, reach) / spread):
+            found.append(position)
+    return found
+
+
+def _lagged_products(series: np.ndarray, reach: int) -> np.ndarray:
+    return np.array([series[lag:] @ series[:-lag] for lag in range(1, reach + 1)])
+
+
+def _is_evidence(standardised: np.ndarray) -> bool:
+    """Whether the first few autocorrelations, each over its standard error, are more than chance."""
     # Short overlap shows at the first lag. Long overlap of a signal that is mostly new each period is faint at many.
-    fading = np.arange(reach, 0, -1)
-    if max(standardised[0], fading @ standardised / np.linalg.norm(fading)) < _EVIDENCE:
-        return 1
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(scores, 2 * count)) ** 2)[:count]
+    fading = np.arange(len(standardised), 0, -1)
+    return bool(max(standardised[0], fading @ standardised / np.linalg.norm(fading)) >= _EVIDENCE)
+
+
+def fading_lag(scores: np.ndarray) -> int:
+    """The lag at which the autocorrelation of a series with mean zero first falls to zero."""
+    count, size = len(scores), np.abs(scores).max() or 1.0
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(scores / size, 2 * count)) ** 2)[:count]
     return int(np.argmax(covariances <= 0))
 
 
@@ -127,12 +155,22 @@ def cosine_terms(periods: int, horizon: int) -> int:
     return max(1, min(int(0.4 * periods ** (2 / 3) + 1e-9), periods // (2 * horizon)))
 
 
-def cosine_variance(scores: np.ndarray, terms: int) -> float:
-    """The variance of the sum of a series in time order, by the equal-weighted cosine estimator.
+def cosine_covariance(scores: np.ndarray, terms: int) -> np.ndarray:
+    """The covariance of the sums of some series, a column each in time order, by the equal-weighted cosine estimator.
 
-    It averages the squares of the first few cosine transforms. They are close to independent, so the statistic is
+    It averages the products of the first few cosine transforms. They are close to independent, so the statistic is
     Student's t with as many degrees of freedom (Lazarus, Lewis, Stock and Watson 2018).
     """
     from scipy.fft import dct
 
-    return float(len(scores) * np.mean(dct(scores, norm="ortho")[1 : terms + 1] ** 2))
+    # The transform of frequency zero is the sum itself. It is zero except in a score test, which must count it.
+    slowest = dct(scores, norm="ortho", axis=0)[: terms + 1]
+    return slowest.T @ slowest * (len(scores) / terms)
+
+
+def with_variances(matrix: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """The covariance that has these variances, and the correlations of another."""
+    inverses, errors = reciprocal(np.sqrt(matrix.diagonal())), np.sqrt(variances)
+    correlations = matrix * inverses * inverses[:, None]
+    np.fill_diagonal(correlations, 1.0)
+    return correlations * np.outer(errors, errors)

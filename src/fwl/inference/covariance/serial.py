@@ -1,9 +1,14 @@
-"""Covariances that allow correlation over time."""
+"""Covariances that allow correlation over time.
+
+Without `lags` they follow a rule of thumb, which is too short for scores that persist, as those of overlapping returns
+do. So each estimate's scores are examined, and if they persist it takes an estimator that reaches further.
+"""
 
 from __future__ import annotations
 
-import math
+from abc import abstractmethod
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,20 +18,21 @@ from fwl.errors import FwlError, NotEstimable
 from fwl.formula.parse import parse_keys
 from fwl.formula.spec import Key
 from fwl.formula.variable import Variable, column
+from fwl.inference.covariance.bartlett import bartlett, default_lags
 from fwl.inference.covariance.cluster_sums import cluster_sums
+from fwl.inference.covariance.clustered import Clustered
 from fwl.inference.covariance.estimator import Covariance, Estimator
+from fwl.inference.covariance.long_run import (
+    cosine_covariance,
+    cosine_terms,
+    fading_lag,
+    find_overlap,
+    persist_within_units,
+    with_variances,
+)
 from fwl.inference.scores import Scores
 from fwl.sample.partition import Levels
 from fwl.sample.periods import period_ranks
-from fwl.threads import map_threads, useful_threads
-
-_WINDOWS_AT_ONCE = 4096
-
-
-def default_lags(periods: int, panel: bool = False) -> int:
-    """T^(1/4) for a panel and 4 (T / 100)^(2/9) for a single series, rounded down."""
-    rule = math.isqrt(math.isqrt(periods)) if panel else int(4 * (periods / 100) ** (2 / 9))
-    return min(rule, periods - 1)
 
 
 def unit_keys(unit: str | None) -> tuple[Key, ...]:
@@ -37,45 +43,82 @@ def unit_keys(unit: str | None) -> tuple[Key, ...]:
     return keys
 
 
-def bartlett(sums: np.ndarray, periods: np.ndarray, lags: int, threads: int = 1) -> np.ndarray:
-    """The sum over pairs of rows of s s', weighted by 1 - distance / (lags + 1). `periods` are whole numbers.
+def _times(scores: Scores, time: str) -> tuple[Levels, np.ndarray]:
+    """The times of the sample, and their ranks."""
+    (levels,) = scores.sample.levels([(column(time),)], Role.TIME)
+    return levels, period_ranks(scores.sample, levels)
 
-    That is the mean square of the sums over every window of lags + 1 periods, which costs little at any lag.
+
+def _sums_by_period(scores: Scores, time: str) -> tuple[np.ndarray, np.ndarray]:
+    """The sums of the scores in each period, in time order, and the periods' ranks."""
+    levels, ranks = _times(scores, time)
+    (by_level,) = cluster_sums(scores, [levels])
+    periods, places = np.unique(ranks, return_inverse=True)
+    sums = np.zeros((len(periods), scores.count))
+    np.add.at(sums, places, by_level.scores)
+    return sums, periods
+
+
+@dataclass(frozen=True)
+class _Cosine(Estimator):
+    """The equal-weighted cosine estimator on the sums of the scores in each period."""
+
+    time: str
+    terms: int
+
+    def compute(self, scores: Scores) -> Covariance:
+        return self.from_sums(_sums_by_period(scores, self.time)[0], scores)
+
+    def from_sums(self, sums: np.ndarray, scores: Scores) -> Covariance:
+        """The covariance from the sums by period, in time order."""
+        factor = (scores.sample.nobs - 1) / scores.df_resid
+        return Covariance(
+            matrix=cosine_covariance(sums, self.terms) * factor,
+            label=f"equal-weighted cosine over {self.time} ({self.terms:,} term{'s' * (self.terms > 1)})",
+            df=self.terms,
+            term_df=np.full(scores.count, float(self.terms)),
+            most_restrictions=self.terms,
+            factor=factor * (self.terms + 1) / self.terms,
+        )
+
+    def joint_df(self, scores: Scores) -> float:
+        return self.terms
+
+
+class _Further(NamedTuple):
+    """An estimator that reaches as far as one estimate's scores persist, and what it gives."""
+
+    estimator: Estimator
+    covariance: Covariance  # of all the estimates
+    df: float  # of that one
+
+
+def _cosines(sums: np.ndarray, overlaps: dict[int, int], scores: Scores, time: str) -> dict[int, _Further]:
+    """For each estimate that has an overlap of several periods, the cosine estimator that allows for it."""
+    chosen = {j: _Cosine(time, cosine_terms(len(sums), overlap)) for j, overlap in overlaps.items() if overlap > 1}
+    found = {cosine: cosine.from_sums(sums, scores) for cosine in set(chosen.values())}
+    return {j: _Further(cosine, found[cosine], cosine.terms) for j, cosine in chosen.items()}
+
+
+def _extended(usual: Covariance, further: dict[int, _Further]) -> Covariance:
+    """The rule of thumb's covariance, plus what the estimators that reach further find beyond it.
+
+    No variance shrinks: long cycles can miss a term that varies only briefly, and persistence only adds variance.
     """
-    order = np.argsort(periods) if (np.diff(periods) < 0).any() else None
-    gaps = np.diff(periods if order is None else periods[order])
-    width = lags + 1
-    # The rows lie on a line, on which a gap that no lag reaches across shrinks to one window.
-    places = np.zeros(len(periods), np.int64)
-    np.cumsum(np.minimum(gaps, width), out=places[1:])
-    end, step = int(places[-1]) + width, max(_WINDOWS_AT_ONCE, 2 * width)
-    some_share_a_period = not gaps.all()
-
-    def squares_of_windows(start: int) -> np.ndarray:
-        """Over the windows that end from `start` up to `start + step`."""
-        low, high = start - lags, min(start + step, end)
-        first, last = np.searchsorted(places, [low, high])
-        rows = sums[first:last] if order is None else sums.take(order[first:last], axis=0)
-        line = np.zeros((high - low, sums.shape[1]))
-        if some_share_a_period:
-            np.add.at(line, places[first:last] - low, rows)
-        else:
-            line[places[first:last] - low] = rows
-        windows = _moving_sums(line, width)
-        return windows.T @ windows
-
-    squares = map_threads(squares_of_windows, range(0, end, step), useful_threads(threads, sums.size))
-    return np.sum(squares, axis=0) / width
-
-
-def _moving_sums(line: np.ndarray, width: int) -> np.ndarray:
-    """The sum of each `width` consecutive rows. Unlike differences of a running sum, it loses no digits."""
-    windows, length = line, 1
-    for bit in f"{width:b}"[1:]:  # double the windows, and add one row where the width has a 1
-        windows, length = windows[length:] + windows[:-length], 2 * length
-        if bit == "1":
-            windows, length = windows[:-1] + line[length:], length + 1
-    return windows
+    beyond, term_df = np.zeros(len(usual.matrix)), usual.each_df
+    for j, one in further.items():
+        beyond[j], term_df[j] = max(one.covariance.matrix[j, j] - usual.matrix[j, j], 0.0), one.df
+    steadiest = max(further.values(), key=lambda one: one.df)
+    by_cosine = {isinstance(one.estimator, _Cosine) for one in further.values()}
+    ways = " or ".join("the cosine estimator" if cosine else "clustered by unit" for cosine in sorted(by_cosine))
+    return replace(
+        usual,
+        matrix=usual.matrix + with_variances(steadiest.covariance.matrix, beyond),
+        label=f"{usual.label}, and {ways} where scores persist",
+        term_df=term_df,
+        term_df_are="t on each term's degrees of freedom",
+        chosen_by_term=True,
+    )
 
 
 class _OverTime(Estimator):
@@ -91,11 +134,35 @@ class _OverTime(Estimator):
     def times(self) -> tuple[Variable, ...]:
         return (column(self.time),)
 
-    def _periods(self, scores: Scores, panel: bool) -> tuple[Levels, np.ndarray, int, int]:
-        """The times, their ranks, how many there are, and the lags to use."""
-        sample = scores.sample
-        (levels,) = sample.levels([self.times], Role.TIME)
-        ranks = period_ranks(sample, levels)
+    def compute(self, scores: Scores) -> Covariance:
+        usual, _, further = self._examined(scores)
+        return _extended(usual, further) if further else usual
+
+    def settled(self, scores: Scores) -> Estimator:
+        if self.lags is not None:
+            return self
+        _, lags, further = self._examined(scores)
+        if not further:
+            return replace(self, lags=lags)  # type: ignore[type-var]
+        return min(further.values(), key=lambda one: one.df).estimator
+
+    def joint_df(self, scores: Scores) -> float:
+        return float(self.compute(scores).each_df.min())
+
+    @abstractmethod
+    def _examined(self, scores: Scores) -> tuple[Covariance, int, dict[int, _Further]]:
+        """The covariance under Bartlett's weights, its lags, and the estimates whose scores persist beyond them."""
+
+    def _examines(self, scores: Scores) -> bool:
+        """Whether to look for persistence. The scores of an exact fit are only rounding error."""
+        return self.lags is None and scores.rss != 0
+
+    def _beyond_series(self, sums: np.ndarray, scores: Scores) -> dict[int, _Further]:
+        """The estimates whose scores persist, from one row for each period in time order."""
+        return _cosines(sums, dict(enumerate(map(find_overlap, sums.T))), scores, self.time)
+
+    def _window(self, ranks: np.ndarray, panel: bool) -> tuple[int, int]:
+        """How many periods there are, and the lags to use."""
         count = int(np.count_nonzero(np.bincount(ranks)))
         lags = default_lags(count, panel) if self.lags is None else int(self.lags)
         if count < 2 or lags > np.ptp(ranks):
@@ -103,7 +170,7 @@ class _OverTime(Estimator):
                 f"'{self.time}' has {count:,} period{'s' * (count > 1)} in the rows used, too few for {lags:,} lags. "
                 "There must be at least two periods, and more periods than lags."
             )
-        return levels, ranks, count, lags
+        return count, lags
 
     def from_meat(self, meat: np.ndarray, *, name: str, periods: int, lags: int, nobs: int, rank: int) -> Covariance:
         """The covariance from the Bartlett-weighted products of the scores."""
@@ -114,7 +181,10 @@ class _OverTime(Estimator):
 
 @dataclass(frozen=True)
 class DriscollKraay(_OverTime):
-    """Errors may be correlated across all units, and over `lags` periods. By default lags is T^(1/4)."""
+    """Errors may be correlated across all units, and over `lags` periods.
+
+    By default lags is T^(1/4), and a term whose scores persist, as under overlapping returns, gets a longer reach.
+    """
 
     time: str
     lags: int | None = None
@@ -123,20 +193,22 @@ class DriscollKraay(_OverTime):
     def clusters_within(self) -> tuple[Key, ...]:
         return (self.times,)
 
-    def compute(self, scores: Scores) -> Covariance:
-        levels, ranks, count, lags = self._periods(scores, panel=True)
-        (sums,) = cluster_sums(scores, [levels])
-        meat = bartlett(sums.scores, ranks, lags)
+    def _examined(self, scores: Scores) -> tuple[Covariance, int, dict[int, _Further]]:
+        sums, periods = _sums_by_period(scores, self.time)
+        count, lags = self._window(periods, panel=True)
+        meat = bartlett(sums, periods, lags)
         nobs, rank = scores.sample.nobs, scores.rank
         covariance = self.from_meat(meat, name="Driscoll-Kraay", periods=count, lags=lags, nobs=nobs, rank=rank)
-        return replace(covariance, most_restrictions=count - 1)
+        further = self._beyond_series(sums, scores) if self._examines(scores) else {}
+        return replace(covariance, most_restrictions=count - 1), lags, further
 
 
 @dataclass(frozen=True)
 class NeweyWest(_OverTime):
     """Errors may be correlated over `lags` periods: in one series, or within each `unit` of a panel.
 
-    By default lags is 4 (T / 100)^(2/9) for a series and T^(1/4) for a panel.
+    By default lags is 4 (T / 100)^(2/9) for a series and T^(1/4) for a panel, and a term whose scores persist, as
+    under overlapping returns, gets a longer reach.
     """
 
     time: str
@@ -151,21 +223,47 @@ class NeweyWest(_OverTime):
     def keys(self) -> tuple[Key, ...]:
         return unit_keys(self.unit)
 
-    def compute(self, scores: Scores) -> Covariance:
+    def _examined(self, scores: Scores) -> tuple[Covariance, int, dict[int, _Further]]:
         sample = scores.sample
         partition = sample.partition("Newey-West")
-        levels, ranks, count, lags = self._periods(scores, panel=self.unit is not None)
+        levels, ranks = _times(scores, self.time)
+        count, lags = self._window(ranks, panel=self.unit is not None)
         # Units lie end to end on one time line, further apart than any lag reaches.
-        places = ranks.take(partition.codes(levels))
+        places, stride = ranks.take(partition.codes(levels)), ranks.max() + 1 + lags
         for units in sample.levels(self.keys):
-            places += partition.codes(units) * (ranks.max() + 1 + lags)
-        if sample.nobs > sample.size or ((np.diff(places) <= 0).any() and not np.diff(np.sort(places)).all()):
-            where = f"for one '{self.unit}'" if self.unit else "in the series"
-            remedy = "Remove the duplicates" if self.unit else "For a panel give NeweyWest(time, unit=) or --unit"
-            raise FwlError(
-                f"A value of '{self.time}' occurs more than once {where}, but Newey-West needs one observation per "
-                f"period. {remedy}, or use DriscollKraay."
-            )
-        meat = bartlett(scores.rows(), places, lags, sample.threads)
+            places += partition.codes(units) * stride
+        rows = scores.rows()
+        if (np.diff(places) < 0).any():
+            order = np.argsort(places)
+            places, rows = places.take(order), rows.take(order, axis=0)
+        if sample.nobs > sample.size or not np.diff(places).all():
+            raise self._repeated_period()
+        meat = bartlett(rows, places, lags, sample.threads)
         name = "Newey-West" + (f" within {self.unit}" if self.unit else "")
-        return self.from_meat(meat, name=name, periods=count, lags=lags, nobs=sample.nobs, rank=scores.rank)
+        covariance = self.from_meat(meat, name=name, periods=count, lags=lags, nobs=sample.nobs, rank=scores.rank)
+        if not self._examines(scores):
+            return covariance, lags, {}
+        if places[0] // stride == places[-1] // stride:
+            return covariance, lags, self._beyond_series(rows, scores)
+        return covariance, lags, self._beyond_panel(persist_within_units(rows, places // stride, lags), scores)
+
+    def _beyond_panel(self, persistent: list[int], scores: Scores) -> dict[int, _Further]:
+        """Clusters by unit or the cosine estimator, whichever leaves each estimate more degrees of freedom."""
+        if not persistent:
+            return {}
+        sums, _ = _sums_by_period(scores, self.time)
+        further = _cosines(sums, {j: max(fading_lag(sums[:, j]), 2) for j in persistent}, scores, self.time)
+        by_unit = Clustered("cr1", self.keys, effective=True)
+        clustered = by_unit.compute(scores)
+        for j in persistent:
+            if clustered.each_df[j] > further[j].df:
+                further[j] = _Further(by_unit, clustered, clustered.each_df[j])
+        return further
+
+    def _repeated_period(self) -> FwlError:
+        where = f"for one '{self.unit}'" if self.unit else "in the series"
+        remedy = "Remove the duplicates" if self.unit else "For a panel give NeweyWest(time, unit=) or --unit"
+        return FwlError(
+            f"A value of '{self.time}' occurs more than once {where}, but Newey-West needs one observation per "
+            f"period. {remedy}, or use DriscollKraay."
+        )

@@ -13,11 +13,12 @@ from fwl.data.needs import Role
 from fwl.errors import FwlError, NotEstimable
 from fwl.formula.spec import Key
 from fwl.formula.variable import Variable, column
+from fwl.inference.covariance.bartlett import bartlett
 from fwl.inference.covariance.cluster_sums import ClusterSums, cluster_sums
 from fwl.inference.covariance.coordinates import check_coordinate_names, coordinates_of, may_be_radians
 from fwl.inference.covariance.effective_clusters import effective_clusters, effective_df
 from fwl.inference.covariance.estimator import Covariance, Estimator
-from fwl.inference.covariance.serial import bartlett, unit_keys
+from fwl.inference.covariance.serial import unit_keys
 from fwl.inference.scores import Scores
 from fwl.sample.partition import Levels
 from fwl.sample.periods import period_ranks

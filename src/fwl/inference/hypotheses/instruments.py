@@ -195,11 +195,17 @@ class Stages:
             bread=identity,
             rss=float(np.square(r @ residual).sum()),
         )
-        estimator = self.estimator.without_leverage
+        estimator = self._settled(residual).without_leverage
         covariance = estimator.compute(scores)
         variance, notes = restricted_variance(covariance, identity)
         statistic = quadratic_form((r @ directions).T @ (r @ residual), variance / covariance.factor, covariance)
         return statistic * (1 - self._spent_observations(estimator) / self.estimate.nobs), covariance.label, notes
+
+    def _settled(self, residual: np.ndarray) -> Estimator:
+        """One estimator for the products of a residual with all the excluded instruments."""
+        if not self.estimator.times:
+            return self.estimator
+        return self.estimator.settled(Scores.of(self._reduced(residual)))
 
     def _spent_observations(self, estimator: Estimator) -> int:
         """What a score test takes off N, since each parameter shrinks the residuals.
@@ -227,19 +233,21 @@ class Stages:
         outcome = self.estimate.outcome.copy()
         outcome[self.endogenous] = -null_values
         reduced, count = self._reduced(outcome), len(self.excluded)
-        covariance = covariance_of(reduced, self.estimator)
+        # The set needs one estimator at every value.
+        estimator = self._settled(self.estimate.residual)
+        covariance = covariance_of(reduced, estimator)
         null = ", ".join(f"{name} = {value:g}" for name, value in zip(names, null_values, strict=True))
-        test = wald_test(reduced, self.estimator, covariance, null)
+        test = wald_test(reduced, estimator, covariance, null)
         intervals, notes = None, []
         if len(names) == 1:
             hotelling = 1.0 if covariance.term_df is None else (test.df_den + count - 1) / test.df_den
-            intervals = self._accepted(count * hotelling * f_critical(alpha, count, test.df_den))
+            intervals = self._accepted(count * hotelling * f_critical(alpha, count, test.df_den), estimator)
             shown = " and ".join(f"[{low:.4g}, {high:.4g}]" for low, high in intervals) or "empty"
             notes.append(f"{100 * level:g}% confidence set: {shown}")
         method = f"Anderson-Rubin test, {covariance.label}"
         return AndersonRubin(test.statistic, count, test.df_den, null, method, tuple(notes), intervals)
 
-    def _accepted(self, bar: float) -> tuple[tuple[float, float], ...]:
+    def _accepted(self, bar: float, estimator: Estimator) -> tuple[tuple[float, float], ...]:
         """The exact set. Moments m are linear in the coefficient and their variance V is quadratic in it, so the edges
         solve det(bar V - m m') = 0, a quadratic eigenvalue problem."""
         from scipy.linalg import eigvals
@@ -252,7 +260,7 @@ class Stages:
         def gap(step: float) -> np.ndarray:
             reduced = self._reduced(estimate.residual - step * unit * self.design.unit(column))
             scale = np.sqrt(reduced.bread.diagonal() * estimate.rss / estimate.df_resid)
-            variance, repairs = restricted_variance(self.estimator.compute(Scores.of(reduced)), np.eye(len(scale)))
+            variance, repairs = restricted_variance(estimator.compute(Scores.of(reduced)), np.eye(len(scale)))
             if repairs or np.isnan(variance).any():
                 raise NotEstimable(
                     "The Anderson-Rubin set is not defined under this covariance, which gives the instruments no "

@@ -54,6 +54,9 @@ def wald_test(
     """
     matrix = np.eye(len(estimate.coefficients)) if matrix is None else matrix
     count, used = len(matrix), np.flatnonzero(matrix.any(axis=0))
+    if covariance.chosen_by_term and len(used) > 1 and not np.isnan(covariance.matrix.diagonal()[used]).any():
+        estimator = estimator.settled(Scores.of(estimate.only(used.tolist())))
+        covariance = estimator.compute(Scores.of(estimate))
     variance, notes = restricted_variance(covariance, matrix)
     statistic = quadratic_form(matrix @ estimate.coefficients - values, variance, covariance) / count
     method = f"Wald test, {covariance.label}"

@@ -12,12 +12,13 @@ from fwl.columns.column import Column
 from fwl.errors import NotEstimable
 from fwl.estimation.identify import estimate_model
 from fwl.estimation.roles import design_with_roles
+from fwl.inference.covariance.bartlett import bartlett
 from fwl.inference.covariance.cancelling import is_rounding
 from fwl.inference.covariance.cluster_sums import ClusterTotals
 from fwl.inference.covariance.clustered import Clustered
 from fwl.inference.covariance.estimator import Covariance, Iid, iid_covariance
 from fwl.inference.covariance.reliable import covariance_of
-from fwl.inference.covariance.serial import DriscollKraay, bartlett
+from fwl.inference.covariance.serial import DriscollKraay
 from fwl.kernels.group_solve import Moments
 from fwl.models.screen.clusters import ScreenClusters, SignalScores
 from fwl.models.screen.errors import ScreenErrors
