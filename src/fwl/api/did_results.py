@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fwl.api.coefficients import CoefficientResult, Summarised
+from fwl.api.coefficients import Summarised
+from fwl.api.tested import TestedResult
 from fwl.errors import NotEstimable
 from fwl.sample.labels import own_labels, period_type_of
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
     from fwl.columns.level_terms import LevelTerm
     from fwl.inference.combinations import SumSpread
+    from fwl.inference.hypotheses.restrictions import Restrictions
+    from fwl.inference.hypotheses.test import Test
     from fwl.inference.table import CoefficientTable
     from fwl.models.staggered.comparison import Averages
     from fwl.models.staggered.did import StaggeredEffect
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     from fwl.present.tables.column import TableColumn
 
 
-class AverageEffects(CoefficientResult):
+class AverageEffects(TestedResult):
     """Averages of the effects of a staggered treatment."""
 
     def __init__(self, record: StaggeredEffect, averages: Averages) -> None:
@@ -55,6 +58,10 @@ class AverageEffects(CoefficientResult):
         from fwl.present.staggered import as_dict
 
         return as_dict(self._record, self._averages, level)
+
+    def _joint_test(self, restrictions: Restrictions) -> Test:
+        with self._record.reading():
+            return self._averages.test(restrictions)
 
     def _table_column(self) -> TableColumn:
         from fwl.present.staggered import table_column

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from fwl.api.coefficients import CoefficientResult
+from fwl.api.tested import TestedResult
 from fwl.checks import flag, name_list
 from fwl.errors import FwlError, unknown
+from fwl.inference.hypotheses.restrictions import Restrictions
+from fwl.inference.hypotheses.test import Test
 from fwl.inference.table import CoefficientTable
 from fwl.models.period_means import PeriodMeans
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class PeriodResult(CoefficientResult):
+class PeriodResult(TestedResult):
     """Each term's mean over the periods in which it is identified."""
 
     def __init__(self, record: PeriodMeans) -> None:
@@ -30,6 +32,16 @@ class PeriodResult(CoefficientResult):
     @property
     def _period_means(self) -> PeriodMeans:
         return self._record
+
+    def _joint_test(self, restrictions: Restrictions) -> Test:
+        return self._record.test(restrictions)
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the means; NaN for a term that has no standard error."""
+        import pandas as pd
+
+        terms = pd.Index(self._record.periods.terms, name="term")
+        return pd.DataFrame(self._record.matrix, terms, terms)
 
     def by_period(self, statistics: bool = False) -> pd.DataFrame:
         """A row per period in use, in time order, and a column per term; NaN where a term is not identified.

@@ -10,7 +10,7 @@ import numpy as np
 from fwl.errors import FwlError, NotEstimable, warn
 from fwl.estimation.solve import Estimate
 from fwl.inference.covariance.estimator import Covariance, Estimator
-from fwl.inference.covariance.long_run import LongRun
+from fwl.inference.covariance.long_run import LongRun, scores_of_means
 from fwl.inference.distributions import t_critical, t_pvalue
 from fwl.inference.expressions import Linearised
 from fwl.inference.hypotheses.wald import restricted_variance, restriction_test
@@ -53,7 +53,7 @@ def error_over_periods(slopes: np.ndarray, periods: np.ndarray, long_run: LongRu
     counts, present = known.sum(axis=0), known.any(axis=1)
     if counts.min() < long_run.fewest:
         raise NotEstimable("One of its terms has too few periods.")
-    scores = (np.nan_to_num(slopes - np.nanmean(slopes, axis=0)) / counts) @ weights[used]
+    scores = scores_of_means(slopes) @ weights[used]
     spread = long_run.of_sum(scores[present], periods[present])
     return SumSpread(spread.error, min(spread.df, counts.min() - 1))
 

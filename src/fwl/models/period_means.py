@@ -7,9 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fwl.errors import listing, warn
+from fwl.errors import NotEstimable, listing, warn
 from fwl.formula.spec import Spec
-from fwl.inference.covariance.long_run import LongRun, SumError
+from fwl.inference.covariance.long_run import LongRun, SumError, scores_of_means, with_variances
+from fwl.inference.hypotheses.restrictions import Restrictions
+from fwl.inference.hypotheses.test import Test
+from fwl.inference.hypotheses.wald import independent_restrictions, quadratic_form
 from fwl.inference.table import CoefficientTable
 from fwl.models.by_period import PeriodRegressions
 from fwl.projection.grouped.status import Status
@@ -39,6 +42,46 @@ class PeriodMeans:
             errors=np.array([uncertainty.error for _, uncertainty in self._averages]),
             df=np.array([uncertainty.df for _, uncertainty in self._averages], float),
         )
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The covariance of the means. Each has its own variance, and the correlations come from one estimator."""
+        errors = self.table.errors
+        known = np.flatnonzero(~np.isnan(errors))
+        matrix = np.full((len(errors),) * 2, np.nan)
+        if len(known):
+            together = self.long_run.of_sums(*self._scores(known), min(self._overlaps(known)))
+            matrix[np.ix_(known, known)] = with_variances(together.matrix, np.square(errors[known]))
+        return matrix
+
+    def test(self, restrictions: Restrictions) -> Test:
+        """Hotelling's test of several restrictions, under the longest overlap among their terms."""
+        matrix, values, null = restrictions
+        used = np.flatnonzero(matrix.any(axis=0))
+        scores, positions = self._scores(used)
+        scores, distances = scores @ matrix[:, used].T, matrix[:, used] @ self.table.estimates[used] - values
+        # Under constant shares an effect's returns sum to zero, so the last of them follows from the others.
+        kept = independent_restrictions(scores, values, null)
+        covariance, count = self.long_run.of_sums(scores[:, kept], positions, max(self._overlaps(used))), len(kept)
+        # A term with gaps is known from only some of the periods.
+        hotelling_df = covariance.df * (self.counts[used].min() - 1) / (len(scores) - 1)
+        df = hotelling_df - count + 1
+        if df < 1:
+            raise NotEstimable(
+                f"There is no test of '{null}': under {covariance.label}, the periods are worth about "
+                f"{hotelling_df + 1:.1f} independent ones, too few for {count} restrictions. Test fewer."
+            )
+        statistic = quadratic_form(distances[kept], covariance.matrix, covariance) / count
+        return Test(statistic * df / hotelling_df, count, df, null, f"Wald test, {covariance.label}")
+
+    def _scores(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores of some terms' means in the periods that have any of them, and those periods' positions."""
+        slopes = self.periods.slopes[:, terms]
+        present = ~np.isnan(slopes).all(axis=1)
+        return scores_of_means(slopes[present]), self.periods.positions[present]
+
+    def _overlaps(self, terms: np.ndarray) -> list[int]:
+        return [self._averages[term][1].overlap for term in terms]
 
     @property
     def covariances(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -27,8 +26,7 @@ from fwl.formula.spec import Spec
 from fwl.inference.covariance.estimator import Covariance, Estimator
 from fwl.inference.covariance.reliable import covariance_of
 from fwl.inference.hypotheses.instruments import Stages
-from fwl.inference.hypotheses.level_ranges import name_level_ranges
-from fwl.inference.hypotheses.restrictions import parse_restrictions, restrictions_text
+from fwl.inference.hypotheses.restrictions import read_restrictions
 from fwl.inference.hypotheses.test import Test
 from fwl.inference.hypotheses.wald import restriction_test
 from fwl.inference.shared_covariances import Precomputed
@@ -107,13 +105,14 @@ class Regression:
             if column.term is not None:
                 groups.setdefault(column.term.name, []).append(column.name)
         groups |= {name: [name] for name in (*self.terms, *self.model.dropped, *self._bases)}
-        null = text = restrictions_text(restrictions)
-        if self.level_terms:
-            text, ranges = name_level_ranges(text, self.level_terms, identified=self._positions, taken=groups)
-            groups |= ranges
-        matrix, values = parse_restrictions(text, groups, self.position, len(self.estimate.reported))
-        if not re.search("(?<![<>])=", text):
-            null = f"{null} {'are all' if len(matrix) > 1 else 'is'} zero"
+        matrix, values, null = read_restrictions(
+            restrictions,
+            groups,
+            self.level_terms,
+            identified=self._positions,
+            position=self.position,
+            size=len(self.estimate.reported),
+        )
         return restriction_test(self.estimate, self.estimator, self.covariance, matrix, values, null)
 
     def by_term(self, values: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from fwl.checks import whole_number
 from fwl.errors import FwlError, NotEstimable
 from fwl.inference.covariance.bartlett import bartlett, default_lags
+from fwl.inference.covariance.estimator import Covariance
 from fwl.linalg.arrays import reciprocal
 
 # Autocorrelation counts as overlap beyond this many standard errors, which 1 in 100 independent series pass.
@@ -83,15 +84,26 @@ class LongRun:
         if count < self.fewest:
             return SumError()
         overlap = self.overlap_in(scores)
+        covariance = self.of_sums(scores[:, None], periods, overlap)
+        df = covariance.df if overlap > 1 else count - 1
+        return SumError(float(covariance.matrix[0, 0]) ** 0.5, df, overlap, covariance.label)
+
+    def of_sums(self, scores: np.ndarray, periods: np.ndarray, overlap: int) -> Covariance:
+        """The covariance of the sums of several such series, a column each.
+
+        Its `df` is the number of independent squares that it is worth, which Hotelling's test needs.
+        """
+        count = len(scores)
         if overlap > 1:
             terms = cosine_terms(count, overlap)
             source = f"horizon {overlap}" if self.overlaps else f"slopes persist for about {overlap} periods"
             label = f"equal-weighted cosine, {terms} term{'s' * (terms > 1)} ({source})"
-            return SumError(float(cosine_covariance(scores[:, None], terms)[0, 0]) ** 0.5, terms, overlap, label)
+            return Covariance(matrix=cosine_covariance(scores, terms), label=label, df=terms)
         lags = min(default_lags(count), count // _PERIODS_PER_LAG) if self.lags is None else self.lags
-        variance = bartlett(scores[:, None], periods, lags)[0, 0] * count / (count - 1)
+        matrix = bartlett(scores, periods, lags) * count / (count - 1)
         label = f"Newey-West, {lags} lag{'s' * (lags != 1)}" if lags else "classical (periods independent)"
-        return SumError(float(variance) ** 0.5, count - 1, 1, label)
+        squared_weights = 1 + lags * (2 * lags + 1) / (3 * (lags + 1))
+        return Covariance(matrix=matrix, label=label, df=(count - 1) / squared_weights)
 
     def of_mean(self, values: np.ndarray, periods: np.ndarray) -> tuple[float, SumError]:
         """The mean of the values that are not NaN, and its error, which is 0 if they all agree."""
@@ -103,6 +115,11 @@ class LongRun:
         if np.linalg.norm(scores) <= 1e-13 * abs(mean):
             scores = np.zeros(len(scores))
         return mean, self.of_sum(scores, periods[known])
+
+
+def scores_of_means(values: np.ndarray) -> np.ndarray:
+    """What each period adds to the error of each column's mean; zero where the value is NaN."""
+    return np.nan_to_num(values - np.nanmean(values, axis=0)) / np.count_nonzero(~np.isnan(values), axis=0)
 
 
 def find_overlap(scores: np.ndarray) -> int:

@@ -4,16 +4,47 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
+from fwl.columns.level_terms import LevelTerm
 from fwl.errors import FwlError
+from fwl.inference.hypotheses.level_ranges import name_level_ranges
 
 _ADVICE = "Write linear restrictions on the reported terms, as in 'x = 0, z = 2*w'."
 # What may be meant as a term: a name with any call and subscript, or a level of i() such as rel::-2.
 _ANY_NAME = r"[^\W\d][\w.]*(?:::[^\s,;=]*|(?:\([^=]*?\))?(?:\[.*?\])?)"
+
+
+class Restrictions(NamedTuple):
+    """That `matrix @ coefficients = values`, and the same in words."""
+
+    matrix: np.ndarray
+    values: np.ndarray
+    null: str
+
+
+def read_restrictions(
+    restrictions: str | Sequence[str],
+    groups: Mapping[str, Sequence[str]],
+    level_terms: Sequence[LevelTerm],
+    *,
+    identified: Collection[str],
+    position: Callable[[str], int],
+    size: int,
+) -> Restrictions:
+    """`parse_restrictions` for a user's text, which may also name i() terms and ranges of their levels."""
+    null = text = restrictions_text(restrictions)
+    if level_terms:
+        text, ranges = name_level_ranges(text, level_terms, identified=identified, taken=groups)
+        groups = {**groups, **ranges}
+    matrix, values = parse_restrictions(text, groups, position, size)
+    if not re.search("(?<![<>])=", text):
+        null = f"{null} {'are all' if len(matrix) > 1 else 'is'} zero"
+    return Restrictions(matrix, values, null)
 
 
 def restrictions_text(restrictions: str | Sequence[str]) -> str:

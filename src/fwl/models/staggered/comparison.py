@@ -13,6 +13,7 @@ from fwl.inference.covariance.cancelling import is_rounding
 from fwl.inference.covariance.clustered import Clustered, cluster_levels, counted_parameters
 from fwl.inference.covariance.effective_clusters import FEWEST_DF
 from fwl.inference.covariance.estimator import Covariance
+from fwl.inference.hypotheses.restrictions import Restrictions
 from fwl.inference.hypotheses.test import Test
 from fwl.inference.hypotheses.wald import quadratic_form, restricted_variance
 from fwl.inference.scores import ScoreProduct, Scores
@@ -37,12 +38,26 @@ class Averages:
     estimates: np.ndarray
     rows: np.ndarray  # how many each group has
     covariance: Covariance
+    origins: tuple[tuple[Comparison, np.ndarray], ...]  # each regression behind them in turn, and its rows' groups
 
     @property
     def table(self) -> CoefficientTable:
         """A row for each group."""
         errors = np.sqrt(self.covariance.matrix.diagonal())
         return CoefficientTable(terms=self.terms, estimates=self.estimates, errors=errors, df=self.covariance.each_df)
+
+    def test(self, restrictions: Restrictions) -> Test:
+        """The Wald test of independent restrictions, whose terms must all come from one regression."""
+        matrix, first = restrictions.matrix, 0
+        for comparison, groups in self.origins:
+            own = slice(first, first + int(groups.max()))
+            if np.count_nonzero(matrix[:, own]) == np.count_nonzero(matrix):
+                return comparison.test(groups, self.terms[own], restrictions._replace(matrix=matrix[:, own]))
+            first = own.stop
+        raise NotEstimable(
+            f"There is no test of '{restrictions.null}': under imputation, leads and later effects come from two "
+            "regressions. Test them apart, as 'event < 0' and 'event >= 0', or use method='sun-abraham'."
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,28 +89,39 @@ class Comparison:
         """The average gap in groups of targets, which are numbered from 1. Other rows have 0."""
         return self._averages(groups, terms)[0]
 
-    def test(self, groups: np.ndarray, terms: list[str], null: str) -> Test:
+    def test(self, groups: np.ndarray, terms: list[str], restrictions: Restrictions) -> Test:
+        """The Wald test of independent restrictions on some averages."""
+        averages, scores = self._averages(groups, terms)
+        return self._wald(averages, scores, restrictions, f"'{restrictions.null}'", "restrictions. Test fewer")
+
+    def test_leads(self, groups: np.ndarray, terms: list[str], null: str) -> Test:
         """The Wald test that the averages are all zero. One that has no standard error is left out."""
         averages, scores = self._averages(groups, terms)
-        covariance, known = averages.covariance, averages.table.errors > 0
-        count = int(known.sum())
-        if not count:
-            raise NotEstimable(f"There is no test of whether {null}. {' '.join(covariance.notes)}")
-        variance, notes = restricted_variance(covariance, np.eye(len(terms))[known])
-        statistic = quadratic_form(averages.estimates[known], variance, covariance) / count
-        method, notes = f"Wald test, {covariance.label}", (*covariance.notes, *notes)
+        notes, known = averages.covariance.notes, averages.table.errors > 0
+        if not known.any():
+            raise NotEstimable(f"There is no test of whether {null}. {' '.join(notes)}")
+        restrictions = Restrictions(np.eye(len(terms))[known], np.zeros(known.sum()), null)
+        test = self._wald(averages, scores, restrictions, f"whether {null}", "leads. Test fewer, with leads=")
+        return replace(test, notes=(*notes, *test.notes))
+
+    def _wald(self, averages: Averages, scores: Scores, restrictions: Restrictions, subject: str, advice: str) -> Test:
+        matrix, values, null = restrictions
+        covariance, count = averages.covariance, len(matrix)
+        variance, notes = restricted_variance(covariance, matrix)
+        statistic = quadratic_form(matrix @ averages.estimates - values, variance, covariance) / count
+        method = f"Wald test, {covariance.label}"
         if not self.estimator.effective:
             return Test(statistic, count, covariance.df, null, method, notes)
         (product,) = scores.products
-        influence = product.influence[:, known]
+        influence = product.influence @ matrix.T
         root = np.linalg.cholesky(influence.T @ _cross_products(scores) @ influence)
         whitened = ScoreProduct(product.residual, influence @ np.linalg.inv(root).T)
         hotelling_df = self.estimator.joint_df(replace(scores, products=(whitened,), bread=np.eye(count)))
         df = hotelling_df - count + 1
         if not df >= FEWEST_DF:
             raise NotEstimable(
-                f"There is no test of whether {null}: it rests on about {hotelling_df + 1:.1f} clusters, too few for "
-                f"{count} leads. Test fewer, with leads=."
+                f"There is no test of {subject}: it rests on about {hotelling_df + 1:.1f} clusters, too few for "
+                f"{count} {advice}."
             )
         return Test(statistic * df / hotelling_df, count, df, null, method, notes)
 
@@ -121,7 +147,8 @@ class Comparison:
             )
         estimates = np.bincount(groups, weights * self.fit.gaps)[1:] / np.bincount(groups, weights)[1:]
         covariance = self._only_supported(covariance, scores, terms)
-        return Averages(terms=terms, estimates=estimates, rows=np.bincount(groups)[1:], covariance=covariance), scores
+        rows, origins = np.bincount(groups)[1:], ((self, groups),)
+        return Averages(terms=terms, estimates=estimates, rows=rows, covariance=covariance, origins=origins), scores
 
     @cached_property
     def _parameters(self) -> int:

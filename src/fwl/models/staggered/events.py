@@ -90,7 +90,7 @@ def pretrend(main: Comparison, step: Step | None, *, leads: int) -> Test:
     before = comparison.targets & (events < 0)
     tested, groups = _grouped(events, before & (events >= np.unique(events[before])[-leads:][0]))
     span = f"times {tested[0]} to {tested[-1]}" if len(tested) > 1 else f"time {tested[0]}"
-    return comparison.test(
+    return comparison.test_leads(
         groups, [_level(EVENT, event).name for event in tested], f"there is no effect at event {span}"
     )
 
@@ -173,4 +173,5 @@ def _joined(first: Averages, second: Averages) -> Averages:
         estimates=np.concatenate([first.estimates, second.estimates]),
         rows=np.concatenate([first.rows, second.rows]),
         covariance=covariance,
+        origins=first.origins + second.origins,
     )
