@@ -1,6 +1,6 @@
 """How often Newey-West and Driscoll-Kraay reject a true null at the 5% level, and how often they find a real effect.
 
-Each cell has the rule of thumb, given as `lags=`, and then the default. Regressors are AR(1) with a coefficient of 0.95.
+Each cell has the rule of thumb, as `lags=`, and then the default. Regressors are AR(1) with a coefficient of 0.95.
 Under Driscoll-Kraay half of the variance of regressors and errors is common to the units. Panels absorb their units.
 """
 
@@ -102,8 +102,8 @@ def main() -> None:
                 others += [pair(low + effect > 0), f"{100 * np.mean(low[:, 0] != low[:, 1]):.1f}"]
             if overlap == 5:
                 others.append(pair(joints < 0.05))
-        rows.append([f"{shape[0]}, {shape[1]} × {shape[2]:,}", *sizes, others[2], *others[:2]])
-    print(markdown_table(["Units × periods", *ERRORS, "joint, overlap 5", "power", "changed"], rows))
+        rows.append([f"{shape[0]}, {shape[1]} by {shape[2]:,}", *sizes, others[2], *others[:2]])
+    print(markdown_table(["Units by periods", *ERRORS, "joint, overlap 5", "power", "changed"], rows))
 
 
 if __name__ == "__main__":

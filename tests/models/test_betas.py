@@ -68,7 +68,7 @@ def by_hand(frame, window=None, halflife=None, lag=0, min_size=None, weights=Non
     terms = TERMS[not constant :]
     names = [*terms, *(f"{term}_se" for term in terms), "nobs", "r2", "resid_sd", "effective_nobs", "residual"]
     found = {}
-    min_size = min_size or (window if isinstance(window, int) else 1)
+    min_size = min_size or (window if isinstance(window, int) else len(terms) + 10)
 
     def fit_up_to(past, design, outcome, w):
         inside = np.arange(len(past)) if window in (None, "expanding") else np.flatnonzero(ages(past, window) < 1)
@@ -102,13 +102,13 @@ def either_sum(request, monkeypatch):
 WINDOWS = [
     {"window": 9},
     {"window": 12, "min_size": 5, "lag": 2, "weights": "w"},
-    {"window": "60D", "weights": "w"},
-    {"window": "3M", "lag": 1},
+    {"window": "60D", "weights": "w", "min_size": 1},
+    {"window": "3M", "lag": 1, "min_size": 1},
     {"window": "expanding", "min_size": 6},
-    {"halflife": 4.5, "weights": "w", "lag": 1},
+    {"halflife": 4.5, "weights": "w", "lag": 1, "min_size": 1},
     {"halflife": "3W"},
     {"halflife": "2M", "window": 15, "min_size": 6},
-    {"halflife": 6, "window": "80D", "weights": "w"},
+    {"halflife": 6, "window": "80D", "weights": "w", "min_size": 1},
 ]
 
 
@@ -331,7 +331,7 @@ def test_groups_stream(kind, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas, lambda frame: dict(frame.items())])
-@pytest.mark.parametrize("options", [{}, {"window": "50D"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"window": "150D"}], ids=str)
 def test_the_result_has_the_type_of_the_data(convert, options):
     frame = draw(12).reset_index(drop=True).assign(stock=lambda frame: "s" + frame.stock.astype(str))
     data = convert(frame)
@@ -428,3 +428,17 @@ def test_refusals(options, message):
     frame["spelt"] = frame.date.dt.strftime("%Y%m%d").astype(int)
     with pytest.raises(fwl.FwlError, match=message):
         fwl.betas(data=frame, **{"formula": "s0 ~ a"} | PANEL | options)
+
+
+@pytest.mark.parametrize("options", [{"window": "30i"}, {"window": "expanding"}, {"halflife": 20}], ids=str)
+def test_a_window_that_counts_no_rows_waits_for_ten_to_spare(options):
+    frame = series(0, 40)
+    assert fwl.betas("y ~ a", frame, time="t", **options).a.first_valid_index() == 11
+    assert fwl.betas("y ~ a", frame, time="t", controls="b", **options).a.first_valid_index() == 12
+    assert fwl.betas("y ~ a", frame, time="t", min_size=3, **options).a.first_valid_index() == 2
+    assert fwl.residualize(frame, "y", controls="a", time="t", **options).y.first_valid_index() == 11
+
+
+def test_a_span_too_short_for_the_default_names_the_way_out():
+    with pytest.warns(fwl.FwlWarning, match="no window has 12 usable rows. See min_size="):
+        fwl.betas("y ~ a", series(0, 40), time="t", window="5i")

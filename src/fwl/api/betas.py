@@ -46,7 +46,7 @@ def betas(
         lag: End each window this many usable rows earlier. With 1, a row has no part in its own coefficients, and
             gets them even if its own values are missing.
         min_size: The fewest usable rows that a window or group may have. By default it is `window` if that counts
-            rows, and otherwise one more than the parameters.
+            rows. Any other window needs ten more rows than terms, and a whole group one more than parameters.
         prefix: Put before the name of every column, so that they can stand beside the data's own.
     """
     model = parse_betas(

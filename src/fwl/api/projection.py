@@ -37,11 +37,14 @@ class Projection:
         by: A column, or several: each of its groups, such as each date, gets a projection of its own.
         fit_on: A column of truth values. All is fitted and learnt on the rows where it is true, and applied to every
             row. The others need no weight, and get NaN where the fit does not identify their value.
-        min_size: A column gets NaN in a group, or a window, where it has fewer usable rows than this.
+        min_size: A column gets NaN in a group, or a window, where it has fewer usable rows than this. For a
+            window the default is its count of rows, or else ten more than the terms.
         window: Project each row on the last so many usable rows of its group, itself included, or on those within a
             span such as `"90D"`. It needs `time`.
         halflife: Weigh the group's earlier rows by half for every so many rows, or for every span, that they lie back.
-        time: The column that puts each group's rows in order.
+        time: The column that puts each group's rows in order, for a window or for lags.
+        unit, time_step: What `lag(x)` in `controls`, `weights` or `where` goes by, with `time` or else with `by`.
+            In windows the unit is `by`.
         lag: End each window this many usable rows earlier. With 1, a row has no part in its own coefficients.
         columns: Columns that will be residualized later, so that a file or query is read once and in the right parts.
         threads: How many threads to use; by default one per core.
@@ -62,6 +65,8 @@ class Projection:
         halflife: float | str | None = None,
         time: str | None = None,
         lag: int = 0,
+        unit: str | None = None,
+        time_step: float | str | None = None,
         columns: Sequence[str] = (),
         threads: int | None = None,
     ) -> None:
@@ -74,8 +79,11 @@ class Projection:
             min_size=min_size,
             fit_on=fit_on,
             where=where,
+            unit=_unit_of_lags(unit, by, time, window, halflife),
+            time=time,
+            time_step=time_step,
         )
-        rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
+        rule = parse_window(model, window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
         self._panel = prepare_panel(data, model, window=rule, columns=columns, threads=threads)
         self._panel.sample.exposed = True
 
@@ -128,8 +136,8 @@ class Projection:
     ) -> FittedProjection:
         """Fit named columns, and keep what residualizes them in any rows: coefficients, levels and learnt transforms.
 
-        The options are those of `residualize`, whose results it repeats in these rows. Ranks and rolling windows are
-        refused, as they need the rows themselves.
+        The options are those of `residualize`, whose results it repeats in these rows. Ranks, lags and rolling windows
+        are refused, as they need the rows themselves.
         """
         from fwl.api.fitted import FittedProjection
         from fwl.models.fitted.fit import fit_projection
@@ -160,6 +168,8 @@ def residualize(
     halflife: float | str | None = None,
     time: str | None = None,
     lag: int = 0,
+    unit: str | None = None,
+    time_step: float | str | None = None,
     threads: int | None = None,
 ) -> Any:
     """The named columns net of controls and absorbed effects, in the data's frame type, with its rows and index.
@@ -170,8 +180,26 @@ def residualize(
     rescaling = parse_rescaling(proportion=proportion, standardize=standardize)
     names, first = names_in(columns), parse_transform(transform)
     model = parse_partialling(
-        data, controls=controls, absorb=absorb, weights=weights, by=by, min_size=min_size, fit_on=fit_on, where=where
+        data,
+        controls=controls,
+        absorb=absorb,
+        weights=weights,
+        by=by,
+        min_size=min_size,
+        fit_on=fit_on,
+        where=where,
+        unit=_unit_of_lags(unit, by, time, window, halflife),
+        time=time,
+        time_step=time_step,
     )
-    rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
+    rule = parse_window(model, window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
     panel = prepare_panel(data, model, window=rule, columns=names, threads=threads)
     return residualize_columns(panel, names or columns, rescaling, first)
+
+
+def _unit_of_lags(
+    unit: str | None, by: str | Sequence[str] | None, time: str | None, window: Any, halflife: Any
+) -> str | Sequence[str] | None:
+    """Windows run along time within each group, so there a group is a unit."""
+    is_rolling = time is not None and (window is not None or halflife is not None)
+    return by if unit is None and is_rolling else unit

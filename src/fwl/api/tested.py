@@ -50,9 +50,7 @@ class TestedResult(CoefficientResult):
 
     def _restrictions(self, text: str | Sequence[str]) -> Restrictions:
         table, level_terms = self._table, self._level_terms()
-        identified = [
-            term for term, estimate in zip(table.terms, table.estimates, strict=True) if not np.isnan(estimate)
-        ]
+        identified = [table.terms[position] for position in np.flatnonzero(~np.isnan(table.estimates))]
         groups: dict[str, list[str]] = {}
         if not level_terms:
             for term in identified:

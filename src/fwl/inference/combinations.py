@@ -13,7 +13,7 @@ from fwl.inference.covariance.estimator import Covariance, Estimator
 from fwl.inference.covariance.long_run import LongRun, scores_of_means
 from fwl.inference.distributions import t_critical, t_pvalue
 from fwl.inference.expressions import Linearised
-from fwl.inference.hypotheses.wald import restricted_variance, restriction_test
+from fwl.inference.hypotheses.wald import restricted_variance, restriction_test, settled_on
 from fwl.inference.table import CoefficientTable
 
 # From about this t statistic of its denominator on, the delta method's interval for a ratio has its stated coverage
@@ -38,6 +38,7 @@ def error_in_regression(
     """The error of `weights @ coefficients`, on the degrees of freedom of the Wald test of that same sum."""
     if estimate.rss == 0:
         return SumSpread(0.0, covariance.df)
+    estimator, covariance = settled_on(np.flatnonzero(weights), estimate, estimator, covariance)
     test = restriction_test(estimate, estimator, covariance, weights[None], np.zeros(1), name)
     variance, notes = restricted_variance(covariance, weights[None])
     for note in notes:

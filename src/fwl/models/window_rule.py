@@ -18,12 +18,16 @@ from fwl.models.panel import parse_min_size
 from fwl.sample.spans import DAY_SECONDS, Span, SpanUnit
 
 if TYPE_CHECKING:
+    from fwl.projection.grouped.partialling import Partialling
     from fwl.projection.grouped.window_bounds import WindowRule
 
 # What users give as `window` and `halflife`.
 Length: TypeAlias = int | float | str | timedelta | np.timedelta64
 
 _EXPANDING = "expanding"
+# By default a window that counts no rows needs so many more than its terms. From here on, two standard errors either
+# side of a beta hold the truth 93% of the time, where with one spare row they do 70% of the time.
+_SPARE_ROWS = 10
 _LENGTHS = "a count of rows, or a span such as '30min', '12h', '90D', '52W', '36M' or '5Y'"
 # The spellings of each unit, in lower case and without a plural's s, and what it comes to.
 _UNITS = {
@@ -52,12 +56,18 @@ _COUNT_AND_UNIT = re.compile(r"\s*(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})\s*([A-Za-
 
 
 def parse_window(
-    *, window: Length | None, halflife: Length | None, time: str | None, lag: int | None, min_size: int | None
+    model: Partialling,
+    *,
+    window: Length | None,
+    halflife: Length | None,
+    time: str | None,
+    lag: int | None,
+    min_size: int | None,
 ) -> WindowRule | None:
     """The rolling window that the public arguments describe, if any."""
     lag = 0 if lag is None else whole_number(lag, "lag", least=0)
     if window is None and halflife is None:
-        if time is not None or lag:
+        if lag or (time is not None and not model.has_lags):
             raise FwlError(
                 "time= and lag= have no effect without window= or halflife=. For a regression per date, use by=."
             )
@@ -68,11 +78,13 @@ def parse_window(
     from fwl.projection.grouped.window_bounds import WindowRule
 
     length = _parse_length(window)
+    # A category counts once, or the levels of later rows would decide which earlier ones have a result.
+    enough = len(model.terms) + model.constant + _SPARE_ROWS if model.terms else 1
     return WindowRule(
         time=column(column_name(time, "time")),
         length=length,
         halflife=_parse_halflife(halflife),
-        min_size=parse_min_size(min_size, default=length if isinstance(length, int) else 1),
+        min_size=parse_min_size(min_size, default=length if isinstance(length, int) else enough),
         lag=lag,
     )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fwl.cli.failures import notice_of_dropped
-from fwl.cli.options import Force, Input, Output, text_option
+from fwl.cli.options import Force, Input, Output, TimeStep, Unit, text_option
 from fwl.cli.parameters import Option
 from fwl.cli.signal_options import PartiallingOptions
 from fwl.data.needs import as_ids
@@ -47,8 +47,12 @@ def command(
     halflife: Annotated[
         str | None, text_option("N", "Halve the weight of earlier rows every N rows, or span.", "--halflife")
     ] = None,
-    time: Annotated[str | None, text_option("COLUMN", "The order of the rows, for a window.", "--time")] = None,
+    time: Annotated[
+        str | None, text_option("COLUMN", "The order of the rows, for a window or lag().", "--time")
+    ] = None,
     lag: Annotated[int, Option("--lag", metavar="N", help="End each window N rows earlier.")] = 0,
+    unit: Unit = None,
+    time_step: TimeStep = None,
     save: Annotated[str | None, text_option("FILE", "Save the fitted projection, for --using.", "--save")] = None,
     using: Annotated[str | None, text_option("FILE", "Apply a saved projection, and fit nothing.", "--using")] = None,
     suffix: Annotated[str, Option("--suffix", metavar="TEXT", help="Ends the names of the new columns.")] = "_resid",
@@ -75,6 +79,7 @@ def command(
     check_table_paths(output or "-", force=force)
     rows = _RowsOutput(data, output or "-", suffix, force)
     panel: dict[str, Any] = {"fit_on": fit_on, "window": window, "halflife": halflife, "time": time, "lag": lag}
+    panel |= {"unit": unit, "time_step": time_step}
     steps: dict[str, Any] = {"transform": transform, "proportion": proportion, "standardize": standardize}
     if using is not None:
         _refuse_beside_using(vars(partialling) | panel | steps | {"save": save})
@@ -85,7 +90,7 @@ def command(
     if save is not None:
         _check_save(save, data, output, force)
     parse_transform(transform)  # refuses before the file is read
-    used = [*partialling.model(data).columns, *filter(None, [time, fit_on])]
+    used = [*partialling.model(data, unit=unit, time=time, time_step=time_step).columns, *filter(None, [time, fit_on])]
     names = choose_columns(data.file, columns, beside=used)
     writes_rows = save is None or output is not None
     if writes_rows:

@@ -16,6 +16,8 @@ from fwl.linalg.arrays import reciprocal
 _EVIDENCE = 2.5
 # The default Newey-West window leaves at least this many periods for each lag, or short series reject too often.
 _PERIODS_PER_LAG = 9
+# So many values stay in the cache for all the lags, and are too few to wake the threads of BLAS.
+_VALUES_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,8 @@ def find_overlap(scores: np.ndarray) -> int:
         return 1
     scores = scores / size
     # Independent values have autocorrelations of mean -1 / T and variance 1 / T.
-    early = _lagged_products(scores, default_lags(count)) / (scores @ scores)
+    products = _lagged_products(scores, default_lags(count))
+    early = products[1:] / products[0]
     return fading_lag(scores) if _is_evidence((early + 1 / count) * np.sqrt(count)) else 1
 
 
@@ -143,14 +146,22 @@ def persist_within_units(scores: np.ndarray, units: np.ndarray, reach: int) -> l
         line[places] = own
         line /= max(line.max(), -line.min()) or 1.0
         # Units differ in scale, so the spread of a sum of products is taken from the products themselves.
-        spread = np.linalg.norm(line[1:] * line[:-1])
-        if spread > 0 and _is_evidence(_lagged_products(line, reach) / spread):
+        spread = np.sqrt(_lagged_products(np.square(line), 1)[1])
+        if spread > 0 and _is_evidence(_lagged_products(line, reach)[1:] / spread):
             found.append(position)
     return found
 
 
 def _lagged_products(series: np.ndarray, reach: int) -> np.ndarray:
-    return np.array([series[lag:] @ series[:-lag] for lag in range(1, reach + 1)])
+    """The sum of each value times the one so many places later, from 0 to `reach`."""
+    total = np.zeros(reach + 1)
+    for start in range(0, len(series), _VALUES_AT_ONCE):
+        own = series[start : start + _VALUES_AT_ONCE]
+        later = series[start : start + len(own) + reach]
+        if missing := len(own) + reach - len(later):
+            later = np.concatenate([later, np.zeros(missing)])
+        total += np.correlate(later, own)
+    return total
 
 
 def _is_evidence(standardised: np.ndarray) -> bool:

@@ -54,9 +54,7 @@ def wald_test(
     """
     matrix = np.eye(len(estimate.coefficients)) if matrix is None else matrix
     count, used = len(matrix), np.flatnonzero(matrix.any(axis=0))
-    if covariance.chosen_by_term and len(used) > 1 and not np.isnan(covariance.matrix.diagonal()[used]).any():
-        estimator = estimator.settled(Scores.of(estimate.only(used.tolist())))
-        covariance = estimator.compute(Scores.of(estimate))
+    estimator, covariance = settled_on(used, estimate, estimator, covariance)
     variance, notes = restricted_variance(covariance, matrix)
     statistic = quadratic_form(matrix @ estimate.coefficients - values, variance, covariance) / count
     method = f"Wald test, {covariance.label}"
@@ -82,6 +80,16 @@ def wald_test(
             f"{count} restriction{'s' * (count > 1)}. Test fewer, or leave out terms that vary in few clusters."
         )
     return Test(statistic * df / hotelling_df, count, df, null, method, notes)
+
+
+def settled_on(
+    used: np.ndarray, estimate: Estimate, estimator: Estimator, covariance: Covariance
+) -> tuple[Estimator, Covariance]:
+    """One estimator for the coefficients at some positions, where each may have taken its own, and its covariance."""
+    if not covariance.chosen_by_term or len(used) < 2 or np.isnan(covariance.matrix.diagonal()[used]).any():
+        return estimator, covariance
+    estimator = estimator.settled(Scores.of(estimate.only(used)))
+    return estimator, estimator.compute(Scores.of(estimate))
 
 
 def quadratic_form(distances: np.ndarray, variance: np.ndarray, covariance: Covariance) -> float:

@@ -85,7 +85,6 @@ def parse_betas(
     rolling = window is not None or halflife is not None
     if lag and not rolling:
         raise FwlError("lag= has no effect without window= or halflife=. For all earlier rows, say window='expanding'.")
-    rule = parse_window(window=window, halflife=halflife, time=time, lag=lag, min_size=min_size) if rolling else None
     grouping = parse_partialling(
         data,
         controls=None,
@@ -101,6 +100,9 @@ def parse_betas(
     partialling = replace(
         grouping, terms=spec.controls + spec.focal, focal=spec.focal, intercept=spec.intercept, effects=spec.effects
     )
+    rule = None
+    if rolling:
+        rule = parse_window(partialling, window=window, halflife=halflife, time=time, lag=lag, min_size=min_size)
     times = () if time is None else (column(column_name(time, "time")),)
     rules = partialling.rules(SampleRules(numbers=(spec.outcome,), times=times))
     return BetasModel(spec=spec, partialling=partialling, rule=rule, rules=rules, prefix=prefix)

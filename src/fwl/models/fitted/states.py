@@ -35,6 +35,11 @@ def refuse_what_needs_rows(variables: Iterable[Variable], transform: CrossSectio
     for variable in variables:
         if any(call.function in _RANKS for call in variable.calls):
             raise FwlError(f"'{variable.name}' {_WHY_NO_RANKS}")
+        if any(periods for _, periods in variable.dated_columns):
+            raise FwlError(
+                f"'{variable.name}' reads another period, which new rows may not hold, so this projection cannot be "
+                "kept or applied to them. Compute the lag beforehand, as a column."
+            )
         if not variable.row_wise:
             raise FwlError(
                 f"'{variable.name}' may depend on other rows, so on new data it would not mean what it did in the "

@@ -92,7 +92,7 @@ class Comparison:
     def test(self, groups: np.ndarray, terms: list[str], restrictions: Restrictions) -> Test:
         """The Wald test of independent restrictions on some averages."""
         averages, scores = self._averages(groups, terms)
-        return self._wald(averages, scores, restrictions, f"'{restrictions.null}'", "restrictions. Test fewer")
+        return self._wald(averages, scores, restrictions, self._errors.kept)
 
     def test_leads(self, groups: np.ndarray, terms: list[str], null: str) -> Test:
         """The Wald test that the averages are all zero. One that has no standard error is left out."""
@@ -100,11 +100,13 @@ class Comparison:
         notes, known = averages.covariance.notes, averages.table.errors > 0
         if not known.any():
             raise NotEstimable(f"There is no test of whether {null}. {' '.join(notes)}")
+        # Here the cohorts share their peers, so their means cost next to no degrees of freedom.
         restrictions = Restrictions(np.eye(len(terms))[known], np.zeros(known.sum()), null)
-        test = self._wald(averages, scores, restrictions, f"whether {null}", "leads. Test fewer, with leads=")
+        test = self._wald(averages, scores, restrictions, kept=None)
         return replace(test, notes=(*notes, *test.notes))
 
-    def _wald(self, averages: Averages, scores: Scores, restrictions: Restrictions, subject: str, advice: str) -> Test:
+    def _wald(self, averages: Averages, scores: Scores, restrictions: Restrictions, kept: np.ndarray | None) -> Test:
+        """Hotelling's test. By `kept`, a cohort of n clusters counts as n - 1 of them, since its mean uses one."""
         matrix, values, null = restrictions
         covariance, count = averages.covariance, len(matrix)
         variance, notes = restricted_variance(covariance, matrix)
@@ -117,11 +119,14 @@ class Comparison:
         root = np.linalg.cholesky(influence.T @ _cross_products(scores) @ influence)
         whitened = ScoreProduct(product.residual, influence @ np.linalg.inv(root).T)
         hotelling_df = self.estimator.joint_df(replace(scores, products=(whitened,), bread=np.eye(count)))
+        if kept is not None:
+            inflated = whitened.influence.T @ _cross_products(scores, 1 / kept) @ whitened.influence
+            hotelling_df *= count / float(np.trace(inflated))
         df = hotelling_df - count + 1
         if not df >= FEWEST_DF:
             raise NotEstimable(
-                f"There is no test of {subject}: it rests on about {hotelling_df + 1:.1f} clusters, too few for "
-                f"{count} {advice}."
+                f"There is no test of '{null}': it rests on about {hotelling_df + 1:.1f} clusters, too few for "
+                f"{count} restrictions. Test fewer, as pretrend does with leads=."
             )
         return Test(statistic * df / hotelling_df, count, df, null, method, notes)
 
@@ -133,7 +138,7 @@ class Comparison:
                 "choose event times with leads= and lags=."
             )
         weights = self.panel.weights
-        residuals, unseen = self._errors
+        residuals, unseen, _ = self._errors
         scores = scores_of_averages(
             self.fit, self.panel.sample, groups=groups, weights=weights, residuals=residuals, rank=self._parameters
         )

@@ -30,6 +30,7 @@ class RowErrors(NamedTuple):
 
     residuals: np.ndarray
     unseen: np.ndarray  # the share of the row's part in a variance that no residual shows
+    kept: np.ndarray | None = None  # if the residuals were scaled: the share of the error's variance that they had
 
 
 def row_errors(
@@ -68,7 +69,7 @@ def row_errors(
     if (alone & targets).any():
         events = (panel.periods - panel.starts)[targets]
         residuals[alone & targets] = _pooled_by_event(fit.gaps[targets], events, rows.at(targets))[alone[targets]]
-    return RowErrors(residuals, unseen)
+    return RowErrors(residuals, unseen, kept)
 
 
 def _further_levels(panel: StaggeredPanel, clusters: Sequence[Levels]) -> list[Levels]:

@@ -43,6 +43,12 @@ class Partialling:
         """The names of the data's columns that it reads."""
         return list(self.rules(SampleRules()).needs)
 
+    @property
+    def has_lags(self) -> bool:
+        """Whether it reads other periods, in a term, an effect, the weights or `where`."""
+        variables = [*self.rules(SampleRules()).roles, *(variable for variable, _ in self.beforehand.roles)]
+        return any(periods for variable in variables for _, periods in variable.dated_columns)
+
     def rules(self, also: SampleRules) -> SampleRules:
         """What a row must have. `also` holds an outcome, or the ids of a covariance."""
         variables = tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
