@@ -46,6 +46,17 @@ def test_levels_that_sum_to_zero_are_one_restriction_fewer(panel):
     whole, two = model.test("sector"), model.test("sector::q, sector::r")
     assert whole.df_num == 2
     assert_close(whole.pvalue, two.pvalue)
+    total = "sector::p + sector::q + sector::r"
+    assert model.combine(total).std_error[0] == 0
+    with pytest.raises(fwl.FwlError, match="does not vary"):
+        model.test(total)
+
+
+@pytest.mark.parametrize("periods", [2, 3, 5])
+def test_a_lack_of_periods_drops_no_restriction(panel, periods):
+    result = fwl.fama_macbeth("ret ~ a + b + C(sector)", panel[panel.date < periods], time="date")
+    with pytest.raises(fwl.FwlError, match="too few for 5 restrictions"):
+        result.test("Intercept, a, b, C(sector)")
 
 
 def test_means_refuse_what_they_cannot_test(panel):
@@ -74,6 +85,7 @@ def test_did_by_default():
     events = pickle.loads(pickle.dumps(result.by_event()))
     assert_close(events.test("event::0 = event::1").pvalue, events.combine("event::0 - event::1").p_value[0])
     assert_close(events.test("event::0 = event::1 = 0").pvalue, events.test("0 <= event <= 1").pvalue)
+    assert_close(events.test("mean(0 <= event <= 2)").pvalue, events.combine("mean(0 <= event <= 2)").p_value[0])
     assert result.by_cohort().test("cohort::2006, cohort::2007").df_num == 2
     with pytest.raises(fwl.FwlError, match="two regressions"):
         events.test("event::-1, event::0")

@@ -16,14 +16,15 @@ FROZEN = json.loads(Path(__file__).with_name("frozen.json").read_text())["cases"
 REQUESTS = [(name, request) for name, case in CASES.items() for request in case.covariances]
 FOR_ORACLE = [name for name, case in CASES.items() if case.small and not case.r_terms]
 INSTRUMENTED = [name for name, case in CASES.items() if case.endogenous]
+# Where scores persist within units, the default reaches further than fixest's rule of thumb, whose lags are these.
+PERSISTENT = {"union_premium": 1}
 
 
 def fit_case(name, request="iid"):
     case = CASES[name]
     kind, *columns = request.split()
     if kind == "nw":
-        # The scores of the union's dummy persist, so only that case must ask for fixest's rule of thumb.
-        options = {"vcov": fwl.NeweyWest(*columns, lags=1 if name == "union_premium" else case.lags)}
+        options = {"vcov": fwl.NeweyWest(*columns, lags=PERSISTENT.get(name, case.lags))}
     elif kind == "dk":
         options = {"vcov": fwl.DriscollKraay(*columns, lags=case.lags)}
     else:
@@ -64,6 +65,15 @@ def test_estimates(name):
 def test_covariance(name, request_):
     fit = fit_case(name, request_)
     assert_covariance(fit, frozen_covariance(name, request_, fit.coef().index))
+
+
+def test_persistent_scores_have_the_errors_clustered_by_unit():
+    case = CASES["union_premium"]
+    fit = fwl.regress(case.formula, load(case.data), vcov=fwl.NeweyWest("year", "nr"))
+    ruled, clustered = (frozen_covariance("union_premium", how, fit.coef().index) for how in ("nw year nr", "cr1 nr"))
+    persists = fit.df() != ruled.df
+    assert persists["married"]
+    assert_close(fit.se() ** 2, np.where(persists, clustered.matrix.diagonal(), ruled.matrix.diagonal()))
 
 
 @pytest.mark.parametrize("name", INSTRUMENTED)

@@ -82,8 +82,7 @@ class Routes:
             )
             if name == "both_naive_df":
                 # The short regression has the full model's scores. It needs only that model's corrections.
-                has_one_factor = self.regression.estimator.without_leverage == self.regression.estimator
-                if covariance is not None and has_one_factor and not covariance.chosen_by_term:
+                if covariance is not None and _has_one_factor(self.regression.estimator, covariance):
                     error = route.std_error * float(np.sqrt(self.regression.covariance.factor / covariance.factor))
                 routes["both"] = replace(route, std_error=error, df=estimate.df_resid)
             routes[name] = route
@@ -129,6 +128,12 @@ class Routes:
 def _covariance(run: Estimate, estimator: Estimator) -> Covariance | None:
     """That of the slope alone; None where the route has no degrees of freedom."""
     return covariance_of(run.only([-1]), estimator) if run.df_resid > 0 else None
+
+
+def _has_one_factor(estimator: Estimator, covariance: Covariance) -> bool:
+    """Whether the small-sample correction is a single number: not by leverage, nor that of two estimators."""
+    is_extended = covariance.adaptive and covariance.term_df is not None
+    return estimator.without_leverage == estimator and not is_extended
 
 
 def _error(run: Estimate, kind: str) -> float:

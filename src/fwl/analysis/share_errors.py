@@ -49,7 +49,7 @@ def share_errors(shares: Shares, regression: Regression) -> ShareErrors:
         long, own = estimator.compute(Scores.of(parts.long)), estimator.compute(scores)
         variances, label = own.matrix.diagonal() * long.factor / own.factor, own.label
         df = float(long.each_df[0])
-        if own.chosen_by_term:
+        if own.adaptive:
             df = min(df, own.each_df.min())
         if long.term_df is not None:
             df = float(np.minimum(df, estimator.compute(Scores.of(parts.short)).each_df[0]))

@@ -38,10 +38,7 @@ class PeriodResult(TestedResult):
 
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the means; NaN for a term that has no standard error."""
-        import pandas as pd
-
-        terms = pd.Index(self._record.periods.terms, name="term")
-        return pd.DataFrame(self._record.matrix, terms, terms)
+        return self._by_terms(self._record.matrix)
 
     def by_period(self, statistics: bool = False) -> pd.DataFrame:
         """A row per period in use, in time order, and a column per term; NaN where a term is not identified.

@@ -13,7 +13,7 @@ from fwl.inference.covariance.estimator import Covariance, Estimator
 from fwl.inference.covariance.long_run import LongRun, scores_of_means
 from fwl.inference.distributions import t_critical, t_pvalue
 from fwl.inference.expressions import Linearised
-from fwl.inference.hypotheses.wald import restricted_variance, restriction_test, settled_on
+from fwl.inference.hypotheses.wald import as_own_estimates, needs_own_covariance, restricted_variance, restriction_test
 from fwl.inference.table import CoefficientTable
 
 # From about this t statistic of its denominator on, the delta method's interval for a ratio has its stated coverage
@@ -38,7 +38,9 @@ def error_in_regression(
     """The error of `weights @ coefficients`, on the degrees of freedom of the Wald test of that same sum."""
     if estimate.rss == 0:
         return SumSpread(0.0, covariance.df)
-    estimator, covariance = settled_on(np.flatnonzero(weights), estimate, estimator, covariance)
+    if needs_own_covariance(covariance, weights[None]):
+        estimate, estimator, covariance = as_own_estimates(estimate, estimator, weights[None], name)
+        weights = np.ones(1)
     test = restriction_test(estimate, estimator, covariance, weights[None], np.zeros(1), name)
     variance, notes = restricted_variance(covariance, weights[None])
     for note in notes:
@@ -54,7 +56,7 @@ def error_over_periods(slopes: np.ndarray, periods: np.ndarray, long_run: LongRu
     counts, present = known.sum(axis=0), known.any(axis=1)
     if counts.min() < long_run.fewest:
         raise NotEstimable("One of its terms has too few periods.")
-    scores = scores_of_means(slopes) @ weights[used]
+    scores = scores_of_means(slopes, weights[used])
     spread = long_run.of_sum(scores[present], periods[present])
     return SumSpread(spread.error, min(spread.df, counts.min() - 1))
 

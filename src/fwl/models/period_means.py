@@ -9,7 +9,7 @@ import numpy as np
 
 from fwl.errors import NotEstimable, listing, warn
 from fwl.formula.spec import Spec
-from fwl.inference.covariance.long_run import LongRun, SumError, scores_of_means, with_variances
+from fwl.inference.covariance.long_run import LongRun, SumError, scores_of_means, with_variances, worth_examining
 from fwl.inference.hypotheses.restrictions import Restrictions
 from fwl.inference.hypotheses.test import Test
 from fwl.inference.hypotheses.wald import independent_restrictions, quadratic_form
@@ -50,35 +50,40 @@ class PeriodMeans:
         known = np.flatnonzero(~np.isnan(errors))
         matrix = np.full((len(errors),) * 2, np.nan)
         if len(known):
-            together = self.long_run.of_sums(*self._scores(known), min(self._overlaps(known)))
+            together = self.long_run.of_sums(*self._scores(np.eye(len(errors))[known]), min(self._overlaps(known)))
             matrix[np.ix_(known, known)] = with_variances(together.matrix, np.square(errors[known]))
         return matrix
 
     def test(self, restrictions: Restrictions) -> Test:
-        """Hotelling's test of several restrictions, under the longest overlap among their terms."""
+        """Hotelling's test of several restrictions, under the longest overlap among their terms and combinations."""
         matrix, values, null = restrictions
         used = np.flatnonzero(matrix.any(axis=0))
-        scores, positions = self._scores(used)
-        scores, distances = scores @ matrix[:, used].T, matrix[:, used] @ self.table.estimates[used] - values
+        scores, positions = self._scores(matrix)
+        estimates = matrix[:, used] @ self.table.estimates[used]
         # Under constant shares an effect's returns sum to zero, so the last of them follows from the others.
-        kept = independent_restrictions(scores, values, null)
-        covariance, count = self.long_run.of_sums(scores[:, kept], positions, max(self._overlaps(used))), len(kept)
+        # With the means beside the scores, a mere lack of periods is not taken for that.
+        kept = independent_restrictions(np.vstack([scores, estimates]), values, null)
+        scores, count = scores[:, kept], len(kept)
+        combined = worth_examining(scores.T @ scores) @ scores.T
+        overlap = max([*self._overlaps(used), *map(self.long_run.overlap_in, combined)])
+        covariance = self.long_run.of_sums(scores, positions, overlap)
         # A term with gaps is known from only some of the periods.
         hotelling_df = covariance.df * (self.counts[used].min() - 1) / (len(scores) - 1)
         df = hotelling_df - count + 1
         if df < 1:
             raise NotEstimable(
                 f"There is no test of '{null}': under {covariance.label}, the periods are worth about "
-                f"{hotelling_df + 1:.1f} independent ones, too few for {count} restrictions. Test fewer."
+                f"{hotelling_df + 1:.1f} independent ones, too few for {len(matrix)} restrictions. Test fewer."
             )
-        statistic = quadratic_form(distances[kept], covariance.matrix, covariance) / count
+        statistic = quadratic_form((estimates - values)[kept], covariance.matrix, covariance) / count
         return Test(statistic * df / hotelling_df, count, df, null, f"Wald test, {covariance.label}")
 
-    def _scores(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scores of some terms' means in the periods that have any of them, and those periods' positions."""
-        slopes = self.periods.slopes[:, terms]
+    def _scores(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores of `weights @ means` in the periods that have any of their terms, and those periods' positions."""
+        used = weights.any(axis=0)
+        slopes = self.periods.slopes[:, used]
         present = ~np.isnan(slopes).all(axis=1)
-        return scores_of_means(slopes[present]), self.periods.positions[present]
+        return scores_of_means(slopes[present], weights[:, used]), self.periods.positions[present]
 
     def _overlaps(self, terms: np.ndarray) -> list[int]:
         return [self._averages[term][1].overlap for term in terms]

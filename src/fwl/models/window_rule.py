@@ -69,7 +69,8 @@ def parse_window(
     if window is None and halflife is None:
         if lag or (time is not None and not model.has_lags):
             raise FwlError(
-                "time= and lag= have no effect without window= or halflife=. For a regression per date, use by=."
+                "time= and lag= have no effect without window= or halflife=. For a regression per date, use by=. "
+                "For an earlier period's value, write lag(x) among the controls, with unit= and time=."
             )
         return None
     if time is None:

@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,12 +53,31 @@ def test_persistent_scores_take_the_cosine_estimator(vcov, units):
         assert_close(fit.se()[term] ** 2, cosine_by_hand(frame, df[term])[1][position, position])
     assert np.linalg.eigvalsh(fit.vcov())[0] > 0
 
-    terms = df.min()
-    slopes, matrix = cosine_by_hand(frame, terms)
     test = pickle.loads(pickle.dumps(fit)).test("x, z")
-    assert (test.df_num, test.df_den) == (2, terms - 1)
+    terms = test.df_den + 1
+    assert test.df_num == 2 and terms <= df.min()
+    slopes, matrix = cosine_by_hand(frame, terms)
     assert_close(test.statistic, slopes @ np.linalg.solve(matrix, slopes) * (terms - 1) / (2 * terms))
-    assert_close(fit.combine("x - z").std_error[0] ** 2, matrix[0, 0] + matrix[1, 1] - 2 * matrix[0, 1])
+
+
+@pytest.mark.parametrize(("vcov", "units"), [(SERIES, 1), (DK, 5), (PANEL, 2), (PANEL, 40)], ids=str)
+def test_a_sum_may_persist_though_its_terms_do_not(vcov, units):
+    frame = draw(7, units).assign(near=lambda frame: frame.x + 0.3 * frame.quick)
+    fit, direct = (fwl.regress(f"y ~ x + {other}", frame, vcov=vcov) for other in ("near", "quick"))
+    assert (fit.df()[["x", "near"]] == 499).all() and direct.df()["x"] < 40
+    assert_close(fit.combine("x + near").iloc[0, 1:].astype(float), direct.tidy().iloc[1, 1:].astype(float))
+    assert_close(fit.test("x + near = 0").pvalue, direct.pvalue()["x"])
+    assert fit.test("x, near").df_den < 40
+
+
+def test_streamed_rows_give_the_same():
+    frame = draw(8, units=3).sample(frac=1, random_state=0)
+    fit, streamed = (
+        fwl.regress("y ~ x + z | unit", data, vcov=DK) for data in (frame, dd.from_pandas(frame, 4, sort=False))
+    )
+    assert fit.df().max() < 40 and fit.df().equals(streamed.df())
+    assert_close(streamed.vcov(), fit.vcov())
+    assert_close(streamed.test("x, z").pvalue, fit.test("x, z").pvalue)
 
 
 def test_many_units_are_clustered():

@@ -26,7 +26,7 @@ class Covariance:
     df: float  # of t statistics, and the denominator of F statistics
     term_df: np.ndarray | None = None  # where each estimate has its own; NaN for one that has no test
     term_df_are: str = "Satterthwaite degrees of freedom"  # for the summary, unless they count clusters
-    chosen_by_term: bool = False  # whether estimates took different estimators, so that a joint test must settle on one
+    adaptive: bool = False  # whether each estimate's scores chose its estimator, as a combination's then must
     effective_clusters: np.ndarray | None = None  # of each estimate, under CR0, CR1 and Conley
     most_restrictions: float = np.inf  # the matrix's rank cannot exceed this
     notes: tuple[str, ...] = ()  # what the user should know

@@ -16,6 +16,8 @@ from fwl.linalg.arrays import reciprocal
 _EVIDENCE = 2.5
 # The default Newey-West window leaves at least this many periods for each lag, or short series reject too often.
 _PERIODS_PER_LAG = 9
+# A sum that varies by less than this share of what its parts do is constant.
+_ROUNDING = 1e-11
 # So many values stay in the cache for all the lags, and are too few to wake the threads of BLAS.
 _VALUES_AT_ONCE = 8192
 
@@ -100,7 +102,7 @@ class LongRun:
             terms = cosine_terms(count, overlap)
             source = f"horizon {overlap}" if self.overlaps else f"slopes persist for about {overlap} periods"
             label = f"equal-weighted cosine, {terms} term{'s' * (terms > 1)} ({source})"
-            return Covariance(matrix=cosine_covariance(scores, terms), label=label, df=terms)
+            return Covariance(matrix=cosine_covariance(cosine_transforms(scores), terms), label=label, df=terms)
         lags = min(default_lags(count), count // _PERIODS_PER_LAG) if self.lags is None else self.lags
         matrix = bartlett(scores, periods, lags) * count / (count - 1)
         label = f"Newey-West, {lags} lag{'s' * (lags != 1)}" if lags else "classical (periods independent)"
@@ -119,9 +121,14 @@ class LongRun:
         return mean, self.of_sum(scores, periods[known])
 
 
-def scores_of_means(values: np.ndarray) -> np.ndarray:
-    """What each period adds to the error of each column's mean; zero where the value is NaN."""
-    return np.nan_to_num(values - np.nanmean(values, axis=0)) / np.count_nonzero(~np.isnan(values), axis=0)
+def scores_of_means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """What each period adds to the errors of `weights @ means`, where each column's mean leaves out its NaNs.
+
+    A sum that never varies, as that of a factor model's constrained returns, gets zeros in place of rounding error.
+    """
+    each = np.nan_to_num(values - np.nanmean(values, axis=0)) / np.count_nonzero(~np.isnan(values), axis=0)
+    scores = each @ weights.T
+    return scores * (np.linalg.norm(scores, axis=0) > _ROUNDING * (np.abs(weights) @ np.linalg.norm(each, axis=0)))
 
 
 def find_overlap(scores: np.ndarray) -> int:
@@ -134,6 +141,16 @@ def find_overlap(scores: np.ndarray) -> int:
     products = _lagged_products(scores, default_lags(count))
     early = products[1:] / products[0]
     return fading_lag(scores) if _is_evidence((early + 1 / count) * np.sqrt(count)) else 1
+
+
+def worth_examining(covariance: np.ndarray) -> np.ndarray:
+    """The combinations of estimates to examine for a joint test, a row each: themselves and their principal axes.
+
+    The coefficients of a slow regressor and of its lag show no persistence, though their sum does.
+    """
+    inverses = reciprocal(np.sqrt(covariance.diagonal()))
+    axes = np.linalg.eigh(covariance * inverses * inverses[:, None])[1].T * inverses
+    return np.vstack([np.eye(len(axes)), axes]) if len(axes) > 1 else np.eye(len(axes))
 
 
 def persist_within_units(scores: np.ndarray, units: np.ndarray, reach: int) -> list[int]:
@@ -183,17 +200,22 @@ def cosine_terms(periods: int, horizon: int) -> int:
     return max(1, min(int(0.4 * periods ** (2 / 3) + 1e-9), periods // (2 * horizon)))
 
 
-def cosine_covariance(scores: np.ndarray, terms: int) -> np.ndarray:
-    """The covariance of the sums of some series, a column each in time order, by the equal-weighted cosine estimator.
-
-    It averages the products of the first few cosine transforms. They are close to independent, so the statistic is
-    Student's t with as many degrees of freedom (Lazarus, Lewis, Stock and Watson 2018).
-    """
+def cosine_transforms(scores: np.ndarray) -> np.ndarray:
+    """The cosine transforms of some series, a column each in time order, from the slowest on."""
     from scipy.fft import dct
 
+    return dct(scores, norm="ortho", axis=0)
+
+
+def cosine_covariance(transforms: np.ndarray, terms: int) -> np.ndarray:
+    """The covariance of the sums of some series, by the equal-weighted cosine estimator.
+
+    It averages the products of the first few `cosine_transforms`. They are close to independent, so the statistic is
+    Student's t with as many degrees of freedom (Lazarus, Lewis, Stock and Watson 2018).
+    """
     # The transform of frequency zero is the sum itself. It is zero except in a score test, which must count it.
-    slowest = dct(scores, norm="ortho", axis=0)[: terms + 1]
-    return slowest.T @ slowest * (len(scores) / terms)
+    slowest = transforms[: terms + 1]
+    return slowest.T @ slowest * (len(transforms) / terms)
 
 
 def with_variances(matrix: np.ndarray, variances: np.ndarray) -> np.ndarray:

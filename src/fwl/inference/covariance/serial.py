@@ -21,14 +21,16 @@ from fwl.formula.variable import Variable, column
 from fwl.inference.covariance.bartlett import bartlett, default_lags
 from fwl.inference.covariance.cluster_sums import cluster_sums
 from fwl.inference.covariance.clustered import Clustered
-from fwl.inference.covariance.estimator import Covariance, Estimator
+from fwl.inference.covariance.estimator import Covariance, Estimator, estimate_behind
 from fwl.inference.covariance.long_run import (
     cosine_covariance,
     cosine_terms,
+    cosine_transforms,
     fading_lag,
     find_overlap,
     persist_within_units,
     with_variances,
+    worth_examining,
 )
 from fwl.inference.scores import Scores
 from fwl.sample.partition import Levels
@@ -67,14 +69,15 @@ class _Cosine(Estimator):
     terms: int
 
     def compute(self, scores: Scores) -> Covariance:
-        return self.from_sums(_sums_by_period(scores, self.time)[0], scores)
+        return self.from_transforms(cosine_transforms(_sums_by_period(scores, self.time)[0]), scores)
 
-    def from_sums(self, sums: np.ndarray, scores: Scores) -> Covariance:
-        """The covariance from the sums by period, in time order."""
+    def from_transforms(self, transforms: np.ndarray, scores: Scores) -> Covariance:
+        """The covariance from the cosine transforms of the sums by period."""
         factor = (scores.sample.nobs - 1) / scores.df_resid
+        terms = f"{self.terms:,} term{'s' * (self.terms > 1)}"
         return Covariance(
-            matrix=cosine_covariance(sums, self.terms) * factor,
-            label=f"equal-weighted cosine over {self.time} ({self.terms:,} term{'s' * (self.terms > 1)})",
+            matrix=cosine_covariance(transforms, self.terms) * factor,
+            label=f"equal-weighted cosine over {self.time} ({terms}; scores persist)",
             df=self.terms,
             term_df=np.full(scores.count, float(self.terms)),
             most_restrictions=self.terms,
@@ -96,7 +99,10 @@ class _Further(NamedTuple):
 def _cosines(sums: np.ndarray, overlaps: dict[int, int], scores: Scores, time: str) -> dict[int, _Further]:
     """For each estimate that has an overlap of several periods, the cosine estimator that allows for it."""
     chosen = {j: _Cosine(time, cosine_terms(len(sums), overlap)) for j, overlap in overlaps.items() if overlap > 1}
-    found = {cosine: cosine.from_sums(sums, scores) for cosine in set(chosen.values())}
+    if not chosen:
+        return {}
+    transforms = cosine_transforms(sums)
+    found = {cosine: cosine.from_transforms(transforms, scores) for cosine in set(chosen.values())}
     return {j: _Further(cosine, found[cosine], cosine.terms) for j, cosine in chosen.items()}
 
 
@@ -117,7 +123,6 @@ def _extended(usual: Covariance, further: dict[int, _Further]) -> Covariance:
         label=f"{usual.label}, and {ways} where scores persist",
         term_df=term_df,
         term_df_are="t on each term's degrees of freedom",
-        chosen_by_term=True,
     )
 
 
@@ -136,12 +141,12 @@ class _OverTime(Estimator):
 
     def compute(self, scores: Scores) -> Covariance:
         usual, _, further = self._examined(scores)
-        return _extended(usual, further) if further else usual
+        return replace(_extended(usual, further) if further else usual, adaptive=self._examines(scores))
 
     def settled(self, scores: Scores) -> Estimator:
         if self.lags is not None:
             return self
-        _, lags, further = self._examined(scores)
+        _, lags, further = self._examined(Scores.of(estimate_behind(scores).combined(worth_examining(scores.bread))))
         if not further:
             return replace(self, lags=lags)  # type: ignore[type-var]
         return min(further.values(), key=lambda one: one.df).estimator

@@ -25,7 +25,7 @@ def widened(covariance: Covariance, biases: np.ndarray) -> Covariance:
         covariance,
         matrix=covariance.matrix + extra,
         label=f"{covariance.label}, {WIDENED}",
-        chosen_by_term=False,  # a joint test must keep the widening
+        adaptive=False,  # a joint test must keep the widening
         ways=tuple(replace(way, matrix=way.matrix + extra / len(covariance.ways)) for way in covariance.ways),
         unrepaired=None if covariance.unrepaired is None else covariance.unrepaired + extra,
     )

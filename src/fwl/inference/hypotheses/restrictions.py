@@ -12,7 +12,7 @@ import numpy as np
 
 from fwl.columns.level_terms import LevelTerm
 from fwl.errors import FwlError
-from fwl.inference.hypotheses.level_ranges import name_level_ranges
+from fwl.inference.hypotheses.level_ranges import name_level_ranges, with_aggregates_spelt
 
 _ADVICE = "Write linear restrictions on the reported terms, as in 'x = 0, z = 2*w'."
 # What may be meant as a term: a name with any call and subscript, or a level of i() such as rel::-2.
@@ -36,9 +36,10 @@ def read_restrictions(
     position: Callable[[str], int],
     size: int,
 ) -> Restrictions:
-    """`parse_restrictions` for a user's text, which may also name i() terms and ranges of their levels."""
+    """`parse_restrictions` for a user's text, which may also name i() terms, ranges of levels and their means."""
     null = text = restrictions_text(restrictions)
     if level_terms:
+        text = with_aggregates_spelt(text, level_terms, taken=groups)
         text, ranges = name_level_ranges(text, level_terms, identified=identified, taken=groups)
         groups = {**groups, **ranges}
     matrix, values = parse_restrictions(text, groups, position, size)

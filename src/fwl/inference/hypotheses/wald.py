@@ -53,8 +53,9 @@ def wald_test(
     Where each coefficient has degrees of freedom of its own, the statistic is scaled as Hotelling's T² is.
     """
     matrix = np.eye(len(estimate.coefficients)) if matrix is None else matrix
+    if needs_own_covariance(covariance, matrix):
+        return wald_test(*as_own_estimates(estimate, estimator, matrix, null), null, values=values)
     count, used = len(matrix), np.flatnonzero(matrix.any(axis=0))
-    estimator, covariance = settled_on(used, estimate, estimator, covariance)
     variance, notes = restricted_variance(covariance, matrix)
     statistic = quadratic_form(matrix @ estimate.coefficients - values, variance, covariance) / count
     method = f"Wald test, {covariance.label}"
@@ -65,11 +66,7 @@ def wald_test(
         return Test(statistic, count, df, null, method)
     directions = _principal_directions(estimate, matrix, variance)
     restricted = estimate.combined(directions)
-    if cancelling(restricted, estimator, _combined(covariance, directions)).any():
-        raise NotEstimable(
-            f"There is no test of '{null}' under {covariance.label}: the scores of a combination of these terms "
-            "cancel. Test fewer restrictions, or use another covariance."
-        )
+    _refuse_cancelling(restricted, estimator, _combined(covariance, directions), null)
     if covariance.term_df is None:
         return Test(statistic, count, covariance.df, null, method, notes)
     hotelling_df = estimator.joint_df(Scores.of(restricted))
@@ -82,14 +79,32 @@ def wald_test(
     return Test(statistic * df / hotelling_df, count, df, null, method, notes)
 
 
-def settled_on(
-    used: np.ndarray, estimate: Estimate, estimator: Estimator, covariance: Covariance
-) -> tuple[Estimator, Covariance]:
-    """One estimator for the coefficients at some positions, where each may have taken its own, and its covariance."""
-    if not covariance.chosen_by_term or len(used) < 2 or np.isnan(covariance.matrix.diagonal()[used]).any():
-        return estimator, covariance
-    estimator = estimator.settled(Scores.of(estimate.only(used)))
-    return estimator, estimator.compute(Scores.of(estimate))
+def needs_own_covariance(covariance: Covariance, matrix: np.ndarray) -> bool:
+    """Whether restrictions combine several estimates, each of which chose an estimator that may not suit them."""
+    variances = covariance.matrix.diagonal()[matrix.any(axis=0)]
+    return covariance.adaptive and len(variances) > 1 and not np.isnan(variances).any()
+
+
+def as_own_estimates(
+    estimate: Estimate, estimator: Estimator, matrix: np.ndarray, null: str
+) -> tuple[Estimate, Estimator, Covariance]:
+    """`matrix @ coefficients`, with an estimator and a covariance chosen by their own scores."""
+    combined = estimate.combined(matrix)
+    scores = Scores.of(combined)
+    if len(matrix) > 1:
+        estimator = estimator.settled(scores)
+        return combined, estimator, estimator.compute(scores)
+    covariance = estimator.compute(scores)
+    _refuse_cancelling(combined, estimator, covariance, null)
+    return combined, estimator, covariance
+
+
+def _refuse_cancelling(restricted: Estimate, estimator: Estimator, covariance: Covariance, null: str) -> None:
+    if cancelling(restricted, estimator, covariance).any():
+        raise NotEstimable(
+            f"There is no test of '{null}' under {covariance.label}: the scores of a combination of these terms "
+            "cancel. Test fewer restrictions, or use another covariance."
+        )
 
 
 def quadratic_form(distances: np.ndarray, variance: np.ndarray, covariance: Covariance) -> float:

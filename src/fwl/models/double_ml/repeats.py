@@ -29,7 +29,7 @@ def median_of(regressions: Sequence[Regression]) -> Regression:
         middle.covariance,
         matrix=correlations * np.outer(error, error),
         term_df=None if middle.covariance.term_df is None else _median([one.covariance.each_df for one in regressions]),
-        chosen_by_term=False,  # a joint test must keep the medians
+        adaptive=False,  # a joint test must keep the medians
         effective_clusters=_median([one.covariance.effective_clusters for one in regressions]),
         unrepaired=None,
         ways=(),
