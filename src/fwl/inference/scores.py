@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -117,7 +118,11 @@ class Scores:
         """What sums the squares a block at a time. Unless it `may_overwrite` the blocks, others can use them too."""
         mostly_controls = len(self.products[0].residual) > max(16, 2 * self.count)
         by_columns = may_overwrite and self.well_conditioned and len(self.products) == 1 and not mostly_controls
-        return Squarer(self.products, by_columns)
+        # Residuals of length near 1 keep products of four numbers in range, and a power of two rounds nothing.
+        unit = 2.0 ** (math.frexp(self.rss)[1] // 2) if by_columns else 1.0
+        return Squarer(
+            tuple(ScoreProduct(one.residual / unit, one.influence * unit) for one in self.products), by_columns
+        )
 
     def rows(self) -> np.ndarray:
         """The score of every sample row, which needs the rows in memory."""
