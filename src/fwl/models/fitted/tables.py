@@ -15,8 +15,9 @@ import numpy as np
 from fwl.columns.column import Column
 from fwl.formula.spec import Absorbed, Key
 from fwl.models.fitted.record import Part, Sum
+from fwl.projection.free_effects import MOVED
 from fwl.projection.grouped.design import GroupedDesign, owning_groups
-from fwl.projection.grouped.outside_writer import MOVED, OutsideWriter
+from fwl.projection.grouped.outside_writer import OutsideWriter
 from fwl.projection.grouped.sums import GroupCoefficients
 
 # The rounding error of a sum, as a share of its intercepts, which cancel any large offsets of the numbers.
@@ -205,14 +206,14 @@ class FactoredTables:
 
     def _free_directions(self) -> Iterator[np.ndarray]:
         """A way to move the effects that no fitted row sees must not move the row either."""
-        effects, directions = self._effects, self._writer.free_directions
-        if effects is None or directions is None or self._writer.only_constants_are_free or not directions.any():
+        effects, directions = self._effects, self._writer.free_effects.directions
+        if effects is None or directions is None or not directions.any():
             return
         sizes = np.abs(directions).sum(axis=1)
         for direction in directions.T:
             table = self._layout.zeros(2)
             self._add_effects(table[0], direction)
-            self._layout.of(table[1], self._layout.constant)[:] = MOVED * self._writer.least_movement
+            self._layout.of(table[1], self._layout.constant)[:] = MOVED * self._writer.free_effects.least_movement
             for effect, basis in zip(effects.absorbed, effects.bases, strict=True):
                 typical_values = np.sqrt(np.array(basis.masses) / basis.weights)
                 parts = sizes[effects.rows(effect)].reshape(typical_values.shape) * typical_values
@@ -235,7 +236,7 @@ class FactoredTables:
 
     def _nestings(self) -> Iterator[np.ndarray]:
         """A level must lie in the same level of a coarser effect as it did in the fit."""
-        for nesting in self._writer.nestings:
+        for nesting in self._writer.free_effects.nestings:
             table = self._layout.zeros(2)
             self._add(table[0], Absorbed(nesting.fine.key), [nesting.parents])
             self._add(table[0], Absorbed(nesting.coarse.key), [-np.arange(nesting.coarse.size)])

@@ -5,7 +5,6 @@ A cell is a level of the first effect within a group or, with nothing absorbed, 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -23,7 +22,7 @@ from fwl.sample.partition import Levels, SamplePartition, tally
 from fwl.sample.periods import refuse_two_spellings
 from fwl.sample.sample import Sample, add
 from fwl.sample.scan import SampleRules
-from fwl.sample.straddling import straddling
+from fwl.sample.straddling import census, straddling
 
 # Effects beside the largest are faster as dummy columns, up to this many levels in all.
 _MOST_DUMMIES = 64
@@ -136,7 +135,7 @@ def build_grouped_design(
         for variable, labels in zip(model.by, groups.labels, strict=True):
             refuse_two_spellings(labels, variable.name, sample.source.dayfirst)
 
-    sizes, partitions = _census(sample, groups)
+    sizes, partitions = _sizes_and_partitions(sample, groups)
     straddles = partitions > 1
     if sample.streamed and model.universe is not None:  # a row outside it may lie apart from the rest of its group
         straddles = straddling(sample, Groups(model.by, groups.labels) if groups else None).mask
@@ -196,22 +195,13 @@ def _small_effects_as_dummies(sample: Sample, model: Partialling) -> tuple[Sampl
     return replace(rules, effects=effects, keys=keys), dummies
 
 
-def _census(sample: Sample, groups: Levels | None) -> tuple[np.ndarray, np.ndarray]:
+def _sizes_and_partitions(sample: Sample, groups: Levels | None) -> tuple[np.ndarray, np.ndarray]:
     """Each group's rows, and the number of partitions that they lie in."""
     if groups is None:
         return np.array([sample.size]), np.array([sum(scan.size > 0 for scan in sample.scans)])
     if not sample.streamed:  # the rows were counted when the levels were found
         return sample.partition().tally(groups.key).sizes.astype(np.int64), np.ones(groups.size, np.int64)
-
-    def count(partitions: Iterator[SamplePartition]) -> tuple[np.ndarray, np.ndarray]:
-        sizes, homes = np.zeros(groups.size, np.int64), np.zeros(groups.size, np.int64)
-        for partition in partitions:
-            here = tally(partition.codes(groups), groups.size).sizes.astype(np.int64)
-            sizes += here
-            homes += here > 0
-        return sizes, homes
-
-    return sample.fold(count, add, groups.key)
+    return census(sample, groups.key, groups.size, lambda partition: partition.codes(groups))
 
 
 def owning_groups(levels: Levels, groups: Levels | None) -> np.ndarray:

@@ -6,17 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fwl.projection.dummies import moved_rows
+from fwl.projection.free_effects import BROKEN_OVER_NOISE, FreeEffects
 from fwl.projection.grouped.group_fits import GroupFits
 from fwl.projection.grouped.qr_writer import SubsetWriter
 from fwl.projection.grouped.subsets import Subset
 from fwl.projection.reader import Reader
 from fwl.sample.partition import SamplePartition
-
-# A row breaks a collinearity of the fit if it is off by this many times the noise of a typical row.
-_BROKEN_OVER_NOISE = 1e3
-# Its effects are not identified if a free direction moves their sum by this share of its parts.
-MOVED = 1e-5
 
 
 class _Relations(NamedTuple):
@@ -31,11 +26,7 @@ class OutsideWriter(SubsetWriter):
 
     def __init__(self, subset: Subset, signals: np.ndarray, fits: GroupFits, slopes: np.ndarray) -> None:
         super().__init__(subset, signals, fits.swept.reader, slopes)
-        effects = fits.swept.effects
-        self.free_directions = None if effects is None else effects.free_directions
-        self.least_movement = 0.0 if effects is None else effects.least_movement
-        self.only_constants_are_free = effects is None or effects.only_constants_are_free
-        self.nestings = [] if effects is None else effects.structure.nestings
+        self.free_effects = FreeEffects(fits.swept.effects)
         self.relations = _relations_of(fits, len(subset.counts))
 
     def write(self, partition: SamplePartition, out: np.ndarray, threads: int) -> None:
@@ -49,24 +40,13 @@ class OutsideWriter(SubsetWriter):
             chosen &= recoding.codes.take(partition.codes(recoding.levels)) >= 0
         if chosen.any():
             rows = self._recoded(partition, partition.spread(chosen, False))
-            unidentified = self._moves_effects(self.reader, rows)
+            unidentified = self.free_effects.unidentified(self.reader, rows)
             unidentified |= self._breaks_relations(self.reader, rows, groups[chosen])
             chosen[chosen] = ~unidentified
         if chosen.any():
             self._write_fitted(self.reader, partition, partition.spread(chosen, False), out, threads)
             written = out[block]
             out[block] = np.where(np.isfinite(written), written, np.nan)
-
-    def _moves_effects(self, reader: Reader, rows: SamplePartition) -> np.ndarray:
-        """Which rows combine levels, or move slopes, in a way that the fit says nothing about."""
-        layout = reader.layout
-        if layout is None or self.free_directions is None:
-            return np.zeros(rows.size, bool)
-        moved = moved_rows(layout.dummies(rows), self.free_directions, MOVED, self.least_movement)
-        moved |= layout.unseen_slopes(rows)
-        for nesting in self.nestings:
-            moved |= nesting.parents[rows.codes(nesting.fine)] != rows.codes(nesting.coarse)
-        return moved
 
     def _breaks_relations(self, reader: Reader, rows: SamplePartition, groups: np.ndarray) -> np.ndarray:
         """Which rows have controls that are not collinear as those of their group's fit are."""
@@ -94,5 +74,5 @@ def _relations_of(fits: GroupFits, group_count: int) -> _Relations:
             if parts:
                 lengths = np.linalg.norm(triangle[:, parts], axis=0)
                 combination[parts] = -np.linalg.lstsq(triangle[:, parts] / lengths, triangle[:, control])[0] / lengths
-            relations.slack[relation, group] = _BROKEN_OVER_NOISE * typical_noise @ np.abs(combination)
+            relations.slack[relation, group] = BROKEN_OVER_NOISE * typical_noise @ np.abs(combination)
     return relations
