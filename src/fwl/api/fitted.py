@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fwl.checks import flag, name_list
-from fwl.errors import printable, unknown
+from fwl.errors import FwlError, printable, unknown
 from fwl.models.fitted.apply import Applier, applied_batches, apply_to
+from fwl.models.fitted.record import ProjectionRecord
 from fwl.models.fitted.stored import load_record, save_record
 from fwl.threads import thread_count
 
 if TYPE_CHECKING:
     from fwl.data.read.file import PathLike
     from fwl.data.sources.source import Columns
-    from fwl.models.fitted.record import ProjectionRecord
 
 
 class FittedProjection:
@@ -25,6 +25,8 @@ class FittedProjection:
     """
 
     def __init__(self, record: ProjectionRecord) -> None:
+        if not isinstance(record, ProjectionRecord):
+            raise FwlError("A FittedProjection comes from fwl.Projection(data, ...).fit(columns) or fwl.load(path).")
         self._applier = Applier(record)
 
     def __repr__(self) -> str:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from pandas.api.types import infer_dtype
 
 from fwl.api.projection import Projection
-from fwl.checks import name_list, require_extra
-from fwl.data.frames import library_of
+from fwl.checks import described, name_list, require_extra
+from fwl.data.frames import is_dask_frame, is_query, library_of
+from fwl.data.read.file import File
 from fwl.data.sources.opening import column_names
 from fwl.errors import FwlError
 from fwl.models.panel import parse_partialling
@@ -109,6 +112,11 @@ class Residualizer(*_BASES):  # type: ignore[misc]
 
     def _as_data(self, X: Any, *, reset: bool) -> Any:
         """X as fwl takes it, under the names that its columns had in `fit`."""
+        if is_query(X) or is_dask_frame(X) or isinstance(X, str | os.PathLike | File):
+            raise FwlError(
+                f"Residualizer takes a frame or an array in memory, not {described(X)}. Load the rows first, or use "
+                "fwl.Projection(data, ...).fit(columns), which takes any data."
+            )
         is_frame = library_of(X) != "dict" and len(X.shape) == 2
         if is_frame:
             validate_data(self, X, reset=reset, skip_check_array=True)
@@ -123,7 +131,10 @@ class Residualizer(*_BASES):  # type: ignore[misc]
 
 def _of_one_kind(column: np.ndarray) -> np.ndarray:
     """A column of an array, in which objects are all ids of one type, as after a ColumnTransformer, or numbers."""
-    return column.astype(float) if column.dtype == object and infer_dtype(column).startswith("mixed") else column
+    if column.dtype == object and infer_dtype(column).startswith("mixed"):
+        with suppress(ValueError):  # text among numbers is judged by its use, as in a frame
+            return column.astype(float)
+    return column
 
 
 def _columns_of(frame: Any) -> Iterable[Any]:

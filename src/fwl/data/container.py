@@ -121,12 +121,6 @@ class Entry:
             raise self.wrong("is out of range")
         return self._value
 
-    def number(self) -> float:
-        """A finite number."""
-        if type(self._value) not in (int, float) or not abs(self._value) <= np.finfo(float).max.item():
-            raise self.wrong("is no finite number")
-        return float(self._value)
-
     def array(self, length: int | None, kind: str = "<f8") -> np.ndarray:
         """The array that it stands for, which must have this length or, for None, any but 0."""
         arrays = self._arrays

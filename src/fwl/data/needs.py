@@ -13,12 +13,13 @@ class Role(Enum):
     TERM = "term"  # a regressor or a name inside a transform: numbers, or categories if plainly text
     ID = "id"  # an absorbed effect, a cluster, C(g): only equality matters
     TIME = "time"  # an id whose order matters
+    TEXT = "text"  # an id that is known to be text, however much it looks like numbers
 
 
 # The columns to read, by name.
 NeededColumns = Mapping[str, Role]
 
-_STRICTNESS = (Role.ID, Role.TIME, Role.TERM, Role.NUMBER)
+_STRICTNESS = (Role.ID, Role.TIME, Role.TERM, Role.TEXT, Role.NUMBER)
 
 
 def as_ids(names: Iterable[str]) -> dict[str, Role]:

@@ -210,7 +210,13 @@ def is_text(kind: pa.DataType) -> bool:
 
 def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Categories as the values that they stand for. Other columns are unchanged."""
-    return column.cast(column.type.value_type) if kind_of(column) == "category" else column
+    if kind_of(column) != "category":
+        return column
+    import pyarrow as pa
+
+    if pa.types.is_string_view(column.type.value_type):  # as polars gives them; Arrow cannot pick among those
+        column = column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
+    return column.cast(column.type.value_type)
 
 
 def kind_of(raw: Raw) -> Literal["number", "time", "category", "text"]:

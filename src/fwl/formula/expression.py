@@ -10,7 +10,7 @@ from fwl.errors import FwlError
 from fwl.formula.code_text import as_typed, reading, tree_of
 from fwl.formula.lag_call import is_lag_call, periods_of, refuse_other_spelling
 from fwl.formula.reach import reach_of
-from fwl.formula.trees import call_of, function_name
+from fwl.formula.trees import attribute_name, call_of, function_name
 from fwl.formula.variable import NO_OPTIONS, Lag, StatefulCall, Variable
 from fwl.formula.vocabulary import (
     CHOICES,
@@ -29,6 +29,8 @@ Node = TypeVar("Node", ast.expr, ast.keyword)
 
 _TYPES = frozenset({"int", "float", "str", "bool"})
 _ACCESSORS = frozenset({"str", "dt", "cat", "values"})
+# Spellings that pandas is dropping, and that saved files may hold.
+_DATE_FIELDS = {"dayofweek": "day_of_week", "weekday": "day_of_week", "dayofyear": "day_of_year"}
 # numpy functions that are about whole numbers or bits, and cannot overflow.
 _INTEGRAL = re.compile("bitwise_|logical_|floor_divide|f?mod$|remainder|invert|(left|right)_shift|(not_)?equal")
 
@@ -135,6 +137,8 @@ class _Rewriter(ast.NodeTransformer):
             return node
         if all(word.isidentifier() and word not in _ACCESSORS for word in dotted):
             return self._column(".".join(dotted))  # a name as R writes them, such as Sepal.Length
+        if node.attr in _DATE_FIELDS and attribute_name(node.value) == "dt":
+            return ast.Attribute(self.visit(node.value), _DATE_FIELDS[node.attr])
         if node.attr == "dt":
             return ast.Attribute(call_of("_dates", self.visit(node.value)), "dt")
         return self.generic_visit(node)
@@ -181,6 +185,8 @@ class _Rewriter(ast.NodeTransformer):
             arguments = [call_of("_real", argument) for argument in arguments]
         if name in TESTS:
             self._tested.update(self.read[read_before:])
+        if name == "isin" and isinstance(function, ast.Attribute) and _lists_texts(node):
+            return call_of("_among_texts", function.value, *arguments)
         return ast.Call(function, arguments, keywords)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
@@ -199,6 +205,14 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node.op, ast.Invert):  # "not", also where truth values are stored as numbers
             return ast.Compare(operand, [ast.Eq()], [ast.Constant(0)])
         return ast.UnaryOp(node.op, call_of("_number", operand))
+
+
+def _lists_texts(call: ast.Call) -> bool:
+    """Whether a call's one argument is a list of texts."""
+    match call:
+        case ast.Call(_, [ast.List(items) | ast.Tuple(items)], []):
+            return all(isinstance(item, ast.Constant) and isinstance(item.value, str) for item in items)
+    return False
 
 
 def _result_converter(node: ast.BinOp) -> str:

@@ -134,6 +134,8 @@ class _FormFinder:
             return Form.ROWS
         if name == "_of_group":  # a column that is given ready made; see order_statistics.py
             return self.form(node.args[0])
+        if name == "_among_texts":
+            return self.form(node.args[0])
         if name == "_learnt":
             return self._learnt(node)
         owner = self.form(function.value) if isinstance(function, ast.Attribute) else Form.SCALAR

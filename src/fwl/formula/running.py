@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache, reduce
 from types import CodeType
@@ -16,6 +16,7 @@ from fwl.formula.variable import Variable
 from fwl.formula.vocabulary import CROSS_SECTIONAL
 
 _LARGEST_EXACT = 2**62  # safely inside int64, even as judged by a rounded product
+_FROM_NUMPY = ("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt")
 _BUILTINS = ("abs", "round", "int", "float", "str", "bool", "range", "list")
 
 
@@ -62,9 +63,10 @@ def _functions() -> dict[str, Any]:
     from formulaic.transforms import TRANSFORMS
 
     basics = {name: getattr(builtins, name) for name in _BUILTINS}
-    helpers = {helper.__name__: helper for helper in (_real, _number, _product, _bits, _options)}
-    # formulaic's own exp10 is the tenth power.
-    mathematics = {"sqrt": np.sqrt, "log1p": np.log1p, "expm1": np.expm1, "exp10": lambda x: np.power(10.0, x)}
+    helpers = {helper.__name__: helper for helper in (_real, _number, _product, _bits, _among_texts, _options)}
+    # Saved files rely on these, so none is left to formulaic, whose own exp10 is the tenth power.
+    mathematics = {name: getattr(np, name) for name in _FROM_NUMPY}
+    mathematics |= {"np": np, "I": lambda x: x, "exp10": lambda x: np.power(10.0, x)}
     imports = {"__builtins__": {"__import__": __import__}}  # numpy's methods import through their caller's frame
     return imports | basics | dict(TRANSFORMS) | helpers | mathematics
 
@@ -112,3 +114,12 @@ def _times(a: Any, b: Any) -> Any:
 def _bits(values: Any) -> Any:
     """What & and | can take. Truth values and whole numbers arrive as doubles if some are missing."""
     return np.nan_to_num(values).astype(np.int64) if _kind(values) == "f" else values
+
+
+def _among_texts(values: Any, texts: Sequence[str]) -> Any:
+    """`isin`, with dates read from the texts as `==` reads them. Some releases of pandas would find none."""
+    if _kind(values) in ("M", "m"):
+        import pandas as pd
+
+        return values.isin(pd.array(list(texts), values.dtype))
+    return values.isin(texts)

@@ -1,7 +1,8 @@
 """The code that a saved file may hold: arithmetic over columns, and a fixed list of functions.
 
 Each piece has a fixed form, so that none can reach a file, a module or an attribute, write to a column, or take more
-time than a pass over the rows. Stored files rely on these lists: add to them, and never take anything away.
+time than a pass over the rows. Stored files rely on these lists: nothing may be taken away, and a file that
+uses an addition needs a new version of the format.
 """
 
 from __future__ import annotations
@@ -20,7 +21,8 @@ _FUNCTIONS = {
     **dict.fromkeys(["np.clip", "np.where"], 3),
 }
 _METHODS = {"abs": 0, "isna": 0, "notna": 0, "fillna": 1, "between": 2}
-_DATE_FIELDS = ("year", "quarter", "month", "day", "dayofweek", "weekday", "dayofyear", "hour", "minute")
+_DATE_FIELDS: tuple[str, ...] = ("year", "quarter", "month", "day", "hour", "minute")
+_DATE_FIELDS += ("day_of_week", "dayofweek", "weekday", "day_of_year", "dayofyear")
 # Only their first argument is ever evaluated, as the rest has gone into what they have learnt.
 _LEARNT = ("center", "scale", "standardize", "winsorize", "poly", "bs", "cr", "cs", "cc")
 _CONSTANTS = ("np.pi", "np.e", "np.inf", "np.nan")

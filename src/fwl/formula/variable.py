@@ -108,6 +108,16 @@ class Variable:
         return own | {(name, lag.periods + more) for lag in self.lags for name, more in lag.of.dated_columns}
 
     @property
+    def read_as_dates(self) -> set[str]:
+        """The columns that its code reads only through `.dt`."""
+        code = self.code or ""
+        return {
+            name
+            for name in self.columns
+            if 0 < code.count(f"_dates(_column({name!r}))") == code.count(f"_column({name!r}")
+        }
+
+    @property
     def reads_other_rows(self) -> bool:
         """Whether its values are computed or learnt from other rows than their own."""
         return bool(self.calls) or not self.row_wise

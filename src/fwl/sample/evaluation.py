@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwl.data.numbers import NumericView
-from fwl.data.raw import Raw, kind_of, to_arrow, to_raw
+from fwl.data.raw import Raw, decoded, kind_of, to_arrow, to_raw
 from fwl.data.read import parse_times
 from fwl.data.table import Table
 from fwl.errors import FwlError
@@ -114,7 +114,7 @@ class Evaluation:
 
     def _dates(self, values: Result) -> Result:
         """Text as the dates that it spells, since a CSV has no type for them. Anything else stays as it is."""
-        if getattr(values, "ndim", 0) != 1 or kind_of(raw := to_raw(values, self._variable.name)) != "text":
+        if getattr(values, "ndim", 0) != 1 or kind_of(raw := decoded(to_raw(values, self._variable.name))) != "text":
             return values
         dates = parse_times(raw, self._variable.columns[0], self._table.dayfirst)
         return dates.to_pandas(date_as_object=False).set_axis(values.index)

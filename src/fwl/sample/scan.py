@@ -103,7 +103,11 @@ class SampleRules:
 
 def needs_of(roles: Iterable[tuple[Variable, Role]]) -> dict[str, Role]:
     """The columns behind some variables. A column inside code may hold anything, as a term may."""
-    needs = [dict.fromkeys(variable.columns, role if variable.code is None else Role.TERM) for variable, role in roles]
+    needs = [
+        dict.fromkeys(variable.columns, role if variable.code is None else Role.TERM)
+        | dict.fromkeys(variable.read_as_dates, Role.TIME)
+        for variable, role in roles
+    ]
     return combine(*needs)
 
 

@@ -1,11 +1,13 @@
-"""formulaic's spline bases, with their knots fixed."""
+"""Learning a spline: formulaic judges the options and chooses the knots."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+
+from fwl.sample.spline_bases import BSplines, CubicSplines
 
 MOST_DEGREE = 50
 _DEFAULT_DEGREE = 3
@@ -57,16 +59,15 @@ class SplineRequest:
         low = self.options.get("lower_bound", -np.inf)
         high = self.options.get("upper_bound", np.inf)
         options: dict[str, Any] = self._bounds(values) | self.options | {"extrapolation": "extend"}
-        spline = Spline.fitted(self.function, options, values, low=low, high=high)
-        knots = spline.knots
-        repeats = options.get("degree", _DEFAULT_DEGREE) + 1  # of each bound among the knots
-        if len(knots) > 2 * repeats:
+        spline = Spline.fitted(self.function, options, values[(values >= low) & (values <= high)])
+        knots = spline.basis.knots
+        if len(knots) > 2:
             # Tied values can put a knot on a bound, which leaves no end piece to go on with.
-            if knots[repeats] == knots[0]:
-                spline = replace(spline, low=max(low, knots[0]))
-            if knots[-repeats - 1] == knots[-1]:
-                spline = replace(spline, high=min(high, knots[-1]))
-        return spline
+            if knots[1] == knots[0]:
+                low = max(low, knots[0])
+            if knots[-2] == knots[-1]:
+                high = min(high, knots[-1])
+        return replace(spline, low=low, high=high)
 
     def _bounds(self, values: np.ndarray) -> dict[str, float]:
         """The range of the values, widened to hold every knot, as those typed for all groups may lie outside one's."""
@@ -80,51 +81,40 @@ class SplineRequest:
 
 @dataclass(frozen=True, eq=False)
 class Spline:
-    """A learnt basis. It is missing outside `low` to `high`.
+    """A learnt basis. It is missing outside `low` to `high`, and `extrapolation` rules beyond its end knots."""
 
-    This class alone knows formulaic's `_state`: a dict that a transform fills on its first call and obeys after.
-    """
-
-    function: str
-    options: dict[str, Any]
-    low: float
-    high: float
-    _state: dict[str, Any] = field(default_factory=dict)
+    basis: BSplines | CubicSplines
+    extrapolation: str
+    low: float = -np.inf
+    high: float = np.inf
 
     @classmethod
-    def fitted(
-        cls, function: str, options: dict[str, Any], values: np.ndarray, *, low: float = -np.inf, high: float = np.inf
-    ) -> Spline:
-        """The basis whose knots formulaic chooses for these values."""
-        spline = cls(function, options, low, high)
-        spline(values)
-        return spline
-
-    @property
-    def knots(self) -> list[float]:
-        """All the knots in rising order. For `bs`, each bound is among them once more than the degree."""
-        return self._state["knots"]
-
-    def settled_options(self) -> dict[str, Any]:
-        """Options in plain numbers and text that give this very basis, whatever values it is then fitted on."""
-        self(np.empty(0))  # a basis that was built from such options has no state until it is called
-        degree = int(self.options.get("degree", _DEFAULT_DEGREE))
-        repeats = degree + 1 if self.function == "bs" else 1
-        knots = list(map(float, self.knots))
-        settled = {"knots": knots[repeats:-repeats], "lower_bound": knots[0], "upper_bound": knots[-1]}
-        options: dict[str, Any] = settled | {"extrapolation": str(self.options.get("extrapolation", "extend"))}
-        if self.function == "bs":
-            return options | {"degree": degree, "include_intercept": bool(self.options.get("include_intercept"))}
-        constraints = self._state["constraints"]
-        return options | {"constraints": None if constraints is None else np.atleast_2d(constraints).tolist()}
-
-    def __call__(self, values: np.ndarray) -> dict[int, np.ndarray]:
+    def fitted(cls, function: str, options: dict[str, Any], values: np.ndarray) -> Spline:
+        """The basis whose knots formulaic chooses. This alone knows `_state`, the dict in which it leaves them."""
         from formulaic.transforms import TRANSFORMS
 
-        inside = np.isfinite(values) & (values >= self.low) & (values <= self.high)
+        state: dict[str, Any] = {}
         with np.errstate(all="ignore"):
-            basis = TRANSFORMS[self.function](values[inside], **self.options, _state=self._state)
-        columns = {key: np.full(len(values), np.nan) for key in basis}
-        for key, column in columns.items():
-            column[inside] = basis[key]
+            TRANSFORMS[function](values, **options, _state=state)
+        knots, extrapolation = np.array(state["knots"], float), options.get("extrapolation", "extend")
+        if function != "bs":
+            return cls(CubicSplines.of(knots, state["constraints"], cyclic=state["cyclic"]), extrapolation)
+        degree = int(options.get("degree", _DEFAULT_DEGREE))
+        first = 0 if options.get("include_intercept") else 1
+        return cls(BSplines(knots[degree : len(knots) - degree], degree, first), extrapolation)
+
+    @np.errstate(all="ignore")
+    def __call__(self, values: np.ndarray) -> dict[int, np.ndarray]:
+        missing = ~(np.isfinite(values) & (values >= self.low) & (values <= self.high))
+        clipped = np.clip(values, self.basis.knots[0], self.basis.knots[-1])
+        beyond = (clipped != values) & ~missing
+        if self.extrapolation == "raise" and beyond.any():
+            raise ValueError(f"{values[beyond][0]:g} lies beyond the bounds, and extrapolation is 'raise'.")
+        if self.extrapolation == "na":
+            missing |= beyond
+        columns = self.basis(values if self.extrapolation == "extend" else clipped)
+        for column in columns.values():
+            if self.extrapolation == "zero":
+                column[beyond] = 0.0
+            column[missing] = np.nan
         return columns

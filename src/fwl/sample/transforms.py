@@ -223,7 +223,7 @@ def _splines(training: _TrainingRows, request: SplineRequest) -> Transform:
         except ValueError as error:
             training.failures.setdefault(group, str(error))
         else:
-            keys = keys or tuple(by_group[group](values[:1]))
+            keys = keys or tuple(by_group[group].basis.columns)
     return GroupSplines(by_group, keys)
 
 

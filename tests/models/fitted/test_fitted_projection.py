@@ -10,6 +10,7 @@ import frames
 import numpy as np
 import oracle
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import sources
@@ -168,6 +169,8 @@ SAME_IDS = [
     ([-(2**62), 5, 2**62], [-(2**62), 5, 2**62]),
     (np.array([1, 2, 2**63 + 1], np.uint64), np.array([1, 2, 2**63 + 1], np.uint64)),
     ([True, False, False], [1, 0, 0]),
+    (["True", "False", "False"], ["TRUE", "FALSE", "FALSE"]),
+    (list(map(decimal.Decimal, ["0.10", "2.50", "3.00"])), [0.1, 2.5, 3.0]),
     (DAYS.as_unit("ns"), DAYS.as_unit("s")),
     (DAYS, DAYS.date),
     (DAYS.date, DAYS.astype(str)),
@@ -185,6 +188,8 @@ SAME_IDS = [
 ]
 OTHER_IDS = [
     (["007", "8", "9"], [7, 8, 9]),
+    (["007", "8", "9"], ["7", "8", "9"]),
+    (["1.1", "1.10", "2"], [1.1, 1.1, 2]),
     ([7, 8, 9], ["7.0", "8.0", "9.0"]),
     (["a", "b", "c"], [0, 1, 2]),
     ([2**53, 2**53 + 1, 5], [2.0**53, 2.0**53, 5.0]),
@@ -267,6 +272,57 @@ def test_code_refuses_a_column_of_another_type(panel, reloaded):
     assert fitted.transform(panel.assign(g=np.nan)).a.isna().all()
 
 
+def test_a_csv_keeps_the_spelling_of_ids_that_were_text(reloaded, tmp_path):
+    fitted = reloaded(fwl.Projection(with_ids(["1.1", "1.10", "A"]), absorb="id").fit("a"))
+    (tmp_path / "new.csv").write_text("id,a\n1.10,10\n1.100,10\n")
+    assert_close(fitted.transform(tmp_path / "new.csv")["a"], [4, np.nan])
+
+
+@pytest.mark.parametrize("controls", ["C(moment.dt.hour)", "I(moment > '2024-01-02')", "I(code == '07')"])
+def test_code_means_the_same_in_another_zone_or_kind_of_file(panel, reloaded, controls, tmp_path):
+    moments = (panel.date + pd.to_timedelta(4 * panel.t, "h")).dt.tz_localize("Asia/Tokyo")
+    data = panel.assign(moment=moments, code=np.where(panel.inside, "07", "7"))
+    fitted = reloaded(fwl.Projection(data, controls=controls).fit(["a"]))
+    expected = fwl.residualize(data, ["a"], controls=controls).a
+    data.to_csv(tmp_path / "new.csv", index=False)
+    as_text = data.assign(moment=moments.astype(str))
+    as_text.to_parquet(tmp_path / "new.parquet")
+    categories = pl.from_pandas(as_text).cast({"code": pl.Categorical, "moment": pl.Categorical})
+    in_utc = data.assign(moment=moments.dt.tz_convert("UTC"))
+    for new in (tmp_path / "new.csv", tmp_path / "new.parquet", categories, in_utc):
+        assert_close(fitted.transform(new)["a"], expected)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_fit_on_dates_as_text_serves_dates(panel, reloaded, suffix, tmp_path):
+    path, as_text = tmp_path / f"old{suffix}", panel.assign(date=panel.date.astype(str))
+    (as_text.to_csv if suffix == ".csv" else as_text.to_parquet)(path, index=False)
+    fitted = reloaded(fwl.Projection(path, controls="I(date.dt.day) + x").fit("a"))
+    assert_close(fitted.transform(panel), fwl.residualize(panel, ["a"], controls="I(date.dt.day) + x"))
+    with pytest.raises(fwl.FwlError, match="in the zone Asia/Tokyo here, and dates or times there"):
+        fitted.transform(panel.assign(date=panel.date.dt.tz_localize("Asia/Tokyo")))
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning", "error::FutureWarning")
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_code_on_dates_does_not_follow_the_release_of_pandas(panel, reloaded, zone):
+    data = panel.assign(date=panel.date.dt.tz_localize(zone))
+    expected = fwl.residualize(panel.assign(second=panel.date == "2024-01-02"), ["a"], controls="second")
+    for code in ("date.isin(['2024-01-02', '2030-01-01'])", "I(date.dt.dayofweek == 1)", "I(date.dt.dayofyear == 2)"):
+        assert_close(reloaded(fwl.Projection(data, controls=code).fit("a")).transform(data), expected)
+
+
+def test_code_that_compares_categories_needs_their_order(panel, reloaded):
+    data = panel.assign(g=pd.Categorical(panel.g, list("srqp"), ordered=True))
+    fitted = reloaded(fwl.Projection(data, controls="I(g > 'q')").fit("a"))
+    assert_close(fitted.transform(data), fwl.residualize(data, ["a"], controls="I(g == 'p')"))
+    for other in (panel, panel.astype({"g": "category"})):
+        with pytest.raises(fwl.FwlError, match="the order s < r < q < p there"):
+            fitted.transform(other)
+    unordered = fwl.Projection(data, controls="I((g == 'p') * (z > 6))").fit("a")
+    assert_close(unordered.transform(panel), unordered.transform(data))
+
+
 def test_size_does_not_grow_with_the_rows(panel):
     sizes = [
         len(pickle.dumps(fwl.Projection(data, controls="winsorize(z)", absorb="h").fit("a", transform="winsorize")))
@@ -299,3 +355,5 @@ def test_refusals_of_transform(panel):
         fitted.transform(panel.assign(x=panel.g))
     with pytest.raises(fwl.FwlError, match="no fitted column 'b'"):
         fitted.transform(panel, "b")
+    with pytest.raises(fwl.FwlError, match="comes from"):
+        fwl.FittedProjection("fit.fwl")

@@ -70,6 +70,17 @@ def test_cross_validation_learns_from_the_training_rows_alone(panel):
         assert_close(found[test], features[test] @ np.linalg.lstsq(features[train], data.b.iloc[train])[0])
 
 
+def test_refuses_data_that_is_not_in_memory(panel):
+    for data in (pl.from_pandas(panel).lazy(), "panel.csv"):
+        with pytest.raises(fwl.FwlError, match="a frame or an array in memory"):
+            fwl.Residualizer("a", controls="x").fit(data)
+
+
+def test_ids_of_mixed_types_in_an_array():
+    rows = np.array([[1.0, "p"], [2.0, "p"], [3.0, 1], [7.0, 1]], object)
+    assert_close(fwl.Residualizer(0, absorb=1).fit_transform(rows)[:, 0], [-0.5, 0.5, -2, 2])
+
+
 def test_without_scikit_learn():
     code = """
 import pydoc, sys

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_close
+from scipy.interpolate import BSpline
 
 import fwl
+from fwl.formula import running
 
 pytestmark = pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
 
@@ -54,6 +56,52 @@ def test_version_1_gives_its_frozen_results(reloaded):
     assert_close(reloaded(fwl.load(FROZEN)).transform(ROWS), expected)
 
 
+def test_version_1_keeps_the_meaning_of_all_its_code_and_labels(reloaded):
+    fitted, rows = fwl.load(FROZEN.with_name("version_1_code.fwl")), FROZEN.with_name("version_1_code.parquet")
+    expected = pd.read_parquet(rows).a_expected
+    assert expected.notna().all()
+    assert_close(fitted.transform(rows).a, expected)
+    assert_close(reloaded(fitted).transform(rows).a, expected)
+
+
+def test_a_file_owes_nothing_to_formulaics_functions(monkeypatch):
+    monkeypatch.setattr("formulaic.transforms.TRANSFORMS", {})
+    monkeypatch.setattr("fwl.formula.running._functions", running._functions.__wrapped__)
+    rows = FROZEN.with_name("version_1_code.parquet")
+    assert_close(fwl.load(rows.with_suffix(".fwl")).transform(rows).a, pd.read_parquet(rows).a_expected)
+
+
+@pytest.mark.parametrize("code", ["bs(z, df=6)", "cr(z, df=4, constraints='center')", "cc(z, df=4)"])
+def test_splines_can_be_applied_by_the_docs_alone(panel, code, tmp_path):
+    fitted, new = fwl.Projection(panel, controls=code).fit("a"), np.linspace(0, 12, 25)
+    fitted.save(tmp_path / "fit.fwl")
+    header, arrays = opened(tmp_path / "fit.fwl")
+
+    def array(reference):
+        return np.frombuffer(arrays, "<f8", reference[1], 8 * reference[0])
+
+    (spline,) = header["variables"][0]["learnt"][0]["by_group"]
+    t = array(spline["knots"])
+    if "degree" in spline:
+        basis = BSpline.design_matrix(new, np.pad(t, spline["degree"], "edge"), spline["degree"], True).toarray().T
+    else:
+        x = t[0] + (new - t[0]) % (t[-1] - t[0]) if spline["cyclic"] else new
+        i = np.clip(t.searchsorted(x) - 1, 0, len(t) - 2)
+        h = t[i + 1] - t[i]
+        basis = [None] + [
+            sum(
+                s * array(values)[j] + (np.maximum(s, 0) ** 3 - s) * h**2 / 6 * array(curvatures)[j]
+                for s, j in (((t[i + 1] - x) / h, i), ((x - t[i]) / h, i + 1))
+            )
+            for values, curvatures in zip(spline["values"], spline["curvatures"], strict=True)
+        ]
+    total = 0.0
+    for position, coefficients in header["columns"][0]["fitted"]:
+        numbers = [basis[int(suffix[1:-1])] for _, suffix in header["parts"][position]["numbers"]]
+        total += array(coefficients)[0] * np.prod(numbers, axis=0)
+    assert_close(fitted.transform(pd.DataFrame({"z": new, "a": 0.0})).a, -total)
+
+
 def test_can_be_applied_by_the_docs_alone(panel, tmp_path):
     projection = fwl.Projection(panel.dropna(), controls="x * g", absorb="t[z]")
     projection.fit("a", standardize=True).save(tmp_path / "fit.fwl")
@@ -82,6 +130,10 @@ def test_is_written_whole_or_not_at_all(tmp_path, monkeypatch):
     path.write_bytes(b"mine")
     with pytest.raises(fwl.FwlError, match="already exists"):
         fitted.save(path)
+
+    for other, message in [(tmp_path / "none" / "fit.fwl", "no folder"), (tmp_path / ("x" * 300), "Cannot write")]:
+        with pytest.raises(fwl.FwlError, match=message):
+            fitted.save(other)
 
     def fail(_):
         raise OSError(28, "No space left on device")

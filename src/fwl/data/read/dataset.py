@@ -128,7 +128,7 @@ class Dataset:
         # Several files are typed together by their text, and the refusal of an announced mark quotes it.
         if len(self._paths) > 1 or announced_marks(reader.notes):
             return set()
-        ids = {position for name, position in positions.items() if self._needs[name] in (Role.ID, Role.TIME)}
+        ids = {position for name, position in positions.items() if self._needs[name] not in (Role.TERM, Role.NUMBER)}
         notation = Notation.of(self._file.decimal, reader.sample, reader.separator)
         floats = set()
         for position in set(positions.values()) - ids:

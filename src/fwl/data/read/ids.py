@@ -5,9 +5,11 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Callable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fwl.data.raw import Raw, is_text
 from fwl.data.read.arrays import Column, all_match, every, matches, null_where, scalar, some, strings, try_cast
 from fwl.data.read.file import option
 from fwl.data.read.numbers import MISSING_MARK, MISSING_NUMBER, TextColumn
@@ -17,13 +19,16 @@ from fwl.errors import FwlError, warn
 DOUBTFUL_WORDS = ("NA", "NaN", "nan", "NULL", "null")
 
 _ROUNDED = r"\d[.,]\d{1,5}E\+1[1-9]"
+_ANY_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _INTEGER = r"(?:0|-?[1-9]\d*)(?:\.0+)?"
 _DECIMAL = r"-?(?:(?:0|[1-9]\d*)(?:\.\d+)?|\.\d+)(?:[eE][-+]\d+)?"
 
 
-def parse_ids(cells: TextColumn, na: str | None, missing_by_quoting: Callable[[str], Column | None]) -> Column:
-    """Trimmed text with null for missing, or numbers if they tell the same ids apart."""
-    if (integers := _plain_integers(cells.values)) is not None:
+def parse_ids(
+    cells: TextColumn, na: str | None, missing_by_quoting: Callable[[str], Column | None], *, as_text: bool = False
+) -> Column:
+    """Trimmed text with null for missing; or, unless `as_text`, numbers if they tell the same ids apart."""
+    if not as_text and (integers := _plain_integers(cells.values)) is not None:
         return integers
     encoded = pc.dictionary_encode(cells.values).combine_chunks()
     levels = _normalised(pc.utf8_trim(encoded.dictionary, " \t\r\n\0\xa0"))
@@ -34,7 +39,7 @@ def parse_ids(cells: TextColumn, na: str | None, missing_by_quoting: Callable[[s
         )
     among_numbers = null_where(matches(levels, MISSING_NUMBER), levels)
     if among_numbers.null_count < len(levels) and all_match(among_numbers, r"[-+]?\d[\d.,:/ -]*(?:[eE][-+]\d+)?"):
-        return as_numbers_if_lossless(among_numbers).take(encoded.indices)
+        return (among_numbers if as_text else as_numbers_if_lossless(among_numbers)).take(encoded.indices)
     levels = null_where(matches(levels, MISSING_MARK), levels)
     _notice_near_twins(cells.name, levels)
     ids = levels.take(encoded.indices)
@@ -84,6 +89,14 @@ def as_numbers_if_lossless(texts: Column) -> Column:
         if pc.count_distinct(floats).equals(pc.count_distinct(_without_zero_fraction(texts))):
             return floats
     return texts
+
+
+def needs_its_spelling(labels: Raw) -> bool:
+    """Whether some labels are text such as `1.10` or `007`, among which a number could be taken for the wrong one."""
+    if isinstance(labels, np.ndarray) or not is_text(labels.type):
+        return False
+    texts = labels.cast(pa.large_string())
+    return some(pc.and_not(matches(texts, _ANY_NUMBER), matches(texts, r"0|-?[1-9]\d*")))
 
 
 def _without_zero_fraction(texts: Column) -> Column:

@@ -78,14 +78,14 @@ class TextParser:
                 values = pc.replace_substring_regex(values, r"^( *-?\d+),(\d+ *)$", r"\1.\2")
             return parse_times(values, name, self._file.dayfirst, self._place)
         cells = TextColumn(name, values, self._place)
-        if role is Role.ID:
+        if role in (Role.ID, Role.TEXT):
             numbers = None
         elif pa.types.is_floating(values.type):  # the reader has parsed them
             numbers = null_where(pc.is_nan(values), values)
         else:
             numbers = parse_numbers(cells, self._notation, or_text=role is Role.TERM)
         if numbers is None:
-            return parse_ids(cells, self._file.na, partial(self._missing_by_quoting, name))
+            return parse_ids(cells, self._file.na, partial(self._missing_by_quoting, name), as_text=role is Role.TEXT)
         self._refuse_totals(name, numbers)
         return numbers
 

@@ -19,6 +19,8 @@ def check_writable(path: PathLike, force: bool = False) -> None:
     if os.fspath(path) == "-":
         return
     target = _target(path)
+    with _writing(path):  # the name may be too long, or a folder on its way closed
+        target.exists()
     if target.is_dir() or (target.exists() and not target.is_file()):
         raise FwlError(f"Cannot write '{path}': it is a folder or a device. Give the name of a file.")
     if target.exists() and not force:

@@ -16,13 +16,14 @@ from fwl.data.raw import Raw, kind_of, take, to_arrow
 from fwl.data.sources.opening import open_source
 from fwl.data.sources.source import Columns, MemorySource
 from fwl.data.table import Table
-from fwl.errors import BadValues, FwlError, warn
+from fwl.errors import FwlError, warn
 from fwl.formula.spec import Key, key_name
 from fwl.formula.variable import KeptGaps, Variable, column
 from fwl.kernels.fitted import PartRows, Sums, TileSpace, subtract_sums
 from fwl.kernels.layout import address
+from fwl.models.fitted.input_types import compared_columns, in_fitted_types
 from fwl.models.fitted.known_ids import KnownId, KnownKey
-from fwl.models.fitted.record import ProjectionRecord, holds_numbers
+from fwl.models.fitted.record import ProjectionRecord
 from fwl.sample.gaps import ids_of
 from fwl.sample.groups import Groups
 from fwl.sample.values import Values
@@ -56,6 +57,8 @@ class Applier:
         }
         self._factors = list(dict.fromkeys(factor for part in record.parts for factor in part.numbers))
         self._inputs = [one for variable in (*record.numbers, *record.labels) for one in variable.inputs]
+        self._types = {name: own for name, own in record.types.items() if name in self.needs}
+        self._compared = compared_columns([*record.numbers, *record.labels])
         self._groups = None
         if record.by and record.states:
             by_id = zip(record.by, record.levels[record.by], strict=True)
@@ -72,7 +75,7 @@ class Applier:
             for name in self.needs:
                 table.column(name)
             return Applied(dict(zip(self.names, out, strict=True)), Counter())
-        self._refuse_other_types(table)
+        table = self._in_fitted_types(table)
         values = Values(table, self.record.states, self._groups)
         positions = {variable: known.find(values) for variable, known in self._ids.items()}
         codes = {key: known.find([positions[variable] for variable in key]) for key, known in self._keys.items()}
@@ -96,15 +99,15 @@ class Applier:
         map_threads(fill, split(table.size, runs), runs)
         return Applied(dict(zip(self.names, out, strict=True)), self._count_lost(values, codes, signals, out))
 
-    def _refuse_other_types(self, table: Table) -> None:
-        """Code such as `g == 1` would run on text too, and quietly mean something else."""
-        for name, was_numeric in self.record.numeric.items():
-            if name in self.needs and holds_numbers(table.column(name)) not in (None, was_numeric):
-                raise BadValues(
-                    f"'{name}' has another type here than in the fit, where it {'held' if was_numeric else 'had no'} "
-                    "numbers, so the formula would not mean the same. Give it the same type in both.",
-                    column=name,
-                )
+    def _in_fitted_types(self, table: Table) -> Table:
+        """The table, or a copy with the columns that had to be converted."""
+        if not (converted := in_fitted_types(table, self._types, self._compared)):
+            return table
+        columns = {name: table.column(name) for name in self.needs} | converted
+        table = table.only(())
+        for name, raw in columns.items():
+            table.add(name, raw)
+        return table
 
     @np.errstate(all="ignore")
     def _fill(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,7 +14,8 @@ from fwl.errors import FwlError
 from fwl.formula.spec import Key
 from fwl.formula.variable import Variable
 from fwl.kernels.group_solve import Moments
-from fwl.models.fitted.record import Check, FittedSignal, ProjectionRecord, holds_numbers
+from fwl.models.fitted.input_types import input_types
+from fwl.models.fitted.record import Check, FittedSignal, ProjectionRecord
 from fwl.models.fitted.states import clipping_bounds, kept_states, refuse_what_needs_rows, signal_extremes
 from fwl.models.fitted.tables import FactoredTables, PartsLayout
 from fwl.models.residualize import PreparedPanel, signal_sets
@@ -28,7 +28,7 @@ from fwl.projection.grouped.outside_writer import OutsideWriter
 from fwl.projection.grouped.rescaling import Rescaling
 from fwl.projection.grouped.signal import Signal
 from fwl.sample.cross_section import CrossSectional, Winsorizing
-from fwl.sample.partition import Levels, SamplePartition
+from fwl.sample.partition import Levels
 from fwl.sample.sample import Sample
 
 
@@ -73,7 +73,7 @@ def fit_projection(
             checks += solved.checks
         numbers = [variable for part in layout.parts for variable, _ in part.numbers]
         variables = [*numbers, *(variable for one in levels for variable in one.key)]
-        states, numeric = kept_states(sample, grouped, variables), _numeric_inputs(sample, variables)
+        states, types = kept_states(sample, grouped, variables), input_types(sample, variables)
     warn_of_losses(losses, sample)
     labels, positions = _labels_and_positions(levels)
     return ProjectionRecord(
@@ -82,7 +82,7 @@ def fit_projection(
         labels=labels,
         levels=positions,
         states=states,
-        numeric=numeric,
+        types=types,
         parts=layout.parts,
         checks=tuple(checks),
         signals=tuple(signals),
@@ -186,20 +186,6 @@ def _undo_transform(
         layout.of(table[j], layout.constant)[:] += np.where(has_result, old.lows - new.lows * units, 0.0)
         scales[j] /= units
     return [None] * len(given)
-
-
-def _numeric_inputs(sample: Sample, variables: Sequence[Variable]) -> dict[str, bool]:
-    """For each column that code reads, whether it holds numbers."""
-    with_code = [variable for variable in variables if variable.code is not None]
-    names = list(dict.fromkeys(name for variable in with_code for name in variable.columns))
-    if not names:
-        return {}
-
-    def look(partition: SamplePartition) -> dict[str, bool]:
-        found = {name: holds_numbers(partition.values.table.column(name)) for name in names if partition.size}
-        return {name: is_numeric for name, is_numeric in found.items() if is_numeric is not None}
-
-    return dict(ChainMap(*sample.map(look, with_code)))
 
 
 def _labels_and_positions(levels: Sequence[Levels]) -> tuple[dict[Variable, Raw], dict[Key, tuple[np.ndarray, ...]]]:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
 from itertools import product
 
@@ -16,6 +17,7 @@ import pyarrow.compute as pc
 from fwl.data.ids import Ids
 from fwl.data.raw import Raw, decoded, is_text, kind_of, present, shared_values, take, to_arrow, to_list
 from fwl.data.read.date_spellings import ORDERS, read_moment
+from fwl.data.read.ids import needs_its_spelling
 from fwl.errors import BadValues
 from fwl.formula.variable import KeptGaps, Variable
 from fwl.sample.gaps import codes_among
@@ -81,9 +83,19 @@ class KnownId:
         self._spells_times = is_text(self._arrow.type) and bool(_readings(self._arrow[:1]))
         is_words = is_text(self._arrow.type) and not self._spells_times
         self._words = self._arrow.cast(pa.large_string()).combine_chunks() if is_words else None
+        self._needs_spelling = needs_its_spelling(labels)
+        # Each program has its own case for truth values.
+        few = [word.lower() for word in to_list(self._arrow[:3])] if is_words else []
+        self._spells_truth = sorted(few) in (["false"], ["true"], ["false", "true"])
 
     def find(self, values: Values) -> np.ndarray:
         """Each row's position among the labels; -1 if its id is missing or is not there."""
+        found = self._find(values)
+        if self._needs_spelling and (found.min() < 0 or values.kind(self._variable) != "text"):
+            self._refuse_lost_spellings(decoded(to_arrow(values.ids(self._variable).compact().labels[0])))
+        return found
+
+    def _find(self, values: Values) -> np.ndarray:
         variable, raw = self._variable, values.single(self._variable)
         if variable.kept_gaps is KeptGaps.NONE:
             if (found := self._find_alike(raw)) is not None:
@@ -101,7 +113,10 @@ class KnownId:
         """The quick way, for values that are equal to a label only if they are the same. None for any others."""
         arrow, own = to_arrow(raw), self._arrow.type
         if self._words is not None and is_text(arrow.type):
-            places = pc.index_in(arrow.cast(pa.large_string()), value_set=self._words)
+            words, known_words = arrow.cast(pa.large_string()), self._words
+            if self._spells_truth:
+                words, known_words = pc.utf8_lower(words), pc.utf8_lower(known_words)
+            places = pc.index_in(words, value_set=known_words)
             found = _values(places)
             return found if (known := present(places)) is None else np.where(known, found, np.int32(-1))
         both_integers = pa.types.is_integer(own) and pa.types.is_integer(arrow.type)
@@ -146,6 +161,16 @@ class KnownId:
         (own,), (known,) = to_list(take(new, here[:1])), to_list(take(self._arrow, there[:1]))
         raise self._mismatch(f"{own!r} here, and {known!r} there")
 
+    def _refuse_lost_spellings(self, new: pa.ChunkedArray) -> None:
+        """Refuse a number that two labels spell, and text that is what a spreadsheet or pandas leaves of "007"."""
+        for label in to_list(new):
+            known = self._spellings.get(_exact_number(str(label)), [])
+            if not isinstance(label, str) and len(known) > 1:
+                raise self._mismatch(f"{label!r} here, and both {known[0]!r} and {known[1]!r} there")
+            is_unseen_text = isinstance(label, str) and known and label not in known
+            if is_unseen_text and (len(label) < len(known[0]) or label.endswith(".0")):
+                raise self._mismatch(f"{label!r} here, and {known[0]!r} there")
+
     def _refuse_other_spellings(self, new: pa.ChunkedArray) -> None:
         """Refuse text that may be a known date. Both sides are read in one order of day and month, if one fits."""
         known, here = self._known_readings, _readings(new)
@@ -157,6 +182,15 @@ class KnownId:
                         "the fit. Spell them alike, or convert both to dates.",
                         column=self._variable.name,
                     )
+
+    @cached_property
+    def _spellings(self) -> dict[Decimal | None, list[str]]:
+        """The labels, which must be text, by the number that they spell."""
+        spellings: dict[Decimal | None, list[str]] = {}
+        for label in to_list(self._arrow):
+            if (number := _exact_number(label)) is not None:
+                spellings.setdefault(number, []).append(label)
+        return spellings
 
     @cached_property
     def _known_readings(self) -> dict[str, dict[datetime | None, str]]:
@@ -192,6 +226,12 @@ def _largest(labels: pa.ChunkedArray) -> float:
     """The size of the largest float, leaving aside those that stand for gaps."""
     sizes = np.abs(_values(labels), dtype=float)
     return float(sizes.max(initial=0, where=sizes < sys.float_info.max / 2))
+
+
+def _exact_number(text: str) -> Decimal | None:
+    with suppress(ArithmeticError):
+        return number if (number := Decimal(text)).is_finite() else None
+    return None
 
 
 def _as_numbers(labels: pa.ChunkedArray) -> np.ndarray:

@@ -10,11 +10,15 @@ import numpy as np
 
 from fwl.columns.column import NumericFactor
 from fwl.data.needs import Role
-from fwl.data.raw import Raw, decoded, kind_of
+from fwl.data.raw import Raw
+from fwl.data.read.ids import needs_its_spelling
 from fwl.formula.spec import Key
-from fwl.formula.variable import Variable, column
+from fwl.formula.variable import KeptGaps, Variable, column
+from fwl.models.fitted.input_types import InputType
 from fwl.sample.evaluation import Transform
 from fwl.sample.scan import needs_of
+
+_ROLES = {"text": Role.TEXT, "time": Role.TIME}
 
 
 class Part(NamedTuple):
@@ -59,7 +63,7 @@ class ProjectionRecord:
     # For each key: an array for each of its ids, with the position among that id's labels that each level has.
     levels: Mapping[Key, tuple[np.ndarray, ...]]
     states: Mapping[Variable, tuple[Transform, ...]]
-    numeric: Mapping[str, bool]  # for each column that code reads, whether it held numbers
+    types: Mapping[str, InputType]  # of the columns that code reads
     parts: tuple[Part, ...]
     checks: tuple[tuple[Check, ...], ...]
     signals: tuple[FittedSignal, ...]
@@ -71,17 +75,18 @@ class ProjectionRecord:
 
     @property
     def needs(self) -> dict[str, Role]:
-        """The columns that new rows must have."""
+        """The columns that new rows must have. A text file's are read in the types that they had in the fit."""
         numbers = [*self.numbers, *(column(signal.name) for signal in self.signals)]
-        return needs_of([*((one, Role.ID) for one in self.labels), *((one, Role.NUMBER) for one in numbers)])
+        ids = [(variable, _role_of_id(variable, labels)) for variable, labels in self.labels.items()]
+        needs = needs_of([*ids, *((one, Role.NUMBER) for one in numbers)])
+        return needs | {
+            name: _ROLES[own.kind] for name, own in self.types.items() if name in needs and own.kind in _ROLES
+        }
 
     def level_count(self, key: Key) -> int:
         """The number of a key's levels. The empty key has one."""
         return len(self.levels[key][0]) if key else 1
 
 
-def holds_numbers(raw: Raw) -> bool | None:
-    """Whether a column's values are numbers; None if it has nothing but nulls, which may have any type."""
-    if isinstance(raw, np.ndarray):
-        return None if raw.dtype.kind == "f" and np.isnan(raw[:1]).all() and np.isnan(raw).all() else True
-    return None if raw.null_count == len(raw) else kind_of(decoded(raw[:0])) == "number"
+def _role_of_id(variable: Variable, labels: Raw) -> Role:
+    return Role.TEXT if variable.kept_gaps is KeptGaps.NONE and needs_its_spelling(labels) else Role.ID

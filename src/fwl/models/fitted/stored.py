@@ -15,8 +15,9 @@ from fwl.data.container import ContainerWriter, Damaged, Entry, path_of, read_co
 from fwl.data.read.file import PathLike
 from fwl.errors import FwlError
 from fwl.formula.spec import Key
+from fwl.models.fitted.input_types import KINDS, InputType
 from fwl.models.fitted.record import Check, FittedSignal, Part, ProjectionRecord, Sum
-from fwl.models.fitted.stored_labels import labels_entry, read_labels
+from fwl.models.fitted.stored_labels import labels_entry, read_labels, read_zone
 from fwl.models.fitted.stored_variables import read_states, read_variable, variable_entry
 
 T = TypeVar("T")
@@ -39,7 +40,7 @@ def save_record(record: ProjectionRecord, path: PathLike, force: bool) -> None:
             | {"labels": labels_entry(record.labels[one], one.name, writer) if one in record.labels else None}
             for one in variables
         ],
-        "numeric": [list(pair) for pair in record.numeric.items()],
+        "inputs": [{"name": name, **own._asdict()} for name, own in record.types.items()],
         "keys": [
             [[variables[one], writer.put(own, "<i8")] for one, own in zip(key, positions, strict=True)]
             for key, positions in record.levels.items()
@@ -148,11 +149,16 @@ def _read(header: Entry) -> ProjectionRecord:
             for variable, entry in zip(variables, described, strict=True)
             if variable.calls
         },
-        numeric={name.of(str): held.of(bool) for name, held in (one.items(2) for one in header["numeric"].items())},
+        types={entry["name"].of(str): _read_type(entry) for entry in header["inputs"].items()},
         parts=parts,
         checks=checks,
         signals=signals,
     )
+
+
+def _read_type(entry: Entry) -> InputType:
+    order = None if entry["order"].is_null else tuple(entry["order"].texts())
+    return InputType(entry["kind"].choice(KINDS), read_zone(entry["zone"]), order)
 
 
 def _chosen(position: Entry, items: Sequence[T]) -> T:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ _NUMBERS = {
     "uint64": ("<u8", np.uint64),
     "float64": ("<f8", np.float64),
 }
-_TYPES = (*_NUMBERS, "text", "bytes", "date", "time", "timestamp", "duration")
+_TYPES = (*_NUMBERS, "text", "bytes", "decimal", "date", "time", "timestamp", "duration")
 
 
 def labels_entry(labels: Raw, name: str, writer: ContainerWriter) -> dict[str, Any]:
@@ -32,8 +33,10 @@ def labels_entry(labels: Raw, name: str, writer: ContainerWriter) -> dict[str, A
     def numbers(own_type: pa.DataType, stored: str = "<i8") -> list[int]:
         return writer.put(shared_values(column.cast(own_type).combine_chunks()), stored)
 
-    if is_text(kind) or types.is_decimal(kind):  # no float could hold every decimal
-        return {"type": "text", "values": column.cast(pa.large_string()).to_pylist()}
+    if is_text(kind):
+        return {"type": "text", "values": column.to_pylist()}
+    if types.is_decimal(kind):  # no float could hold every decimal
+        return {"type": "decimal", "values": [f"{label:f}" for label in column.to_pylist()]}
     if types.is_binary(kind) or types.is_large_binary(kind) or types.is_fixed_size_binary(kind):
         return {"type": "bytes", "values": [label.hex() for label in column.to_pylist()]}
     if kind == pa.uint64():
@@ -62,11 +65,13 @@ def read_labels(entry: Entry) -> Raw:
         if not np.isfinite(numbers).all():
             raise values.wrong("has a label that is no finite number")
         return numbers
-    if kind in ("text", "bytes") and not values.texts():
+    if kind in ("text", "bytes", "decimal") and not values.texts():
         raise values.wrong("is empty")
-    if kind == "text":
-        return pa.chunked_array([strings(values.texts()).cast(pa.large_string())])
     try:
+        if kind == "text":
+            return pa.chunked_array([strings(values.texts()).cast(pa.large_string())])
+        if kind == "decimal":
+            return pa.chunked_array([list(map(_decimal, values.texts()))])
         if kind == "bytes":
             return pa.chunked_array([list(map(bytes.fromhex, values.texts()))], pa.binary())
         counts = to_arrow(values.array(None, "<i8"))
@@ -77,13 +82,25 @@ def read_labels(entry: Entry) -> Raw:
         raise values.wrong(f"has a label that is not of type {kind}") from None
 
 
+def _decimal(text: str) -> Decimal:
+    if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
+        raise ValueError(text)
+    return Decimal(text)
+
+
 def _time_type(entry: Entry, kind: str) -> pa.DataType:
     if kind == "time":
         return pa.time64("ns")
     unit = entry["unit"].choice(_UNITS)
     if kind == "duration":
         return pa.duration(unit)
-    zone = None if entry["zone"].is_null else entry["zone"].of(str)
-    if zone is not None and not re.fullmatch(r"[\w+:-][\w/+:-]*", zone):
-        raise entry["zone"].wrong("is no time zone")
-    return pa.timestamp(unit, zone)
+    return pa.timestamp(unit, read_zone(entry["zone"]))
+
+
+def read_zone(entry: Entry) -> str | None:
+    """The name of a time zone, which must not lead out of the folder of zones."""
+    if entry.is_null:
+        return None
+    if not re.fullmatch(r"[\w+:-][\w/+:-]*", entry.of(str), re.ASCII):
+        raise entry.wrong("is no time zone")
+    return entry.of(str)

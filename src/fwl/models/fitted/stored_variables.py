@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,6 +20,7 @@ from fwl.formula.variable import KeptGaps, Variable
 from fwl.formula.vocabulary import SPLINES
 from fwl.sample.evaluation import Transform
 from fwl.sample.learnt import Clipping, GroupSplines, OrthogonalPolynomials, Powers, Scaling
+from fwl.sample.spline_bases import BSplines, CubicSplines
 from fwl.sample.splines import MOST_DEGREE, Spline
 
 _GAPS = {"none": KeptGaps.NONE, "infinite": KeptGaps.INFINITE, "all": KeptGaps.ALL}
@@ -88,13 +88,21 @@ def _state_entry(state: Transform, groups: int, writer: ContainerWriter) -> dict
             means, norms = list(map(writer.put, state.means)), list(map(writer.put, state.norms))
             return {"form": "polynomials", "means": means, "norms": norms}
     assert isinstance(state, GroupSplines)
-    splines = [_spline_entry(state.by_group[g]) if g in state.by_group else None for g in range(groups)]
-    return {"form": "splines", "columns": list(map(int, state.keys)), "by_group": splines}
+    splines = [_spline_entry(state.by_group[g], writer) if g in state.by_group else None for g in range(groups)]
+    return {"form": "splines", "columns": list(state.keys), "by_group": splines}
 
 
-def _spline_entry(spline: Spline) -> dict[str, Any]:
-    domain = [float(end) if math.isfinite(end) else None for end in (spline.low, spline.high)]
-    return spline.settled_options() | {"domain": domain}
+def _spline_entry(spline: Spline, writer: ContainerWriter) -> dict[str, Any]:
+    basis = spline.basis
+    entry = {
+        "knots": writer.put(basis.knots),
+        "extrapolation": spline.extrapolation,
+        "domain": writer.put(np.array([spline.low, spline.high])),
+    }
+    if isinstance(basis, BSplines):
+        return entry | {"degree": basis.degree, "first": basis.first}
+    values, curvatures = list(map(writer.put, basis.values)), list(map(writer.put, basis.curvatures))
+    return entry | {"cyclic": basis.cyclic, "values": values, "curvatures": curvatures}
 
 
 def read_states(variable: Variable, entry: Entry, groups: int) -> tuple[Transform, ...]:
@@ -115,29 +123,22 @@ def _read_state(function: str, entry: Entry, groups: int) -> Transform:
             means = [one.array(groups) for one in entry["means"].items(most=MOST_DEGREE + 1)]
             return OrthogonalPolynomials(means, [one.array(groups) for one in entry["norms"].items(len(means))])
     splines = enumerate(entry["by_group"].items(groups))
-    return GroupSplines(
-        by_group={group: _read_spline(function, own) for group, own in splines if not own.is_null},
-        keys=tuple(one.of(int) for one in entry["columns"].items(most=MOST_COLUMNS + 1)),
-    )
+    by_group = {group: _read_spline(function, own) for group, own in splines if not own.is_null}
+    columns = tuple(one.of(int) for one in entry["columns"].items(most=MOST_COLUMNS + 1))
+    if any(tuple(spline.basis.columns) != columns for spline in by_group.values()):
+        raise entry["columns"].wrong("does not fit the splines")
+    return GroupSplines(by_group, columns)
 
 
 def _read_spline(function: str, entry: Entry) -> Spline:
-    def numbers(listed: Entry, count: int | None = None) -> list[float]:
-        return [one.number() for one in listed.items(count, most=MOST_COLUMNS + 2)]
-
-    options: dict[str, Any] = {
-        "knots": numbers(entry["knots"]),
-        "lower_bound": entry["lower_bound"].number(),
-        "upper_bound": entry["upper_bound"].number(),
-        "extrapolation": entry["extrapolation"].choice(_EXTRAPOLATIONS),
-    }
+    knots = entry["knots"].array(None)
+    if not 2 <= len(knots) <= MOST_COLUMNS + 2:
+        raise entry["knots"].wrong("has the wrong length")
+    basis: BSplines | CubicSplines
     if function == "bs":
-        options["degree"] = entry["degree"].below(MOST_DEGREE + 1)
-        options["include_intercept"] = entry["include_intercept"].of(bool)
-    elif not entry["constraints"].is_null:
-        rows = entry["constraints"].items()
-        options["constraints"] = np.array([numbers(row, len(rows[0].items())) for row in rows])
-    low, high = entry["domain"].items(2)
-    return Spline(
-        function, options, -np.inf if low.is_null else low.number(), np.inf if high.is_null else high.number()
-    )
+        basis = BSplines(knots, entry["degree"].below(MOST_DEGREE + 1), entry["first"].below(2))
+    else:
+        values = [one.array(len(knots)) for one in entry["values"].items(most=len(knots))]
+        curvatures = [one.array(len(knots)) for one in entry["curvatures"].items(len(values))]
+        basis = CubicSplines(knots, entry["cyclic"].of(bool), np.array(values), np.array(curvatures))
+    return Spline(basis, entry["extrapolation"].choice(_EXTRAPOLATIONS), *entry["domain"].array(2))
