@@ -52,6 +52,21 @@ def test_levels_that_sum_to_zero_are_one_restriction_fewer(panel):
         model.test(total)
 
 
+def test_overlap_that_shows_only_in_a_sum_is_found():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(6000, 3)), columns=["ret", "a", "b"]).assign(date=np.arange(6000) // 20)
+    premium = np.convolve(rng.normal(size=309), np.ones(10), "valid")[frame.date]
+    frame = frame.assign(ret=frame.ret + premium * frame.a, b=frame.a + frame.b / 500)
+    result = fwl.fama_macbeth("ret ~ a + b", frame, time="date")
+    assert (result.df()[["a", "b"]] == 299).all() and "cosine" in result.test("a, b").method
+
+
+def test_a_level_that_enters_late_is_not_taken_for_overlap():
+    frame = pd.DataFrame({"ret": np.random.default_rng(2).normal(size=7200)})
+    frame = frame.assign(date=frame.index // 24, sector=frame.index % 4).query("date >= 150 or sector < 3")
+    assert "Newey-West" in fwl.factor_model("ret ~ 1 | sector", frame, time="date").test("sector").method
+
+
 @pytest.mark.parametrize("periods", [2, 3, 5])
 def test_a_lack_of_periods_drops_no_restriction(panel, periods):
     result = fwl.fama_macbeth("ret ~ a + b + C(sector)", panel[panel.date < periods], time="date")

@@ -55,7 +55,7 @@ class PeriodMeans:
         return matrix
 
     def test(self, restrictions: Restrictions) -> Test:
-        """Hotelling's test of several restrictions, under the longest overlap among their terms and combinations."""
+        """Hotelling's test of several restrictions, under the longest overlap among their terms or else their sums."""
         matrix, values, null = restrictions
         used = np.flatnonzero(matrix.any(axis=0))
         scores, positions = self._scores(matrix)
@@ -63,10 +63,10 @@ class PeriodMeans:
         # Under constant shares an effect's returns sum to zero, so the last of them follows from the others.
         # With the means beside the scores, a mere lack of periods is not taken for that.
         kept = independent_restrictions(np.vstack([scores, estimates]), values, null)
-        scores, count = scores[:, kept], len(kept)
-        combined = worth_examining(scores.T @ scores) @ scores.T
-        overlap = max([*self._overlaps(used), *map(self.long_run.overlap_in, combined)])
-        covariance = self.long_run.of_sums(scores, positions, overlap)
+        overlap = max(self._overlaps(used))
+        if overlap == 1:
+            overlap = self._hidden_overlap(matrix[kept])
+        covariance, count = self.long_run.of_sums(scores[:, kept], positions, overlap), len(kept)
         # A term with gaps is known from only some of the periods.
         hotelling_df = covariance.df * (self.counts[used].min() - 1) / (len(scores) - 1)
         df = hotelling_df - count + 1
@@ -84,6 +84,18 @@ class PeriodMeans:
         slopes = self.periods.slopes[:, used]
         present = ~np.isnan(slopes).all(axis=1)
         return scores_of_means(slopes[present], weights[:, used]), self.periods.positions[present]
+
+    def _hidden_overlap(self, weights: np.ndarray) -> int:
+        """The longest overlap that shows in `weights @ slopes` or in combinations of those sums."""
+        used = weights.any(axis=0)
+        slopes, weights = self.periods.slopes[:, used], weights[:, used]
+        # Where a term starts or ends, a sum takes a step, which would pass for persistence.
+        slopes = slopes[~np.isnan(slopes).any(axis=1)]
+        if not len(slopes):
+            return 1
+        scores = scores_of_means(slopes, weights)
+        combined = scores_of_means(slopes, worth_examining(scores.T @ scores) @ weights)
+        return max(map(self.long_run.overlap_in, combined.T))
 
     def _overlaps(self, terms: np.ndarray) -> list[int]:
         return [self._averages[term][1].overlap for term in terms]
