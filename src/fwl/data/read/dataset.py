@@ -16,7 +16,6 @@ from fwl.data.needs import NeededColumns, Role, as_ids
 from fwl.data.read.arrays import Column, null_where, scalar, some, strings
 from fwl.data.read.delimited import Delimited
 from fwl.data.read.file import File
-from fwl.data.read.header import candidates
 from fwl.data.read.ids import as_folder_keys
 from fwl.data.read.joining import FileColumns, join_tables, renamed
 from fwl.data.read.marks import announced_marks, without_marks
@@ -44,10 +43,9 @@ class Dataset:
 
     def names(self) -> list[str]:
         """The first file's names, then its folders' keys. Those that are needed are spelt as asked."""
-        header = self._first_columns.names
-        names = [name.strip() for name in header]
+        names = [name.strip() for name in self._first_columns.names]
         for name in self._needs:
-            found = candidates(header, name)
+            found = self._first_columns.index.candidates(name)
             if len(found) == 1:
                 names[found[0]] = name
         return [name for name in names if name]
@@ -109,7 +107,7 @@ class Dataset:
         may_be_undecoded = "\ufffd" in "".join(columns.names)
         positions = {}
         for name in self._needs:
-            if may_be_undecoded and isinstance(reader, Delimited) and not candidates(columns.names, name):
+            if may_be_undecoded and isinstance(reader, Delimited) and not columns.index.candidates(name):
                 raise reader.not_text()
             positions[name] = columns.locate(name, first=self._first.path)
         stored = sorted({position for position in positions.values() if position < len(reader.header)})
@@ -120,7 +118,8 @@ class Dataset:
                 table = reader.read(stored)
             table = _with_keys(table, columns)
         held = [*stored, *range(len(reader.header), len(columns.names))]
-        table = table.select([held.index(position) for position in positions.values()])
+        place_of = {position: place for place, position in enumerate(held)}
+        table = table.select([place_of[position] for position in positions.values()])
         return table.rename_columns(list(positions)) if positions else table, positions
 
     def _plain_floats(self, reader: Delimited, positions: dict[str, int]) -> set[int]:

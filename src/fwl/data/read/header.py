@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from fwl.data.read.streams import label
 from fwl.errors import FwlError, listing, unknown
 
 HEAD_ROWS = 200
@@ -103,27 +105,40 @@ def _commonest(widths: Iterable[int]) -> int:
     return counts.most_common(1)[0][0] if counts else 0
 
 
-def candidates(header: Sequence[str], name: str) -> list[int]:
-    """The columns that could be `name`. An exact spelling beats one in another case."""
-    for spell in (str, str.strip, fold):
-        wanted = spell(name)
-        if found := [position for position, cell in enumerate(header) if spell(cell) == wanted]:
-            return found
-    # pandas' name for a column whose header is empty.
-    unnamed = re.fullmatch(r"Unnamed: (\d{1,6})", name)
-    if unnamed and int(unnamed[1]) < len(header) and not header[int(unnamed[1])].strip():
-        return [int(unnamed[1])]
-    return []
+class HeaderIndex:
+    """A header's names, for finding many columns in a wide one."""
 
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._by_spelling: dict[Callable[[str], str], dict[str, list[int]]] = {}
 
-def locate(header: Sequence[str], name: str, where: str) -> int:
-    """The position of the one column called `name`."""
-    found = candidates(header, name)
-    if not found:
-        raise unknown("column", name, filter(None, map(str.strip, header)))
-    if len(found) > 1:
-        raise FwlError(
-            f"{where} has {len(found)} columns that could be '{name}': {listing(header[i] for i in found)}. "
-            "Give them different names."
-        )
-    return found[0]
+    def candidates(self, name: str) -> list[int]:
+        """The columns that could be `name`. An exact spelling beats one in another case."""
+        for spell in (str, str.strip, fold):
+            if found := self._positions(spell).get(spell(name)):
+                return found
+        # pandas' name for a column whose header is empty.
+        unnamed = re.fullmatch(r"Unnamed: (\d{1,6})", name)
+        if unnamed and int(unnamed[1]) < len(self._names) and not self._names[int(unnamed[1])].strip():
+            return [int(unnamed[1])]
+        return []
+
+    def locate(self, name: str, path: Path) -> int:
+        """The position of the one column called `name` in the file at `path`."""
+        found = self.candidates(name)
+        if not found:
+            raise unknown("column", name, filter(None, map(str.strip, self._names)))
+        if len(found) > 1:
+            raise FwlError(
+                f"{label(path)} has {len(found)} columns that could be '{name}': "
+                f"{listing(self._names[i] for i in found)}. Give them different names."
+            )
+        return found[0]
+
+    def _positions(self, spell: Callable[[str], str]) -> dict[str, list[int]]:
+        if spell not in self._by_spelling:
+            positions: dict[str, list[int]] = {}
+            for position, name in enumerate(self._names):
+                positions.setdefault(spell(name), []).append(position)
+            self._by_spelling[spell] = positions
+        return self._by_spelling[spell]

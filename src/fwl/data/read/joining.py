@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from fwl.data.read.file import File
-from fwl.data.read.header import candidates, fold, locate
+from fwl.data.read.header import HeaderIndex, fold
 from fwl.data.read.streams import label
 from fwl.errors import FwlError
 
@@ -25,12 +25,13 @@ class FileColumns:
         self.path = path
         self.keys = {key: value for key, value in file.folder_keys(path).items() if key not in stored}
         self.names = [*stored, *self.keys]
+        self.index = HeaderIndex(self.names)
 
     def locate(self, name: str, first: Path) -> int:
         """The position of a needed column, which the folder's `first` file was found to have."""
-        if self.path != first and not candidates(self.names, name):
+        if self.path != first and not self.index.candidates(name):
             raise FwlError(f"{label(self.path)} has no column '{name}', though {label(first)} does.")
-        return locate(self.names, name, label(self.path))
+        return self.index.locate(name, self.path)
 
 
 def in_one_spelling(headers: Sequence[Sequence[str]]) -> list[list[str]]:

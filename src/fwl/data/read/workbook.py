@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fwl.data.read.arrays import strings
 from fwl.data.read.file import File, option
-from fwl.data.read.header import HEAD_ROWS, candidates, find_header
+from fwl.data.read.header import HEAD_ROWS, HeaderIndex, find_header
 from fwl.data.read.layout import Row, choose_table, find_layout
 from fwl.data.read.reader import TextReader
 from fwl.data.read.streams import label, open_seekable
@@ -106,7 +106,7 @@ def _sheets(path: Path, sheet: str | int | None) -> dict[str, Any]:
     names = book.sheet_names
     if sheet is None:
         names = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
-    elif found := candidates(names, str(sheet)):
+    elif found := HeaderIndex(names).candidates(str(sheet)):
         names = [names[found[0]]]
     elif str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
         names = [names[int(sheet) - 1]]
