@@ -71,6 +71,8 @@ def _weighted_sums(values: np.ndarray) -> np.ndarray:
     as along lines.
     """
     lines = len(values) // _SUMS_PER_READ
+    if lines < 4:  # summing so few takes longer than it saves
+        return values
     end = lines * _SUMS_PER_READ
     sums = np.einsum("ij,i->j", values[:end].reshape(lines, _SUMS_PER_READ), _POSITION_WEIGHTS[:lines])
     return np.concatenate([sums, values[end:]])
