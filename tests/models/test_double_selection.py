@@ -55,6 +55,14 @@ def test_it_is_the_lasso_with_every_dummy_written_out(formula, targets, effects,
     assert_same(fit, fwl.regress(formula, frame, controls=keep + fit.selected, **options, **robust))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_does_not_draw_in_ever_more_noise(seed):
+    names = [f"x{j}" for j in range(1200)]
+    noise = dict(zip(["y", "d", *names], np.random.default_rng(seed).normal(size=(1202, 60)), strict=True))
+    assert len(fwl.double_selection("y ~ d", noise, controls=names).selected) < 10
+
+
 @pytest.mark.parametrize("cluster", [None, "g"])
 def test_frequency_weights_equal_repeated_rows(cluster):
     options = {"controls": X, "keep": "k", "cluster": cluster}

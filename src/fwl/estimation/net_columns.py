@@ -30,6 +30,7 @@ class NetColumns:
     slopes: np.ndarray
     gram: np.ndarray  # their cross products
     varies: np.ndarray  # by column: whether more than noise is left of it
+    df: int  # the observations less the rank of all that is taken out
 
     @classmethod
     def of(cls, swept: Swept, places: Sequence[int], kept: Design | None) -> NetColumns:
@@ -42,7 +43,8 @@ class NetColumns:
             independent = kept.factor.select(range(len(places)))
             removed, inverse = [places[column] for column in independent.kept], independent.inverse
         explained = inverse.T @ gram[removed]
-        slopes, left = inverse @ explained, gram - explained.T @ explained
+        slopes, left = inverse @ explained, np.dot(-explained.T, explained)
+        left += gram  # in place, since with thousands of columns a copy takes longer than the product
 
         squares = gram.diagonal() if swept.squares is None else swept.squares
         nearly_vanishes = left.diagonal() * MOST_INFLATION < squares
@@ -59,11 +61,12 @@ class NetColumns:
         sizes = spreads + np.abs(swept.reader.centres[: len(columns)]) * np.sqrt(weight)
         noise = double_noise(sizes, spreads, swept=swept.effects is not None)
         varies = left.diagonal() > np.square(residual_noise(noise, slopes, noise[removed]))
+        df = swept.sample.nobs - len(removed) - (swept.effects.rank.value if swept.effects else 0)
         if [columns[place] for place in removed] == [CONSTANT] and not swept.reader.compiled:
             # Every pass subtracts centres. Once those are the means, nothing more need be removed.
             swept = replace(swept, reader=replace(swept.reader, centres=swept.reader.centres + slopes[0]))
             removed, slopes = [], slopes[:0]
-        return cls(replace(swept, gram=None), removed, slopes, left, varies)
+        return cls(replace(swept, gram=None), removed, slopes, left, varies, df)
 
     def score_errors(self, residuals: np.ndarray, clusters: Sequence[Levels]) -> np.ndarray:
         """The standard error of each net column's product with each residual, by residual and column.
