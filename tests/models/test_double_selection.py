@@ -63,6 +63,11 @@ def test_noise_does_not_draw_in_ever_more_noise(seed):
     assert len(fwl.double_selection("y ~ d", noise, controls=names).selected) < 10
 
 
+def test_the_keywords_of_pdslasso_point_to_ours():
+    with pytest.raises(TypeError, match="Write keep="):
+        fwl.double_selection("y ~ d", PANEL, controls=X, partial="k")
+
+
 @pytest.mark.parametrize("cluster", [None, "g"])
 def test_frequency_weights_equal_repeated_rows(cluster):
     options = {"controls": X, "keep": "k", "cluster": cluster}

@@ -26,6 +26,10 @@ _ADVICE = [
     (("se_type",), "vcov", "Write vcov=, as in vcov='hc2'."),
     (("blocks",), "strata", "Write strata=."),
     (("condition1",), "control", "Write control=."),
+    (("partial", "pnotpen", "aset", "I3"), "keep", "Write keep= for controls that must stay."),
+    (("candidates", "x"), "keep", "Write controls= for the candidates."),
+    (("fe",), "keep", "Write absorbed effects after a bar, as in 'y ~ d | firm'."),
+    (("robust",), "keep", "The standard errors and the penalty are robust by default."),
 ]
 
 
