@@ -63,6 +63,24 @@ def test_noise_does_not_draw_in_ever_more_noise(seed):
     assert len(fwl.double_selection("y ~ d", noise, controls=names).selected) < 10
 
 
+def test_a_refit_has_only_the_chosen_levels_of_a_category():
+    frame = PANEL.assign(g=np.where(PANEL.index < 5, 99, PANEL.g), h=np.where(PANEL.index < 4, 99, PANEL.h))
+    frame = frame.assign(a=frame.kind == "a")
+    fit = fwl.double_selection("y ~ d | g + h", frame, controls="x2 + kind", vcov="hc1")
+    assert fit.selected == ["x2", "kind[a]"]
+    plain = fwl.regress("y ~ d | g + h", frame, controls="x2 + a", vcov="hc1")
+    with pytest.warns(fwl.FwlWarning, match="fitted again"):
+        pd.testing.assert_frame_equal(fit.variance_components().table(), plain.variance_components().table())
+    bigger = fwl.regress("y ~ d | g + h", frame, controls="x2 + kind", vcov="hc1")
+    assert fwl.compare(fit, bigger).statistic == pytest.approx(fwl.compare(plain, bigger).statistic)
+
+
+def test_a_candidate_may_read_part_of_a_term_or_its_past():
+    frame = PANEL.assign(t=PANEL.groupby("g").cumcount())
+    fit = fwl.double_selection("y ~ d:k", frame, controls="d + k + lag(y) + lag(d):lag(k)", unit="g", time="t")
+    assert fit.to_dict()["candidates"] == 4
+
+
 def test_the_keywords_of_pdslasso_point_to_ours():
     with pytest.raises(TypeError, match="Write keep="):
         fwl.double_selection("y ~ d", PANEL, controls=X, partial="k")
@@ -192,6 +210,11 @@ def test_the_analyses_of_a_fit_work():
         ("y ~ 1", {"controls": X}, "no term to report"),
         ("y ~ d", {"controls": ["x0", "d"]}, "'d' is both a regressor and a control"),
         ("y ~ d", {"controls": ["x0", "y"]}, "'y' is both the outcome and a control"),
+        ("y ~ d", {"controls": "x0 + y:x1"}, "'y:x1' is made from the outcome 'y'"),
+        ("log(w) ~ d", {"controls": ["x0", "w"]}, "'w' is made from the outcome"),
+        ("y ~ d", {"controls": "x0 + I(d**2)"}, "is made from the term 'd'"),
+        ("y ~ C(kind)", {"controls": "x0 + kind:x1"}, "is made from the term 'C"),
+        ("y ~ d", {"controls": "x0 + copy"}, "'copy' repeats the outcome"),
         ("y ~ d", {"controls": X, "keep": 3}, "keep must"),
         ("y ~ d", {"controls": X, "keep": "kk"}, "kk"),
         ("y ~ I(x1 - 2 * x7)", {"controls": X}, "is collinear with 'x1', 'x7'"),
@@ -201,4 +224,4 @@ def test_the_analyses_of_a_fit_work():
 )
 def test_refusals(formula, options, message):
     with pytest.raises(fwl.FwlError, match=message):
-        fwl.double_selection(formula, PANEL, **options)
+        fwl.double_selection(formula, PANEL.assign(copy=3 - PANEL.y), **options)

@@ -9,8 +9,8 @@ from dataclasses import replace
 from itertools import chain, product
 
 from fwl.columns.codings import Coding, codings_of
-from fwl.columns.column import CONSTANT, Column, Indicator, Product
-from fwl.columns.contrasts import contrasts_of, refuse_numbers_as_text
+from fwl.columns.column import CONSTANT, Column, Indicator, Product, as_stored
+from fwl.columns.contrasts import contrasts_of, names_contrasts, refuse_numbers_as_text
 from fwl.columns.level_terms import LevelColumn, level_columns
 from fwl.errors import FwlError
 from fwl.formula.spec import MOST_COLUMNS, Term, span_constant
@@ -84,6 +84,14 @@ def expand(
     return _with_distinct_names(expanded, intercept)
 
 
+def offered_columns(term: Term, sample: Sample) -> list[Column]:
+    """A control's columns, for a choice among them. A category has all its levels, as a base could never be chosen."""
+    if len(term.variables) == 1 and (numeric := _numeric_columns(term.variables[0], sample, term, at_face_value=True)):
+        return list(numeric)  # there may be thousands of these, and they need no coding
+    has_base = any(map(names_contrasts, term.variables))
+    return as_stored(expand([term], sample, has_base, writes_constant=True, unreported=[term])[term])
+
+
 def _too_many_columns(term: Term, count: int) -> FwlError:
     return FwlError(
         f"With '{term.name}' the model has {count:,} columns, and the limit is {MOST_COLUMNS:,}. "
@@ -117,13 +125,19 @@ def _choices(term: Term, coding: Coding, categorical: set[Variable], sample: Sam
     return choices
 
 
-def _numeric_columns(variable: Variable, sample: Sample, term: Term) -> list[Product]:
+def _numeric_columns(variable: Variable, sample: Sample, term: Term, at_face_value: bool = False) -> list[Product]:
     shape = sample.shape(variable)
     if shape is None:
         return []
-    single = shape.single_precision
     return [
-        Product(variable.name + suffix, term, numbers=((variable, suffix),), centre=centre, single_precision=single)
+        Product(
+            variable.name + suffix,
+            term,
+            numbers=((variable, suffix),),
+            centre=centre,
+            single_precision=shape.single_precision,
+            at_face_value=at_face_value,
+        )
         for suffix, centre in shape.centres.items()
     ]
 

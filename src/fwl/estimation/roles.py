@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fwl.columns.column import CONSTANT, Column, as_stored
-from fwl.columns.expansion import expand, numeric_column
+from fwl.columns.expansion import expand, numeric_column, offered_columns
 from fwl.estimation.comparison_group import check_missing_levels
 from fwl.estimation.design import Design, design_of
 from fwl.formula.spec import Absorbed, Spec, Term, span_constant
@@ -39,10 +39,17 @@ def build_design(spec: Spec, sample: Sample) -> tuple[Design, Roles]:
 def model_columns(spec: Spec, sample: Sample) -> tuple[list[Column], Roles]:
     """A model's columns in the order of its design, and the part that each plays."""
     check_missing_levels(sample)
+    return checked_columns(spec, sample)
+
+
+def checked_columns(spec: Spec, sample: Sample) -> tuple[list[Column], Roles]:
+    """`model_columns` on a sample that it has already been given, which repeats no notice."""
     has_constant = spec.intercept or span_constant(spec.effects)
-    expanded = expand(
-        spec.focal + spec.controls, sample, has_constant, spec.endogenous, spec.instruments, writes_constant=True
-    )
+    in_part = {term for term, _ in spec.chosen}
+    whole = tuple(term for term in spec.controls if term not in in_part)
+    expanded = expand(spec.focal + whole, sample, has_constant, spec.endogenous, spec.instruments, writes_constant=True)
+    for term in in_part:
+        expanded[term] = [column for column in offered_columns(term, sample) if (term, column.name) in spec.chosen]
 
     def columns_of(terms: Sequence[Term]) -> list[Column]:
         return [column for term in terms for column in expanded[term]]

@@ -1,8 +1,9 @@
-"""With instruments, nothing that is made from an endogenous term may pass for exogenous."""
+"""What may not pass for exogenous, since it is made from the outcome or from a term whose effect is sought."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import product
 
 from fwl.errors import FwlError
 from fwl.formula.spec import Spec, Term
@@ -30,6 +31,29 @@ def refuse_hidden_endogeneity(spec: Spec) -> None:
         for effect in spec.effects:
             if _is_made_from(effect.variables, source):
                 raise FwlError(f"The effect '{effect.name}' {cause}, so it is endogenous as well. {_IF_EXOGENOUS}")
+
+
+def refuse_derived_candidates(spec: Spec, candidates: Sequence[Term]) -> None:
+    """Refuse a candidate control that reads all the columns of the outcome or of a reported term.
+
+    What a term is computed from may be a control, as `age` is for `I(age >= 65)`.
+    """
+    terms = [
+        term for term in spec.focal + spec.endogenous if all(one.code is None or one.lag for one in term.variables)
+    ]
+    sources = (Term((spec.outcome,)), *terms)
+    names = {name for source in sources for variable in source.variables for name in variable.columns}
+    suspects = [term for term in candidates if any(not names.isdisjoint(one.columns) for one in term.variables)]
+    for term, source in product(suspects, sources):
+        if not _is_made_from(term.variables, source):
+            continue
+        if source is sources[0]:
+            raise FwlError(f"The candidate '{term.name}' is made from the outcome '{source.name}'. Remove it.")
+        raise FwlError(
+            f"The candidate '{term.name}' is made from the term '{source.name}', whose coefficient would mean "
+            f"something else whenever a lasso chose it. Remove it, or put it in the formula. If '{source.name}' is "
+            "only a control, move that to keep=."
+        )
 
 
 def _is_made_from(variables: Iterable[Variable], source: Term) -> bool:

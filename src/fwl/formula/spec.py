@@ -86,6 +86,8 @@ class Spec:
     effects: tuple[Absorbed, ...]
     intercept: bool
     offsets: tuple[Variable, ...] = ()  # what a likelihood model's offset and exposure read
+    # Where a lasso chose some columns of a control: the control, and the name of each as `offered_columns` gives it.
+    chosen: frozenset[tuple[Term, str]] = frozenset()
 
     @property
     def terms(self) -> tuple[Term, ...]:

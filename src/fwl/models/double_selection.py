@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fwl.checks import formula_or_names
-from fwl.columns.column import Column, as_stored
-from fwl.columns.contrasts import names_contrasts
-from fwl.columns.expansion import expand
+from fwl.columns.column import Column
+from fwl.columns.expansion import offered_columns
 from fwl.data.sources.opening import as_literal
 from fwl.errors import FwlError, TooLarge
 from fwl.estimation.level_checks import estimate_with_levels
 from fwl.estimation.net_columns import NetColumns
 from fwl.estimation.plug_in_lasso import choose, twins
-from fwl.estimation.roles import Roles, model_columns
+from fwl.estimation.roles import checked_columns, model_columns
 from fwl.estimation.shared_design import SharedDesign
+from fwl.formula.exogeneity import refuse_derived_candidates
 from fwl.formula.parse import parse_model
 from fwl.formula.spec import MOST_COLUMNS, Spec, Term
 from fwl.inference.covariance.clustered import cluster_levels
@@ -41,7 +41,13 @@ class Lassos:
 
 
 def select_and_fit(
-    formula: str, data: Any, estimator: Estimator, options: SampleOptions, *, controls: Controls, keep: Controls
+    formula: str,
+    data: Any,
+    estimator: Estimator,
+    options: SampleOptions,
+    *,
+    controls: Controls,
+    keep: Controls,
 ) -> tuple[Regression, Lassos]:
     """Fix the sample, sweep all the columns once, run the lassos, and fit the model on their choice."""
     spec, candidate_terms = _parsed(formula, data, controls, keep)
@@ -56,11 +62,12 @@ def select_and_fit(
         shared = SharedDesign(sample, [columns, candidates], spec.effects)
         net = NetColumns.of(shared.swept, shared.places(always), shared.design(always, sample) if always else None)
         by_place = dict(zip(shared.places(candidates), candidates, strict=True))
-        usable = _usable(net, by_place)
+        usable = _usable(net, by_place, outcome=shared.places(targets)[0])
         choices = choose(net, usable, shared.places(targets), clusters)
         selected = [by_place[place] for place in sorted(set().union(*choices))]
-        design = shared.design([*always, *selected, *columns[len(always) :]], sample)
-        model = estimate_with_levels(design, _with_more_controls(roles, len(selected)))
+        spec = _with_chosen(spec, selected)
+        final_columns, final_roles = checked_columns(spec, sample)
+        model = estimate_with_levels(shared.design(final_columns, sample), final_roles)
 
     lassos = Lassos(
         chosen={one.name: [by_place[place].name for place in own] for one, own in zip(targets, choices, strict=True)},
@@ -70,8 +77,7 @@ def select_and_fit(
         redundant=[by_place[place].name for place in sorted(by_place.keys() - usable)],
         clusters=[levels.name for levels in clusters],
     )
-    selected_terms = tuple(dict.fromkeys(column.term for column in selected if column.term))
-    return finished(replace(spec, controls=spec.controls + selected_terms), model, estimator), lassos
+    return finished(spec, model, estimator), lassos
 
 
 def _parsed(formula: str, data: Any, controls: Controls, keep: Controls) -> tuple[Spec, tuple[Term, ...]]:
@@ -84,43 +90,39 @@ def _parsed(formula: str, data: Any, controls: Controls, keep: Controls) -> tupl
     if not candidates:
         raise FwlError(
             "Double selection needs candidates to choose from: name them in controls=, and in keep= only those that "
-            "must stay. With nothing to choose, use regress."
+            "must stay. The formula has only the terms to report, and absorbed effects after a bar."
         )
+    refuse_derived_candidates(spec, candidates)
     return replace(spec, intercept=spec.intercept and offered.intercept), candidates
 
 
 def _candidate_columns(terms: Sequence[Term], sample: Sample) -> list[Column]:
-    """The columns of each term on its own. A category has all its levels, as a base could never be chosen."""
+    """The columns of each term on its own."""
     columns: list[Column] = []
     for term in terms:
-        has_base = any(map(names_contrasts, term.variables))
-        columns += expand([term], sample, has_base, writes_constant=True, unreported=[term])[term]
+        columns += offered_columns(term, sample)
         if len(columns) > MOST_COLUMNS:
             raise TooLarge(
                 f"With '{term.name}' there are {len(columns):,} candidate columns, and the limit is {MOST_COLUMNS:,}. "
                 "Offer fewer, and absorb categories with many levels by writing them right of the bar."
             )
-    return as_stored(columns)
+    return columns
 
 
-def _usable(net: NetColumns, candidates: dict[int, Column]) -> list[int]:
+def _usable(net: NetColumns, candidates: dict[int, Column], outcome: int) -> list[int]:
     """The places of the candidates that add something. Of two that are alike, the first stays."""
     varying = [place for place in candidates if net.varies[place]]
     repeats = set()
-    for first, second in twins(net.gram, varying):
+    for first, second in twins(net.gram, [outcome, *varying] if net.varies[outcome] else varying):
+        if first == outcome:
+            raise FwlError(f"The candidate '{candidates[second].name}' repeats the outcome. Remove it.")
         # Of a category's two levels it is the second, as in any other fit.
         repeats.add(first if candidates[first].term is candidates[second].term and first not in repeats else second)
     return [place for place in varying if place not in repeats]
 
 
-def _with_more_controls(roles: Roles, count: int) -> Roles:
-    """The roles once some columns are put after the controls."""
-    first = len(roles.constant + roles.controls)
-    return Roles(
-        constant=roles.constant,
-        controls=[*roles.controls, *range(first, first + count)],
-        focal=[column + count for column in roles.focal],
-        instruments=[column + count for column in roles.instruments],
-        endogenous=[column + count for column in roles.endogenous],
-        outcome=roles.outcome + count,
-    )
+def _with_chosen(spec: Spec, selected: Sequence[Column]) -> Spec:
+    """The model with these columns among its controls."""
+    chosen = [(column.term, column.name) for column in selected if column.term]
+    terms = dict.fromkeys(term for term, _ in chosen)
+    return replace(spec, controls=(*spec.controls, *terms), chosen=frozenset(chosen))
