@@ -28,12 +28,15 @@ class Setting:
     binary: bool = False
     instrument: bool = False
     fading: bool = False  # every candidate matters a little
+    copies: int = 1  # of each row, which make a cluster and differ only in the outcome
 
 
 SETTINGS = {
     "500 rows, 200 candidates": Setting(500, 200),
     "200 rows, 400 candidates": Setting(200, 400),
     "50 rows, 100 candidates": Setting(50, 100),
+    "30 rows, 100 candidates": Setting(30, 100),
+    "20 rows, 40 candidates": Setting(20, 40),
     "unequal variances": Setting(500, 200, unequal=True),
     "coefficients that fade as 1/j²": Setting(500, 200, fading=True),
     "a treatment of 0 and 1": Setting(500, 200, binary=True),
@@ -41,6 +44,7 @@ SETTINGS = {
     "panel, 100 units": Setting(1000, 200, panel=True),
     "panel, 50 units": Setting(500, 200, panel=True),
     "panel, 20 units": Setting(200, 100, panel=True),
+    "all set by cluster, 50 clusters": Setting(50, 100, copies=8),
 }
 
 
@@ -62,27 +66,33 @@ def draw(setting: Setting, rng: np.random.Generator) -> dict[str, np.ndarray]:
     z = confounder + w
     d = z + 0.6 * u + 0.8 * v if setting.instrument else (z > 0) * 1.0 if setting.binary else z
     y = EFFECT * d + 0.2 * confounder + x[10] - x[20] + u
-    return {"y": y, "d": d, "z": z, "unit": unit, "period": period} | {f"x{j}": x[j] for j in range(count)}
+    data = {"y": y, "d": d, "z": z, "unit": unit, "period": period} | {f"x{j}": x[j] for j in range(count)}
+    if setting.copies > 1:
+        data = {name: values.repeat(setting.copies) for name, values in (data | {"unit": np.arange(rows)}).items()}
+        data["y"] += 2 * rng.normal(size=rows * setting.copies)
+    return data
 
 
 def covered(setting: Setting, data: dict[str, np.ndarray]) -> list[float]:
-    """By double selection, single selection, no controls and all of them."""
+    """By double selection, the same with errors that are not widened, single selection, no controls and all of them."""
     formula = ("y ~ [d ~ z]" if setting.instrument else "y ~ d") + " | unit + period" * setting.panel
-    errors = {"cluster": "unit"} if setting.panel else {"vcov": "hc1"}
+    errors = {"cluster": "unit"} if setting.panel or setting.copies > 1 else {"vcov": "hc1"}
     names = [name for name in data if name.startswith("x")]
     # The outcome's lasso with the term kept in it. A stand-in takes the term's place in the formula.
     given = formula.replace("[d ~ z]", "d").replace("~ d", "~ stand_in")
-    stand_in = {"stand_in": np.sin(np.arange(setting.rows) ** 2)}
+    stand_in = {"stand_in": np.sin(np.arange(len(data["y"])) ** 2)}
     single = fwl.double_selection(given, data | stand_in, controls=names, keep="d", **errors).selected_for["y"]
+    double = fwl.double_selection(formula, data, controls=names, cluster=errors.get("cluster"))
     fits = [
-        fwl.double_selection(formula, data, controls=names, **errors),
+        double,
+        fwl.regress(formula, data, controls=double.selected, **errors),
         fwl.regress(formula, data, controls=single, **errors),
         fwl.regress(formula, data, **errors),
     ]
     if setting.candidates < 0.8 * setting.rows:
         fits.append(fwl.regress(formula, data, controls=names, **errors))
     rows = [fit.to_dict()["coefficients"][-1] for fit in fits]
-    return [row["conf_low"] <= EFFECT <= row["conf_high"] for row in rows] + [np.nan] * (4 - len(fits))
+    return [row["conf_low"] <= EFFECT <= row["conf_high"] for row in rows] + [np.nan] * (5 - len(fits))
 
 
 def main() -> None:
@@ -96,7 +106,11 @@ def main() -> None:
         rng = np.random.default_rng(arguments.seed)
         shares = np.mean([covered(setting, draw(setting, rng)) for _ in range(arguments.draws)], axis=0)
         lines.append([name, *("-" if np.isnan(share) else f"{share:.1%}" for share in shares)])
-    print(markdown_table(["Covered", "double selection", "single selection", "no controls", "all controls"], lines))
+    print(
+        markdown_table(
+            ["Covered", "double selection", "not widened", "single selection", "no controls", "all controls"], lines
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ def test_it_is_the_lasso_with_every_dummy_written_out(formula, targets, effects,
     frame = sparse_panel(seed)
     if seed:
         split_finely(block_bytes=8192)
+    options = {"vcov": "cr1" if "cluster" in options else "hc1"} | options
     fit = fwl.double_selection(formula, frame, controls=X, keep=keep, **options)
     dummies = [] if effects is None else [np.ones(len(frame)), *(pd.get_dummies(frame[one]) for one in effects)]
     always = np.column_stack([*dummies, frame[keep]]).astype(float)
@@ -51,8 +52,34 @@ def test_it_is_the_lasso_with_every_dummy_written_out(formula, targets, effects,
     }
     assert fit.selected_for == expected
     assert fit.selected == [name for name in X if any(name in chosen for chosen in expected.values())]
-    robust = {} if "cluster" in options else {"vcov": "hc1"}
-    assert_same(fit, fwl.regress(formula, frame, controls=keep + fit.selected, **options, **robust))
+    assert_same(fit, fwl.regress(formula, frame, controls=keep + fit.selected, **options))
+
+
+@pytest.mark.parametrize(
+    ("effects", "cluster"), [("", None), ("| h", None), ("", ["g"]), ("| g", ["g"]), ("| h", ["g", "h"])]
+)
+def test_default_errors_are_widened_for_the_chosen_controls(effects, cluster):
+    by_cluster = PANEL.groupby("g")[["x0", "x2"]].transform("mean")
+    frame = PANEL.assign(c=by_cluster.x0, d=PANEL.d + 9 * by_cluster.x0 + 9 * by_cluster.x2)
+    options = {"weights": "w", "cluster": cluster}
+    fit = fwl.double_selection(f"y ~ d {effects}", frame, controls=[*X, "c"], keep="k", **options)
+    robust = None if cluster else "hc1"
+    plain = fwl.regress(f"y ~ d {effects}", frame, controls=["k", *fit.selected], vcov=robust, **options)
+
+    root = np.sqrt(frame.w.to_numpy())[:, None]
+    always = pd.get_dummies(frame[effects[-1]]) if effects else np.ones(len(frame))
+    basis = np.linalg.qr(np.column_stack([always, frame[["k", *fit.selected, "d"]]]) * root)[0]
+    widest = by_rows = 1 + len(fit.selected) / fit.df_resid
+    for name in cluster or ():
+        means = np.linalg.qr(pd.get_dummies(frame[name]).to_numpy() * root)[0]
+        *controls, term = np.square(means.T @ basis[:, -len(fit.selected) - 1 :]).sum(axis=0)
+        widest = max(widest, 1 / (1 - sum(controls) * term / means.shape[1]))
+    assert_allclose(fit.vcov(), plain.vcov() * widest**3 / by_rows)
+    assert fit.test("d = 0.5").statistic == pytest.approx(plain.test("d = 0.5").statistic * by_rows / widest**3)
+    assert "widened for selection" in fit.summary()
+    assert_same(fit.with_vcov("hc1"), plain.with_vcov("hc1"))
+    if cluster:
+        assert_same(fit.with_vcov("iid").with_vcov(cluster=cluster), fit)
 
 
 @pytest.mark.filterwarnings("error")
@@ -75,10 +102,24 @@ def test_a_refit_has_only_the_chosen_levels_of_a_category():
     assert fwl.compare(fit, bigger).statistic == pytest.approx(fwl.compare(plain, bigger).statistic)
 
 
+def test_a_table_counts_the_chosen_controls():
+    fit = fwl.double_selection("y ~ d", PANEL, controls="x2 + kind", keep="k")
+    lines = [" ".join(line.split()) for line in str(fwl.table([fit])).splitlines()]
+    assert {"Control: k yes", f"Chosen controls {len(fit.selected)}", "Candidates 5"} <= set(lines)
+    assert "Control: kind yes" not in lines
+
+
 def test_a_candidate_may_read_part_of_a_term_or_its_past():
     frame = PANEL.assign(t=PANEL.groupby("g").cumcount())
     fit = fwl.double_selection("y ~ d:k", frame, controls="d + k + lag(y) + lag(d):lag(k)", unit="g", time="t")
     assert fit.to_dict()["candidates"] == 4
+
+
+def test_what_a_term_is_computed_from_may_be_a_candidate():
+    frame = PANEL.assign(above=1.0 * (PANEL.x2 > 0))
+    fit = fwl.double_selection("y ~ I(1.0 * (x2 > 0))", frame, controls=X)
+    assert "x2" in fit.selected
+    assert_same(fit, fwl.double_selection("y ~ above", frame, controls=X))
 
 
 def test_the_keywords_of_pdslasso_point_to_ours():
@@ -108,7 +149,7 @@ def test_units_origins_row_order_and_the_library_change_nothing(formula):
 
 def test_the_fit_keeps_the_rows_of_the_selection():
     frame = PANEL.assign(x29=PANEL.x29.mask(PANEL.index < 50))
-    fit = fwl.double_selection("y ~ d", frame, controls=X, where="h > 2")
+    fit = fwl.double_selection("y ~ d", frame, controls=X, where="h > 2", vcov="hc1")
     assert "x29" not in fit.selected and "(in 'x29')" in fit.summary()
     assert_same(fit, fwl.regress("y ~ d", frame.dropna().query("h > 2"), controls=fit.selected, vcov="hc1"))
 
@@ -189,13 +230,12 @@ def test_streamed_data_gives_the_same(kind, tmp_path, monkeypatch):
 
 
 def test_the_analyses_of_a_fit_work():
-    fit = fwl.double_selection("y ~ d | h", PANEL, controls=X, keep="k", cluster="g")
+    fit = fwl.double_selection("y ~ d | h", PANEL, controls=X, keep="k", cluster="g", vcov="cluster")
     plain = fwl.regress("y ~ d | h", PANEL, controls=["k", *fit.selected], cluster="g")
     assert fit.partial("d").slope == pytest.approx(fit.coef().d)
     for ask in (lambda one: one.explain("d"), lambda one: one.omitted_bias("d"), lambda one: one.binscatter("d", 5)):
         pd.testing.assert_frame_equal(ask(fit).table(), ask(plain).table())
     assert_allclose(fit.predict(PANEL[["d", "h", "k", *fit.selected]]), plain.fitted())
-    assert str(fwl.table([fit])) == str(fwl.table([plain]))
     assert fit.with_vcov("hc3").selected == pickle.loads(pickle.dumps(fit)).selected == fit.selected
     assert json.loads(json.dumps(fit.to_dict()))["selected_for"] == fit.selected_for
     for line in ("after double selection", "of 30 candidates", "clustered by g\nChosen for y: 'x", "kept: 'k'"):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fwl.api.fit import Fit
 from fwl.api.keywords import knowing_other_names
 from fwl.checks import require_extra
+from fwl.inference.covariance.after_selection import after_selection
 from fwl.inference.covariance.named import Cluster, Vcov, choose_estimator
 from fwl.models.double_selection import Lassos, select_and_fit
 from fwl.models.model_sample import SampleOptions
@@ -16,6 +17,7 @@ from fwl.sample.row_filter import Where
 
 if TYPE_CHECKING:
     from fwl.present.summary import Summary
+    from fwl.present.tables.column import TableColumn
 
 
 class DoubleSelection(Fit):
@@ -54,7 +56,17 @@ class DoubleSelection(Fit):
 
     def with_vcov(self, vcov: Vcov = None, cluster: Cluster = None) -> DoubleSelection:
         """The same controls under another covariance. For the penalty to allow for other clusters, select again."""
+        if vcov is None and cluster is not None:
+            model, sample = self._regression.model, self._regression.design.sample
+            with sample.checked():
+                clustered = choose_estimator(None, cluster, sample.source)
+                vcov, cluster = after_selection(clustered, model, len(self._lassos.selected)), None
         return DoubleSelection(super().with_vcov(vcov, cluster)._regression, self._lassos)
+
+    def _table_column(self) -> TableColumn:
+        from fwl.present.double_selection import selection_column
+
+        return selection_column(self._regression, self._lassos)
 
 
 @knowing_other_names
@@ -87,7 +99,8 @@ def double_selection(
         controls: The candidates: a formula string, or a list of literal column names. They may outnumber the rows.
             Each column is chosen on its own, and a category offers all its levels.
         keep: Controls that are always in the model and in every lasso, with no penalty. They may be among `controls`.
-        vcov: `"hc1"` (default), or any other that `regress` takes.
+        vcov: By default HC1, or CR1 with `cluster`, widened for the number of controls that were chosen. Any that is
+            named is that of `regress`, and takes the choice as given.
         cluster: As in `regress`. The penalty allows for the clusters too.
 
     Raises:
@@ -106,4 +119,6 @@ def double_selection(
         time_step=time_step,
     )
     estimator = choose_estimator("hc1" if vcov is None and cluster is None else vcov, cluster, data)
-    return DoubleSelection(*select_and_fit(formula, data, estimator, options, controls=controls, keep=keep))
+    return DoubleSelection(
+        *select_and_fit(formula, data, estimator, options, controls=controls, keep=keep, widen=vcov is None)
+    )

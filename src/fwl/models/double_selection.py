@@ -19,6 +19,7 @@ from fwl.estimation.shared_design import SharedDesign
 from fwl.formula.exogeneity import refuse_derived_candidates
 from fwl.formula.parse import parse_model
 from fwl.formula.spec import MOST_COLUMNS, Spec, Term
+from fwl.inference.covariance.after_selection import after_selection
 from fwl.inference.covariance.clustered import cluster_levels
 from fwl.inference.covariance.estimator import Estimator
 from fwl.models.model_sample import SampleOptions, model_sample
@@ -48,8 +49,12 @@ def select_and_fit(
     *,
     controls: Controls,
     keep: Controls,
+    widen: bool,
 ) -> tuple[Regression, Lassos]:
-    """Fix the sample, sweep all the columns once, run the lassos, and fit the model on their choice."""
+    """Fix the sample, sweep all the columns once, run the lassos, and fit the model on their choice.
+
+    `widen` says that the standard errors are to allow for the choice.
+    """
     spec, candidate_terms = _parsed(formula, data, controls, keep)
     sample = model_sample(replace(spec, controls=spec.controls + candidate_terms), data, estimator, options)
     columns, roles = model_columns(spec, sample)
@@ -68,6 +73,8 @@ def select_and_fit(
         spec = _with_chosen(spec, selected)
         final_columns, final_roles = checked_columns(spec, sample)
         model = estimate_with_levels(shared.design(final_columns, sample), final_roles)
+        if widen:
+            estimator = after_selection(estimator, model, len(selected))
 
     lassos = Lassos(
         chosen={one.name: [by_place[place].name for place in own] for one, own in zip(targets, choices, strict=True)},

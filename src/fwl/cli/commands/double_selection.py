@@ -20,7 +20,8 @@ class SelectionOptions(ModelOptions):
     ] = None
     keep: Annotated[str | None, text_option("TERMS", "Controls that are always in the model.", "--keep")] = None
     vcov: Annotated[
-        str | None, text_option("KIND", "hc1 (default), or any other that `fwl regress` takes.", "--vcov")
+        str | None,
+        text_option("KIND", "Any that `fwl regress` takes. By default hc1, widened for selection.", "--vcov"),
     ] = None
 
 

@@ -15,6 +15,8 @@ TITLES = {
     "nobs": "Observations",
     "periods": "Periods",
     "clusters": "Clusters",
+    "selected": "Chosen controls",
+    "candidates": "Candidates",
     "df_resid": "Residual df",
     "mean": "Mean of outcome",
     "control_mean": "Mean of control arm",
@@ -33,8 +35,20 @@ TITLES = {
     "effective_f": "Effective F",
     "conditional_f": "Conditional F",
 }
-_USUAL = ("nobs", "periods", "r2", "mean_r2", "r2_within", "pseudo_r2", "loglik", "first_stage_f", "conditional_f")
-_COUNTS = {"nobs", "periods", "clusters", "df_resid"}
+_USUAL = (
+    "selected",
+    "candidates",
+    "nobs",
+    "periods",
+    "r2",
+    "mean_r2",
+    "r2_within",
+    "pseudo_r2",
+    "loglik",
+    "first_stage_f",
+    "conditional_f",
+)
+_COUNTS = {"selected", "candidates", "nobs", "periods", "clusters", "df_resid"}
 _F_STATISTICS = {"first_stage_f", "effective_f", "conditional_f"}
 # As fixest, Stata, pyfixest and maketables spell them.
 _SPELLINGS = {
