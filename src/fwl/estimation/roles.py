@@ -43,7 +43,7 @@ def model_columns(spec: Spec, sample: Sample) -> tuple[list[Column], Roles]:
 
 
 def checked_columns(spec: Spec, sample: Sample) -> tuple[list[Column], Roles]:
-    """`model_columns` on a sample that it has already been given, which repeats no notice."""
+    """`model_columns` for a sample whose missing levels have been checked, so that no notice is repeated."""
     has_constant = spec.intercept or span_constant(spec.effects)
     in_part = {term for term, _ in spec.chosen}
     whole = tuple(term for term in spec.controls if term not in in_part)

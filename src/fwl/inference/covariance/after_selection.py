@@ -2,7 +2,8 @@
 
 A control is chosen partly because it fits the noise, so it takes more out of the residuals than the one degree of
 freedom that HC1 allows for. Standard errors are multiplied by 1 + chosen controls / residual degrees of freedom. That
-is about what HC3 adds where leverage is even, but it streams, and absorbed effects do not inflate it.
+is about what HC3 adds where leverage is even, but it streams, and absorbed effects do not inflate it. Under
+clustering the same is counted in clusters, where that gives more.
 """
 
 from __future__ import annotations
