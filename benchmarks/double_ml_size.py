@@ -1,6 +1,6 @@
 """How often the 95% intervals of `double_ml` cover the truth, beside least squares and single selection.
 
-python -m benchmarks.double_ml_size [--draws 1000] [--seed 0] [--only WORD]
+python -m benchmarks.double_ml_size [--draws N] [--seed 0] [--only WORD]
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ import argparse
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from benchmarks.measure import markdown_table
 
 EFFECT = 0.5
 PERIODS = 4
+HEADER = ["Design; learner", "Draws", "Bias in standard errors", "`double_ml`", "Least squares", "Single selection"]
 
 
 def frame_of(x: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
@@ -79,24 +80,30 @@ def two_way(rng: np.random.Generator, size: int) -> pd.DataFrame:
 SPLINES = make_pipeline(SplineTransformer(n_knots=7), RidgeCV(np.logspace(-2, 2, 5)))
 BOOSTING = HistGradientBoostingRegressor(max_iter=40, learning_rate=0.2, max_depth=2, max_bins=32)
 BY_UNIT = {"cluster": "unit"}
-# Each design's data, formula, learner, and what least squares is given too.
-DESIGNS: dict[str, tuple[Callable[..., pd.DataFrame], str, Any, dict[str, Any]]] = {
-    "Sparse, 1,000 rows, 100 controls; lasso": (partial(sparse, rows=1000, controls=100), "y ~ d", "lasso", {}),
-    "The same with an instrument; lasso": (
-        partial(sparse, rows=1000, controls=100, instrument=True),
-        "y ~ [d ~ z]",
-        "lasso",
-        {},
+BY_FIRM_AND_MARKET = {"cluster": ["firm", "market"]}
+
+
+class Design(NamedTuple):
+    """What is drawn and how it is fitted. Least squares is given the `options` too."""
+
+    make: Callable[[np.random.Generator], pd.DataFrame]
+    formula: str
+    learner: Any
+    draws: int
+    options: dict[str, Any] | None = None
+
+
+DESIGNS = {
+    "Sparse, 500 rows, 200 controls; lasso": Design(partial(sparse, rows=500, controls=200), "y ~ d", "lasso", 1000),
+    "Sparse, 200 rows, 250 controls; lasso": Design(partial(sparse, rows=200, controls=250), "y ~ d", "lasso", 500),
+    "An instrument, 500 rows, 20 controls; lasso": Design(
+        partial(sparse, rows=500, controls=20, instrument=True), "y ~ [d ~ z]", "lasso", 500
     ),
-    "Sparse, 500 rows, 200 controls; lasso": (partial(sparse, rows=500, controls=200), "y ~ d", "lasso", {}),
-    "Sparse, 200 rows, 250 controls; lasso": (partial(sparse, rows=200, controls=250), "y ~ d", "lasso", {}),
-    "Nonlinear, 1,000 rows; splines": (partial(nonlinear, rows=1000), "y ~ d", SPLINES, {}),
-    "Nonlinear, 2,000 rows; boosting": (partial(nonlinear, rows=2000), "y ~ d", BOOSTING, {}),
-    "Linear panel, 250 units; ridge": (partial(panel, units=250, curved=False), "y ~ d | unit", "ridge", {}),
-    "Linear panel, 1,000 units; ridge": (partial(panel, units=1000, curved=False), "y ~ d | unit", "ridge", {}),
-    "Nonlinear panel, 500 units; splines": (partial(panel, units=500), "y ~ d | unit", SPLINES, {}),
-    "Nonlinear panel, clustered; boosting": (partial(panel, units=500), "y ~ d | unit", BOOSTING, BY_UNIT),
-    "Two-way clusters, 40 x 40; ridge": (partial(two_way, size=40), "y ~ d", "ridge", {"cluster": ["firm", "market"]}),
+    "Nonlinear, 1,000 rows; splines": Design(partial(nonlinear, rows=1000), "y ~ d", SPLINES, 1000),
+    "Linear panel, 250 units; ridge": Design(partial(panel, units=250, curved=False), "y ~ d | unit", "ridge", 2000),
+    "Nonlinear panel, 500 units; splines": Design(partial(panel, units=500), "y ~ d | unit", SPLINES, 1000),
+    "The same, clustered; boosting": Design(partial(panel, units=500), "y ~ d | unit", BOOSTING, 500, BY_UNIT),
+    "Two-way clusters, 40 x 40; ridge": Design(partial(two_way, size=40), "y ~ d", "ridge", 500, BY_FIRM_AND_MARKET),
 }
 
 
@@ -113,35 +120,42 @@ def chosen_for_outcome(data: pd.DataFrame, controls: list[str]) -> list[str]:
     return [name for name, slope in zip(controls, Lasso(penalty).fit(columns, data.y).coef_, strict=False) if slope]
 
 
-def simulate(name: str, draws: int, seed: int) -> list[str]:
-    """The bias and spread of the estimates, and the coverage of each method."""
-    make, formula, learner, options = DESIGNS[name]
-    rng, estimates, covered = np.random.default_rng(seed), [], []
-    for _ in range(draws):
-        data = make(rng)
-        controls = [column for column in data if column.startswith("x")]
-        learnt = fwl.double_ml(formula, data, controls=controls, learner=learner, threads=1, **options)
-        plain = partial(fwl.regress, formula, data, threads=1, **(options or {"vcov": "hc1"}))
-        estimates.append(learnt.coef().d - EFFECT)
-        covered.append([covers(learnt), np.nan, np.nan])
-        if len(controls) < len(data):
-            covered[-1][1] = covers(plain(controls=controls))
-        if learner == "lasso" and formula == "y ~ d":
-            covered[-1][2] = covers(plain(controls=chosen_for_outcome(data, controls)))
-    rates = ["-" if np.isnan(rate) else f"{rate:.1%}" for rate in np.mean(covered, axis=0)]
-    return [f"{np.mean(estimates):.3f}", f"{np.std(estimates):.3f}", *rates]
+def draw(design: Design, rng: np.random.Generator) -> list[float]:
+    """On one data set: the estimate's error, and whether `double_ml`, least squares and single selection cover."""
+    data, options = design.make(rng), design.options or {}
+    controls = [column for column in data if column.startswith("x")]
+    learnt = fwl.double_ml(design.formula, data, controls=controls, learner=design.learner, threads=1, **options)
+    plain = partial(fwl.regress, design.formula, data, threads=1, **(options or {"vcov": "hc1"}))
+    selects = design.learner == "lasso" and design.formula == "y ~ d"
+    return [
+        learnt.coef().d - EFFECT,
+        covers(learnt),
+        covers(plain(controls=controls)) if len(controls) < len(data) else np.nan,
+        covers(plain(controls=chosen_for_outcome(data, controls))) if selects else np.nan,
+    ]
+
+
+def summarised(draws: list[list[float]]) -> list[str]:
+    """The number of draws, the bias over the spread of the estimates, and the coverage of each method."""
+    errors, *covered = np.transpose(draws)
+    rates = ["-" if np.isnan(rate) else f"{rate:.1%}" for rate in np.mean(covered, axis=1)]
+    return [f"{len(draws):,}", f"{errors.mean() / errors.std():.2f}", *rates]
 
 
 def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--draws", type=int, help="In place of each design's own number.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="Run the designs whose names hold this.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", fwl.FwlWarning)
-    rows = [[name, *simulate(name, arguments.draws, arguments.seed)] for name in DESIGNS if arguments.only in name]
-    print(markdown_table(["Design", "Bias", "Spread", "double_ml", "Least squares", "Single selection"], rows))
+    rows = []
+    for name, design in DESIGNS.items():
+        if arguments.only in name:
+            rng = np.random.default_rng(arguments.seed)
+            rows.append([name, *summarised([draw(design, rng) for _ in range(arguments.draws or design.draws)])])
+    print(markdown_table(HEADER, rows))
 
 
 if __name__ == "__main__":
