@@ -78,7 +78,9 @@ def two_way(rng: np.random.Generator, size: int) -> pd.DataFrame:
 
 
 SPLINES = make_pipeline(SplineTransformer(n_knots=7), RidgeCV(np.logspace(-2, 2, 5)))
-BOOSTING = HistGradientBoostingRegressor(max_iter=40, learning_rate=0.2, max_depth=2, max_bins=32)
+BOOSTING, UNDERFITTED = (
+    HistGradientBoostingRegressor(max_iter=40, learning_rate=rate, max_depth=2, max_bins=32) for rate in (0.5, 0.2)
+)
 BY_UNIT = {"cluster": "unit"}
 BY_FIRM_AND_MARKET = {"cluster": ["firm", "market"]}
 
@@ -103,6 +105,7 @@ DESIGNS = {
     "Linear panel, 250 units; ridge": Design(partial(panel, units=250, curved=False), "y ~ d | unit", "ridge", 2000),
     "Nonlinear panel, 500 units; splines": Design(partial(panel, units=500), "y ~ d | unit", SPLINES, 1000),
     "The same, clustered; boosting": Design(partial(panel, units=500), "y ~ d | unit", BOOSTING, 500, BY_UNIT),
+    "The same; boosting that underfits": Design(partial(panel, units=500), "y ~ d | unit", UNDERFITTED, 500, BY_UNIT),
     "Two-way clusters, 40 x 40; ridge": Design(partial(two_way, size=40), "y ~ d", "ridge", 500, BY_FIRM_AND_MARKET),
 }
 

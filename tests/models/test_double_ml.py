@@ -1,6 +1,7 @@
 """`double_ml`: against cross-fitting written out by hand, and that nothing leaks."""
 
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -245,6 +246,9 @@ def test_a_table_names_the_learner():
         ({"folds": "f0", "cluster": "g"}, "would see the cluster that it predicts"),
         ({"cluster": "t"}, "2 clusters in 't', too few for 5 folds"),
         ({"weights": "g", "weight_kind": "frequency"}, "belong in different folds"),
+        ({"controls": "a + C(g)", "cluster": "g"}, r"Absorb it instead, as in 'y ~ d \| g'"),
+        ({"formula": "y ~ d | g", "controls": "C(g):a", "cluster": "g"}, r"as in 'y ~ d \| g\[x\]'"),
+        ({"data": FRAME.head(5), "controls": "a + b + w + z"}, "from 4 controls on a fold's 4 training rows"),
         ({"controls": "I(a - a.mean())"}, "computed from all the rows"),
         ({"controls": "C(rank(a) > 0.5)"}, "computed from all the rows"),
         ({"formula": "y ~ I(a + b)", "learner": "lasso"}, "predict 'I\\(a \\+ b\\)' exactly"),
@@ -253,3 +257,51 @@ def test_a_table_names_the_learner():
 def test_refusals(options, message):
     with pytest.raises(fwl.FwlError, match=message):
         fit_of(**options)
+
+
+@pytest.mark.parametrize("learner", ["lasso", "ridge", TREE, {"y": TREE, "d": "lasso"}])
+@pytest.mark.parametrize("effects", ["", "| f0"])
+def test_a_term_that_the_controls_span_is_refused_though_no_learner_finds_it(learner, effects):
+    kinds = np.where(np.arange(len(FRAME)) < 3, np.arange(len(FRAME)), 3 + FRAME.t)  # three levels have one row
+    frame = FRAME.assign(kind=kinds, d=1e9 + np.isin(kinds, [1, 4]))
+    with pytest.raises(fwl.FwlError, match="predict 'd' exactly"):
+        fit_of(f"y ~ d {effects}", frame, controls="a + C(kind)", learner=learner)
+
+
+@pytest.mark.parametrize(
+    ("formula", "what"),
+    [
+        ("y ~ d + I(d + a)", r"a combination of 'd', 'I\(d \+ a\)'"),
+        ("y ~ d + I(a + b)", r"'I\(a \+ b\)'"),
+        ("y ~ [d ~ I(a - b)]", r"'I\(a - b\)'"),
+    ],
+)
+def test_so_is_a_combination_of_terms_or_an_instrument(formula, what):
+    with pytest.raises(fwl.FwlError, match=f"predict {what} exactly"):
+        fit_of(formula, learner=TREE)
+
+
+def test_more_controls_than_rows_span_nothing():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 50))).add_prefix("x")
+    fit = fit_of(data=pd.concat([FRAME.head(40), noise], axis=1), controls=list(noise), learner="ridge")
+    assert fit.se().d > 0
+
+
+def test_a_category_that_is_absorbed_or_spans_clusters_may_be_a_control():
+    expected = fit_of("y ~ d | g", controls="a + C(t)", cluster="g")
+    assert_same(fit_of("y ~ d | g", controls="a + C(t) + C(g)", cluster="g"), expected)
+
+
+def test_a_ridge_needs_no_scikit_learn(monkeypatch):
+    expected = fit_of(learner="ridge")
+    monkeypatch.setattr("fwl.checks.find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "sklearn.linear_model", None)
+    assert_same(fit_of(learner="ridge"), expected)
+    with pytest.raises(fwl.FwlError, match="lasso needs scikit-learn"):
+        fit_of(learner="lasso")
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("n_folds", "folds"), ("model_y", "learner"), ("fcluster", "cluster")])
+def test_the_keywords_of_other_tools_are_answered(theirs, ours):
+    with pytest.raises(TypeError, match=f"Write {ours}="):
+        fit_of(**{theirs: 2})

@@ -11,6 +11,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _PANEL = ("panel.id", "panel_id", "panel", "id", "entity")
+_LEARNERS = ("learners", "ml_l", "ml_m", "ml_r", "ml_g", "model_y", "model_t", "model_z", "discrete_treatment")
 # Another tool's names, the argument that a function must have for the advice to apply, and the advice.
 _ADVICE = [
     (_PANEL, "by", "Write by='firm', time='year'."),
@@ -25,6 +26,15 @@ _ADVICE = [
     (("clusters",), "cluster", "Write cluster=."),
     (("se_type",), "vcov", "Write vcov=, as in vcov='hc2'."),
     (("blocks",), "strata", "Write strata=."),
+    (("n_folds", "cv", "kfolds", "n_splits"), "folds", "Write folds=5."),
+    (("foldvar", "smpls"), "folds", "Write folds='column'."),
+    (("n_rep", "reps", "mc_iters"), "repeats", "Write repeats=."),
+    (("random_state",), "seed", "Write seed=."),
+    (("n_jobs", "n_jobs_cv"), "threads", "Write threads=."),
+    (("x_cols", "X", "W"), "learner", "Write controls=."),
+    (("fcluster", "cluster_cols", "groups"), "learner", "Write cluster=, which the folds respect too."),
+    (("z_cols", "Z"), "learner", "Write instruments in the formula, as in 'y ~ [d ~ z]'."),
+    (_LEARNERS, "learner", "Write learner=, or one for each column: learner={'y': ..., 'd': ...}."),
     (("condition1",), "control", "Write control=."),
     (("partial", "pnotpen", "aset", "I3"), "keep", "Write keep= for controls that must stay."),
     (("candidates", "x"), "keep", "Write controls= for the candidates."),

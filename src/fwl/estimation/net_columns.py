@@ -9,10 +9,9 @@ import numpy as np
 
 from fwl.columns.column import CONSTANT
 from fwl.estimation.design import Design
-from fwl.linalg.noise import double_noise
 from fwl.linalg.select import residual_noise
 from fwl.projection.cholesky import MOST_INFLATION
-from fwl.projection.factor import total_weight
+from fwl.projection.factor import noise_in_products
 from fwl.projection.reader import Block
 from fwl.projection.sweep import Swept, refuse_overflow
 from fwl.sample.partition import Levels
@@ -57,9 +56,7 @@ class NetColumns:
 
         np.fill_diagonal(left, np.maximum(left.diagonal(), 0.0))  # rounding may take a spanned column below zero
 
-        spreads, weight = np.sqrt(squares), total_weight(swept, np.sqrt(gram.diagonal())[None])
-        sizes = spreads + np.abs(swept.reader.centres[: len(columns)]) * np.sqrt(weight)
-        noise = double_noise(sizes, spreads, swept=swept.effects is not None)
+        noise = noise_in_products(swept, gram)
         varies = left.diagonal() > np.square(residual_noise(noise, slopes, noise[removed]))
         df = swept.sample.nobs - len(removed) - (swept.effects.rank.value if swept.effects else 0)
         if [columns[place] for place in removed] == [CONSTANT] and not swept.reader.compiled:

@@ -1,4 +1,4 @@
-"""Penalized least squares from cross products, by scikit-learn's solvers. No row is needed.
+"""Penalized least squares from cross products. The lasso's solvers are scikit-learn's. No row is needed.
 
 With X the columns and y the outcome, both centred or swept and weighted as the caller wishes, `gram` is X'X, `cross`
 is X'y and `total` is y'y.
@@ -91,14 +91,10 @@ def ridge_path(gram: np.ndarray, cross: np.ndarray, levels: np.ndarray) -> np.nd
 
     Every column must have some length.
     """
-    from sklearn.linear_model import ridge_regression
-
     lengths = np.sqrt(np.diag(gram))[:, None]
     squares, directions = np.linalg.eigh(gram / lengths / lengths.T)
     spanned = squares > squares[-1] * len(squares) * np.finfo(float).eps
-    roots, directions = np.sqrt(squares[spanned])[:, None], directions[:, spanned]
-    # A few rows with the data's cross products, in the directions in which its columns are orthogonal.
-    outcomes = directions.T @ (cross / lengths) / roots
-    alphas = np.repeat(levels, cross.shape[1])
-    turned = ridge_regression(np.diagflat(roots), np.tile(outcomes, len(levels)), alphas, solver="svd")
-    return (directions @ turned.reshape(len(alphas), -1).T / lengths).reshape(len(gram), len(levels), -1)
+    squares, directions = squares[spanned], directions[:, spanned]
+    # In these directions the columns are orthogonal, so that each slope is a ratio.
+    slopes = (directions.T @ (cross / lengths))[:, None] / np.add.outer(squares, levels)[:, :, None]
+    return np.tensordot(directions / lengths, slopes, axes=1)

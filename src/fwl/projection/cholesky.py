@@ -37,19 +37,23 @@ def cholesky(gram: np.ndarray) -> Cholesky | None:
     return Cholesky(r * norms, inflation / norms**2, skipped=np.empty(0, int), relations=np.empty((len(r), 0)))
 
 
+def rows_of_factor(gram: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """The rows of R for the first columns, whose sizes are `squares`. One that adds next to nothing has zeros."""
+    r = np.zeros((len(squares), len(gram)))
+    for j in range(len(squares)):
+        left = gram[j, j:] - r[:j, j] @ r[:j, j:]
+        if left[0] > UNRESOLVED * squares[j]:
+            r[j, j:] = left / np.sqrt(left[0])
+    return r
+
+
 def cholesky_skipping(gram: np.ndarray, squares: np.ndarray) -> Cholesky | None:
     """The factor of the columns that clearly add to earlier ones, of which `squares` has the size before any sweep.
 
     Only the rows can show that the skipped columns really are spanned: the caller must check the `relations`.
     """
-    size = len(gram)
-    r, is_kept = np.zeros((size, size)), np.zeros(size, bool)
-    for j in range(size):
-        left = gram[j, j:] - r[:j, j] @ r[:j, j:]
-        is_kept[j] = left[0] > UNRESOLVED * squares[j]
-        if is_kept[j]:
-            r[j, j:] = left / np.sqrt(left[0])
-    kept, skipped = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
+    size, r = len(gram), rows_of_factor(gram, squares)
+    kept, skipped = np.flatnonzero(r.diagonal()), np.flatnonzero(r.diagonal() == 0)
     inverse = np.linalg.inv(r[np.ix_(kept, kept)])
     precisions = np.zeros(size)
     precisions[kept] = np.square(inverse).sum(axis=1)

@@ -61,7 +61,7 @@ def factorise(swept: Swept) -> Factor:
     # Leaving out some dummies costs no digits. An outcome that is spanned has residuals that are all rounding.
     well_conditioned = found is not None and all(isinstance(columns[j], Indicator) for j in found.skipped)
     r = _householder(swept) if found is None else found.r
-    size = spread + np.abs(swept.reader.centres[: len(columns)]) * np.sqrt(total_weight(swept, r))
+    size = _sizes(swept, spread, r)
     from_effects = swept.slope_noise()
     (noise,) = noise_of(
         columns,
@@ -82,6 +82,18 @@ def total_weight(swept: Swept, r: np.ndarray) -> float:
         return float(swept.effects.layout.bases[-1].weights.sum())
     columns = swept.reader.columns
     return float(np.square(r[:, columns.index(CONSTANT)]).sum()) if CONSTANT in columns else 0.0
+
+
+def noise_in_products(swept: Swept, gram: np.ndarray) -> np.ndarray:
+    """For each swept column, the length below which it is only rounding error. `gram` has their cross products."""
+    lengths = np.sqrt(gram.diagonal())
+    spreads = lengths if swept.squares is None else np.sqrt(swept.squares)
+    return double_noise(_sizes(swept, spreads, lengths[None]), spreads, swept=swept.effects is not None)
+
+
+def _sizes(swept: Swept, spreads: np.ndarray, r: np.ndarray) -> np.ndarray:
+    """A bound on each column's length about zero, from that about its centre."""
+    return spreads + np.abs(swept.reader.centres[: len(spreads)]) * np.sqrt(total_weight(swept, r))
 
 
 def _factor_of(gram: np.ndarray, swept: Swept) -> Cholesky | None:

@@ -32,7 +32,7 @@ def _checked(learner: Any) -> Learner:
             f"learner must be {listing(BUILT_IN)}, a scikit-learn estimator such as RandomForestRegressor(), or a dict "
             f"of these by column, not {described(learner)}."
         )
-    if learner != "ols":
+    if learner not in ("ridge", "ols"):
         require_extra("ml", needed_by=f"The learner {learner_name(learner)}")
     return learner
 

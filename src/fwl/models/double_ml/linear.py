@@ -8,13 +8,14 @@ import numpy as np
 
 from fwl.columns.column import CONSTANT, Column
 from fwl.columns.held import by_partition
-from fwl.errors import TooLarge
+from fwl.errors import NotEstimable, TooLarge
 from fwl.estimation.design import swept_of
 from fwl.formula.spec import span_constant
-from fwl.linalg.noise import double_noise
 from fwl.models.double_ml.controls import controls_by_fold
 from fwl.models.double_ml.folds import Split
+from fwl.models.double_ml.identification import refuse_spanned
 from fwl.models.double_ml.tuning import PartGrams
+from fwl.projection.factor import noise_in_products
 from fwl.projection.reader import Block
 from fwl.projection.sweep import Swept, refuse_overflow
 from fwl.sample.sample import Sample
@@ -24,20 +25,34 @@ _MOST_PRODUCTS = 250_000_000  # that one thread holds
 
 
 def linear_residuals(
-    sample: Sample, controls: list[Column], targets: Sequence[Column], learners: Sequence[str], split: Split
+    sample: Sample,
+    controls: list[Column],
+    targets: Sequence[Column],
+    learners: Sequence[str],
+    split: Split,
+    apart: Sequence[Sequence[Column]],
 ) -> np.ndarray:
-    """The out-of-fold residuals of each target, as a row, from controls and targets that were swept first."""
+    """The out-of-fold residuals of each target, as a row, from controls and targets that were swept first.
+
+    The cross products also show whether the controls span some of the targets in `apart`; see `refuse_spanned`.
+    """
     effects = sample.rules.effects
     constant = [] if span_constant(effects) else [CONSTANT]
     first_target = len(constant) + len(controls)
     _refuse_too_many(split.part_count, len(controls))
+    if "ols" in learners:
+        _refuse_wide(split, len(controls))
     residuals = np.empty((len(targets), sample.size))
     fold_of_row = split.fold_of_part()[split.parts]
     for folds, columns in controls_by_fold(sample, controls, split):
         swept = swept_of(sample, [*constant, *columns, *targets], effects)
         grams = _grams_by_part(swept, split)
-        fitter = PartGrams(grams, range(len(constant), first_target), _noise(swept, grams))
+        gram = grams.sum(axis=0)
+        refuse_overflow(swept.reader.columns, gram.diagonal())
+        fitter = PartGrams(grams, range(len(constant), first_target), noise_in_products(swept, gram))
         with single_blas():
+            if split.number == 0 and folds[0] is split.folds[0]:
+                refuse_spanned(swept, gram, first_target, apart)
             combinations = [
                 [fitter.residual(learner, target, fold) for target, learner in enumerate(learners, first_target)]
                 for fold in folds
@@ -57,6 +72,16 @@ def _refuse_too_many(parts: int, controls: int) -> None:
         )
 
 
+def _refuse_wide(split: Split, controls: int) -> None:
+    sizes = np.bincount(split.parts, minlength=split.part_count)
+    rows = min(int(sizes[list(fold.train)].sum()) for fold in split.folds)
+    if controls >= rows:
+        raise NotEstimable(
+            f"Least squares cannot learn from {controls:,} controls on a fold's {rows:,} training rows. "
+            "Use learner='lasso' or 'ridge'."
+        )
+
+
 def _grams_by_part(swept: Swept, split: Split) -> np.ndarray:
     """The weighted cross products of the swept columns in each part."""
     parts, count, size = by_partition(swept.sample, split.parts), split.part_count, len(swept.reader.columns)
@@ -71,22 +96,12 @@ def _grams_by_part(swept: Swept, split: Split) -> np.ndarray:
                     gram += rows.T @ rows
         return grams
 
-    grams = swept.reduce(work)
-    refuse_overflow(swept.reader.columns, grams.diagonal(axis1=1, axis2=2).sum(axis=0))
-    return grams
+    return swept.reduce(work)
 
 
 def _in_order(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """values[rows], gathered along the axis on which that is quick."""
     return values.T.take(rows, axis=1).T if values.flags.f_contiguous else values[rows]
-
-
-def _noise(swept: Swept, grams: np.ndarray) -> np.ndarray:
-    """The length below which a swept column is rounding error, which standardizing must not blow up."""
-    spreads = np.sqrt(grams.diagonal(axis1=1, axis2=2).sum(axis=0) if swept.squares is None else swept.squares)
-    weight = swept.sample.size * swept.sample.typical_weight
-    sizes = spreads + np.abs(swept.reader.centres[: len(spreads)]) * np.sqrt(weight)
-    return double_noise(sizes, spreads, swept=swept.effects is not None)
 
 
 def _out_of_fold(swept: Swept, combinations: np.ndarray, fold_of_row: np.ndarray) -> np.ndarray:

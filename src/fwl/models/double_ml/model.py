@@ -12,7 +12,7 @@ from fwl.checks import is_names, name_list, whole_number
 from fwl.columns.column import Column
 from fwl.columns.held import Held
 from fwl.data.sources.opening import as_literal
-from fwl.errors import FwlError, NotEstimable, TooLarge, notices_into
+from fwl.errors import FwlError, TooLarge, notices_into
 from fwl.estimation.design import design_of
 from fwl.estimation.identify import ModelEstimate, estimate_model
 from fwl.estimation.level_checks import estimate_with_levels
@@ -23,6 +23,7 @@ from fwl.formula.variable import column
 from fwl.inference.covariance.estimator import Estimator
 from fwl.models.double_ml.controls import refuse_leaks
 from fwl.models.double_ml.folds import Split, Splitter
+from fwl.models.double_ml.identification import predicted_exactly, refuse_spanned_in_rows, refuse_unseen_levels
 from fwl.models.double_ml.learners import Learner, checked_learner, learner_name, learners_of
 from fwl.models.double_ml.linear import linear_residuals
 from fwl.models.double_ml.repeats import median_of
@@ -107,11 +108,14 @@ def fit_double_ml(
     others = [*control_columns, *targets[:-1]]
     splitter = Splitter(sample, estimator, fitting.folds, seed=fitting.seed, outcome=targets[-1], columns=others)
     splits = [splitter.split(repeat) for repeat in range(fitting.repeats)]
-    unspanned = _unspanned(short)
+    refuse_unseen_levels(sample, control_columns, splitter.whole)
+    unspanned, apart = _unspanned(short), _sets_apart(short)
     learnt = {position: learners[position] for position in unspanned}
+    if not all(isinstance(learner, str) for learner in learnt.values()):
+        refuse_spanned_in_rows(sample, control_columns, apart)
     models = []
     for split in splits:
-        residuals = _residuals(sample, control_columns, targets, learnt, splitter, split, fitting.seed)
+        residuals = _residuals(sample, control_columns, targets, learnt, splitter, split, fitting.seed, apart)
         with blas_for(sample):
             models.append(_on_residuals(short, residuals, unspanned))
     by_split = [finished(spec, models[0], estimator)]
@@ -158,6 +162,13 @@ def _unspanned(short: ModelEstimate) -> list[int]:
     return [position - first for position in sorted(kept) if position >= first]
 
 
+def _sets_apart(short: ModelEstimate) -> list[list[Column]]:
+    """The terms, and the instruments: in each set, every column must add something to the controls and the others."""
+    estimate, first = short.estimate, len(short.roles.constant)
+    sets = (estimate.regressors, estimate.instruments or ())
+    return [[estimate.design.columns[position] for position in one if position >= first] for one in sets]
+
+
 def _refuse_streamed(sample: Sample, learners: Sequence[Learner]) -> None:
     estimators = [learner for learner in learners if not isinstance(learner, str)]
     if estimators and sample.streamed:
@@ -175,12 +186,13 @@ def _residuals(
     splitter: Splitter,
     split: Split,
     seed: int,
+    apart: Sequence[Sequence[Column]],
 ) -> np.ndarray:
     """A row of out-of-fold residuals for each target that has a learner, and of zeros for any other."""
     residuals = np.zeros((len(targets), sample.size))
     if built_in := [position for position, learner in learners.items() if isinstance(learner, str)]:
         own, chosen = [targets[position] for position in built_in], [learners[position] for position in built_in]
-        residuals[built_in] = linear_residuals(sample, controls, own, chosen, split)
+        residuals[built_in] = linear_residuals(sample, controls, own, chosen, split, apart)
     if rest := [position for position in learners if position not in built_in]:
         from fwl.models.double_ml.estimators import estimator_residuals
 
@@ -207,10 +219,7 @@ def _on_residuals(short: ModelEstimate, residuals: np.ndarray, learnt: list[int]
     left = _shares_left(short, design.factor.r)
     for position in learnt:
         if left[position] < _NOTHING_LEFT:
-            raise NotEstimable(
-                f"The controls predict '{targets[position].name}' exactly, which leaves none of its variation to "
-                "estimate from. Remove the controls that it is made of."
-            )
+            raise predicted_exactly([targets[position]])
     moved = {
         role: [position - first for position in getattr(short.roles, role)]
         for role in ("focal", "instruments", "endogenous")

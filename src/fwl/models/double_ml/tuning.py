@@ -109,9 +109,8 @@ class PartGrams:
         used = training.varying
         lengths = np.sqrt(training.gram.diagonal()[used, None])
         inverse = np.linalg.pinv(training.gram[np.ix_(used, used)] / lengths / lengths.T, _CANCELLED, hermitian=True)
-        return self._combinations(training, target, inverse @ (training.gram[used, target, None] / lengths) / lengths)[
-            :, 0
-        ]
+        slopes = inverse @ (training.gram[used, target, None] / lengths) / lengths
+        return self._combinations(training, target, slopes)[:, 0]
 
     def _lasso(self, parts: Parts, target: int, levels: np.ndarray, steps: int) -> np.ndarray:
         """A combination for each level that is reached, and within it for each relaxation."""
