@@ -305,3 +305,24 @@ def test_a_ridge_needs_no_scikit_learn(monkeypatch):
 def test_the_keywords_of_other_tools_are_answered(theirs, ours):
     with pytest.raises(TypeError, match=f"Write {ours}="):
         fit_of(**{theirs: 2})
+
+
+@pytest.mark.parametrize("learner", ["ols", LinearRegression()])
+@pytest.mark.parametrize("effects", [["t"], ["t", "f1"]])
+def test_a_rare_level_has_no_slope_on_the_trace_that_the_sweep_leaves_of_it(learner, effects):
+    frame = FRAME.assign(rare=(np.arange(len(FRAME)) == 0) * 1.0)
+    fit = fit_of(f"y ~ d | {' + '.join(effects)}", frame, "a + rare", learner, folds="f0", weights="w")
+    training = frame[frame.f0 != frame.f0[0]]
+    slope = fwl.regress(f"d ~ a | {' + '.join(effects)}", training, weights="w").coef().a
+    residuals = fit.rows().d_resid
+    # The last regression sweeps again, so the fold's residuals are d - slope x a and some effects.
+    held_out = frame.assign(gap=residuals - (frame.d - slope * frame.a))[frame.f0 == frame.f0[0]]
+    dummies = pd.get_dummies(held_out[effects].astype(str)).astype(float)
+    assert np.abs(held_out.gap - dummies @ np.linalg.lstsq(dummies, held_out.gap)[0]).max() < 1e-7
+
+
+@pytest.mark.parametrize("learner", ["lasso", "ridge"])
+def test_rare_levels_cost_a_penalized_learner_little_under_absorbed_effects(learner):
+    frame = FRAME.assign(kind=np.minimum(np.arange(len(FRAME)), 8))
+    with_rare, without = (fit_of("y ~ d | t", frame, controls, learner) for controls in ("a + b + C(kind)", "a + b"))
+    assert (with_rare.learners().r2 > without.learners().r2 - 0.02).all()

@@ -22,10 +22,14 @@ from fwl.formula.spec import Absorbed
 from fwl.models.double_ml.controls import controls_by_fold
 from fwl.models.double_ml.folds import Fold, Split
 from fwl.models.double_ml.learners import Learner, learner_name
+from fwl.models.double_ml.resweep import has_faint_controls, is_left, swept_on
 from fwl.progress import track
 from fwl.projection.sweep import rows_of
 from fwl.sample.sample import Sample
 from fwl.threads import map_threads
+
+# Each of them may need a copy of the controls.
+_FOLDS_AT_ONCE = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,15 @@ class _Features:
 
     values: np.ndarray
     names: list[str]
+
+
+@dataclass(frozen=True)
+class _Training:
+    """The rows on which one estimator is fitted."""
+
+    features: np.ndarray
+    target: np.ndarray
+    weights: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -64,18 +77,27 @@ def estimator_residuals(
         weights = weights / weights.mean()  # or their unit would set the strength of a penalty
     openmp = ThreadpoolController().select(user_api="openmp")
 
-    def run(features: dict[bool, _Features], task: tuple[int, Fold]) -> None:
+    def run(features: dict[bool, _Features], reswept: dict[Fold, np.ndarray], task: tuple[int, Fold]) -> None:
         target, fold = task
         job, train, test = jobs[target], order[np.isin(parts, fold.train)], order[np.isin(parts, fold.test)]
+        own = features[job.linear]
+        if job.linear and fold in reswept:
+            known, answers = reswept[fold][train, len(jobs) :], reswept[fold][train, target]
+        else:
+            known, answers = own.values[train], job.values[train]
+        training = _Training(known, answers, None if weights is None else weights[train])
         with openmp.limit(limits=1):  # our threads have the cores
-            residuals[target, test] = job.values[test] - _predictions(job, features[job.linear], weights, train, test)
+            residuals[target, test] = job.values[test] - _predictions(job, training, own.values[test], own.names)
         advance(1)
 
     with track(f"Cross-fitting, repeat {split.number + 1}", len(jobs) * len(split.folds), streamed=True) as advance:
         for folds, columns in controls_by_fold(sample, controls, split):
             features = {linear: _features(sample, columns, linear=linear) for linear in {job.linear for job in jobs}}
-            tasks = [(target, fold) for fold in folds for target in range(len(jobs))]
-            map_threads(partial(run, features), tasks, sample.threads)
+            for start in range(0, len(folds), _FOLDS_AT_ONCE):
+                some = folds[start : start + _FOLDS_AT_ONCE]
+                reswept = _reswept(sample, targets, columns, features[True], split, some) if True in features else {}
+                tasks = [(target, fold) for fold in some for target in range(len(jobs))]
+                map_threads(partial(run, features, reswept), tasks, sample.threads)
     return residuals
 
 
@@ -152,23 +174,37 @@ def _features(sample: Sample, controls: list[Column], *, linear: bool) -> _Featu
     return _Features(np.hstack([raw, *means]) if means else raw, names + more_names)
 
 
-def _predictions(
-    job: _Job, features: _Features, weights: np.ndarray | None, train: np.ndarray, test: np.ndarray
-) -> np.ndarray:
+def _reswept(
+    sample: Sample, targets: Sequence[Column], controls: list[Column], swept: _Features, split: Split, folds: list[Fold]
+) -> dict[Fold, np.ndarray]:
+    """For the folds that need it, the targets and then the controls, swept on their training rows alone."""
+    found, whole = {}, swept.values.T @ swept.values
+    for fold in folds:
+        training = np.isin(split.parts, fold.train)
+        rows = swept.values[training]
+        gram = rows.T @ rows
+        if has_faint_controls(gram, whole, training.mean()):
+            found[fold] = _swept(swept_on(sample, training), [*targets, *controls], sample.rules.effects)
+            own = found[fold][:, len(targets) :]
+            own *= is_left(np.square(own[training]).sum(axis=0), gram.diagonal()) & (gram.diagonal() > 0)
+    return found
+
+
+def _predictions(job: _Job, training: _Training, features: np.ndarray, names: list[str]) -> np.ndarray:
     """What a fresh copy of the estimator, fitted on some rows, expects of the target in others."""
-    estimator, target, name = clone(job.estimator, safe=False), job.values[train], learner_name(job.estimator)
-    keywords = {} if weights is None or job.weight_keyword is None else {job.weight_keyword: weights[train]}
-    known, new = (_in_form_for(estimator, features.values[rows], features.names) for rows in (train, test))
+    estimator, target, name = clone(job.estimator, safe=False), training.target, learner_name(job.estimator)
+    keywords = {} if job.weight_keyword is None else {job.weight_keyword: training.weights}
+    known, new = (_in_form_for(estimator, rows, names) for rows in (training.features, features))
     low, high = target.min(), target.max()
     try:
         if low == high:
-            return np.full(len(test), low)
+            return np.full(len(new), low)
         if _classifies(estimator):
             estimator.fit(known, (target == high).astype(int), **keywords)
             predictions = low + (high - low) * np.asarray(estimator.predict_proba(new), float)[:, 1]
         else:
             estimator.fit(known, target, **keywords)
-            predictions = np.asarray(estimator.predict(new), float).reshape(len(test))
+            predictions = np.asarray(estimator.predict(new), float).reshape(len(new))
     except (ValueError, TypeError, AttributeError) as error:
         raise FwlError(f"{name} could not learn '{job.name}': {error}") from error
     if not np.isfinite(predictions).all():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from fwl.formula.spec import span_constant
 from fwl.models.double_ml.controls import controls_by_fold
 from fwl.models.double_ml.folds import Split
 from fwl.models.double_ml.identification import refuse_spanned
-from fwl.models.double_ml.tuning import PartGrams
+from fwl.models.double_ml.resweep import has_faint_controls, is_left, swept_on
+from fwl.models.double_ml.tuning import PartGrams, Parts
 from fwl.projection.factor import noise_in_products
 from fwl.projection.reader import Block
 from fwl.projection.sweep import Swept, refuse_overflow
@@ -22,6 +23,8 @@ from fwl.sample.sample import Sample
 from fwl.threads import single_blas
 
 _MOST_PRODUCTS = 250_000_000  # that one thread holds
+# For each part, this many sets of cross products from a sweep of training rows are kept: all that five folds need.
+_KEPT_BY_PART = 3
 
 
 def linear_residuals(
@@ -49,7 +52,9 @@ def linear_residuals(
         grams = _grams_by_part(swept, split)
         gram = grams.sum(axis=0)
         refuse_overflow(swept.reader.columns, gram.diagonal())
-        fitter = PartGrams(grams, range(len(constant), first_target), noise_in_products(swept, gram))
+        places, noise = range(len(constant), first_target), noise_in_products(swept, gram)
+        varying = [place for place in places if gram[place, place] > noise[place] ** 2]
+        fitter = PartGrams(grams, places, noise, _mender(swept, split, gram, varying))
         with single_blas():
             if split.number == 0 and folds[0] is split.folds[0]:
                 refuse_spanned(swept, gram, first_target, apart)
@@ -80,6 +85,32 @@ def _refuse_wide(split: Split, controls: int) -> None:
             f"Least squares cannot learn from {controls:,} controls on a fold's {rows:,} training rows. "
             "Use learner='lasso' or 'ridge'."
         )
+
+
+def _mender(
+    swept: Swept, split: Split, whole: np.ndarray, controls: list[int]
+) -> Callable[[Parts, np.ndarray], np.ndarray]:
+    """What keeps the cross products of some parts, unless the effects must be swept out of those rows alone."""
+    sample, among, sizes = swept.sample, np.ix_(controls, controls), np.bincount(split.parts)
+    found: dict[Parts, np.ndarray | None] = {}
+
+    def anew(parts: Parts, gram: np.ndarray) -> np.ndarray | None:
+        if not has_faint_controls(gram[among], whole[among], sizes[list(parts)].sum() / sample.size):
+            return None
+        own = swept_of(swept_on(sample, np.isin(split.parts, parts)), swept.reader.columns, sample.rules.effects)
+        products = _grams_by_part(own, split)[list(parts)].sum(axis=0)
+        left = is_left(products.diagonal(), gram.diagonal())
+        return products * np.outer(left, left)
+
+    def mended(parts: Parts, gram: np.ndarray) -> np.ndarray:
+        if swept.effects and parts not in found:
+            if len(found) >= _KEPT_BY_PART * split.part_count:
+                found.clear()
+            found[parts] = anew(parts, gram)
+        own = found.get(parts)
+        return gram if own is None else own
+
+    return mended
 
 
 def _grams_by_part(swept: Swept, split: Split) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,11 +42,14 @@ class PartGrams:
     """Cross products by part, of the constant if there is one, then `controls`, then the targets.
 
     A fitted learner is a *combination* of these columns: the one that gives its residuals.
-    `noise` is the length below which a column is only rounding error.
+    `noise` is the length below which a column is only rounding error. `mended` is given some parts and their summed
+    cross products, and returns those to train on.
     """
 
-    def __init__(self, grams: np.ndarray, controls: range, noise: np.ndarray) -> None:
-        self._grams, self._controls, self._noise = grams, controls, noise
+    def __init__(
+        self, grams: np.ndarray, controls: range, noise: np.ndarray, mended: Callable[[Parts, np.ndarray], np.ndarray]
+    ) -> None:
+        self._grams, self._controls, self._noise, self._mended = grams, controls, noise, mended
         # Two folds that leave each other out for tuning train on the same rows.
         self._paths: dict[tuple[Parts, int, int | None], np.ndarray] = {}
 
@@ -90,7 +93,7 @@ class PartGrams:
 
     def _training(self, parts: Parts) -> _Training:
         checkpoint()
-        whole = self._summed(parts)
+        whole = self._mended(parts, self._summed(parts))
         has_constant = self._controls.start > 0 and whole[0, 0] > self._noise[0] ** 2
         means = whole[0] / whole[0, 0] if has_constant else np.zeros(len(whole))
         gram = whole - np.outer(means, whole[0])
