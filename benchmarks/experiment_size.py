@@ -24,6 +24,7 @@ class Layout:
     levels: int = 0  # of a categorical covariate, most of which are rare
     missing: float = 0.0  # the share of rows that lack the numeric covariate
     weighted: bool = False
+    skew: float = 0.0  # the standard deviation of the log of the weights, or else of the clusters' sizes
 
 
 DESIGNS = {
@@ -46,6 +47,15 @@ DESIGNS = {
     "30 pairs of clusters": Layout(((1, 1),) * 30, largest_cluster=20),
     "The same with rare levels": Layout(((1, 1),) * 30, largest_cluster=20, levels=25),
     "40 strata of six clusters": Layout(((4, 2),) * 40, largest_cluster=10),
+    "Skewed weights": Layout(((200, 200),), weighted=True, skew=1),
+    "Skewed weights, 100 pairs": Layout(((1, 1),) * 100, weighted=True, skew=1),
+    "Skewed weights, 8 strata of 15": Layout(((12, 3),) * 8, weighted=True, skew=1),
+    "Skewed weights, 3 strata of 80": Layout(((60, 20),) * 3, weighted=True, skew=1),
+    "Skewed weights, 100 strata of 50": Layout(((40, 10),) * 100, weighted=True, skew=1),
+    "Skewed weights, 15 strata of 500": Layout(((400, 100),) * 15, weighted=True, skew=1),
+    "Skewed clusters, 50 pairs": Layout(((1, 1),) * 50, largest_cluster=100, skew=1),
+    "Skewed clusters, 5 strata of 30": Layout(((24, 6),) * 5, largest_cluster=100, skew=1),
+    "Skewed clusters, 40 strata of 40": Layout(((30, 10),) * 40, largest_cluster=100, skew=1),
 }
 
 
@@ -54,6 +64,9 @@ def draw(layout: Layout, rng: np.random.Generator) -> tuple[dict[str, np.ndarray
     arm = np.concatenate([np.repeat(np.arange(len(counts)), counts) for counts in layout.strata])
     stratum = np.repeat(np.arange(len(layout.strata)), [sum(counts) for counts in layout.strata])
     sizes = rng.integers(1, layout.largest_cluster + 1, len(arm))
+    if layout.skew:
+        bulk = rng.lognormal(sigma=layout.skew, size=len(arm))
+        sizes = np.minimum(np.ceil(3 * bulk), layout.largest_cluster).astype(int)
     cluster = np.repeat(np.arange(len(arm)), sizes)
     arm, stratum, rows = arm[cluster], stratum[cluster], len(cluster)
     chances = 1 / np.arange(1, max(layout.levels, 1) + 1) ** 1.5
@@ -65,26 +78,35 @@ def draw(layout: Layout, rng: np.random.Generator) -> tuple[dict[str, np.ndarray
     y = x + 0.3 * x**2 + rng.normal(size=len(chances))[level] + rng.normal(size=len(layout.strata))[stratum]
     if layout.largest_cluster > 1:  # large clusters have higher outcomes
         y += (0.5 * rng.normal(size=len(sizes)) + 2 * sizes / layout.largest_cluster)[cluster]
+    if layout.skew:  # so do heavy rows
+        weights = bulk if layout.weighted else weights
+        y += 0.6 * np.log(bulk)[cluster]
     y += (arm > 0) * effect + (1 + 0.5 * (arm > 0)) * rng.normal(size=rows)
     data = {"y": y, "arm": arm, "x": np.where(seen, x, np.nan), "level": level, "w": weights}
     return data | {"stratum": stratum, "cluster": cluster}, float(np.average(effect, weights=weights))
 
 
-def simulate(layout: Layout, draws: int, rng: np.random.Generator) -> list[str]:
-    """The coverage, the bias in standard errors, and the mean share of the variance that is saved."""
+def simulate(layout: Layout, draws: int, seed: int) -> list[str]:
+    """The coverage without covariates and with them, the bias in standard errors, and the median variance saved."""
     options = {
         "covariates": "x + C(level)" if layout.levels else "x",
         "strata": "stratum" if len(layout.strata) > 1 else None,
         "cluster": "cluster" if layout.largest_cluster > 1 else None,
         "weights": "w" if layout.weighted else None,
     }
-    found = []
+    found, rng = [], np.random.default_rng(seed)
     for _ in range(draws):
         data, truth = draw(layout, rng)
-        row = fwl.experiment("y ~ arm", data, **options).to_dict()["coefficients"][-1]
-        found.append((row["conf_low"] <= truth <= row["conf_high"], row["estimate"] - truth, row["variance_saved"]))
-    covered, errors, saved = np.array(found).T
-    return [f"{covered.mean():.1%}", f"{errors.mean() / errors.std():.2f}", f"{saved.mean():.0%}"]
+        result = fwl.experiment("y ~ arm", data, **options)
+        plain, row = (one.to_dict()["coefficients"][-1] for one in (result.unadjusted(), result))
+        covered = [one["conf_low"] <= truth <= one["conf_high"] for one in (plain, row)]
+        found.append((*covered, row["estimate"] - truth, row["variance_saved"]))
+    *coverage, errors, saved = np.array(found).T
+    return [
+        *(f"{one.mean():.1%}" for one in coverage),
+        f"{errors.mean() / errors.std():.2f}",
+        f"{np.median(saved):.0%}",
+    ]
 
 
 def main() -> None:
@@ -95,9 +117,9 @@ def main() -> None:
     parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=list(DESIGNS), metavar="NAME")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", fwl.FwlWarning)
-    rng = np.random.default_rng(arguments.seed)
-    rows = [[name, *simulate(DESIGNS[name], arguments.draws, rng)] for name in arguments.designs]
-    print(markdown_table(["Design", "95% intervals cover", "Bias in standard errors", "Variance saved"], rows))
+    rows = [[name, *simulate(DESIGNS[name], arguments.draws, arguments.seed)] for name in arguments.designs]
+    headings = ["Design", "Coverage, unadjusted", "Coverage", "Bias in standard errors", "Variance saved"]
+    print(markdown_table(headings, rows))
 
 
 if __name__ == "__main__":

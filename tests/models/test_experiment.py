@@ -182,6 +182,36 @@ def test_matched_clusters_of_unequal_size_give_the_effect_on_the_average_row():
     assert fwl.experiment("y ~ treated | set", data, cluster="village").coef().item() == pytest.approx(2 * 4 / 6)
 
 
+def uneven_strata(heaviest):
+    """Forty like strata of forty, each with four heavy rows of high outcome. A quarter is treated, to no effect."""
+    stratum, place = np.divmod(np.arange(1600), 40)
+    data = pd.DataFrame({"stratum": stratum, "treated": ((place + stratum) % 40 < 10).astype(int), "unit": range(1600)})
+    return data.assign(w=np.where(place < 4, heaviest, 1), y=(place < 4) * 1.0)
+
+
+@pytest.mark.parametrize("as_clusters", [False, True])
+def test_uneven_weights_leave_no_bias_to_add_up_over_strata(as_clusters):
+    # Each row is treated in ten strata, so the estimate is its own mean over the assignments.
+    data = uneven_strata(heaviest=12)
+    rows = data.loc[data.index.repeat(data.w)]
+    means = rows.groupby(["stratum", "treated"]).y.mean().unstack()
+    assert (means[1] - means[0]).mean() < -0.2
+    options = {"data": rows, "cluster": "unit"} if as_clusters else {"data": data, "weights": "w"}
+    result = fwl.experiment("y ~ treated | stratum", **options)
+    assert result.coef().item() == pytest.approx(0, abs=1e-12)
+    assert result.to_dict()["small_strata"] == 40
+
+
+def test_strata_stay_apart_under_weights_that_are_nearly_even_within_them():
+    data = uneven_strata(heaviest=1.2).assign(w=lambda rows: rows.w * (1 + rows.stratum))
+    cells = data.assign(y=data.y * data.w).groupby(["treated", "stratum"]).sum()
+    means = cells.y / cells.w
+    expected = np.average(means[1] - means[0], weights=data.groupby("stratum").w.sum())
+    result = fwl.experiment("y ~ treated | stratum", data, weights="w")
+    assert result.coef().item() == pytest.approx(expected)
+    assert result.to_dict()["small_strata"] == 0
+
+
 def test_strata_that_lack_an_arm_are_dropped_aloud(either_design):
     data = trial()
     extra = data.head(9).assign(block=7, treated=1, y=100.0, g="z")

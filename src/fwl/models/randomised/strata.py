@@ -3,6 +3,9 @@
 A cell is one arm of one stratum. Where cells hold a single row or cluster, as in matched pairs, nothing within them
 shows the variance. Such strata are merged into one, in which each row is weighted by the inverse of its chance of its
 arm, and the variance comes from how the strata differ.
+
+The same is done where weights or the sizes of clusters are uneven and cells hold few of them. A cell's mean is then a
+ratio of sums, whose bias stays as strata are added while the standard error shrinks.
 """
 
 from __future__ import annotations
@@ -22,8 +25,11 @@ from fwl.sample.sample import Sample
 LACKING_AN_ARM = "in a stratum that lacks an arm"
 # Small strata are merged if they carry more than this share of the variance. Below it, they borrow the others'.
 _NOTABLE_SHARE = 0.1
-# A weighted mean of fewer rows or clusters than this has a bias, which adds up over as many strata.
-_FEW = 10
+# Over S like strata with n to an arm, the squared bias over the variance grows as S * unevenness / n. A stratum is small
+# if n is below this many times S * unevenness, which keeps the bias near a fifth of a standard error or less.
+_BIAS_MARGIN = 2
+# Fewer strata than this are not merged for their bias, since they would leave too few degrees of freedom.
+_MANY = 5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -133,13 +139,16 @@ def _with_small_merged(assignment: Assignment, strata: np.ndarray, *, rows_assig
     masses = rows if weights is None else np.bincount(cells, weights).reshape(shape)
     independent = rows if clusters is None else count_clusters(clusters, cells, rows.size).reshape(shape)
     assigned = rows if rows_assigned else independent
-    equal_sizes = np.allclose(masses / assigned, (masses / assigned)[:, :1], rtol=1e-9, atol=0)
-    is_small = _small_strata(masses, independent, equal_sizes=equal_sizes)
+    unevenness = 0.0
+    if len(masses) >= _MANY and (not rows_assigned or (weights is not None and not frequency)):
+        typical = masses.sum(axis=1) / assigned.sum(axis=1)
+        unevenness = _unevenness(reciprocal(typical).take(strata), weights, None if rows_assigned else clusters)
+    is_small = _small_strata(masses, independent, unevenness)
     if not is_small.any():
         return replace(assignment, nested=clusters is None or independent.sum() == clusters.max() + 1)
     if frequency:
         raise FwlError(
-            "Many strata have one observation or cluster in some arm, as matched pairs do, and frequency weights "
+            "Many strata have few observations or clusters in some arm, as matched pairs do, and frequency weights "
             "cannot be used with those. Repeat each row as often as it counts."
         )
 
@@ -159,12 +168,19 @@ def _with_small_merged(assignment: Assignment, strata: np.ndarray, *, rows_assig
     )
 
 
-def _small_strata(masses: np.ndarray, independent: np.ndarray, *, equal_sizes: bool) -> np.ndarray:
+def _unevenness(scales: np.ndarray, weights: np.ndarray | None, clusters: np.ndarray | None) -> float:
+    """The variance of the weights of rows, or of `clusters`. By row, `scales` bring their mean in a stratum to one."""
+    relative = scales if weights is None else scales * weights
+    return float(np.var(relative if clusters is None else np.bincount(clusters, relative)))
+
+
+def _small_strata(masses: np.ndarray, independent: np.ndarray, unevenness: float) -> np.ndarray:
     """The strata to merge, from each cell's weight and its number of independent rows or clusters."""
-    variances = np.square(masses.sum(axis=1)) * reciprocal(independent).sum(axis=1)
-    fewest = independent.min(axis=1)
-    candidates = [(fewest < 2, 2)] if equal_sizes else [(fewest < _FEW, _FEW), (fewest < 2, 2)]
-    for is_small, least_count in candidates:
+    sizes, fewest = masses.sum(axis=1), independent.min(axis=1)
+    variances = np.square(sizes) * reciprocal(independent).sum(axis=1)
+    lone = fewest < 2
+    biased = fewest < _BIAS_MARGIN * unevenness * sizes.sum() / sizes
+    for is_small, least_count in ((lone | biased, _MANY), (lone, 2)):
         if is_small.sum() >= least_count and variances[is_small].sum() > _NOTABLE_SHARE * variances.sum():
             return is_small
     return np.zeros(len(masses), bool)
