@@ -12,6 +12,7 @@ import pytest
 from scipy import stats
 
 import fwl
+from fwl.inference.covariance import cluster_products
 from fwl.models.randomised import regressions
 
 quiet = pytest.mark.filterwarnings("ignore::fwl.FwlWarning")
@@ -288,6 +289,16 @@ def test_strata_are_covariates_under_every_covariance(either_design, vcov, weigh
     assert_same(result, expected)
     terms = result.coef().index
     pd.testing.assert_frame_equal(result.vcov(), expected.vcov().loc[terms, terms])
+
+
+@pytest.mark.parametrize("strata", [None, "site"])
+def test_the_compiled_sums_of_large_data_give_the_same_cr2(strata, monkeypatch):
+    data = trial(480).assign(site=lambda rows: rows.school % 2).sample(frac=1, random_state=0)
+    covariates = data[["x", "w", "site"] if strata else ["x", "w"]]
+    expected = by_hand(data, covariates, "by_school", cluster="school", vcov="cr2")
+    monkeypatch.setattr(regressions, "_WORTH_SPLITTING", 0)
+    monkeypatch.setattr(cluster_products, "_WORTH_COMPILING", 0)
+    assert_same(fwl.experiment("y ~ by_school + x + w", data, control="ad", strata=strata, cluster="school"), expected)
 
 
 @pytest.mark.parametrize(

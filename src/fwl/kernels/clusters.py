@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from numpy import ndarray
+from numpy import ndarray, uint64
 
 from fwl.kernels.jit import helper, kernel
-from fwl.kernels.lanes import flat_at, load, madd, prefetch, splat, store, value_at
+from fwl.kernels.lanes import fetch_ahead, flat_at, load, madd, prefetch, splat, store, value_at
 
 # The rows whose products with the matrix stay in the first cache.
 TILE_ROWS = 128
 # How many rows ahead a cluster's sums are fetched: shuffled rows miss the cache on every one.
 _AHEAD = 16
+_FAR_AHEAD = 64  # where a row takes only a few instructions
+_LINE = 8  # doubles in a line of the cache
 
 
 @helper
@@ -75,3 +77,26 @@ def add_scores(
                 store(sums, at, madd(load(lanes, sums, at), 1.0, score))
                 shares = madd(load(lanes, sums, at + width), unit, square)
                 store(sums, at + width, madd(shares, mass, load(lanes, units, width + panel)))
+
+
+@kernel
+def add_moments(columns: tuple, rows: ndarray, codes: ndarray, sums: ndarray) -> None:
+    """Add to `sums[code]` the upper triangle of each row's products with itself, with a one put before the row.
+
+    `columns` is any tuple as long as a row. The compiler knows its length, and so unrolls the loops.
+    """
+    width, start = len(columns), sums.ctypes.data
+    size = (width + 1) * (width + 2) // 2
+    for i in range(len(codes)):
+        ahead = codes[uint64(min(i + _FAR_AHEAD, len(codes) - 1))] * size
+        for line in range(0, size, _LINE):
+            fetch_ahead(start, ahead + line)
+        fetch_ahead(start, ahead + size - 1)
+        own, at = sums[codes[i]], width + 1
+        own[0] += 1.0
+        for left in range(width):
+            value = rows[uint64(i), left]
+            own[left + 1] += value
+            for right in range(left, width):
+                own[at] += value * rows[uint64(i), right]
+                at += 1

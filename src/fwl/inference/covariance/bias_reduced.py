@@ -92,7 +92,9 @@ class AdjustedScores:
     def df(self, combinations: np.ndarray) -> float:
         """The degrees of freedom of Hotelling's test of `combinations @ estimates`."""
         with single_blas(sum(block.sides.size for block in self._blocks)):
-            blocks = [block.combined(combinations) for block in self._blocks]
+            blocks = self._blocks
+            if len(self.matrix) > 1:  # a lone estimate's multiples all have its degrees of freedom
+                blocks = [block.combined(combinations) for block in blocks]
             return _hotelling_df(blocks, list(range(len(combinations))))
 
 

@@ -13,6 +13,9 @@ from fwl.estimation.solve import Estimate
 from fwl.projection.reader import Block
 from fwl.sample.partition import Levels
 
+# From this many sums on, a kernel saves about as much time as it takes to load the compiler.
+_WORTH_COMPILING = 10_000_000
+
 
 @dataclass(frozen=True)
 class ClusterProducts:
@@ -28,20 +31,28 @@ def cluster_moments(design: Design, clusters: Levels) -> np.ndarray:
     """By column, column and cluster, the sums of products. A column of ones comes first, and the outcome last."""
     first = len(design.constant)
     width = len(design.columns) - first + 1
-    pairs = list(combinations_with_replacement(range(width), 2))[:-1]  # the outcome's square is not needed
+    pairs = list(combinations_with_replacement(range(width), 2))
+    compiled = design.sample.size * len(pairs) > _WORTH_COMPILING
 
     def work(blocks: Iterator[Block]) -> np.ndarray:
-        sums = np.zeros((width, width, clusters.size))
+        sums = np.zeros((clusters.size, len(pairs)), order="C" if compiled else "F")
         for block in blocks:
-            codes, columns = block.range.codes(clusters).astype(np.intp), [1.0, *block.values.T[first:]]
-            for left, right in pairs:
-                np.add.at(sums[left, right], codes, columns[left] * columns[right] if left else columns[right])
+            rows, codes = block.values[:, first:], block.range.codes(clusters)
+            if compiled:
+                from fwl.kernels.clusters import add_moments
+
+                add_moments((0,) * (width - 1), rows, codes, sums)
+                continue
+            codes, columns = codes.astype(np.intp), [1.0, *rows.T]
+            for total, (left, right) in zip(sums.T, pairs[:-1], strict=False):  # the outcome's square is not needed
+                np.add.at(total, codes, columns[left] * columns[right] if left else columns[right])
         return sums
 
-    sums = design.swept.reduce(work, levels=clusters.size)
-    for left, right in pairs:
-        sums[right, left] = sums[left, right]
-    return sums
+    moments = np.empty((width, width, clusters.size))
+    for total, (left, right) in zip(design.swept.reduce(work, levels=clusters.size).T, pairs, strict=True):
+        moments[left, right] = total
+        moments[right, left] = moments[left, right]
+    return moments
 
 
 def cluster_products(estimate: Estimate, clusters: Levels, moments: np.ndarray) -> ClusterProducts:
