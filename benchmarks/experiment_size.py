@@ -53,6 +53,9 @@ DESIGNS = {
     "Skewed weights, 3 strata of 80": Layout(((60, 20),) * 3, weighted=True, skew=1),
     "Skewed weights, 100 strata of 50": Layout(((40, 10),) * 100, weighted=True, skew=1),
     "Skewed weights, 15 strata of 500": Layout(((400, 100),) * 15, weighted=True, skew=1),
+    "Skewed weights, 40 strata of 14 to 600": Layout(
+        tuple((450 // rank, 150 // rank) for rank in range(1, 41)), weighted=True, skew=1
+    ),
     "Skewed clusters, 50 pairs": Layout(((1, 1),) * 50, largest_cluster=100, skew=1),
     "Skewed clusters, 5 strata of 30": Layout(((24, 6),) * 5, largest_cluster=100, skew=1),
     "Skewed clusters, 40 strata of 40": Layout(((30, 10),) * 40, largest_cluster=100, skew=1),

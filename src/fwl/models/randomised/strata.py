@@ -25,8 +25,8 @@ from fwl.sample.sample import Sample
 LACKING_AN_ARM = "in a stratum that lacks an arm"
 # Small strata are merged if they carry more than this share of the variance. Below it, they borrow the others'.
 _NOTABLE_SHARE = 0.1
-# Over S like strata with n to an arm, the squared bias over the variance grows as S * unevenness / n. A stratum is small
-# if n is below this many times S * unevenness, which keeps the bias near a fifth of a standard error or less.
+# Over S like strata with n to an arm, the squared bias over the variance grows as S * unevenness / n. A stratum is
+# small if n is below this many times S * unevenness, which keeps the bias near a fifth of a standard error or less.
 _BIAS_MARGIN = 2
 # Fewer strata than this are not merged for their bias, since they would leave too few degrees of freedom.
 _MANY = 5
