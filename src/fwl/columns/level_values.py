@@ -77,11 +77,9 @@ def label_of(value: Any) -> str:
     """A level as it stands in a coefficient's name."""
     if value is None:
         return "nan"
-    if isinstance(value, float) and abs(value) < 2**53:
-        if value.is_integer():
-            return str(int(value))
-        if float(np.float32(value)) == value:  # 0.1 in single precision would print with 17 digits
-            return str(np.float32(value))
+    value = as_whole(value)
+    if isinstance(value, float) and abs(value) < 2**53 and float(np.float32(value)) == value:
+        return str(np.float32(value))  # 0.1 in single precision would print with 17 digits
     return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
 
 
