@@ -1,6 +1,6 @@
 """Lin's adjustment by `experiment`, against the same regression written by hand in fereg and pyfixest.
 
-python -m benchmarks.experiment [--rows 10000000 100000] [--seed 0] [--peers fereg pyfixest]
+python -m benchmarks.experiment [--rows 3000000 100000] [--seed 0] [--peers fereg pyfixest]
 
 The peers' time includes centring the covariates and multiplying them by the treatment. They use HC1 and CR1, which
 are their quickest robust errors, while `experiment` uses HC2 and CR2 and also gives the unadjusted effect.
@@ -29,7 +29,7 @@ from benchmarks.measure import figure, in_turns, machine, markdown_table, run
 
 AGREEMENT = 1e-6
 # A tool is not run again once it has taken this many seconds.
-BUDGET = 4.0
+BUDGET = 1.5
 LEVELS = 10
 CLUSTER_SIZE = 20
 NUMBERS = ["x0", "x1", "x2", "x3", "x4"]
@@ -119,7 +119,7 @@ def measure(job: Comparison, path: Path, peers: list[str]) -> list[str]:
 def main() -> None:
     """Print the seconds that each job takes."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[10_000_000, 100_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[3_000_000, 100_000])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers", nargs="+", choices=["fereg", "pyfixest"], default=["fereg", "pyfixest"])
     arguments = parser.parse_args()
