@@ -90,7 +90,7 @@ def draw(layout: Layout, rng: np.random.Generator) -> tuple[dict[str, np.ndarray
 
 
 def simulate(layout: Layout, draws: int, seed: int) -> list[str]:
-    """The coverage without covariates and with them, the bias in standard errors, and the median variance saved."""
+    """The coverage without covariates and with them, and the bias in standard errors."""
     options = {
         "covariates": "x + C(level)" if layout.levels else "x",
         "strata": "stratum" if len(layout.strata) > 1 else None,
@@ -103,13 +103,9 @@ def simulate(layout: Layout, draws: int, seed: int) -> list[str]:
         result = fwl.experiment("y ~ arm", data, **options)
         plain, row = (one.to_dict()["coefficients"][-1] for one in (result.unadjusted(), result))
         covered = [one["conf_low"] <= truth <= one["conf_high"] for one in (plain, row)]
-        found.append((*covered, row["estimate"] - truth, row["variance_saved"]))
-    *coverage, errors, saved = np.array(found).T
-    return [
-        *(f"{one.mean():.1%}" for one in coverage),
-        f"{errors.mean() / errors.std():.2f}",
-        f"{np.median(saved):.0%}",
-    ]
+        found.append((*covered, row["estimate"] - truth))
+    *coverage, errors = np.array(found).T
+    return [*(f"{one.mean():.1%}" for one in coverage), f"{errors.mean() / errors.std():.2f}"]
 
 
 def main() -> None:
@@ -121,7 +117,7 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", fwl.FwlWarning)
     rows = [[name, *simulate(DESIGNS[name], arguments.draws, arguments.seed)] for name in arguments.designs]
-    headings = ["Design", "Coverage, unadjusted", "Coverage", "Bias in standard errors", "Variance saved"]
+    headings = ["Design", "Coverage, unadjusted", "Coverage", "Bias in standard errors"]
     print(markdown_table(headings, rows))
 
 
