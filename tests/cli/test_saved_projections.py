@@ -52,6 +52,7 @@ def test_save_and_use(run, frame):
         ("new.csv --using fit.fwl --proportion 0", "--proportion cannot go with --using"),
         ("new.csv --using old.parquet", "was not saved by fwl"),
         ("old.parquet --columns y --save old.parquet --force", "needs a file of its own"),
+        ("old.parquet --columns y --save new.csv --force", "is a name for rows"),
         ("old.parquet --columns y --save fit.fwl --transform rank -o out.csv", "holds no rows"),
     ],
 )

@@ -9,12 +9,14 @@ import json
 import os
 import struct
 import zlib
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fwl.checks import described
 from fwl.data.read.file import PathLike
+from fwl.data.read.streams import format_by_name
 from fwl.data.write.atomic import atomic_file, check_writable
 from fwl.errors import FwlError
 
@@ -40,8 +42,11 @@ def path_of(path: PathLike) -> str:
 
 
 def check_savable(path: PathLike, force: bool) -> None:
-    """Refuse now what `ContainerWriter.write` would refuse later."""
-    check_writable(path_of(path), force)
+    """Refuse a path that `ContainerWriter.write` cannot or must not write."""
+    name = path_of(path)
+    if format_by_name(Path(name)):  # it would replace data, or be taken for some
+        raise FwlError(f"'{name}' is a name for rows, and a saved projection has none. Use a name such as fit.fwl.")
+    check_writable(name, force)
 
 
 class ContainerWriter:
@@ -59,6 +64,7 @@ class ContainerWriter:
 
     def write(self, header: dict[str, Any], path: PathLike, force: bool) -> None:
         """Write the file, whole or not at all."""
+        check_savable(path, force)
         text = json.dumps(header, allow_nan=False, separators=(",", ":")).encode("ascii")
         text += b" " * (-len(text) % _VALUE_BYTES)
         pieces = [memoryview(text), *(array.data for array in self._arrays)]

@@ -135,6 +135,9 @@ def test_is_written_whole_or_not_at_all(tmp_path, monkeypatch):
         with pytest.raises(fwl.FwlError, match=message):
             fitted.save(other)
 
+    with pytest.raises(fwl.FwlError, match="is a name for rows"):
+        fitted.save(tmp_path / "history.csv", force=True)
+
     def fail(_):
         raise OSError(28, "No space left on device")
 
