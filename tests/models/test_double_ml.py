@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import sources
 from checks import assert_close
+from matplotlib.figure import Figure
 from reference.freeze_double_ml import CONTROLS, TREE, confounded
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
@@ -321,8 +322,25 @@ def test_a_rare_level_has_no_slope_on_the_trace_that_the_sweep_leaves_of_it(lear
     assert np.abs(held_out.gap - dummies @ np.linalg.lstsq(dummies, held_out.gap)[0]).max() < 1e-7
 
 
+def test_training_rows_are_swept_alike_when_streamed(tmp_path):
+    frame = FRAME.assign(kind=np.minimum(np.arange(len(FRAME)), 3))
+    frame.to_parquet(tmp_path / "rows.parquet", row_group_size=150)
+    streamed = fwl.File(tmp_path / "rows.parquet", stream=True)
+    assert_same(*(fit_of("y ~ d | t", data, "a + C(kind)", weights="w") for data in (streamed, frame)))
+
+
 @pytest.mark.parametrize("learner", ["lasso", "ridge"])
 def test_rare_levels_cost_a_penalized_learner_little_under_absorbed_effects(learner):
     frame = FRAME.assign(kind=np.minimum(np.arange(len(FRAME)), 8))
     with_rare, without = (fit_of("y ~ d | t", frame, controls, learner) for controls in ("a + b + C(kind)", "a + b"))
     assert (with_rare.learners().r2 > without.learners().r2 - 0.02).all()
+
+
+def test_the_plot_points_to_influence_only_where_the_fit_has_it():
+    def legend(fit):
+        ax = Figure().add_subplot()
+        fit.partial("d").plot(ax)
+        return " ".join(ax.get_legend_handles_labels()[1])
+
+    assert "influence()" in legend(fwl.regress("y ~ d", FRAME, controls=CONTROLS))
+    assert "influence()" not in legend(fit_of())

@@ -57,6 +57,11 @@ class PartialRegression:
         """Whether it is about the working regression of a Poisson, logit or probit fit."""
         return isinstance(self.regression.design.sample.rules.weight, Reweighting)
 
+    @property
+    def has_influence(self) -> bool:
+        """Whether the fit that it came from has `influence()`."""
+        return self._before is self.regression.estimate and not self.is_of_likelihood
+
     def is_instrumented(self, term: str) -> bool:
         """Whether one of `terms` is endogenous."""
         return self.columns[self.terms.index(term)] in self.regression.roles.endogenous

@@ -30,7 +30,7 @@ def draw_partial(
     cloud, row = partial.cloud(term, mark, label, bins), partial.terms.index(term)
     margin = float(partial.coefficients.margins(level)[row])
     slope = cloud.line.slope
-    ends = _draw_cloud(ax, cloud, BLUE, has_influence=not partial.is_of_likelihood)
+    ends = _draw_cloud(ax, cloud, BLUE, has_influence=partial.has_influence)
     limits = ax.get_ylim()
     subtitle = f"Slope {number(slope)}"
     if np.isfinite(margin):
