@@ -124,10 +124,13 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=["fereg", "pyfixest"], default=["fereg", "pyfixest"])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    for job in simulated(1000, arguments.seed):  # a peer's first run loads its code, and would use up its budget
+        for peer in arguments.peers:
+            by_hand(job, peer)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "experiment.parquet")
         rows = [measure(job, path, arguments.peers) for job in real()]
-        for size in sorted(arguments.rows):  # the small ones load each tool's code
+        for size in sorted(arguments.rows):
             rows += [measure(job, path, arguments.peers) for job in simulated(size, arguments.seed)]
     print(machine(["fwl", *arguments.peers]))
     print(markdown_table(["Seconds", "pandas", "polars", "Parquet", *arguments.peers, "command", "Ratio"], rows))
