@@ -1,6 +1,6 @@
 """Fit, save, load and transform with a `FittedProjection`, against scikit-learn's least squares on one-hot columns.
 
-python -m benchmarks.fitted [--days 250] [--stocks 4000] [--routes pandas polars parquet command] [--seed 0]
+python -m benchmarks.fitted [--days 100] [--stocks 4000] [--routes pandas polars parquet command] [--seed 0]
 """
 
 from __future__ import annotations
@@ -143,7 +143,7 @@ def _residuals(result: Any) -> np.ndarray:
 def main() -> int:
     """Print the times. It gives 1 if an answer differs."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--days", type=int, default=250)
+    parser.add_argument("--days", type=int, default=100)
     parser.add_argument("--stocks", type=int, default=4000)
     parser.add_argument("--routes", nargs="+", choices=ROUTES, default=ROUTES)
     parser.add_argument("--repeats", type=int, default=5)
@@ -167,7 +167,7 @@ def main() -> int:
             for name, ours, peer in contests(*case, options.routes, Path(folder)):
                 if "transform" in name and not np.allclose(_residuals(ours()), _residuals(peer()), rtol=0, atol=1e-8):
                     differing.append(name)
-                times = results[name] = in_turns({"fwl": ours, "peer": peer}, options.repeats, budget=3)
+                times = results[name] = in_turns({"fwl": ours, "peer": peer}, options.repeats, budget=2)
                 in_ms = [figure(1000 * taken) for taken in times.values()]
                 lines.append([name, *in_ms, figure(times["peer"] / times["fwl"], "x")])
     setting = machine(["fwl", "scikit-learn", "polars"])
