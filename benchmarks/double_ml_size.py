@@ -99,14 +99,14 @@ DESIGNS = {
     "Sparse, 500 rows, 200 controls; lasso": Design(partial(sparse, rows=500, controls=200), "y ~ d", "lasso", 1000),
     "Sparse, 200 rows, 250 controls; lasso": Design(partial(sparse, rows=200, controls=250), "y ~ d", "lasso", 500),
     "An instrument, 500 rows, 20 controls; lasso": Design(
-        partial(sparse, rows=500, controls=20, instrument=True), "y ~ [d ~ z]", "lasso", 500
+        partial(sparse, rows=500, controls=20, instrument=True), "y ~ [d ~ z]", "lasso", 2000
     ),
     "Nonlinear, 1,000 rows; splines": Design(partial(nonlinear, rows=1000), "y ~ d", SPLINES, 1000),
     "Linear panel, 250 units; ridge": Design(partial(panel, units=250, curved=False), "y ~ d | unit", "ridge", 2000),
-    "Nonlinear panel, 500 units; splines": Design(partial(panel, units=500), "y ~ d | unit", SPLINES, 1000),
-    "The same, clustered; boosting": Design(partial(panel, units=500), "y ~ d | unit", BOOSTING, 500, BY_UNIT),
+    "Nonlinear panel, 500 units; splines": Design(partial(panel, units=500), "y ~ d | unit", SPLINES, 3000),
+    "The same, clustered; boosting": Design(partial(panel, units=500), "y ~ d | unit", BOOSTING, 1500, BY_UNIT),
     "The same; boosting that underfits": Design(partial(panel, units=500), "y ~ d | unit", UNDERFITTED, 500, BY_UNIT),
-    "Two-way clusters, 40 x 40; ridge": Design(partial(two_way, size=40), "y ~ d", "ridge", 500, BY_FIRM_AND_MARKET),
+    "Two-way clusters, 40 x 40; ridge": Design(partial(two_way, size=40), "y ~ d", "ridge", 1500, BY_FIRM_AND_MARKET),
 }
 
 

@@ -125,6 +125,15 @@ def test_no_learner_sees_a_cluster_or_small_group_that_it_predicts(formula, opti
     assert not any(set(known[:, column]) & set(new[:, column]) for known, new in seen for column in whole)
 
 
+def test_two_ways_of_clustering_add_their_variances():
+    fit = fit_of(cluster=["g", "h"], vcov="cr0", folds=3)
+    rows = fit.rows()
+    influence = rows.d_resid * (rows.y_resid - fit.coef().d * rows.d_resid) / (rows.d_resid**2).sum()
+    assert_close(fit.se().d ** 2, sum((influence.groupby(FRAME[way]).sum() ** 2).sum() for way in "gh"))
+    assert "overlap left in" in fit.summary()
+    assert "overlap" not in fit_of(cluster="g").summary()
+
+
 @pytest.mark.parametrize("learner", ["lasso", ExtraTreesRegressor(2, min_samples_leaf=10)])
 @pytest.mark.parametrize(("formula", "cluster"), [("y ~ d", None), ("t ~ d", None), ("y ~ d | g", "g")])
 def test_a_seed_gives_one_result_in_any_order_and_units(formula, cluster, learner):

@@ -35,11 +35,13 @@ class Clustered(Estimator):
     """CR0, and CR1, which multiplies it by (N - 1) / (N - K') x G / (G - 1).
 
     With `effective`, each test takes its degrees of freedom from the clusters that carry it; without, from all G.
+    With `keep_overlap`, several ways' covariances are added up, and their overlap is not taken away.
     """
 
     kind: str
     clusters: tuple[Key, ...]
     effective: bool = False
+    keep_overlap: bool = False
 
     @property
     def keys(self) -> tuple[Key, ...]:
@@ -59,6 +61,8 @@ class Clustered(Estimator):
         clusters = cluster_levels(scores.sample, self.clusters)
         with single_blas(scores.sample.size * len(scores.swept.reader.columns)):
             totals, overlap = _totals_and_overlap(scores, clusters)
+        if self.keep_overlap and overlap is not None:
+            overlap = np.zeros_like(overlap)
         return self.from_totals(
             totals,
             overlap,
@@ -80,6 +84,8 @@ class Clustered(Estimator):
         fewest = min(sizes)
         factor = cr1_factor(nobs, parameters, fewest) if self.kind == "cr1" else 1.0
         label = cluster_label(self.kind, self.clusters, sizes)
+        if self.keep_overlap and overlap is not None:
+            label += ", overlap left in"
 
         def covariance(matrix: np.ndarray, carrying: np.ndarray) -> Covariance:
             return Covariance(

@@ -20,6 +20,7 @@ from fwl.estimation.roles import Roles, design_with_roles, model_columns
 from fwl.formula.parse import parse_model
 from fwl.formula.spec import Key, Spec, Term
 from fwl.formula.variable import column
+from fwl.inference.covariance.clustered import Clustered
 from fwl.inference.covariance.estimator import Estimator
 from fwl.models.double_ml.controls import refuse_leaks
 from fwl.models.double_ml.folds import Split, Splitter
@@ -94,6 +95,9 @@ def fit_double_ml(
 ) -> DoubleMLRecord:
     """Fix the sample, and for each split find the out-of-fold residuals and regress them."""
     spec = _checked_spec(parse_model(formula, as_literal(controls, data)))
+    if isinstance(estimator, Clustered):
+        # Chiang, Kato, Ma and Sasaki's variance. Less the overlap, it is too small to cover for the learners' noise.
+        estimator = replace(estimator, keep_overlap=True)
     given = () if isinstance(fitting.folds, int) else fitting.folds
     sample = model_sample(spec, data, estimator, options, keys=given)
     columns, roles = model_columns(spec, sample)
