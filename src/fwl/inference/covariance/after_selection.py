@@ -47,7 +47,7 @@ def after_selection(estimator: Estimator, model: ModelEstimate, chosen: int) -> 
         used = controls.sum() * reported.max(initial=0.0)
         widest = max(widest, float(levels.size / max(levels.size - used, 1)))
     # The one degree of freedom of a control is counted in rows by CR1, so it is counted anew too.
-    return _WidenedClustered(estimator.kind, estimator.clusters, estimator.effective, widest**3 / by_rows)
+    return _WidenedClustered(estimator.kind, estimator.clusters, estimator.effective, factor=widest**3 / by_rows)
 
 
 def _between_shares(design: Design, combinations: np.ndarray, levels: Levels) -> np.ndarray:
