@@ -37,11 +37,11 @@ def columns_read_ahead(path: Path, names: Sequence[str]) -> pa.Table:
     coming = _coming.get((path, Stamp.of(path))) if _coming and path.is_file() else None
     if coming is None or coming.exception():
         return pa.schema([]).empty_table()
-    return coming.result().select([name for name in names if name in coming.result().column_names])
+    ready = set(coming.result().column_names)
+    return coming.result().select([name for name in names if name in ready])
 
 
-def joined(read: pa.Table, ahead: pa.Table) -> pa.Table:
-    """Some rows' columns that were read just now, and then those that were read ahead."""
-    for field, values in zip(ahead.schema, ahead.columns, strict=True):
-        read = read.append_column(field, values)
-    return read
+def still_to_read(names: Sequence[str], ahead: pa.Table) -> list[str]:
+    """Those of some columns that were not read ahead."""
+    ready = set(ahead.column_names)
+    return [name for name in names if name not in ready]

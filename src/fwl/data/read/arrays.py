@@ -77,3 +77,12 @@ def try_cast(values: Column, kind: pa.DataType) -> Column | None:
         return values.cast(kind)
     except pa.ArrowInvalid:
         return None
+
+
+def joined(left: pa.Table, right: pa.Table) -> pa.Table:
+    """Two tables of the same rows side by side, with the metadata of the left."""
+    if not right.num_columns:
+        return left
+    # Appending one column at a time would copy the schema for each.
+    schema = pa.schema([*left.schema, *right.schema], left.schema.metadata)
+    return pa.Table.from_arrays([*left.columns, *right.columns], schema=schema)

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fwl.data.declared import PandasNotes, as_in_frame, range_array, with_range_as_column
-from fwl.data.read.ahead import columns_read_ahead, joined
-from fwl.data.read.arrays import null_where, scalar
+from fwl.data.read.ahead import columns_read_ahead, still_to_read
+from fwl.data.read.arrays import joined, null_where, scalar
 from fwl.data.read.reader import FileReader
 from fwl.data.read.streams import open_seekable
 
@@ -46,9 +46,10 @@ class ArrowTyped(FileReader):
 
     def read(self, positions: Sequence[int]) -> pa.Table:
         table = self._as_stored(positions)
-        for index, field in enumerate(table.schema):
-            table = table.set_column(index, field.name, as_in_frame(table.column(index), field, self.pandas))
-        return table
+        if not table.num_columns:
+            return table
+        columns = [as_in_frame(one, field, self.pandas) for one, field in zip(table.columns, table.schema, strict=True)]
+        return pa.table(columns, names=table.column_names, metadata=table.schema.metadata)
 
     def verbatim(self) -> pa.Table:
         table = self._as_stored(range(len(self.header)))
@@ -64,7 +65,8 @@ class ArrowTyped(FileReader):
         table.validate(full=True)
         if len(self._stored) in positions:
             table = table.append_column(self._range, range_array(self.pandas.range_values))
-        return table.select([in_file_order.index(position) for position in positions])
+        places = {position: place for place, position in enumerate(in_file_order)}
+        return table.select([places[position] for position in positions])
 
 
 class Parquet(ArrowTyped):
@@ -79,7 +81,7 @@ class Parquet(ArrowTyped):
     def _columns(self, stream: pa.NativeFile, positions: list[int]) -> pa.Table:
         names, file = [self.header[position] for position in positions], open_parquet(stream)
         ahead = columns_read_ahead(self.path, names)
-        table = file.read(columns=[name for name in names if name not in ahead.column_names])
+        table = file.read(columns=still_to_read(names, ahead))
         require_rows(len(table), file.metadata.num_rows)
         return joined(table, ahead).select(names)
 

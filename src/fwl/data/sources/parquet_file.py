@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 
 from fwl.data.changes import Stamp
 from fwl.data.declared import PandasNotes, as_in_frame, range_array
-from fwl.data.read.ahead import columns_read_ahead, joined
+from fwl.data.read.ahead import columns_read_ahead, still_to_read
+from fwl.data.read.arrays import joined
 from fwl.data.read.marks import without_marks
 from fwl.data.read.streams import label, reading
 from fwl.data.read.typed import open_parquet, require_rows
@@ -133,7 +134,7 @@ class FileRequest:
         stored = self.stored
         wanted = dict.fromkeys(origin for origin in self.origins if isinstance(origin, str))
         ahead = columns_read_ahead(stored.path, list(wanted) if self.as_stored else [])
-        names = [name for name in wanted if name != stored.range_name and name not in ahead.column_names]
+        names = [name for name in still_to_read(list(wanted), ahead) if name != stored.range_name]
         start = row = sum(stored.groups[: groups[0]]) if stored.range_name or ahead.num_columns else 0
         for read in file.iter_batches(max(sizes), groups, names, use_threads=len(sizes) > _LONG_STRETCH):
             batch = joined(pa.Table.from_batches([read]), ahead[row : row + len(read)])

@@ -45,6 +45,7 @@ def _as_table(columns: Columns) -> pa.Table:
 
 def _side_by_side(file: File, stored: Iterable[pa.Table], new: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Each stored table with the next as many rows of the new columns."""
+    from fwl.data.read.arrays import joined
     from fwl.data.sources.source import RowQueue
 
     mismatch = DataChanged(f"'{file.path}' changed while it was being read. Run the command again.")
@@ -55,10 +56,9 @@ def _side_by_side(file: File, stored: Iterable[pa.Table], new: Iterator[pa.Table
         if len(beside) != len(table):
             raise mismatch
         taken = {name.strip() for name in table.column_names}
-        for name, values in zip(beside.column_names, beside.columns, strict=True):
+        for name in beside.column_names:
             if name in taken:
                 raise FwlError(f"The input already has a column '{name}', which fwl will not replace. Rename it.")
-            table = table.append_column(name, values)
-        yield table
+        yield joined(table, beside)
     if queue.take(1) is not None:
         raise mismatch
