@@ -41,14 +41,14 @@ class _LevelFilter(RowFilter):
 
 
 @dataclass(frozen=True)
-class Split:
+class Subsamples:
     """The levels of a key among the rows that `where=` lets in, whether or not a model can use them."""
 
     levels: Levels
     lacking: int  # the rows that have no level
 
     @classmethod
-    def of(cls, key: Key, sample: Sample) -> Split:
+    def of(cls, key: Key, sample: Sample) -> Subsamples:
         """The split of the data that a sample was taken from."""
         rules = SampleRules(keys=(key,), beforehand=sample.rules.beforehand)
         having = build_sample(sample.source, rules, drop_singletons=False, threads=sample.threads)

@@ -26,7 +26,7 @@ from fwl.projection.sweep import Swept, sweep_columns
 from fwl.sample.partition import BlockRange, SamplePartition
 
 
-class Sums(NamedTuple):
+class ChangeSums(NamedTuple):
     """Weighted sums over the sample's rows, with a last axis for the changes."""
 
     effects: np.ndarray
@@ -35,7 +35,7 @@ class Sums(NamedTuple):
     moved: np.ndarray  # how far each regressor moves, by which one with no coefficient is found
 
 
-def sums_of(likelihood: Likelihood, changes: Sequence[Change]) -> Sums:
+def sums_of(likelihood: Likelihood, changes: Sequence[Change]) -> ChangeSums:
     """The sums of some changes, less their bias if the fit is corrected."""
     maximum, correction = likelihood.maximum, likelihood.correction
     problem, index, swept = maximum.problem, maximum.index, maximum.design.swept
@@ -64,7 +64,7 @@ def sums_of(likelihood: Likelihood, changes: Sequence[Change]) -> Sums:
     )
     if expected is not None and errors is not None:
         effects -= spread - _fitted_pull(expected.swept, errors, problem) @ by_level
-    return Sums(effects, gradients, by_level, moved)
+    return ChangeSums(effects, gradients, by_level, moved)
 
 
 def _in_block(
@@ -122,7 +122,7 @@ def _fitted_pull(expected: Swept, errors: EffectErrors, problem: Problem) -> np.
     return sweep_columns(expected.sample, [pull], expected.effects).reader.effects_table[:, 0]
 
 
-def scores_of(estimate: Estimate, sums: Sums) -> tuple[Scores, Scores | None]:
+def scores_of(estimate: Estimate, sums: ChangeSums) -> tuple[Scores, Scores | None]:
     """The scores of the sums of changes, and the part of them that is due to the absorbed effects alone.
 
     A row moves a sum through the coefficients and through its own effects. The second way is a table of effects.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fwl.analysis.marginal.averages import Sums, scores_of, sums_of, total_weight
+from fwl.analysis.marginal.averages import ChangeSums, scores_of, sums_of, total_weight
 from fwl.analysis.marginal.changes import Change, changes_of
 from fwl.errors import NotEstimable, unknown, warn
 from fwl.inference.covariance.clustered import nested_effects
@@ -50,10 +50,10 @@ def average_effects(likelihood: Likelihood, variables: Sequence[str] | None) -> 
         sums = sums_of(likelihood, found)
         dropped |= _unidentified(regression, found, sums)
         kept = [k for k, change in enumerate(found) if change.name not in dropped]
-        found, sums = [found[k] for k in kept], Sums(*(part[..., kept] for part in sums))
+        found, sums = [found[k] for k in kept], ChangeSums(*(part[..., kept] for part in sums))
         _require_some(found, dropped)
         used, separated = total_weight(likelihood)
-        sums = Sums(*(part / (used + separated) for part in sums))
+        sums = ChangeSums(*(part / (used + separated) for part in sums))
         covariance = _covariance(regression, sums)
     if (leftover := likelihood.leftover) is not None:
         biases = np.abs(leftover.coefficients @ sums.gradients[:-1]) + leftover.share_of_averages * np.abs(sums.effects)
@@ -112,7 +112,7 @@ def _require_some(changes: Sequence[Change], dropped: dict[str, str]) -> None:
         raise NotEstimable(f"There is no marginal effect: {_causes(dropped) or 'the model has no terms'}.")
 
 
-def _unidentified(regression: Regression, changes: Sequence[Change], sums: Sums) -> dict[str, str]:
+def _unidentified(regression: Regression, changes: Sequence[Change], sums: ChangeSums) -> dict[str, str]:
     """Why some changes have no effect after all: they move a regressor that has no coefficient, or are not finite."""
     lost, columns, reasons = regression.model.dropped, regression.design.columns, {}
     for k, change in enumerate(changes):
@@ -125,7 +125,7 @@ def _unidentified(regression: Regression, changes: Sequence[Change], sums: Sums)
     return reasons
 
 
-def _covariance(regression: Regression, sums: Sums) -> Covariance:
+def _covariance(regression: Regression, sums: ChangeSums) -> Covariance:
     """The covariance under the fit's estimator."""
     estimator, sample = regression.estimator, regression.design.sample
     scores, of_effects = scores_of(regression.estimate, sums)

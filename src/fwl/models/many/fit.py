@@ -24,7 +24,7 @@ from fwl.models.model_sample import SampleOptions
 from fwl.sample.fingerprints import reading_once
 from fwl.sample.sample import Sample
 from fwl.sample.shared_rows import as_seen_by, digest_of_rows, with_fewer_effects
-from fwl.sample.split import Split
+from fwl.sample.split import Subsamples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +124,7 @@ def _by_subsample(
     usable = [group.sample for group in groups if isinstance(group.sample, Sample)]
     if not key or not usable:
         return {"": groups}, []
-    split = Split.of(key, usable[0])
+    split = Subsamples.of(key, usable[0])
     count = (split.levels.size + full) * sum(len(group.members) for group in groups)
     refuse_too_many(count, f"The {split.levels.size:,} levels of '{split.levels.name}' make")
     note = f"'{split.levels.name}' is missing or infinite in {split.lacking:,} rows, which are in no subsample."
@@ -132,7 +132,7 @@ def _by_subsample(
 
 
 def _subsamples(
-    groups: list[ModelGroup], split: Split, *, full: bool, drop_singletons: bool
+    groups: list[ModelGroup], split: Subsamples, *, full: bool, drop_singletons: bool
 ) -> dict[str, list[ModelGroup]]:
     """The groups in each subsample, under its name."""
     key, labels = split.levels.key, split.levels.names()
