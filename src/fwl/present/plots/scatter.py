@@ -99,7 +99,7 @@ def _within_reach(movers: Points, bins: Points) -> Points:
     reach = [2 * np.abs(values).max() or np.inf for values in (bins.x, bins.y)]
     x, y = np.clip(movers.x, -reach[0], reach[0]), np.clip(movers.y, -reach[1], reach[1])
     rows = zip(movers.labels, movers.x, movers.y, (x != movers.x) | (y != movers.y), strict=True)
-    labels: list[object] = [f"{name}, out at ({a:.3g}, {b:.3g})" if out else name for name, a, b, out in rows]
+    labels: list[object] = [f"{name}, out at ({number(a)}, {number(b)})" if out else name for name, a, b, out in rows]
     return replace(movers, x=x, y=y, labels=labels)
 
 
