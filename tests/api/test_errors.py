@@ -196,6 +196,12 @@ def test_too_many_columns_are_refused_before_they_are_built(terms, monkeypatch):
         fwl.regress(f"y ~ {terms}", data)
 
 
+@pytest.mark.parametrize("term", ["cr(x, df=2)", "cs(x, df=1, constraints='center')", "cr(x, knots=[])"])
+def test_a_natural_spline_with_no_inner_knot_is_called_a_line(term):
+    with pytest.raises(fwl.FwlError, match="straight line"):
+        fwl.regress(f"y ~ {term}", {"x": np.arange(9.0), "y": np.arange(9.0) ** 2})
+
+
 def test_numbers_as_text_are_named_however_many_there_are():
     data = {"y": np.arange(6001.0), "rate": [".", *(f"{i}.5" for i in range(6000))]}
     with pytest.raises(fwl.FwlError, match=r"'rate' holds numbers stored as text, with '\.' among them"):

@@ -35,6 +35,8 @@ class SplineRequest:
             options["knots"] = sorted(map(float, options["knots"]))
         if not 0 <= options.get("degree", 0) <= MOST_DEGREE:
             raise ValueError(f"the degree must lie between 0 and {MOST_DEGREE}.")
+        if function in ("cr", "cs") and _inner_knots(options) == 0:
+            raise ValueError("with no inner knot it is a straight line. Use the column itself, or a larger df.")
         return cls(function, options)
 
     @property
@@ -118,3 +120,13 @@ class Spline:
                 column[beyond] = 0.0
             column[missing] = np.nan
         return columns
+
+
+def _inner_knots(options: dict[str, Any]) -> int | None:
+    """How many knots a natural spline has between its ends, or None if its options do not plainly say."""
+    if "knots" in options:
+        return len(options["knots"])
+    constraints = options.get("constraints", ())
+    if "df" not in options or np.ndim(constraints) > 1:
+        return None
+    return int(options["df"]) - 2 + bool(len(constraints))
