@@ -60,9 +60,10 @@ class Clustered(Estimator):
     def compute(self, scores: Scores) -> Covariance:
         clusters = cluster_levels(scores.sample, self.clusters)
         with single_blas(scores.sample.size * len(scores.swept.reader.columns)):
-            totals, overlap = _totals_and_overlap(scores, clusters)
-        if self.keep_overlap and overlap is not None:
-            overlap = np.zeros_like(overlap)
+            if self.keep_overlap:
+                totals, overlap = cluster_totals(scores, clusters), None
+            else:
+                totals, overlap = _totals_and_overlap(scores, clusters)
         return self.from_totals(
             totals,
             overlap,
@@ -80,11 +81,11 @@ class Clustered(Estimator):
         nobs: int,
         parameters: int,
     ) -> Covariance:
-        """The covariance from each way's totals and number of clusters, and the correction for their overlap."""
+        """The covariance from each way's totals and number of clusters, and any correction for their overlap."""
         fewest = min(sizes)
         factor = cr1_factor(nobs, parameters, fewest) if self.kind == "cr1" else 1.0
         label = cluster_label(self.kind, self.clusters, sizes)
-        if self.keep_overlap and overlap is not None:
+        if len(totals) > 1 and overlap is None:
             label += ", overlap left in"
 
         def covariance(matrix: np.ndarray, carrying: np.ndarray) -> Covariance:
@@ -100,10 +101,10 @@ class Clustered(Estimator):
 
         counts = [effective_clusters(way.moments) for way in totals]
         ways = tuple(covariance(way.meat * factor, count) for way, count in zip(totals, counts, strict=True))
-        if overlap is None:
+        if len(ways) == 1:
             return ways[0]
         summed = np.sum([way.matrix for way in ways], axis=0)
-        unrepaired = summed + overlap * factor
+        unrepaired = summed if overlap is None else summed + overlap * factor
         negative = unrepaired.diagonal() < 0
         matrix = np.where(negative & negative[:, None], summed, unrepaired)
         together = covariance(matrix, np.min(counts, axis=0))
