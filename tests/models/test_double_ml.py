@@ -125,6 +125,12 @@ def test_no_learner_sees_a_cluster_or_small_group_that_it_predicts(formula, opti
     assert not any(set(known[:, column]) & set(new[:, column]) for known, new in seen for column in whole)
 
 
+def test_columns_that_differ_by_a_space_keep_their_own_learners():
+    frame = FRAME.rename(columns={"y": "p q", "d": "pq"})
+    fit = fit_of("`p q` ~ pq", frame, learner={"p q": "ridge", "pq": "ols"})
+    assert fit.learners().learner.to_dict() == {"p q": "ridge", "pq": "ols"}
+
+
 def test_two_ways_of_clustering_add_their_variances():
     fit = fit_of(cluster=["g", "h"], vcov="cr0", folds=3)
     rows = fit.rows()

@@ -8,6 +8,7 @@ from typing import Any
 from fwl.checks import described, require_extra
 from fwl.columns.column import Column
 from fwl.errors import FwlError, listing
+from fwl.formula.code_text import as_spaced_in
 
 BUILT_IN = ("lasso", "ridge", "ols")
 
@@ -41,10 +42,11 @@ def learners_of(learner: Learner | dict[str, Learner], targets: Sequence[Column]
     """The learner of each target. A dict may name a column, or a term for all its columns."""
     if not isinstance(learner, dict):
         return [learner] * len(targets)
-    given = {name.replace(" ", ""): name for name in learner}  # code is reported respaced
-    spellings = [[one.name.replace(" ", "") for one in (target, target.term) if one] for target in targets]
+    spellings = [[one.name for one in (target, target.term) if one] for target in targets]
+    known = [name for own in spellings for name in own]
+    given = {as_spaced_in(name, known): name for name in learner}
     advice = f"Give one for each of {listing(target.name for target in targets)}."
-    if stray := [name for key, name in given.items() if not any(key in own for own in spellings)]:
+    if stray := [name for key, name in given.items() if key not in known]:
         raise FwlError(f"learner names {listing(stray)}, which is not the outcome, a term or an instrument. {advice}")
     keys = [next((key for key in own if key in given), None) for own in spellings]
     if None in keys:
