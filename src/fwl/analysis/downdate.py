@@ -16,6 +16,7 @@ from fwl.estimation.solve import Estimate
 from fwl.inference.covariance.hat import MOST_VALUES
 from fwl.inference.covariance.leave_out import MOST_GROWTH, Changes
 from fwl.kernels.layout import Dummies, address, empty, whole_vectors, zeros
+from fwl.linalg.arrays import places_in
 from fwl.projection.reader import Block
 from fwl.sample.partition import Levels
 from fwl.threads import checkpoint, map_threads, single_blas, split, useful_threads
@@ -139,14 +140,12 @@ def _columns_in_order(estimate: Estimate, order: np.ndarray | None) -> np.ndarra
 
     size, combinations = estimate.design.sample.size, np.column_stack([estimate.basis, estimate.residual])
     combinations = np.pad(combinations, [(0, 0), (0, -combinations.shape[1] % LANES)])
-    columns, places = empty(size, combinations.shape[1]), np.empty(size, np.intp)
-    if order is not None:
-        places[order] = np.arange(size)
+    columns, places = empty(size, combinations.shape[1]), None if order is None else places_in(order)
 
     def fill(blocks: Iterator[Block]) -> int:
         for block in blocks:
             rows = slice(block.range.start, block.range.stop)
-            columns[rows if order is None else places[rows]] = block.values @ combinations
+            columns[rows if places is None else places[rows]] = block.values @ combinations
         return 0
 
     estimate.design.swept.reduce(fill, weighted=False)

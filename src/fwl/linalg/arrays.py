@@ -28,6 +28,13 @@ def stable_order(codes: np.ndarray) -> np.ndarray:
     return np.bitwise_and(packed, 0xFFFFFFFF, out=packed)
 
 
+def places_in(order: np.ndarray) -> np.ndarray:
+    """Where each item lies in an order."""
+    places = np.empty(len(order), np.int64)
+    places[order] = np.arange(len(order))
+    return places
+
+
 def row_products(rows: np.ndarray) -> np.ndarray:
     """rows @ rows.T. For a few long rows, BLAS is several times quicker if it takes them one at a time."""
     count, length = rows.shape

@@ -13,6 +13,7 @@ from fwl.data.ids import factorize, label_order
 from fwl.data.sources.opening import open_source
 from fwl.formula.spec import Absorbed
 from fwl.formula.variable import column
+from fwl.linalg.arrays import places_in
 from fwl.projection.effects import Effects
 from fwl.projection.structure import effects_of
 from fwl.sample.build import build_sample
@@ -34,11 +35,12 @@ class Matches:
 
     def __init__(self, worker: Effect, firm: Effect, row_weights: np.ndarray) -> None:
         worker_order, firm_order = label_order(worker.levels.labels), label_order(firm.levels.labels)
-        pairs = factorize(_places(worker_order).take(worker.codes) * firm.size + _places(firm_order).take(firm.codes))
+        workers, firms = places_in(worker_order).take(worker.codes), places_in(firm_order).take(firm.codes)
+        pairs = factorize(workers * firm.size + firms)
         pairs = pairs.compact()
         keys = np.asarray(pairs.labels[0])
         order = np.argsort(keys)
-        self.of_row = _places(order).take(pairs.codes)
+        self.of_row = places_in(order).take(pairs.codes)
         self._worker_places, self._firm_places = np.divmod(keys[order], firm.size)
         self.workers, self.firms = worker_order[self._worker_places], firm_order[self._firm_places]
         self.weights = np.bincount(self.of_row, row_weights)
@@ -66,13 +68,6 @@ class Matches:
             weights=self.weights[self.moves],
             firm_weights=np.bincount(self._firm_places, self.weights),
         )
-
-
-def _places(order: np.ndarray) -> np.ndarray:
-    """Where each item lies in an order."""
-    places = np.empty(len(order), np.int64)
-    places[order] = np.arange(len(order))
-    return places
 
 
 @dataclass(frozen=True, kw_only=True)

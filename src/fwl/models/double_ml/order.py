@@ -13,6 +13,7 @@ from fwl.data.raw import decoded
 from fwl.estimation.design import swept_of
 from fwl.estimation.rows import values_in_rows
 from fwl.formula.variable import Variable
+from fwl.linalg.arrays import places_in
 from fwl.projection.reader import Block
 from fwl.projection.sweep import rows_of
 from fwl.sample.partition import Levels
@@ -21,7 +22,7 @@ from fwl.sample.sample import Sample
 
 def level_ranks(levels: Levels) -> np.ndarray:
     """Each level's place among the sorted labels. A declared order of categories plays no part."""
-    return _places(label_order(tuple(one if isinstance(one, np.ndarray) else decoded(one) for one in levels.labels)))
+    return places_in(label_order(tuple(one if isinstance(one, np.ndarray) else decoded(one) for one in levels.labels)))
 
 
 def row_ranks(sample: Sample, outcome: Column, others: Sequence[Column]) -> np.ndarray:
@@ -31,18 +32,12 @@ def row_ranks(sample: Sample, outcome: Column, others: Sequence[Column]) -> np.n
     order = np.argsort(values)
     if not np.diff(values[order]).all():
         order = np.lexsort([_mixture(sample, others), values])
-    return _places(order)
+    return places_in(order)
 
 
 def level_codes(sample: Sample, levels: Levels) -> np.ndarray:
     """Each sample row's code."""
     return np.concatenate(sample.map(lambda part: part.codes(levels) if part.size else np.empty(0, int), levels.key))
-
-
-def _places(order: np.ndarray) -> np.ndarray:
-    places = np.empty(len(order), np.intp)
-    places[order] = np.arange(len(order))
-    return places
 
 
 def _mixture(sample: Sample, columns: Sequence[Column]) -> np.ndarray:
